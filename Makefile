@@ -1,15 +1,16 @@
 EXTENSION = scd
-EXTVERSION = 1.1
+EXTVERSION = 2.0
+# Oldest first. Each has a transition to the next, src/update/from-VERSION.sql.
+RELEASES = 1.0 1.1
 MODULE_big = scd
 OBJS = $(patsubst $(srcdir)/%.c,%.o,$(sort $(wildcard $(srcdir)/src/*.c $(srcdir)/src/*/*.c)))
 INSTALL_SQL = scd--$(EXTVERSION).sql
-UPDATE_SQL = scd--1.0--$(EXTVERSION).sql
-DATA = scd--1.0.sql $(UPDATE_SQL) $(INSTALL_SQL)
-EXTRA_CLEAN = $(srcdir)/$(INSTALL_SQL)
-PG_CPPFLAGS = -I$(srcdir)/src
+UPDATE_SQL = $(RELEASES:%=scd--%--$(EXTVERSION).sql)
+DATA_built = $(INSTALL_SQL) $(UPDATE_SQL)
+PG_CPPFLAGS = -I$(srcdir)/src -DSCD_VERSION='"$(EXTVERSION)"'
 
 # The folders of src/, from low to high. Each may use only itself and those before it.
-LAYERS = base layout values timeline storage shard audit scope derive dml load recovery track check read star correct flow suggest admin dbt update
+LAYERS = base layout values timeline storage shard audit scope derive dml load recovery track check read star correct flow erase suggest admin dbt update
 
 REGRESS = $(basename $(notdir $(sort $(wildcard $(srcdir)/sql/*.sql))))
 REGRESS_OPTS = --load-extension=scd --encoding=UTF8 --no-locale
@@ -23,27 +24,30 @@ named_parts = $(foreach name,$(2),$(wildcard $(1)/$(name)))
 layer_parts = $(call named_parts,$(1),$(FIRST_PARTS)) \
 	$(filter-out $(addprefix %/,$(FIRST_PARTS) $(LAST_PARTS)),$(sort $(wildcard $(1)/*.sql))) \
 	$(call named_parts,$(1),$(LAST_PARTS))
-PARTS = $(foreach layer,$(LAYERS),$(call layer_parts,$(srcdir)/src/$(layer)))
-UPDATE_PARTS = $(srcdir)/src/update/from-1.0/opening.sql $(filter-out %/stored.sql,$(PARTS)) \
-	$(srcdir)/src/update/from-1.0/closing.sql
+SCRIPT_ONLY = $(addprefix $(srcdir)/src/update/,before.sql after.sql from-%.sql)
+PARTS = $(filter-out $(SCRIPT_ONLY),$(foreach layer,$(LAYERS),$(call layer_parts,$(srcdir)/src/$(layer)))) \
+	$(srcdir)/src/grants.sql
+
+# $(call since,VERSION,RELEASES) is that release and those after it.
+since = $(if $(filter $(1),$(firstword $(2))),$(2),$(call since,$(1),$(wordlist 2,$(words $(2)),$(2))))
+update_parts = $(patsubst %,$(srcdir)/src/update/%.sql,before $(addprefix from-,$(call since,$(1),$(RELEASES)))) \
+	$(filter-out %/stored.sql,$(PARTS)) $(srcdir)/src/update/after.sql
 
 PG_CONFIG ?= pg_config
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 
-all: $(srcdir)/$(INSTALL_SQL) $(srcdir)/$(UPDATE_SQL)
-
-# $(call join_parts,COMMAND) prints the script that COMMAND runs.
+# $(call join_parts,COMMAND,FILES) prints the script that COMMAND runs.
 join_parts = { echo '-- Joined by make from the SQL files under src/. Edit those.'; \
 	printf '%s\n' '\echo Use "$(1)" to load this file. \quit'; \
-	for part in $^; do echo; cat $$part; done; }
+	for part in $(2); do echo; cat $$part; done; }
 
-$(srcdir)/$(INSTALL_SQL): $(PARTS) $(srcdir)/src/grants.sql
-	@$(call join_parts,CREATE EXTENSION scd) > $@
+$(INSTALL_SQL): $(PARTS)
+	@$(call join_parts,CREATE EXTENSION scd,$^) > $@
 
-$(srcdir)/$(UPDATE_SQL): $(UPDATE_PARTS) $(srcdir)/src/grants.sql
-	@$(call join_parts,ALTER EXTENSION scd UPDATE) | \
-	sed -E 's/^CREATE (FUNCTION|PROCEDURE|VIEW|TRIGGER) /CREATE OR REPLACE \1 /' > $@
+$(UPDATE_SQL): scd--%--$(EXTVERSION).sql: $(PARTS) $(wildcard $(srcdir)/src/update/*.sql)
+	@$(call join_parts,ALTER EXTENSION scd UPDATE,$(call update_parts,$*)) | \
+	sed -E 's/^CREATE (FUNCTION|PROCEDURE|VIEW) /CREATE OR REPLACE \1 /' > $@
 
 $(OBJS): $(wildcard $(srcdir)/src/*.h $(srcdir)/src/*/*.h)
 

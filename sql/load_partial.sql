@@ -29,13 +29,12 @@ SELECT sparse('b@2#3 c/q@2#1');
 SELECT sparse('d/r@2#2');
 SELECT sparse('gone@2#2');
 
--- The marks get their new column also from a loader who does not own them, and not in a dry run.
+-- A loader who does not own the marks still leaves the detail of a partial row.
 CALL fresh(:both);
 CREATE ROLE regress_partial_loader;
 GRANT SELECT, INSERT, UPDATE ON d TO regress_partial_loader;
 SET ROLE regress_partial_loader;
 SELECT sparse('a@1', 'dry_run => true');
-SELECT relnatts FROM pg_class WHERE oid = 'd_scd_marks'::regclass;
 SELECT sparse('a@1');
 RESET ROLE;
 SELECT key_1, day(at), tiebreak, detail FROM d_scd_marks;

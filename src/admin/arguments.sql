@@ -26,6 +26,7 @@ BEGIN
     PERFORM scd_internal.require_argument('business_key', given.business_key IS NOT NULL),
             scd_internal.require_argument('audit', given.audit IS NOT NULL);
     d.dimension := given.dimension;
+    d.format := scd_internal.stored_format();
     d.business_key := scd_internal.listed_columns(d, 'business_key', given.business_key);
     IF d.business_key = '{}' THEN
         RAISE EXCEPTION 'business_key must name at least one column' USING ERRCODE = 'invalid_parameter_value',

@@ -1,20 +1,18 @@
 /*
  * before_ddl.c
- *		The event trigger for what can be known or done only before a command runs.
+ *		What can be known or done only before a command runs.
  */
 #include "postgres.h"
 
+#include "admin/before_ddl.h"
 #include "base/compat.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_type.h"
-#include "commands/event_trigger.h"
 #include "commands/tablecmds.h"
 #include "executor/spi.h"
 #include "parser/parse_type.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
-
-PG_FUNCTION_INFO_V1(scd_before_ddl);
 
 /* Whether a USING clause is just the column, perhaps cast to its new type, as migration tools write it. */
 static bool
@@ -119,16 +117,9 @@ before_drop(const DropStmt *statement)
 						makeRangeVarFromNameList(lfirst(cell)));
 }
 
-Datum
-scd_before_ddl(PG_FUNCTION_ARGS)
+void
+scd_prepare_for_ddl(Node *statement)
 {
-	Node *statement;
-
-	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
-		ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
-				errmsg("function must be called as an event trigger"));
-	statement = ((EventTriggerData *) fcinfo->context)->parsetree;
-	SPI_connect();
 	if (IsA(statement, AlterTableStmt))
 		before_alter((AlterTableStmt *) statement);
 	else if (IsA(statement, DropStmt))
@@ -138,6 +129,4 @@ scd_before_ddl(PG_FUNCTION_ARGS)
 		prepare_readers("lock_readers", ((RenameStmt *) statement)->relation);
 	else if (IsA(statement, AlterObjectSchemaStmt))
 		prepare_readers("lock_readers", ((AlterObjectSchemaStmt *) statement)->relation);
-	SPI_finish();
-	PG_RETURN_VOID();
 }

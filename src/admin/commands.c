@@ -79,7 +79,7 @@ scd_extends_text_form(PG_FUNCTION_ARGS)
 				   subcommands(command, AT_AddColumnToView) != NIL);
 }
 
-/* For the SQL of 1.0, whose trigger for drops does not look at types. */
+/* Until the update, the event trigger of 1.0 calls this in every ALTER TABLE. */
 Datum
 scd_changes_text_form(PG_FUNCTION_ARGS)
 {

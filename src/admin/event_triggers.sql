@@ -1,5 +1,6 @@
 -- The event triggers, and the order of their steps.
 --
+-- Each begins with a test in C, which spares the steps for DDL on tables that scd has no part in.
 -- A step has the rights of whoever ran the DDL, unless it is SECURITY DEFINER. Anyone can call such
 -- a step, so it takes no arguments and asks PostgreSQL what happened.
 
@@ -13,27 +14,30 @@ ALTER EVENT TRIGGER scd_before_ddl ENABLE ALWAYS;
 COMMENT ON EVENT TRIGGER scd_before_ddl IS 'sees the types of columns before they change, and keeps the views of scd from blocking DDL';
 
 -- Not pinned, because converting the marks runs the user's USING clause.
-CREATE FUNCTION scd_internal.on_ddl() RETURNS event_trigger
+CREATE FUNCTION scd_internal.after_ddl(tag text) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    alters boolean := pg_catalog.starts_with(TG_TAG, 'ALTER');
+    alters boolean := pg_catalog.starts_with(tag, 'ALTER');
     conversion pg_catalog.text;
 BEGIN
-    IF TG_TAG OPERATOR(pg_catalog.=) 'CREATE INDEX' THEN
+    IF tag OPERATOR(pg_catalog.=) 'CREATE INDEX' THEN
         PERFORM scd_internal.follow_indexes();
         RETURN;
-    ELSIF TG_TAG OPERATOR(pg_catalog.=) 'CREATE VIEW' THEN
+    ELSIF tag OPERATOR(pg_catalog.=) 'CREATE VIEW' THEN
         PERFORM scd_internal.follow_types();
         RETURN;
     END IF;
     PERFORM scd_internal.keep_triggers_always() WHERE alters;
+    IF scd_internal.restores_older_format() THEN
+        RETURN;
+    END IF;
     FOREACH conversion IN ARRAY scd_internal.follow_commands() LOOP
         EXECUTE conversion;
     END LOOP;
     IF alters THEN
         PERFORM scd_internal.follow_indexes();
         PERFORM scd_internal.follow_types();
-        PERFORM scd_internal.follow_side_schemas() WHERE TG_TAG OPERATOR(pg_catalog.=) 'ALTER SCHEMA';
+        PERFORM scd_internal.follow_side_schemas() WHERE tag OPERATOR(pg_catalog.=) 'ALTER SCHEMA';
     END IF;
     PERFORM scd_internal.protect_triggers();
     PERFORM scd_internal.follow_live_tables();
@@ -46,7 +50,11 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION scd_internal.on_ddl IS 'keeps dimensions, links and flows in step with CREATE and ALTER';
+COMMENT ON FUNCTION scd_internal.after_ddl IS 'keeps dimensions, links and flows in step with CREATE and ALTER';
+
+CREATE FUNCTION scd_internal.on_ddl() RETURNS event_trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'scd_on_ddl';
+COMMENT ON FUNCTION scd_internal.on_ddl IS 'calls after_ddl if a command may concern scd';
 
 -- All of these ALTER commands but the last can rename a table or its columns.
 CREATE EVENT TRIGGER scd_on_ddl ON ddl_command_end
@@ -56,7 +64,7 @@ CREATE EVENT TRIGGER scd_on_ddl ON ddl_command_end
 ALTER EVENT TRIGGER scd_on_ddl ENABLE ALWAYS;
 COMMENT ON EVENT TRIGGER scd_on_ddl IS 'follows renames, new columns, types, partitions, owners and triggers';
 
-CREATE FUNCTION scd_internal.on_drop() RETURNS event_trigger
+CREATE FUNCTION scd_internal.after_drop() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM scd_internal.follow_live_drops();
@@ -68,20 +76,28 @@ BEGIN
     PERFORM scd_internal.follow_drops();
 END
 $$;
-COMMENT ON FUNCTION scd_internal.on_drop IS 'keeps dimensions, links and flows in step with drops';
+COMMENT ON FUNCTION scd_internal.after_drop IS 'keeps dimensions, links and flows in step with drops';
+
+CREATE FUNCTION scd_internal.on_drop() RETURNS event_trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'scd_on_drop';
+COMMENT ON FUNCTION scd_internal.on_drop IS 'calls after_drop if a command may concern scd';
 
 CREATE EVENT TRIGGER scd_on_drop ON sql_drop EXECUTE FUNCTION scd_internal.on_drop();
 ALTER EVENT TRIGGER scd_on_drop ENABLE ALWAYS;
 COMMENT ON EVENT TRIGGER scd_on_drop IS 'follows dropped tables, partitions, columns and triggers';
 
-CREATE FUNCTION scd_internal.on_rewrite() RETURNS event_trigger
+CREATE FUNCTION scd_internal.after_rewrite() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM scd_internal.follow_rewrite();
     PERFORM scd_internal.note_live_rewrite();
 END
 $$;
-COMMENT ON FUNCTION scd_internal.on_rewrite IS 'keeps dimensions in step with rewrites';
+COMMENT ON FUNCTION scd_internal.after_rewrite IS 'keeps dimensions in step with rewrites';
+
+CREATE FUNCTION scd_internal.on_rewrite() RETURNS event_trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'scd_on_rewrite';
+COMMENT ON FUNCTION scd_internal.on_rewrite IS 'calls after_rewrite if a command may concern scd';
 
 CREATE EVENT TRIGGER scd_on_rewrite ON table_rewrite EXECUTE FUNCTION scd_internal.on_rewrite();
 ALTER EVENT TRIGGER scd_on_rewrite ENABLE ALWAYS;

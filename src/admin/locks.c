@@ -10,11 +10,12 @@
 
 #include "base/hold.h"
 #include "base/owner.h"
+#include "base/release.h"
 #include "fmgr.h"
 #include "storage/lmgr.h"
 #include "storage/locks.h"
 
-PG_FUNCTION_INFO_V1(scd_lock_for_configuration);
+SCD_FUNCTION_INFO(scd_lock_for_configuration);
 
 /* (table, readers too) */
 Datum

@@ -9,6 +9,8 @@ BEGIN
     FOR d IN SELECT stored.* FROM scd_internal.dimensions stored JOIN pg_class ON oid = dimension
              WHERE pg_has_role(relowner, 'USAGE') ORDER BY dimension
     LOOP
+        PERFORM scd_internal.migrate(d.dimension) WHERE d.format <> scd_internal.stored_format();
+        d := scd_internal.registered(d.dimension);
         IF EXISTS (SELECT FROM scd_internal.damaged_side_tables(d)) THEN
             RAISE WARNING 'skipping %, whose side tables are damaged', d.dimension USING HINT = 'scd_check says what to mend.';
         ELSE
@@ -18,4 +20,4 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON PROCEDURE scd_maintain IS 'applies keep_audit and keep_marks to every dimension that the caller owns';
+COMMENT ON PROCEDURE scd_maintain IS 'brings every dimension that the caller owns to the current format, and applies its retention';

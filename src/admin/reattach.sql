@@ -165,6 +165,7 @@ BEGIN
     LOOP
         EXIT WHEN scd_internal.is_registered(relation);
         PERFORM scd_internal.as_owner(relation, format('SELECT scd_internal.restore_setup(%s, %s)', relation::oid, side::oid));
+        PERFORM scd_internal.migrate(relation) WHERE scd_internal.is_registered(relation);
     END LOOP;
     RETURN scd_internal.is_registered(relation);
 END

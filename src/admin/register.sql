@@ -43,6 +43,8 @@ BEGIN
         EXECUTE format('SELECT revision, changed_at FROM %s', d.log_table) INTO d.audit_from, d.audit_from_at;
     END IF;
     INSERT INTO scd_internal.dimensions SELECT d.*;
+    -- The side tables that it has adopted may be of any age.
+    PERFORM scd_internal.migrate(d.dimension) WHERE NOT is_new;
     PERFORM scd_internal.review_capture(d.dimension);
     PERFORM scd_internal.fill_derived(d);
 END

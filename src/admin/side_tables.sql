@@ -49,7 +49,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     WHERE dimension.oid = d.dimension AND shape.kind = of_kind
       AND side.relname = scd_internal.derived_name(d.dimension, of_kind, attempt)::name
       AND (side.relnamespace, side.relowner) = (scd_internal.side_namespace(d), dimension.relowner)
-      AND scd_internal.has_shape(side.oid, shape.columns)
+      AND (scd_internal.has_shape(side.oid, shape.columns) OR scd_internal.has_former_shape(side.oid, shape.columns))
       AND scd_internal.claimants(side.oid) = '{}'
     ORDER BY attempt LIMIT 1
 $$;
@@ -79,7 +79,7 @@ BEGIN
     FOR side IN SELECT * FROM scd_internal.side_table_kinds(d) LOOP
         IF NOT EXISTS (SELECT FROM pg_class WHERE oid = side.relation) THEN
             side.relation := coalesce(scd_internal.abandoned_side_table(d, side.kind), scd_internal.create_side_table(d, side.kind));
-            PERFORM scd_internal.make_private(side.relation);
+            PERFORM scd_internal.make_private(side.relation), scd_internal.widen_side_table(side.relation, side.columns);
             IF side.kind = 'log' THEN
                 PERFORM scd_internal.make_private(pg_get_serial_sequence(side.relation::text, 'revision'));
             END IF;
@@ -98,7 +98,6 @@ BEGIN
         END IF;
         PERFORM scd_internal.secure_side_table(side.relation, side.primary_key);
     END LOOP;
-    PERFORM scd_internal.allow_packs(d.state_table);
 
     -- A new log must not reuse numbers that the other tables still hold.
     log_sequence := pg_get_serial_sequence(d.log_table::text, 'revision');

@@ -10,6 +10,3 @@ COMMENT ON TABLE scd_dump IS 'always empty; a dump carries the rows of scd''s ca
 SELECT pg_catalog.pg_extension_config_dump('scd_dump',
     'WHERE false UNION ALL SELECT pg_catalog.row_number() OVER (), * FROM scd_internal.catalog_rows()');
 GRANT SELECT, INSERT ON scd_dump TO PUBLIC;
-
--- Only an installation grants this. An update that repeated it would undo an administrator's REVOKE.
-GRANT SELECT ON scd_flows TO PUBLIC;

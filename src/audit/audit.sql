@@ -20,7 +20,7 @@ CREATE FUNCTION scd_revision(dimension regclass, at timestamptz = NULL) RETURNS 
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_revision';
 COMMENT ON FUNCTION scd_revision IS 'the newest revision, now or at a time; waits for writers, so that no lower one appears later';
 
-CREATE FUNCTION scd_internal.revision(dimension regclass) RETURNS bigint
+CREATE FUNCTION scd_internal.revision(dimension regclass, at timestamptz = NULL) RETURNS bigint
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_revision';
 COMMENT ON FUNCTION scd_internal.revision IS 'scd_revision under a name that never changes';
 

@@ -7,6 +7,7 @@
 #include "access/xact.h"
 #include "audit/details.h"
 #include "base/json.h"
+#include "base/release.h"
 #include "base/settings.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
@@ -17,7 +18,7 @@
 #include "utils/numeric.h"
 #include "utils/timestamp.h"
 
-PG_FUNCTION_INFO_V1(scd_details);
+SCD_FUNCTION_INFO(scd_details);
 
 static void
 append_name(StringInfo object, const char *name)

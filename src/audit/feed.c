@@ -10,6 +10,7 @@
 #include "audit/trail.h"
 #include "base/compat.h"
 #include "base/json.h"
+#include "base/release.h"
 #include "base/try.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
@@ -20,7 +21,7 @@
 #include "utils/jsonb.h"
 #include "utils/lsyscache.h"
 
-PG_FUNCTION_INFO_V1(scd_changes);
+SCD_FUNCTION_INFO(scd_changes);
 
 #define LONGEST_PLAIN_ROW (32 * 1024)
 

@@ -68,7 +68,7 @@ scd_format_make(const ScdDimension *dim, ScdTableKind kind)
 	format->locator = scd_format_locator(dim, kind);
 	ncolumns = kind == SCD_TABLE_DIMENSION ? dim->desc->natts
 			   : kind == SCD_TABLE_MARKS   ? SCD_MARK_COLUMNS(dim)
-										   : SCD_STATE_COLUMNS(dim);
+										   : SCD_STATE_COLUMNS;
 	format->image = kind == SCD_TABLE_DIMENSION ? dim->audited : first_columns(ncolumns);
 	format->types = palloc0(ncolumns * sizeof(Oid));
 	format->outputs = palloc0(ncolumns * sizeof(FmgrInfo));

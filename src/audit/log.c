@@ -9,6 +9,7 @@
 #include "audit/reading.h"
 #include "audit/sharded.h"
 #include "audit/trail.h"
+#include "base/release.h"
 #include "base/sequence.h"
 #include "funcapi.h"
 #include "layout/rights.h"
@@ -16,9 +17,9 @@
 #include "storage/lmgr.h"
 #include "utils/fmgrprotos.h"
 
-PG_FUNCTION_INFO_V1(scd_log);
-PG_FUNCTION_INFO_V1(scd_rejects);
-PG_FUNCTION_INFO_V1(scd_revision);
+SCD_FUNCTION_INFO(scd_log);
+SCD_FUNCTION_INFO(scd_rejects);
+SCD_FUNCTION_INFO(scd_revision);
 
 static Datum
 return_side_table(FunctionCallInfo fcinfo, ScdTableKind kind, ScdColumnList columns)
@@ -85,7 +86,7 @@ Datum
 scd_revision(PG_FUNCTION_ARGS)
 {
 	const ScdDimension *dim = scd_dimension_argument(fcinfo, 0);
-	TimestampTz at = PG_NARGS() < 2 || PG_ARGISNULL(1) ? SCD_FOREVER : PG_GETARG_TIMESTAMPTZ(1);
+	TimestampTz at = PG_ARGISNULL(1) ? SCD_FOREVER : PG_GETARG_TIMESTAMPTZ(1);
 	ScdReading reading;
 	int64 finished;
 	int64 newest;

@@ -10,9 +10,10 @@
 #include "audit/format.h"
 #include "audit/range.h"
 #include "audit/reading.h"
+#include "base/release.h"
 #include "utils/builtins.h"
 
-PG_FUNCTION_INFO_V1(scd_audit_mentions);
+SCD_FUNCTION_INFO(scd_audit_mentions);
 
 static bool
 mentions(const char *lines, const char *name)

@@ -6,11 +6,12 @@
 
 #include "audit/defaults.h"
 #include "audit/travel.h"
+#include "base/release.h"
 #include "funcapi.h"
 #include "layout/sharded.h"
 
-PG_FUNCTION_INFO_V1(scd_at_revision);
-PG_FUNCTION_INFO_V1(scd_changed_keys);
+SCD_FUNCTION_INFO(scd_at_revision);
+SCD_FUNCTION_INFO(scd_changed_keys);
 
 typedef struct Travel
 {

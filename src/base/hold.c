@@ -5,11 +5,12 @@
 #include "postgres.h"
 
 #include "base/hold.h"
+#include "base/release.h"
 #include "fmgr.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 
-PG_FUNCTION_INFO_V1(scd_held);
+SCD_FUNCTION_INFO(scd_held);
 
 void
 scd_hold(Oid relid, LOCKMODE mode)

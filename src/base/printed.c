@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "base/release.h"
 #include "parser/parse_collate.h"
 #include "parser/parse_expr.h"
 #include "parser/parse_relation.h"
@@ -13,7 +14,7 @@
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
 
-PG_FUNCTION_INFO_V1(scd_as_printed);
+SCD_FUNCTION_INFO(scd_as_printed);
 
 Datum
 scd_as_printed(PG_FUNCTION_ARGS)

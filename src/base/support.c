@@ -4,13 +4,14 @@
  */
 #include "postgres.h"
 
+#include "base/release.h"
 #include "fmgr.h"
 #include "lib/stringinfo.h"
 #include "utils/builtins.h"
 #include "utils/typcache.h"
 
-PG_FUNCTION_INFO_V1(scd_fail);
-PG_FUNCTION_INFO_V1(scd_equality);
+SCD_FUNCTION_INFO(scd_fail);
+SCD_FUNCTION_INFO(scd_equality);
 
 static char *
 text_argument(FunctionCallInfo fcinfo, int argument)

@@ -11,9 +11,10 @@
 #include "audit/past.h"
 #include "audit/range.h"
 #include "audit/trail.h"
+#include "base/release.h"
 #include "utils/builtins.h"
 
-PG_FUNCTION_INFO_V1(scd_verify_audit);
+SCD_FUNCTION_INFO(scd_verify_audit);
 
 typedef struct Tally
 {

@@ -9,10 +9,11 @@
  */
 #include "postgres.h"
 
+#include "base/release.h"
 #include "correct/correction.h"
 #include "utils/timestamp.h"
 
-PG_FUNCTION_INFO_V1(scd_correct);
+SCD_FUNCTION_INFO(scd_correct);
 
 #define MAX_YEARS_AHEAD 10
 
@@ -57,7 +58,7 @@ observe(const ScdTimeline *stored, const ScdKeyPlan *plan, const Correction *cor
 	const ScdDimension *dim = stored->dim;
 	ScdObservation *observation = scd_plan_observation(plan, at, state);
 
-	if (correction->values == NULL || !dim->marks_have_detail || scd_timeline_knows(stored, at))
+	if (correction->values == NULL || scd_timeline_knows(stored, at))
 		return observation;
 	for (int i = 0; i < dim->loaded.count; i++)
 		if (!bms_is_member(dim->loaded.positions[i], correction->named))

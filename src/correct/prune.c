@@ -4,13 +4,14 @@
  */
 #include "postgres.h"
 
+#include "base/release.h"
 #include "catalog/pg_type.h"
 #include "correct/correction.h"
 #include "executor/spi.h"
 #include "utils/array.h"
 #include "utils/memutils.h"
 
-PG_FUNCTION_INFO_V1(scd_prune_versions);
+SCD_FUNCTION_INFO(scd_prune_versions);
 
 /* The tuple holds the starts of the versions in ascending order, and then their key. */
 static void

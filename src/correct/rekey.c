@@ -8,11 +8,12 @@
  */
 #include "postgres.h"
 
+#include "base/release.h"
 #include "correct/correction.h"
 #include "layout/instants.h"
 #include "miscadmin.h"
 
-PG_FUNCTION_INFO_V1(scd_rekey);
+SCD_FUNCTION_INFO(scd_rekey);
 
 static ScdRow *
 renamed(const ScdDimension *dim, const ScdRow *version, const ScdRow *key)

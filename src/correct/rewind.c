@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "base/release.h"
 #include "correct/correction.h"
 #include "layout/pack.h"
 #include "storage/scan.h"
@@ -14,7 +15,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
-PG_FUNCTION_INFO_V1(scd_rewind);
+SCD_FUNCTION_INFO(scd_rewind);
 
 static void
 rewind_versions(ScdRewrite *rewrite, ScdKeyPlan *plan, void *context)

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "base/release.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
 #include "funcapi.h"
@@ -204,7 +205,7 @@ begin_sides(Remainder *remainder, ArrayType *numbers, int nkeys)
 	memset(remainder->stored_row->isnull, true, desc->natts * sizeof(bool));
 }
 
-PG_FUNCTION_INFO_V1(scd_dbt_remainder);
+SCD_FUNCTION_INFO(scd_dbt_remainder);
 
 Datum
 scd_dbt_remainder(PG_FUNCTION_ARGS)

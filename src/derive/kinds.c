@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "base/release.h"
 #include "base/sequence.h"
 #include "catalog/pg_type.h"
 #include "commands/sequence.h"
@@ -17,7 +18,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-PG_FUNCTION_INFO_V1(scd_derived_kinds);
+SCD_FUNCTION_INFO(scd_derived_kinds);
 
 static void
 copy_value(ScdRow *row, int position, const ScdRow *from, int from_position)

@@ -9,6 +9,7 @@
 
 #include "access/xact.h"
 #include "audit/sharded.h"
+#include "base/release.h"
 #include "catalog/pg_type.h"
 #include "derive/touched.h"
 #include "layout/rights.h"
@@ -23,7 +24,7 @@
 
 #define BATCH_BYTES (1024 * 1024UL)
 
-PG_FUNCTION_INFO_V1(scd_derive_all);
+SCD_FUNCTION_INFO(scd_derive_all);
 
 /* A sorted row has the key and the derived columns, and then these. */
 enum

@@ -11,6 +11,7 @@
 
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "base/release.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
 #include "commands/trigger.h"
@@ -20,7 +21,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
-PG_FUNCTION_INFO_V1(scd_check_foreign_keys);
+SCD_FUNCTION_INFO(scd_check_foreign_keys);
 
 static bool
 is_safe(char action, bool onto_dimension)

@@ -10,6 +10,7 @@
 #include "access/sysattr.h"
 #include "access/xact.h"
 #include "base/compat.h"
+#include "base/release.h"
 #include "catalog/partition.h"
 #include "dml/derived.h"
 #include "dml/edits.h"
@@ -24,11 +25,11 @@
 #include "replication/logicalworker.h"
 #include "utils/rel.h"
 
-PG_FUNCTION_INFO_V1(scd_begin_statement);
-PG_FUNCTION_INFO_V1(scd_end_statement);
-PG_FUNCTION_INFO_V1(scd_before_truncate);
-PG_FUNCTION_INFO_V1(scd_version_row);
-PG_FUNCTION_INFO_V1(scd_after_row);
+SCD_FUNCTION_INFO(scd_begin_statement);
+SCD_FUNCTION_INFO(scd_end_statement);
+SCD_FUNCTION_INFO(scd_before_truncate);
+SCD_FUNCTION_INFO(scd_version_row);
+SCD_FUNCTION_INFO(scd_after_row);
 
 /* What a trigger keeps about its table for the length of a statement. */
 typedef struct Site

@@ -7,12 +7,13 @@
  */
 #include "postgres.h"
 
+#include "base/release.h"
 #include "base/settings.h"
 #include "executor/spi.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 
-PG_FUNCTION_INFO_V1(scd_in_flow);
+SCD_FUNCTION_INFO(scd_in_flow);
 
 Datum
 scd_in_flow(PG_FUNCTION_ARGS)

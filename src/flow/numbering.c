@@ -12,6 +12,7 @@
 
 #include "access/relation.h"
 #include "access/tableam.h"
+#include "base/release.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_inherits.h"
 #include "executor/tuptable.h"
@@ -28,9 +29,9 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
-PG_FUNCTION_INFO_V1(scd_numbering);
-PG_FUNCTION_INFO_V1(scd_stray_numbering);
-PG_FUNCTION_INFO_V1(scd_await_writers);
+SCD_FUNCTION_INFO(scd_numbering);
+SCD_FUNCTION_INFO(scd_stray_numbering);
+SCD_FUNCTION_INFO(scd_await_writers);
 
 /* Opens the table whose column the views pass through unchanged, or returns NULL. */
 static Relation

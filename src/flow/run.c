@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "base/release.h"
 #include "base/try.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
@@ -16,7 +17,7 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-PG_FUNCTION_INFO_V1(scd_run);
+SCD_FUNCTION_INFO(scd_run);
 
 typedef struct Run
 {

@@ -9,6 +9,7 @@
 #include "audit/range.h"
 #include "audit/trail.h"
 #include "base/hold.h"
+#include "base/release.h"
 #include "base/try.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_inherits.h"
@@ -26,8 +27,8 @@
 /* No more rows than this are read from one table. */
 #define MOST_ROWS 10000
 
-PG_FUNCTION_INFO_V1(scd_may_watch);
-PG_FUNCTION_INFO_V1(scd_activity);
+SCD_FUNCTION_INFO(scd_may_watch);
+SCD_FUNCTION_INFO(scd_activity);
 
 enum
 {

@@ -26,7 +26,6 @@ CREATE VIEW scd_runs WITH (security_barrier) AS
     FROM scd_internal.runs JOIN scd_internal.flows ON name = flow
     WHERE pg_catalog.pg_has_role(owner::oid, 'USAGE') OR pg_catalog.pg_has_role('pg_monitor', 'USAGE');
 COMMENT ON VIEW scd_runs IS 'recent runs of the caller''s flows; a monitor sees all, without their messages';
-GRANT SELECT ON scd_runs TO PUBLIC;
 
 CREATE VIEW scd_status WITH (security_barrier) AS
     SELECT dimension,
@@ -40,4 +39,3 @@ CREATE VIEW scd_status WITH (security_barrier) AS
     FROM scd_dimensions, scd_internal.activity(dimension)
     WHERE scd_internal.may_watch(dimension);
 COMMENT ON VIEW scd_status IS 'the last load, the last failure and the sizes of each dimension that the caller can read; a monitor sees all';
-GRANT SELECT ON scd_status TO PUBLIC;

@@ -7,6 +7,22 @@ COMMENT ON FUNCTION scd_internal.protect_catalog IS 'lets only the owner of a ta
 CREATE TRIGGER protect BEFORE INSERT OR UPDATE OR DELETE ON scd_dimensions
     FOR EACH ROW EXECUTE FUNCTION scd_internal.protect_catalog();
 
+CREATE FUNCTION scd_internal.stored_format() RETURNS integer
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'scd_stored_format';
+COMMENT ON FUNCTION scd_internal.stored_format IS 'the one format of dimensions that this release serves';
+
+CREATE FUNCTION scd_internal.require_format(d scd_internal.dimensions) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF d.format <> scd_internal.stored_format() THEN
+        RAISE EXCEPTION 'dimension % is stored in the format of another release', d.dimension
+            USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'As a superuser, run ALTER EXTENSION scd UPDATE; CALL scd_maintain();';
+    END IF;
+    RETURN true;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.require_format IS 'true, or 55000 if a dimension awaits its migration';
+
 CREATE FUNCTION scd_internal.is_registered(relation regclass) RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT EXISTS (SELECT FROM scd_internal.dimensions WHERE dimension = relation)
@@ -27,6 +43,7 @@ BEGIN
                   HINT = CASE WHEN EXISTS (SELECT FROM pg_trigger WHERE tgrelid = relation AND tgname = '0_scd_row')
                               THEN 'It was restored without the catalogs. Call scd_reattach.' ELSE 'Register it with scd_register.' END;
     END IF;
+    PERFORM scd_internal.require_format(d);
     RETURN d;
 END
 $$;

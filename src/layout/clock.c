@@ -10,6 +10,7 @@
  */
 #include "postgres.h"
 
+#include "base/release.h"
 #include "layout/clock.h"
 #include "nodes/primnodes.h"
 #include "utils/builtins.h"
@@ -17,10 +18,10 @@
 
 #define UNIX_EPOCH_SECONDS ((int64) (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * SECS_PER_DAY)
 
-PG_FUNCTION_INFO_V1(scd_sql_wall_clock);
-PG_FUNCTION_INFO_V1(scd_sql_wall_instant);
-PG_FUNCTION_INFO_V1(scd_sql_grain_start);
-PG_FUNCTION_INFO_V1(scd_sql_grain_end);
+SCD_FUNCTION_INFO(scd_sql_wall_clock);
+SCD_FUNCTION_INFO(scd_sql_wall_instant);
+SCD_FUNCTION_INFO(scd_sql_grain_start);
+SCD_FUNCTION_INFO(scd_sql_grain_end);
 
 /* A change of a zone's offset from UTC, in microseconds. */
 typedef struct Shift

@@ -104,7 +104,7 @@ scd_describe_derived(ScdDimension *dim, ScdColumnList type1_all, Jsonb *given)
 	derived->columns.positions = palloc(dim->desc->natts * sizeof(int));
 	for (int i = 0; dim->type1_everywhere && i < dim->type1.count; i++)
 		dim->columns[dim->type1.positions[i]].in_every_version = true;
-	if (dim->type0.count + type1_all.count == 0 && (given == NULL || JB_ROOT_COUNT(given) == 0))
+	if (dim->type0.count + type1_all.count == 0 && JB_ROOT_COUNT(given) == 0)
 		return;
 
 	/* One hand rewrites a key's earlier versions, so this takes over type1_scope 'all'. */
@@ -115,6 +115,5 @@ scd_describe_derived(ScdDimension *dim, ScdColumnList type1_all, Jsonb *given)
 		add_column(dim, "type0", dim->type0.positions[i], dim->type0.positions[i]);
 	for (int i = 0; i < type1_all.count; i++)
 		add_column(dim, "type1_all", type1_all.positions[i], type1_all.positions[i]);
-	if (given != NULL)
-		add_all_derived(dim, given);
+	add_all_derived(dim, given);
 }

@@ -10,6 +10,7 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "base/release.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
@@ -68,18 +69,12 @@ read_entry(const ScdDimension *dim)
 	return entry;
 }
 
-/* Null also if an older version of the catalog lacks the column. */
 static NullableDatum
 field(Entry entry, const char *name)
 {
-	TupleDesc desc =
-		lookup_rowtype_tupdesc(HeapTupleHeaderGetTypeId(entry), HeapTupleHeaderGetTypMod(entry));
-	int number = SPI_fnumber(desc, name);
-	NullableDatum result = {.isnull = true};
+	NullableDatum result;
 
-	ReleaseTupleDesc(desc);
-	if (number > 0)
-		result.value = GetAttributeByNum(entry, (AttrNumber) number, &result.isnull);
+	result.value = GetAttributeByName(entry, name, &result.isnull);
 	return result;
 }
 
@@ -141,15 +136,12 @@ describe_columns(ScdDimension *dim)
 static ScdColumnList
 column_list(const ScdDimension *dim, Entry entry, const char *name)
 {
-	NullableDatum array = field(entry, name);
-	ScdColumnList list = {0};
+	ScdColumnList list;
 	Datum *names;
 	bool *nulls;
 
-	if (array.isnull)
-		return list;
-	deconstruct_array(DatumGetArrayTypeP(array.value), TEXTOID, -1, false, TYPALIGN_INT, &names,
-					  &nulls, &list.count);
+	deconstruct_array(DatumGetArrayTypeP(field(entry, name).value), TEXTOID, -1, false,
+					  TYPALIGN_INT, &names, &nulls, &list.count);
 	list.positions = palloc(list.count * sizeof(int));
 	for (int i = 0; i < list.count; i++)
 		list.positions[i] =
@@ -212,7 +204,6 @@ static void
 describe_roles(ScdDimension *dim, Entry entry)
 {
 	bool deterministic = field_is(entry, "surrogate", "deterministic");
-	NullableDatum derived = field(entry, "derived");
 
 	describe_lists(dim, entry);
 	if (dim->key.count == 0 || dim->key.count >= INDEX_MAX_KEYS)
@@ -233,7 +224,7 @@ describe_roles(ScdDimension *dim, Entry entry)
 	}
 
 	scd_describe_derived(dim, column_list(dim, entry, "type1_all"),
-						 derived.isnull ? NULL : DatumGetJsonbP(derived.value));
+						 DatumGetJsonbP(field(entry, "derived").value));
 
 	dim->inherited.positions = palloc(dim->desc->natts * sizeof(int));
 	for (int i = 0; i < dim->desc->natts; i++)
@@ -289,17 +280,10 @@ describe_side_tables(ScdDimension *dim, Entry entry, Oid owner)
 
 	for (int i = 0; i < dim->key.count; i++)
 		marks = lappend_oid(marks, dim->columns[dim->key.positions[i]].type);
-	marks = list_concat(marks, list_make2_oid(TIMESTAMPTZOID, INT8OID));
-	dim->marks_have_detail = get_atttype(DatumGetObjectId(field(entry, "marks_table").value),
-										 (AttrNumber) (list_length(marks) + 1)) == BYTEAOID;
-	dim->marks_table = side_table(dim, entry, "marks_table", owner,
-								  dim->marks_have_detail ? lappend_oid(marks, BYTEAOID) : marks);
-	dim->state_has_packs =
-		get_atttype(DatumGetObjectId(field(entry, "state_table").value), 4) == BYTEAOID;
-	dim->state_table =
-		side_table(dim, entry, "state_table", owner,
-				   list_truncate(list_make4_oid(TEXTOID, TIMESTAMPTZOID, INT8OID, BYTEAOID),
-								 3 + dim->state_has_packs));
+	marks = list_concat(marks, list_make3_oid(TIMESTAMPTZOID, INT8OID, BYTEAOID));
+	dim->marks_table = side_table(dim, entry, "marks_table", owner, marks);
+	dim->state_table = side_table(dim, entry, "state_table", owner,
+								  list_make4_oid(TEXTOID, TIMESTAMPTZOID, INT8OID, BYTEAOID));
 	dim->log_table =
 		side_table(dim, entry, "log_table", owner,
 				   list_concat(list_make4_oid(INT8OID, TIMESTAMPTZOID, NAMEOID, TEXTOID),
@@ -390,6 +374,10 @@ scd_dimension_describe(Oid relid)
 	dim->relid = relid;
 	dim->name = psprintf("\"%s\"", RelationGetRelationName(table));
 	entry = read_entry(dim);
+	if (DatumGetInt32(field(entry, "format").value) != SCD_FORMAT)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("dimension %s is stored in the format of another release", dim->name),
+				errhint(SCD_UPDATE_HINT));
 	if (table->rd_rel->relkind != RELKIND_RELATION &&
 		table->rd_rel->relkind != RELKIND_PARTITIONED_TABLE)
 		scd_report_damage(dim, "It is not a table.");

@@ -130,9 +130,7 @@ typedef struct ScdDimension
 	const char *audit_from_reason;
 
 	Oid marks_table;
-	bool marks_have_detail;
 	Oid state_table;
-	bool state_has_packs;
 	Oid log_table;
 	Oid changes_table;
 	Oid rejects_table;

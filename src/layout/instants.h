@@ -8,24 +8,20 @@
 
 #include "layout/period.h"
 
-/*
- * Marks are (key columns, at, tiebreak, detail). The time is exact, whatever the
- * grain. The table gets the last column when a load first needs it.
- */
+/* Marks are (key columns, at, tiebreak, detail). The time is exact, whatever the grain. */
 #define SCD_MARK_AT(dim) ((dim)->key.count)
 #define SCD_MARK_TIEBREAK(dim) ((dim)->key.count + 1)
 #define SCD_MARK_DETAIL(dim) ((dim)->key.count + 2)
-#define SCD_MARK_COLUMNS(dim) ((dim)->key.count + 2 + (dim)->marks_have_detail)
+#define SCD_MARK_COLUMNS(dim) ((dim)->key.count + 3)
 
-/* State is (name, at, value, packed). A table that scd 1.0 made may lack the last; see pack.h. */
 enum
 {
 	SCD_STATE_NAME,
 	SCD_STATE_AT,
 	SCD_STATE_VALUE,
-	SCD_STATE_PACKED
+	SCD_STATE_PACKED,
+	SCD_STATE_COLUMNS
 };
-#define SCD_STATE_COLUMNS(dim) (SCD_STATE_PACKED + (dim)->state_has_packs)
 
 /* One row for each truncation in a change stream, with its tiebreak if that is narrow. */
 #define SCD_TRUNCATIONS "truncation"
@@ -45,11 +41,8 @@ extern TimestampTz scd_mark_instant(const ScdDimension *dim, const ScdRow *mark)
 static inline bool
 scd_mark_has_detail(const ScdDimension *dim, const ScdRow *mark)
 {
-	return dim->marks_have_detail && !mark->isnull[SCD_MARK_DETAIL(dim)];
+	return !mark->isnull[SCD_MARK_DETAIL(dim)];
 }
-
-/* Adds the column. The marks must not be open. False if the extension's SQL is that of 1.0. */
-extern bool scd_marks_add_detail(const ScdDimension *dim);
 
 static inline char *
 scd_checkpoint_name(const char *flow)

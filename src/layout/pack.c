@@ -7,6 +7,7 @@
 #include "postgres.h"
 
 #include "base/compat.h"
+#include "base/release.h"
 #include "catalog/pg_type.h"
 #include "common/string.h"
 #include "funcapi.h"
@@ -16,7 +17,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-PG_FUNCTION_INFO_V1(scd_marks_of_pack);
+SCD_FUNCTION_INFO(scd_marks_of_pack);
 
 #define FNV_OFFSET 2166136261U
 #define FNV_PRIME 16777619U
@@ -59,7 +60,7 @@ scd_can_pack(const ScdDimension *dim)
 			(OidIsValid(column->collation) && !get_collation_isdeterministic(column->collation)))
 			return false;
 	}
-	return dim->state_has_packs;
+	return true;
 }
 
 /* Other text than ASCII would change in a dump to another encoding, and the pack would not. */

@@ -73,9 +73,9 @@ scd_pack_keys_equal(ScdPackKey a, ScdPackKey b)
 }
 
 static inline bool
-scd_is_pack(const ScdDimension *dim, const ScdRow *state_row)
+scd_is_pack(const ScdRow *state_row)
 {
-	return dim->state_has_packs && !state_row->isnull[SCD_STATE_PACKED];
+	return !state_row->isnull[SCD_STATE_PACKED];
 }
 
 #endif

@@ -4,21 +4,10 @@ CREATE FUNCTION scd_internal.marks_of_pack(packed bytea, key_columns integer) RE
     LANGUAGE c STRICT IMMUTABLE AS 'MODULE_PATHNAME', 'scd_marks_of_pack';
 COMMENT ON FUNCTION scd_internal.marks_of_pack IS 'the marks in a row of a state table';
 
-CREATE FUNCTION scd_internal.allow_packs(state regclass) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    IF NOT EXISTS (SELECT FROM scd_internal.columns(state) WHERE name = 'packed') THEN
-        EXECUTE format('ALTER TABLE %s ADD packed bytea', state);
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION scd_internal.allow_packs IS 'gives a state table of scd 1.0 the column for packed marks';
-
 CREATE FUNCTION scd_internal.unpack_marks(d scd_internal.dimensions) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF d.state_table = ANY (scd_internal.verified_side_tables(d))
-       AND EXISTS (SELECT FROM scd_internal.columns(d.state_table) WHERE name = 'packed') THEN
+    IF d.state_table = ANY (scd_internal.verified_side_tables(d)) THEN
         EXECUTE format('WITH pack AS (DELETE FROM %s WHERE starts_with(name, ''packed'') RETURNING packed) '
                        'INSERT INTO %s SELECT %s, at FROM pack, scd_internal.marks_of_pack(packed, $1) ON CONFLICT DO NOTHING',
                        d.state_table, d.marks_table,

@@ -75,7 +75,7 @@ scd_period_describe(ScdDimension *dim, NullableDatum open_end, const char *grain
 
 	period->type = dim->has_history ? dim->columns[period->from].type : TIMESTAMPTZOID;
 	period->clock.zone = dim->time_zone;
-	period->clock.grain = grain != NULL ? scd_grain_named(grain) : 1;
+	period->clock.grain = scd_grain_named(grain);
 	period->clock.on_wall = period->type != TIMESTAMPTZOID;
 	period->inclusive_end = inclusive_end;
 	period->open_end = open_end;

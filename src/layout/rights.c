@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "base/compat.h"
+#include "base/release.h"
 #include "executor/spi.h"
 #include "layout/rights.h"
 #include "utils/inval.h"
@@ -12,8 +13,8 @@
 #include "utils/rls.h"
 #include "utils/syscache.h"
 
-PG_FUNCTION_INFO_V1(scd_protect_catalog);
-PG_FUNCTION_INFO_V1(scd_protect_side_table);
+SCD_FUNCTION_INFO(scd_protect_catalog);
+SCD_FUNCTION_INFO(scd_protect_side_table);
 
 static bool
 has_privilege_on_all_columns(Oid relid, AclMode privilege)

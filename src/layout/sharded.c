@@ -7,6 +7,7 @@
 #include "access/genam.h"
 #include "access/stratnum.h"
 #include "access/table.h"
+#include "base/release.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_namespace.h"
@@ -17,8 +18,8 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
-PG_FUNCTION_INFO_V1(scd_refuse_citus);
-PG_FUNCTION_INFO_V1(scd_refuse_sharded);
+SCD_FUNCTION_INFO(scd_refuse_citus);
+SCD_FUNCTION_INFO(scd_refuse_sharded);
 
 bool
 scd_is_sharded(Oid relid)

@@ -31,7 +31,7 @@ CREATE FUNCTION scd_internal.side_table_kinds(d scd_internal.dimensions)
 RETURNS TABLE (kind text, relation regclass, columns text[], required text[], primary_key text[], purpose text)
 LANGUAGE sql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
     SELECT 'marks', d.marks_table,
-           array_agg(format('key_%s %s', n, definition) ORDER BY n) || '{at timestamp with time zone, tiebreak bigint}',
+           array_agg(format('key_%s %s', n, definition) ORDER BY n) || '{at timestamp with time zone, tiebreak bigint, detail bytea}',
            '{}'::text[], array_agg('key_' || n ORDER BY n) || '{at}',
            'times at which a key was observed, other than the ends of its versions'
     FROM unnest(d.business_key) WITH ORDINALITY key(name, n) JOIN scd_internal.columns(d.dimension) USING (name)
@@ -55,24 +55,19 @@ LANGUAGE sql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET quote_all_i
 $$;
 COMMENT ON FUNCTION scd_internal.side_table_kinds IS 'the shape of each side table of a dimension';
 
--- The marks get theirs when a load first needs it. The state has its own unless scd 1.0 made it.
-CREATE FUNCTION scd_internal.optional_columns(columns text[]) RETURNS text[]
-LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN 'tiebreak bigint' = ANY (columns) THEN columns || 'detail bytea'::text ELSE array_remove(columns, 'packed bytea') END;
-COMMENT ON FUNCTION scd_internal.optional_columns IS 'the columns that a side table may have instead of these: one more, or one less';
-
 CREATE FUNCTION scd_internal.has_shape(side regclass, columns text[]) RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
-    SELECT relkind = 'r' AND relnatts = cardinality(actual) AND actual IN (columns, scd_internal.optional_columns(columns))
+    SELECT relkind = 'r' AND relnatts = cardinality(actual) AND actual = columns
     FROM pg_class, (SELECT ARRAY(SELECT name || ' ' || definition FROM scd_internal.columns(side))) present(actual)
     WHERE oid = side
 $$;
-COMMENT ON FUNCTION scd_internal.has_shape IS 'whether a table has just these columns, give or take an optional one, and never had others';
+COMMENT ON FUNCTION scd_internal.has_shape IS 'whether a table has just these columns, and never had others';
 
 CREATE FUNCTION scd_internal.damaged_side_tables(d scd_internal.dimensions) RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT kind FROM scd_internal.side_table_kinds(d)
-    WHERE NOT EXISTS (SELECT FROM pg_class side JOIN pg_class dimension USING (relowner)
+    WHERE scd_internal.require_format(d)
+      AND NOT EXISTS (SELECT FROM pg_class side JOIN pg_class dimension USING (relowner)
                       WHERE side.oid = relation AND dimension.oid = d.dimension AND scd_internal.has_shape(relation, columns))
     ORDER BY kind
 $$;

@@ -1,7 +1,7 @@
 -- The catalog of dimensions.
 --
 -- A new column goes last, with a default that means what earlier versions did: their dumps lack it.
--- The update adds it too, in src/update/.
+-- The newest transition in src/update/ adds it too.
 
 -- Columns are stored by name, because their numbers shift in a dump.
 CREATE TABLE scd_dimensions (
@@ -47,7 +47,8 @@ CREATE TABLE scd_dimensions (
     live_table regclass UNIQUE,
     live_columns text[] NOT NULL DEFAULT '{}',
     live_excluded text[] NOT NULL DEFAULT '{}',
-    live_partitions regclass[] NOT NULL DEFAULT '{}'
+    live_partitions regclass[] NOT NULL DEFAULT '{}',
+    format integer NOT NULL DEFAULT 1
 );
 COMMENT ON TABLE scd_dimensions IS 'registered dimensions; change them with scd_alter';
 COMMENT ON COLUMN scd_dimensions.added_columns IS 'the list that a column added later joins';
@@ -62,6 +63,7 @@ COMMENT ON COLUMN scd_dimensions.period_type IS 'the type of the period columns;
 COMMENT ON COLUMN scd_dimensions.audit_pause IS 'while a trigger is disabled: where the audit goes on from if nothing is written';
 COMMENT ON COLUMN scd_dimensions.keep_audit IS 'how long revisions are kept; NULL for ever';
 COMMENT ON COLUMN scd_dimensions.keep_marks IS 'how long marks and snapshot times are kept; NULL for ever';
+COMMENT ON COLUMN scd_dimensions.format IS 'of the side tables; scd_maintain brings an older one up to date';
 
 CREATE INDEX scd_dimensions_side_tables ON scd_dimensions
     USING gin ((ARRAY[marks_table, state_table, log_table, changes_table, rejects_table])) WITH (fastupdate = off);

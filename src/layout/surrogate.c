@@ -13,6 +13,7 @@
  */
 #include "postgres.h"
 
+#include "base/release.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "layout/surrogate.h"
@@ -22,7 +23,7 @@
 #include "utils/lsyscache.h"
 #include "utils/uuid.h"
 
-PG_FUNCTION_INFO_V1(scd_surrogate);
+SCD_FUNCTION_INFO(scd_surrogate);
 
 static void
 append_integer(StringInfo key, int64 value)

@@ -10,6 +10,7 @@
 #include "access/table.h"
 #include "audit/trail.h"
 #include "base/compat.h"
+#include "base/release.h"
 #include "layout/instants.h"
 #include "layout/rights.h"
 #include "storage/locks.h"
@@ -19,8 +20,8 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
-PG_FUNCTION_INFO_V1(scd_checkpoint);
-PG_FUNCTION_INFO_V1(scd_drop_checkpoint);
+SCD_FUNCTION_INFO(scd_checkpoint);
+SCD_FUNCTION_INFO(scd_drop_checkpoint);
 
 /* By a scan, which a standby can do too. */
 Datum

@@ -12,20 +12,25 @@
  */
 #include "postgres.h"
 
+#include "layout/instants.h"
 #include "load/compare.h"
 #include "load/members.h"
 #include "load/pairing.h"
 #include "scope/versions.h"
+#include "storage/bufmgr.h"
 #include "utils/memutils.h"
+#include "utils/rel.h"
 
 /* How many rows in a row one side may miss before the other moves on, too. */
 #define PATIENCE 4
+#define SEARCHED_BLOCKS 4096
 
 struct ScdComparison
 {
 	const ScdLoad *load;
 	const ScdDimension *dim;
 	bool drops;
+	bool start_is_replay; /* an entry with the time of its version's start says nothing new */
 	ScdEntrySort *changes;
 	ScdTouches *touches;
 
@@ -41,6 +46,24 @@ struct ScdComparison
 	MemoryContext scratch;
 };
 
+/* Many marks are not searched: the answer only turns a shortcut off. */
+static bool
+may_have_partial_marks(const ScdLoad *load)
+{
+	Relation marks = load->marks->rel;
+	ScdScan *scan;
+	const ScdRow *mark;
+
+	if (RelationGetNumberOfBlocks(marks) > SEARCHED_BLOCKS)
+		return true;
+	scan = scd_scan_begin(RelationGetRelid(marks), RelationGetDescr(marks), load->seek_snapshot);
+	do
+		mark = scd_scan_next(scan);
+	while (mark != NULL && !scd_mark_has_detail(load->dim, mark));
+	scd_scan_end(scan);
+	return mark != NULL;
+}
+
 bool
 scd_compare_can_drop(const ScdLoad *load)
 {
@@ -49,7 +72,7 @@ scd_compare_can_drop(const ScdLoad *load)
 	if (scd_rows_have_times(&load->options))
 		return true;
 	/* The marks of a partial snapshot must learn of a whole one at the same time. */
-	if (load->as_of == load->newest_snapshot && load->dim->marks_have_detail)
+	if (load->as_of == load->newest_snapshot && may_have_partial_marks(load))
 		return false;
 	return load->options.late == SCD_POLICY_ACCEPT && load->as_of >= load->newest_snapshot;
 }
@@ -107,13 +130,6 @@ identical(const ScdDimension *dim, ScdColumnList columns, const ScdRow *a, const
 	return true;
 }
 
-/* A version may have started with a partial row, which an event of that time then completes. */
-static inline bool
-start_is_replay(const ScdLoad *load)
-{
-	return load->options.kind != SCD_LOAD_EVENTS || !load->dim->marks_have_detail;
-}
-
 /* For an entry with the values of an open version that began at "start". */
 static bool
 try_to_drop(const ScdComparison *comparison, const ScdRow *entry, TimestampTz start)
@@ -122,7 +138,7 @@ try_to_drop(const ScdComparison *comparison, const ScdRow *entry, TimestampTz st
 	TimestampTz at = scd_entry_time(comparison->dim, entry);
 	bool is_event = load->options.kind == SCD_LOAD_EVENTS;
 
-	if (comparison->touches == NULL || (at == start && start_is_replay(load)))
+	if (comparison->touches == NULL || (at == start && comparison->start_is_replay))
 		return true;
 	if (is_event && at < start)
 		return false;
@@ -181,7 +197,7 @@ handle_pair(void *context, const ScdPacked *first, const ScdPacked *second)
 	bool are_opposite = second != NULL && first->is_stored != second->is_stored;
 	MemoryContext caller;
 
-	if (are_opposite && scd_packed_alike(first, second) && start_is_replay(comparison->load))
+	if (are_opposite && scd_packed_alike(first, second) && comparison->start_is_replay)
 		return;
 	caller = MemoryContextSwitchTo(comparison->scratch);
 	if (!are_opposite || !hold_packed(comparison, first, second))
@@ -278,6 +294,9 @@ scd_compare_begin(const ScdLoad *load, Snapshot snapshot, ScdEntrySort *changes,
 	comparison->load = load;
 	comparison->dim = dim;
 	comparison->drops = scd_compare_can_drop(load);
+	/* A version may have started with a partial row, which an event of that time then completes. */
+	comparison->start_is_replay =
+		load->options.kind != SCD_LOAD_EVENTS || !may_have_partial_marks(load);
 	comparison->changes = changes;
 	comparison->touches = touches;
 	comparison->scan = scd_scope_scan(dim, load->scope, snapshot);

@@ -42,17 +42,10 @@ scd_earliest_values(ScdHistory *history, const ScdTimeline *timeline,
 					const ScdObservation *observations, int count, TimestampTz marks_before)
 {
 	const ScdDimension *dim = timeline->dim;
-	bool is_in_doubt = dim->marks_have_detail;
 	ScdRow *values;
 
 	if (dim->type0.count == 0 || !dim->has_history)
 		return NULL;
-	for (int i = 0; i < count; i++)
-		is_in_doubt |=
-			observations[i].givers != NULL || scd_timeline_replays(timeline, &observations[i]);
-	if (!is_in_doubt)
-		return NULL;
-
 	values = scd_row_make(dim->desc->natts);
 	if (timeline->versions != NIL)
 		scd_row_take(values, linitial(timeline->versions), dim->type0);

@@ -42,7 +42,6 @@ typedef struct ScdLoad
 
 	int added_columns; /* by this load; they come last */
 	bool has_partial_rows;
-	bool has_wide_tiebreaks;
 	struct ScdChecks *checks; /* for partial rows, once they are complete */
 
 	int64 source_rows;

@@ -18,6 +18,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "base/release.h"
 #include "base/statement.h"
 #include "funcapi.h"
 #include "layout/rights.h"
@@ -38,9 +39,9 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-PG_FUNCTION_INFO_V1(scd_apply);
-PG_FUNCTION_INFO_V1(scd_load);
-PG_FUNCTION_INFO_V1(scd_merge);
+SCD_FUNCTION_INFO(scd_apply);
+SCD_FUNCTION_INFO(scd_load);
+SCD_FUNCTION_INFO(scd_merge);
 
 typedef struct Call
 {

@@ -2,13 +2,13 @@
  * options.c
  *		The table of a load's options, for the procedures, flows and the log alike.
  *
- * Arguments are found by name, so the library serves the signatures of every
- * release. A new option is an entry here, a field in options.h, and an argument
- * in load.sql.
+ * Arguments are found by name. A new option is an entry here, a field in
+ * options.h, and an argument in load.sql.
  */
 #include "postgres.h"
 
 #include "base/json.h"
+#include "base/release.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "layout/row.h"
@@ -17,7 +17,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
-PG_FUNCTION_INFO_V1(scd_load_options);
+SCD_FUNCTION_INFO(scd_load_options);
 
 enum
 {

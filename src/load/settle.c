@@ -306,33 +306,12 @@ settle_key(Settler *settler)
 void
 scd_settle_expect(ScdLoad *load, const ScdRow *entry)
 {
-	const ScdDimension *dim = load->dim;
-	NullableDatum tiebreak = {entry->values[SCD_ENTRY_TIEBREAK(dim)],
-							  entry->isnull[SCD_ENTRY_TIEBREAK(dim)]};
-
-	load->has_partial_rows |= !entry->isnull[SCD_ENTRY_KEPT(dim)];
-	load->has_wide_tiebreaks |= !tiebreak.isnull && scd_tiebreak_narrow(tiebreak).isnull;
-}
-
-/* Under the SQL of 1.0, partial rows are remembered as whole, as they were then. */
-static void
-widen_marks(ScdLoad *load)
-{
-	if (load->dim->marks_have_detail || load->options.dry_run ||
-		!(load->has_partial_rows || load->has_wide_tiebreaks))
-		return;
-	scd_table_close(load->marks);
-	if (!scd_marks_add_detail(load->dim) && load->has_wide_tiebreaks)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("version 1.0 of scd cannot remember a tiebreak that is no bigint or pg_lsn"),
-				errhint("Run ALTER EXTENSION scd UPDATE."));
-	load->marks = scd_table_open(load->dim, SCD_TABLE_MARKS, SCD_FIRE_CONSTRAINTS);
+	load->has_partial_rows |= !entry->isnull[SCD_ENTRY_KEPT(load->dim)];
 }
 
 void
 scd_settle_prepare(ScdLoad *load)
 {
-	widen_marks(load);
 	load->checks = load->has_partial_rows ? scd_checks_prepare(load) : NULL;
 }
 

@@ -173,7 +173,7 @@ scan_packs(ScdTouches *touches, Snapshot snapshot, ScdPairing *pairing)
 		MemoryContext caller;
 		ScdPackReader pack;
 
-		if (!scd_is_pack(dim, row) || scd_state_time(row) < touches->earliest)
+		if (!scd_is_pack(row) || scd_state_time(row) < touches->earliest)
 			continue;
 		caller = MemoryContextSwitchTo(touches->pack_memory);
 		for (pack = scd_pack_open(row->values[SCD_STATE_PACKED], dim->key.count);

@@ -10,6 +10,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "base/release.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
 #include "parser/analyze.h"
@@ -19,7 +20,7 @@
 
 #define BODY "SELECT * FROM scd_internal.scan_as_of($1, $2)"
 
-PG_FUNCTION_INFO_V1(scd_as_of_support);
+SCD_FUNCTION_INFO(scd_as_of_support);
 
 static post_parse_analyze_hook_type next_hook;
 

@@ -5,9 +5,10 @@
 #include "postgres.h"
 
 #include "audit/travel.h"
+#include "base/release.h"
 #include "recovery/given.h"
 
-PG_FUNCTION_INFO_V1(scd_known_rows);
+SCD_FUNCTION_INFO(scd_known_rows);
 
 /* Unlike scd_revision, this does not wait for writers: what they have not committed was not known. */
 Datum

@@ -11,6 +11,7 @@
 #include "audit/range.h"
 #include "audit/sharded.h"
 #include "audit/trail.h"
+#include "base/release.h"
 #include "base/settings.h"
 #include "base/try.h"
 #include "catalog/pg_type.h"
@@ -28,8 +29,8 @@
 #include "utils/memutils.h"
 #include "values/arguments.h"
 
-PG_FUNCTION_INFO_V1(scd_forget);
-PG_FUNCTION_INFO_V1(scd_forget_as_shard);
+SCD_FUNCTION_INFO(scd_forget);
+SCD_FUNCTION_INFO(scd_forget_as_shard);
 
 /* Reads a key column's text with neither domain nor length, which could round it. */
 typedef struct KeyInput

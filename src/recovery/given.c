@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "audit/format.h"
+#include "base/release.h"
 #include "base/settings.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
@@ -16,7 +17,7 @@
 #include "values/arguments.h"
 #include "values/convert.h"
 
-PG_FUNCTION_INFO_V1(scd_given_key_texts);
+SCD_FUNCTION_INFO(scd_given_key_texts);
 
 Datum
 scd_given_argument(FunctionCallInfo fcinfo, int argument, const char *name)

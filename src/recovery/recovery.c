@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "base/release.h"
 #include "layout/rights.h"
 #include "layout/sharded.h"
 #include "miscadmin.h"
@@ -14,7 +15,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-PG_FUNCTION_INFO_V1(scd_pause_writers);
+SCD_FUNCTION_INFO(scd_pause_writers);
 
 static ScdRecovery
 begin(Oid relid, const char *operation, void (*check_caller)(Oid))

@@ -11,6 +11,7 @@
 #include "access/table.h"
 #include "audit/defaults.h"
 #include "audit/sharded.h"
+#include "base/release.h"
 #include "catalog/pg_type.h"
 #include "derive/derive.h"
 #include "derive/touched.h"
@@ -21,7 +22,7 @@
 #include "storage/sort.h"
 #include "utils/rel.h"
 
-PG_FUNCTION_INFO_V1(scd_restore);
+SCD_FUNCTION_INFO(scd_restore);
 
 /* A difference is the row's columns, then these. */
 enum

@@ -13,6 +13,7 @@
 
 #include "access/table.h"
 #include "access/xact.h"
+#include "base/release.h"
 #include "base/sequence.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
@@ -31,10 +32,10 @@
 
 #define COORDINATED "coordinated"
 
-PG_FUNCTION_INFO_V1(scd_align_shards);
-PG_FUNCTION_INFO_V1(scd_ask_shards);
-PG_FUNCTION_INFO_V1(scd_coordinated_revision);
-PG_FUNCTION_INFO_V1(scd_lock_as_shard);
+SCD_FUNCTION_INFO(scd_align_shards);
+SCD_FUNCTION_INFO(scd_ask_shards);
+SCD_FUNCTION_INFO(scd_coordinated_revision);
+SCD_FUNCTION_INFO(scd_lock_as_shard);
 
 /* The dimension's writers are locked out. */
 static void

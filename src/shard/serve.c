@@ -10,6 +10,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "base/release.h"
 #include "base/settings.h"
 #include "catalog/pg_type.h"
 #include "commands/trigger.h"
@@ -24,8 +25,8 @@
 #include "utils/memutils.h"
 #include "utils/resowner.h"
 
-PG_FUNCTION_INFO_V1(scd_answer_request);
-PG_FUNCTION_INFO_V1(scd_receive_request);
+SCD_FUNCTION_INFO(scd_answer_request);
+SCD_FUNCTION_INFO(scd_receive_request);
 
 enum
 {

@@ -12,6 +12,7 @@
 #include "postgres.h"
 
 #include "base/progress.h"
+#include "base/release.h"
 #include "executor/tstoreReceiver.h"
 #include "miscadmin.h"
 #include "star/batches.h"
@@ -22,7 +23,7 @@
 
 #define BATCH_ROWS 10000
 
-PG_FUNCTION_INFO_V1(scd_in_batches);
+SCD_FUNCTION_INFO(scd_in_batches);
 
 Portal
 scd_batches_open(const char *read_sql)
@@ -118,9 +119,7 @@ write_held(EphemeralNamedRelation batch, Tuplestorestate *held, const char *writ
 static char *
 optional_text(FunctionCallInfo fcinfo, int argument)
 {
-	return argument < PG_NARGS() && !PG_ARGISNULL(argument)
-			   ? text_to_cstring(PG_GETARG_TEXT_PP(argument))
-			   : NULL;
+	return PG_ARGISNULL(argument) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(argument));
 }
 
 Datum

@@ -4,11 +4,12 @@
  */
 #include "postgres.h"
 
+#include "base/release.h"
 #include "fmgr.h"
 #include "utils/date.h"
 #include "utils/datetime.h"
 
-PG_FUNCTION_INFO_V1(scd_date_of_key);
+SCD_FUNCTION_INFO(scd_date_of_key);
 
 Datum
 scd_date_of_key(PG_FUNCTION_ARGS)

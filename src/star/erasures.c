@@ -10,10 +10,11 @@
 #include "audit/range.h"
 #include "audit/reading.h"
 #include "audit/trail.h"
+#include "base/release.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 
-PG_FUNCTION_INFO_V1(scd_erased_after);
+SCD_FUNCTION_INFO(scd_erased_after);
 
 Datum
 scd_erased_after(PG_FUNCTION_ARGS)

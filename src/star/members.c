@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "base/release.h"
 #include "executor/executor.h"
 #include "layout/instants.h"
 #include "layout/rights.h"
@@ -15,8 +16,8 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
-PG_FUNCTION_INFO_V1(scd_infer);
-PG_FUNCTION_INFO_V1(scd_reserve);
+SCD_FUNCTION_INFO(scd_infer);
+SCD_FUNCTION_INFO(scd_reserve);
 
 typedef struct Enrolment
 {

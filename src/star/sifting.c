@@ -11,6 +11,7 @@
 
 #include "access/htup_details.h"
 #include "base/progress.h"
+#include "base/release.h"
 #include "base/try.h"
 #include "catalog/pg_type.h"
 #include "load/rejects.h"
@@ -23,7 +24,7 @@
 
 #define BATCH_ROWS 1000
 
-PG_FUNCTION_INFO_V1(scd_sift_in_batches);
+SCD_FUNCTION_INFO(scd_sift_in_batches);
 
 typedef struct Sifting
 {

@@ -23,6 +23,7 @@
 
 #include "access/xact.h"
 #include "base/compat.h"
+#include "base/release.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
 #include "layout/rights.h"
@@ -38,8 +39,8 @@
 /* Writers of different partitions could keep a load yielding for ever. */
 #define MOST_YIELDS 10
 
-PG_FUNCTION_INFO_V1(scd_queue);
-PG_FUNCTION_INFO_V1(scd_check_isolation);
+SCD_FUNCTION_INFO(scd_queue);
+SCD_FUNCTION_INFO(scd_check_isolation);
 
 bool scd_serves_coordinator;
 

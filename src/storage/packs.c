@@ -14,9 +14,7 @@
 TimestampTz
 scd_packs_bound(ScdTable *state, Snapshot snapshot)
 {
-	return state->dim->state_has_packs
-			   ? scd_state_time(scd_state_newest(state, SCD_PACKED, snapshot))
-			   : SCD_NEVER;
+	return scd_state_time(scd_state_newest(state, SCD_PACKED, snapshot));
 }
 
 static void
@@ -48,7 +46,7 @@ find(ScdTable *state, Snapshot snapshot, const ScdRow *row, TimestampTz from, bo
 
 		if (!wants_first && scd_state_time(pack) < Max(from, best))
 			break;
-		if (!scd_is_pack(dim, pack) ||
+		if (!scd_is_pack(pack) ||
 			(wants_first && DatumGetInt64(pack->values[SCD_STATE_VALUE]) >= best))
 			continue;
 		reader = scd_pack_open(pack->values[SCD_STATE_PACKED], dim->key.count);
@@ -93,7 +91,7 @@ scd_pack_without(const ScdDimension *dim, ScdRow *row, const ScdPackCut *cut)
 	ScdPackKey key;
 	bool changed = false;
 
-	if (!scd_is_pack(dim, row) || !scd_can_pack(dim))
+	if (!scd_is_pack(row) || !scd_can_pack(dim))
 		return row;
 	key = cut->key ? scd_pack_key(dim, cut->key) : (ScdPackKey){0};
 	reader = scd_pack_open(row->values[SCD_STATE_PACKED], dim->key.count);

@@ -23,7 +23,7 @@ may_meet_partial_mark(const ScdTimeline *timeline)
 	const ScdDimension *dim = timeline->dim;
 	ListCell *cell;
 
-	if (!dim->marks_have_detail || timeline->marks == NIL)
+	if (timeline->marks == NIL)
 		return false;
 	foreach (cell, timeline->marks)
 		if (scd_mark_has_detail(dim, lfirst(cell)))

@@ -107,7 +107,7 @@ scd_mark_of(const ScdDimension *dim, const ScdObservation *observation)
 
 	if (!narrow.isnull)
 		scd_row_set(mark, SCD_MARK_TIEBREAK(dim), narrow.value);
-	if (!dim->marks_have_detail || (!is_wide && observation->givers == NULL))
+	if (!is_wide && observation->givers == NULL)
 		return mark;
 	pq_begintypsend(&out);
 	if (is_wide)

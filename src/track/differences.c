@@ -9,6 +9,7 @@
 
 #include "access/table.h"
 #include "base/owner.h"
+#include "base/release.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "dml/keys.h"
@@ -29,8 +30,8 @@
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
 
-PG_FUNCTION_INFO_V1(scd_catch_up);
-PG_FUNCTION_INFO_V1(scd_live_differences);
+SCD_FUNCTION_INFO(scd_catch_up);
+SCD_FUNCTION_INFO(scd_live_differences);
 
 /* One of the two rows may be NULL. What it allocates is freed after the call. */
 typedef void (*Visitor)(const ScdDimension *dim, ScdRow *live, ScdRow *version, void *argument);

@@ -11,6 +11,7 @@
 
 #include "access/tableam.h"
 #include "access/xact.h"
+#include "base/release.h"
 #include "dml/keys.h"
 #include "dml/restoring.h"
 #include "dml/triggers.h"
@@ -20,9 +21,9 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
-PG_FUNCTION_INFO_V1(scd_track_row);
-PG_FUNCTION_INFO_V1(scd_track_end);
-PG_FUNCTION_INFO_V1(scd_track_truncate);
+SCD_FUNCTION_INFO(scd_track_row);
+SCD_FUNCTION_INFO(scd_track_end);
+SCD_FUNCTION_INFO(scd_track_truncate);
 
 static const ScdLive *
 live_of(FunctionCallInfo fcinfo, const ScdDimension *history)

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "base/release.h"
 #include "catalog/pg_type.h"
 #include "pgtime.h"
 #include "utils/array.h"
@@ -16,12 +17,12 @@
 #include "values/convert.h"
 #include "values/names.h"
 
-PG_FUNCTION_INFO_V1(scd_advise_rename);
-PG_FUNCTION_INFO_V1(scd_begin_doubts);
-PG_FUNCTION_INFO_V1(scd_converted);
-PG_FUNCTION_INFO_V1(scd_formats_of_columns);
-PG_FUNCTION_INFO_V1(scd_renamed_columns);
-PG_FUNCTION_INFO_V1(scd_report_doubts);
+SCD_FUNCTION_INFO(scd_advise_rename);
+SCD_FUNCTION_INFO(scd_begin_doubts);
+SCD_FUNCTION_INFO(scd_converted);
+SCD_FUNCTION_INFO(scd_formats_of_columns);
+SCD_FUNCTION_INFO(scd_renamed_columns);
+SCD_FUNCTION_INFO(scd_report_doubts);
 
 typedef struct TableDoubts
 {

@@ -1,0 +1,13 @@
+/*
+ * before_ddl.h
+ *		What can be known or done only before a command runs.
+ */
+#ifndef SCD_BEFORE_DDL_H
+#define SCD_BEFORE_DDL_H
+
+#include "nodes/nodes.h"
+
+/* The caller is connected to SPI. */
+extern void scd_prepare_for_ddl(Node *statement);
+
+#endif

@@ -1,0 +1,207 @@
+/*
+ * event_triggers.c
+ *		The event triggers, which let unrelated DDL pass at almost no cost.
+ *
+ * A command on a temporary table passes at once, and one on another table after
+ * one query of the catalogs. Whatever is not plainly unrelated goes on to the
+ * steps in event_triggers.sql.
+ */
+#include "postgres.h"
+
+#include "admin/before_ddl.h"
+#include "base/release.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_type.h"
+#include "commands/event_trigger.h"
+#include "executor/spi.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+PG_FUNCTION_INFO_V1(scd_before_ddl);
+SCD_FUNCTION_INFO(scd_on_ddl);
+SCD_FUNCTION_INFO(scd_on_drop);
+SCD_FUNCTION_INFO(scd_on_rewrite);
+
+static const EventTriggerData *
+event_of(FunctionCallInfo fcinfo)
+{
+	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("function must be called as an event trigger"));
+	return (const EventTriggerData *) fcinfo->context;
+}
+
+/* On the latest snapshot, since the table may have been registered after the transaction's. */
+static bool
+has_row(SPIPlanPtr *plan, const char *sql, Oid relid)
+{
+	Oid type = OIDOID;
+	Datum argument = ObjectIdGetDatum(relid);
+
+	if (*plan == NULL)
+	{
+		SPIPlanPtr prepared = SPI_prepare_cursor(sql, 1, &type, CURSOR_OPT_GENERIC_PLAN);
+
+		SPI_keepplan(prepared);
+		*plan = prepared;
+	}
+	SPI_execute_snapshot(*plan, &argument, NULL, GetLatestSnapshot(), InvalidSnapshot, true, false,
+						 1);
+	return SPI_processed > 0;
+}
+
+static bool
+concerns(Oid relid)
+{
+	static SPIPlanPtr plan;
+
+	if (!OidIsValid(relid) ||
+		(get_rel_persistence(relid) == RELPERSISTENCE_TEMP && !has_superclass(relid)))
+		return false;
+	return has_row(&plan, "SELECT FROM scd_internal.ties($1)", relid);
+}
+
+static Oid
+named(const RangeVar *relation)
+{
+	return relation != NULL ? RangeVarGetRelid(relation, NoLock, true) : InvalidOid;
+}
+
+static Oid
+created(const RangeVar *relation)
+{
+	return get_relname_relid(relation->relname, RangeVarGetCreationNamespace(relation));
+}
+
+/* The tables that a command names, before it runs. */
+static List *
+subjects_before(const Node *statement)
+{
+	List *subjects = NIL;
+	ListCell *cell;
+
+	if (IsA(statement, AlterTableStmt))
+		return list_make1_oid(named(((const AlterTableStmt *) statement)->relation));
+	if (IsA(statement, RenameStmt))
+		return list_make1_oid(named(((const RenameStmt *) statement)->relation));
+	if (IsA(statement, AlterObjectSchemaStmt))
+		return list_make1_oid(named(((const AlterObjectSchemaStmt *) statement)->relation));
+	if (IsA(statement, DropStmt))
+		foreach (cell, ((const DropStmt *) statement)->objects)
+			subjects = lappend_oid(subjects, named(makeRangeVarFromNameList(lfirst(cell))));
+	return subjects;
+}
+
+static bool
+has_trigger_of_scd(Oid relid)
+{
+	static SPIPlanPtr plan;
+
+	return has_row(
+		&plan,
+		"SELECT FROM pg_catalog.pg_trigger, "
+		"pg_catalog.pg_identify_object('pg_catalog.pg_proc'::pg_catalog.regclass, tgfoid, 0) "
+		"WHERE tgrelid OPERATOR(pg_catalog.=) $1 AND schema OPERATOR(pg_catalog.=) 'scd_internal'",
+		relid);
+}
+
+Datum
+scd_before_ddl(PG_FUNCTION_ARGS)
+{
+	Node *statement = event_of(fcinfo)->parsetree;
+	bool awaits_update = scd_awaits_update();
+	bool is_concerned = false;
+	ListCell *cell;
+
+	SPI_connect();
+	foreach (cell, subjects_before(statement))
+		is_concerned |= (awaits_update ? has_trigger_of_scd : concerns)(lfirst_oid(cell));
+	if (is_concerned)
+	{
+		scd_require_update();
+		scd_prepare_for_ddl(statement);
+	}
+	SPI_finish();
+	PG_RETURN_VOID();
+}
+
+static bool
+alters_concerned(const AlterTableStmt *statement)
+{
+	ListCell *cell;
+
+	foreach (cell, statement->cmds)
+	{
+		const AlterTableCmd *part = lfirst(cell);
+
+		if (part->subtype == AT_AttachPartition &&
+			concerns(named(castNode(PartitionCmd, part->def)->name)))
+			return true;
+	}
+	return concerns(named(statement->relation));
+}
+
+/* Renames are always followed, since flows and regclass values know relations by name. */
+static bool
+may_have_concerned(const Node *statement)
+{
+	switch (nodeTag(statement))
+	{
+		case T_CreateStmt:
+			return concerns(created(((const CreateStmt *) statement)->relation));
+		case T_ViewStmt:
+			return ((const ViewStmt *) statement)->replace &&
+				   concerns(named(((const ViewStmt *) statement)->view));
+		case T_IndexStmt:
+			return concerns(named(((const IndexStmt *) statement)->relation));
+		case T_AlterTableStmt:
+			return alters_concerned((const AlterTableStmt *) statement);
+		default:
+			return true;
+	}
+}
+
+Datum
+scd_on_ddl(PG_FUNCTION_ARGS)
+{
+	const EventTriggerData *event = event_of(fcinfo);
+	Oid type = TEXTOID;
+	Datum tag = CStringGetTextDatum(GetCommandTagName(event->tag));
+
+	SPI_connect();
+	if (may_have_concerned(event->parsetree))
+		SPI_execute_with_args("SELECT scd_internal.after_ddl($1)", 1, &type, &tag, NULL, false, 0);
+	SPI_finish();
+	PG_RETURN_VOID();
+}
+
+Datum
+scd_on_drop(PG_FUNCTION_ARGS)
+{
+	static SPIPlanPtr lasting;
+	static SPIPlanPtr tied;
+
+	(void) event_of(fcinfo);
+	SPI_connect();
+	if (has_row(&lasting,
+				"SELECT FROM pg_catalog.pg_event_trigger_dropped_objects() WHERE NOT is_temporary",
+				InvalidOid) &&
+		has_row(&tied, "SELECT FROM scd_internal.dropped_ties()", InvalidOid))
+		SPI_execute("SELECT scd_internal.after_drop()", false, 0);
+	SPI_finish();
+	PG_RETURN_VOID();
+}
+
+Datum
+scd_on_rewrite(PG_FUNCTION_ARGS)
+{
+	(void) event_of(fcinfo);
+	SPI_connect();
+	if (concerns(DatumGetObjectId(OidFunctionCall0(F_PG_EVENT_TRIGGER_TABLE_REWRITE_OID))))
+		SPI_execute("SELECT scd_internal.after_rewrite()", false, 0);
+	SPI_finish();
+	PG_RETURN_VOID();
+}

@@ -1,0 +1,55 @@
+-- Bringing what an earlier release stored to the current format.
+--
+-- An update and a restored dump both leave dimensions in their old format, and so does a registration that
+-- adopts side tables. Each step looks at what is there, so it can run at any time, and again.
+
+CREATE FUNCTION scd_internal.has_former_shape(side regclass, columns text[]) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT columns[cardinality(columns)] IN ('detail bytea', 'packed bytea') AND scd_internal.has_shape(side, trim_array(columns, 1))
+$$;
+COMMENT ON FUNCTION scd_internal.has_former_shape IS 'whether a table has these columns as an earlier release made them';
+
+CREATE FUNCTION scd_internal.widen_side_table(side regclass, columns text[]) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF scd_internal.has_former_shape(side, columns) THEN
+        EXECUTE format('ALTER TABLE %s ADD %s', side, columns[cardinality(columns)]);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.widen_side_table IS 'gives a side table of an earlier release the column that it lacks';
+
+CREATE FUNCTION scd_internal.migrate(relation regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    d scd_internal.dimensions;
+BEGIN
+    PERFORM scd_internal.require_owner(relation);
+    -- Nothing else can write a dimension of an older format, so this lock is enough.
+    UPDATE scd_internal.dimensions SET format = greatest(format, scd_internal.stored_format()) WHERE dimension = relation;
+    d := scd_internal.registered(relation);
+    PERFORM scd_internal.widen_side_table(side.relation, side.columns) FROM scd_internal.side_table_kinds(d) side
+    WHERE side.relation = ANY (scd_internal.verified_side_tables(d));
+END
+$$;
+COMMENT ON FUNCTION scd_internal.migrate IS 'brings a dimension to the current format';
+
+-- Every dump turns the setting off. What it runs after the data changes no name, column or type.
+CREATE FUNCTION scd_internal.restores_older_format() RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    ddl record;
+BEGIN
+    FOR ddl IN
+        SELECT d, command FROM pg_event_trigger_ddl_commands()
+        JOIN scd_internal.dimensions d ON coalesce(pg_partition_root(objid)::oid, objid) IN (dimension, live_table)
+        WHERE classid = 'pg_class'::regclass AND format <> scd_internal.stored_format()
+    LOOP
+        PERFORM scd_internal.require_format(ddl.d)
+        WHERE current_setting('check_function_bodies')::boolean OR scd_internal.moves_object(ddl.command)
+           OR scd_internal.changes_text_form(ddl.command) OR scd_internal.retyped_columns(ddl.command) <> '{}';
+    END LOOP;
+    RETURN FOUND;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.restores_older_format IS 'whether the current DDL completes a restored dimension that awaits its migration; refuses other DDL on one';
