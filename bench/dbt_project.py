@@ -25,6 +25,7 @@ def has_dbt() -> bool:
 class Project:
     def __init__(self, root: Path, database: str, user: str, with_scd: bool) -> None:
         self.root = root
+        self.console = ""
         output = {
             "type": "postgres",
             "host": os.environ["PGHOST"],
@@ -57,20 +58,30 @@ class Project:
             f"{{% snapshot {name} %}}{{{{ config({config!r}) }}}}\n{query}\n{{% endsnapshot %}}",
         )
 
-    def run(self, *arguments: str) -> dict[str, dict[str, object]]:
-        """The result of each node, by its name."""
-        results = self.root / "target/run_results.json"
-        results.unlink(missing_ok=True)
+    def model(self, name: str, query: str, config: dict[str, object]) -> None:
+        self.write(f"models/{name}.sql", f"{{{{ config({config!r}) }}}}\n{query}")
+
+    def call(self, *arguments: str) -> bool:
+        """Whether dbt succeeds. What it printed is in `console`."""
         done = subprocess.run(
             [str(DBT), *arguments],
             cwd=self.root,
             env={**os.environ, "DBT_PROFILES_DIR": str(self.root)},
-            capture_output=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
             text=True,
             timeout=1200,
         )
+        self.console = done.stdout
+        return done.returncode == 0
+
+    def run(self, *arguments: str) -> dict[str, dict[str, object]]:
+        """The result of each node, by its name."""
+        results = self.root / "target/run_results.json"
+        results.unlink(missing_ok=True)
+        self.call(*arguments)
         if not results.exists():
-            raise RuntimeError(done.stdout + done.stderr)
+            raise RuntimeError(self.console)
         return {
-            r["unique_id"].split(".")[-1]: r for r in json.loads(results.read_text())["results"]
+            r["unique_id"].split(".")[2]: r for r in json.loads(results.read_text())["results"]
         }

@@ -225,6 +225,63 @@ SELECT run('pair', '2024-02-05', '{"scd": {"corrections": "apply"}}');
 :versions;
 ROLLBACK;
 
+-- A column that the source has lost keeps its value in a corrected version, and has its default in a new one.
+BEGIN;
+ALTER TABLE pair ADD note text DEFAULT 'kept';
+ALTER TABLE pair ALTER note SET DEFAULT 'fresh';
+UPDATE source SET v = 'b', at = CASE id WHEN 2 THEN '2024-02-02' ELSE at END;
+SELECT run('pair', '2024-02-03', '{"scd": {"corrections": "apply"}}');
+SELECT id, v, note FROM pair ORDER BY id, dbt_valid_from;
+ROLLBACK;
+
+-- A padded or empty key is a key of its own, as in dbt.
+BEGIN;
+UPDATE source SET v = id;
+SELECT run('padded', '2024-02-01', '{"unique_key": ["v"]}');
+INSERT INTO source VALUES (3, '1 ', '2024-01-01'), (4, '', '2024-01-01');
+SELECT run('padded', '2024-02-02', '{"unique_key": ["v"]}');
+ROLLBACK;
+
+-- A row without a key may be that of a key which seems to be gone.
+BEGIN;
+INSERT INTO source VALUES (NULL, 'a', '2024-01-01');
+SELECT run('pair', '2024-02-02', :'lenient');
+DELETE FROM source WHERE id = 2;
+SELECT run('pair', '2024-02-02', :'lenient');
+ROLLBACK;
+
+BEGIN;
+ALTER TABLE source ADD scd_dbt_change text;
+SELECT run('clashing', '2024-02-02');
+ROLLBACK;
+
+-- The check strategy, in whose first run dbt gives no condition. A type 1 column is overwritten, and nothing else is.
+BEGIN;
+SET LOCAL test.now = '2024-02-01';
+ALTER TABLE source ADD name text DEFAULT 'n', ADD seen json DEFAULT '1';
+SELECT :'checked'::jsonb || '{"scd": {"type1": ["seen"], "audit": true, "corrections": "error", "max_future": "1 day"}}' AS overwriting \gset
+SELECT run('seen', '2024-02-01', :'overwriting'::jsonb || '{"row_changed": "( )"}');
+SET LOCAL test.now = '2024-02-02';
+UPDATE source SET seen = '2', v = 'unchecked', name = CASE id WHEN 2 THEN 'm' ELSE name END;
+SELECT run('seen', '2024-02-02', :'overwriting');
+SELECT id, v, name, seen, dbt_scd_id, dbt_updated_at::date, dbt_valid_to::date FROM seen ORDER BY id, dbt_valid_from;
+-- It is refused to change a key that the source also gives as it is, with or without dropping such rows first.
+SET LOCAL test.now = '2024-02-03';
+SAVEPOINT single;
+INSERT INTO source VALUES (1, 'a', NULL, 'other', '2');
+SELECT run('seen', '2024-02-03', :'overwriting'::jsonb #- '{scd,corrections}');
+ROLLBACK TO single;
+INSERT INTO source VALUES (2, 'a', NULL, 'm', '3');
+SELECT run('seen', '2024-02-03', :'overwriting');
+ROLLBACK TO single;
+-- Without type1, the column is left alone again. The audit goes on, until the config ends it.
+UPDATE source SET seen = '4';
+SELECT run('seen', '2024-02-03', :'checked');
+SELECT type1, audit, (SELECT max(seen::text) FROM seen) FROM scd_dimensions WHERE dimension = 'seen'::regclass;
+SELECT run('seen', '2024-02-03', :'checked'::jsonb || '{"scd": {"audit": false}}');
+SELECT run('pair', '2024-02-03', '{"scd": {"type1": ["v"]}}');
+ROLLBACK;
+
 -- A model is a native dimension, without the columns that only steer its loads.
 CREATE TABLE events (id int, region text, email text, op text, at timestamptz);
 INSERT INTO events VALUES (1, 'north', 'a@', 'U', '2024-01-01'), (1, 'north', 'b@', 'U', '2024-01-02'), (1, NULL, NULL, 'D', '2024-01-03');

@@ -53,6 +53,12 @@ SELECT scd_internal.dbt_self_test(scd_internal.dbt_config_of(jsonb_build_object(
     'snapshotted_data."a" != source_data."a" or (((snapshotted_data."a" is null) and not (source_data."a" is null))
      or ((not snapshotted_data."a" is null) and (source_data."a" is null))))')), '{a}') = 'false'
 FROM unnest(ARRAY['', 'TRUE or ']) start;
+-- A type 1 column is compared too.
+BEGIN;
+SELECT FROM scd_alter('kept', type1 => '{note}');
+UPDATE source SET note = 'seen' WHERE id % 100 = 60;
+SELECT * FROM compare('TABLE source', '{"strategy": "check", "row_changed": "snapshotted_data.size IS DISTINCT FROM source_data.size"}');
+ROLLBACK;
 -- Another type matters only in a column that is read.
 SELECT * FROM compare('SELECT id, "Part", size::bigint, at, note FROM source', '{}');
 SELECT * FROM compare('SELECT id, "Part", size::bigint, at, note FROM source', :'checked');

@@ -21,6 +21,7 @@ jobs:
     env:
       PG_CONFIG: /usr/lib/postgresql/${{ matrix.postgres }}/bin/pg_config
       COPT: -Werror
+      DO_NOT_TRACK: 1
     steps:
       - uses: actions/checkout@v4
         with:
@@ -35,6 +36,12 @@ jobs:
         run: |
           sudo apt-get install -y postgresql-18 postgresql-server-dev-18
           echo SCD_UPGRADE_PG_CONFIG=/usr/lib/postgresql/18/bin/pg_config >> "$GITHUB_ENV"
+      - name: Install dbt and its adapter for the package's tests
+        if: matrix.options == ''
+        run: |
+          python3 -m venv "$RUNNER_TEMP/dbt"
+          "$RUNNER_TEMP/dbt/bin/pip" install 'dbt-core~=1.11.0' 'dbt-postgres~=1.10.0'
+          echo "SCD_DBT=$RUNNER_TEMP/dbt/bin/dbt" >> "$GITHUB_ENV"
       - run: scripts/test ${{ matrix.options }}
 
   # On Debian 12, because each release of clang-format lays code out a little differently.

@@ -1,19 +1,28 @@
 {# dbt's snapshot materialization, with scd in place of its staging table and merge. #}
 
 {% macro snapshot() %}
-  {% if scd.options() is false %}
+  {% if scd.options() is false and not (scd.trial() and load_cached_relation(this)) %}
+    {% do scd.collect_warnings() %}
     {% do run_query('select scd_internal.dbt_release(pg_catalog.to_regclass(' ~ scd.literal(this) ~ '))') %}
+    {% do scd.report_warnings() %}
     {{ return(dbt.materialization_snapshot_default()) }}
   {% endif %}
 
   {% set exists, target = scd.begin() %}
-  {% set strategy = strategy_dispatch(config.get('strategy'))(model, 'snapshotted_data', 'source_data', model.config, exists) %}
+  {% if exists and scd.trial() %}
+    {{ return(scd.skip(target)) }}
+  {% endif %}
+  {% set query = get_empty_subquery_sql(sql) if flags.EMPTY else sql %}
+  {% set shape = scd.empty_copy(target, sql, '__shape') %}
+  {% set node = dict(model, compiled_code=scd.checked_query(shape)) if config.get('strategy') == 'check' else model %}
+  {% set strategy = strategy_dispatch(config.get('strategy'))(node, 'snapshotted_data', 'source_data', model.config, exists) %}
   {% set columns = config.get('snapshot_table_column_names') or get_snapshot_table_column_names() %}
+  {% do check_time_data_types('select ' ~ strategy.updated_at ~ ' as ' ~ columns.dbt_updated_at ~ ' from ' ~ shape) %}
   {% if exists %}
     {% do adapter.assert_valid_snapshot_target_given_strategy(target, columns, strategy) %}
-    {% do scd.fit_columns(target, strategy) %}
+    {% do scd.fit_columns(target, shape, strategy) %}
   {% else %}
-    {% call statement('scd_create') %}{{ create_table_as(false, target, build_snapshot_table(strategy, sql)) }}{% endcall %}
+    {% call statement('scd_create') %}{{ create_table_as(false, target, build_snapshot_table(strategy, query)) }}{% endcall %}
   {% endif %}
 
   {% set settings = {
@@ -28,40 +37,66 @@
     'dbt_valid_to_current': config.get('dbt_valid_to_current') or none,
     'scd': scd.options()} %}
   {% do settings.update(columns) %}
-  {% do scd.load('dbt_snapshot', target, exists, [settings]) %}
+  {% do scd.load('dbt_snapshot', target, query, exists, [settings]) %}
   {{ return(scd.finish(target, exists)) }}
 {% endmacro %}
 
-{# Widens and adds columns just as dbt does, from an empty copy of the source. #}
-{% macro fit_columns(target, strategy) %}
+{# The source as the check strategy is to see it: without its type 1 columns. #}
+{% macro checked_query(shape) %}
+  {% set names = get_columns_in_query('select * from ' ~ shape) %}
+  {% set listed = config.get('check_cols') %}
+  {% set checked = get_columns_in_query('select ' ~ listed | join(', ') ~ ' from ' ~ shape) if listed and listed is not string else [] %}
+  {# dbt takes the name that it finds for a repeat or an expression for a new column, in every run. #}
+  {% if checked | reject('in', names) | list %}
+    {% do exceptions.raise_compiler_error('check_cols ' ~ listed ~ ' would make a version of every row in every run. '
+                                          ~ 'List each column once, and move expressions into the query.') %}
+  {% endif %}
+
+  {% set type1 = [] %}
+  {% for given in scd.as_list((scd.options() or {}).type1 or []) %}
+    {% set name = given if given in names else names | select('in', [given | lower, given | upper]) | first %}
+    {% if not name or name in checked %}
+      {% do exceptions.raise_compiler_error('Column "' ~ given ~ '" is in type1, '
+                                            ~ ('and in check_cols too.' if name else 'but not in the query.') ~ ' Take it out of the list.') %}
+    {% endif %}
+    {% do type1.append(name) %}
+  {% endfor %}
+  {% set kept = [] %}
+  {% for name in names if name not in type1 %}
+    {% do kept.append(adapter.quote(name | replace('"', '""'))) %}
+  {% endfor %}
+  {{ return('select ' ~ kept | join(', ') ~ ' from ' ~ shape) }}
+{% endmacro %}
+
+{# Widens the columns that dbt would widen, and adds the new ones. #}
+{% macro fit_columns(target, shape, strategy) %}
   {% set stored = {} %}
   {% for column in adapter.get_columns_in_relation(target) %}
     {% do stored.update({column.name: column}) %}
   {% endfor %}
-  {% set shape = scd.empty_copy(target, sql, '__shape') %}
   {% set given = adapter.get_columns_in_relation(shape) %}
-  {% set added = given | rejectattr('name', 'in', stored) | list %}
 
   {# With deletion records dbt stages a union with stored rows, in which two different widths give none. #}
   {% set uneven = [] %}
   {% for column in given if column.name in stored and column.is_string() and stored[column.name].is_string() %}
     {% do uneven.append(column.quoted) if column.string_size() != stored[column.name].string_size() %}
   {% endfor %}
+  {% set staged = shape %}
   {% if uneven and strategy.get('hard_deletes') == 'new_record' %}
     {% set selection = 'select ' ~ uneven | join(', ') ~ ' from ' %}
-    {% set shape = scd.empty_copy(target, selection ~ shape ~ ' union all ' ~ selection ~ target, '__union') %}
-    {% set given = adapter.get_columns_in_relation(shape) %}
+    {% set staged = scd.empty_copy(target, selection ~ shape ~ ' union all ' ~ selection ~ target, '__union') %}
+    {% set given = adapter.get_columns_in_relation(staged) %}
   {% endif %}
 
   {% set widened = {} %}
   {% for column in given if column.name in stored and stored[column.name].can_expand_to(column) %}
     {% do widened.update({column.name: column.string_type(column.string_size())}) %}
   {% endfor %}
-  {% if widened %}
-    {% do run_query('select scd_internal.dbt_prepare_widening(' ~ scd.literal(target) ~ ', ' ~ scd.literal(tojson(widened)) ~ ')') %}
-    {% do adapter.expand_target_column_types(from_relation=shape, to_relation=target) %}
+  {% if widened and run_query('select scd_internal.dbt_prepare_widening(' ~ scd.literal(target) ~ ', '
+                              ~ scd.literal(tojson(widened)) ~ ')').rows[0][0] %}
+    {% do adapter.expand_target_column_types(from_relation=staged, to_relation=target) %}
   {% endif %}
-  {% do create_columns(target, added) %}
+  {% do run_query('select scd_internal.dbt_fit_columns(' ~ scd.literal(target) ~ ', ' ~ scd.literal(shape) ~ ')') %}
 {% endmacro %}
 
 {% macro empty_copy(target, query, suffix) %}

@@ -2,8 +2,8 @@
 --
 -- What counts as a change is up to dbt's strategy, and differs from scd's rule: columns outside it
 -- make no version, and are not overwritten either. So one join with the open rows, on the strategy's
--- own conditions, finds the changes. Only those are hashed, and go to a load as events. Every column
--- is type 2 there, and dbt_scd_id makes each event a version.
+-- own conditions, finds the changes. Only those are hashed, and go to a load as events. There,
+-- dbt_scd_id makes each event a version. A row that is new only in type 1 columns restates the open one.
 --
 -- dbt can start a version at or before the start of the last one, which damages the history. Such a
 -- version starts at the time of the run instead, or if that is too early too, one grain after the last.
@@ -25,29 +25,43 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.dbt_changed_test IS 'SQL that is true for a source row that the strategy takes for a change';
 
-CREATE FUNCTION scd_internal.dbt_stored_rows_query(d scd_internal.dimensions) RETURNS text
+-- A stored row is matched if a source row that equals it was dropped before the join.
+CREATE FUNCTION scd_internal.dbt_stored_rows_query(d scd_internal.dimensions, is_matched text = 'false') RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT format('SELECT *, tableoid AS scd_dbt_relation, ctid AS scd_dbt_place FROM %s stored', d.dimension)
+    SELECT format('SELECT *, tableoid AS scd_dbt_relation, ctid AS scd_dbt_place, %s AS scd_dbt_is_matched FROM %s stored', is_matched, d.dimension)
 $$;
 COMMENT ON FUNCTION scd_internal.dbt_stored_rows_query IS 'the query for the stored rows, and where each lies';
 
+-- The check strategy has no order among a key's rows. If one differs from the open row and another does
+-- not, the two would take turns as the open row, run after run. Such a change is contested.
 CREATE FUNCTION scd_internal.dbt_join_query(d scd_internal.dimensions, c scd_internal.dbt_config, source_rows text, stored_rows text) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT format($query$
-        SELECT source_data.*, scd_dbt_relation, scd_dbt_place, scd_dbt_is_present AND %1$s AS scd_dbt_is_due
-        FROM (SELECT *, %2$s, %9$s AS scd_dbt_updated_at, true AS scd_dbt_is_present FROM (%3$s
-              ) snapshot_query) source_data
-        %4$s JOIN (SELECT *, %2$s FROM (%5$s) stored WHERE %10$s) snapshotted_data ON %6$s
-        WHERE %1$s AND scd_dbt_is_present %7$s OR scd_dbt_is_present IS NULL AND NOT %8$s
+        SELECT * FROM (
+            SELECT source_data.*, scd_dbt_relation, scd_dbt_place, scd_dbt_change, %11$s AS scd_dbt_is_contested
+            FROM (SELECT *, %2$s, %9$s AS scd_dbt_updated_at, true AS scd_dbt_is_present FROM (%3$s
+                  ) snapshot_query) source_data
+            %4$s JOIN (SELECT *, %2$s FROM (%5$s) stored WHERE %10$s) snapshotted_data ON %6$s,
+            LATERAL (SELECT CASE WHEN scd_dbt_is_present IS NULL THEN CASE WHEN NOT %8$s THEN 'deletion' END
+                                 WHEN scd_dbt_place IS NULL OR %1$s OR %8$s THEN 'version'
+                                 WHEN false %7$s THEN 'past'
+                                 WHEN %12$s THEN 'overwrite' END AS scd_dbt_change) scd_judged) joined
+        WHERE scd_dbt_change IS NOT NULL
         $query$,
-        format('(scd_dbt_place IS NULL OR %s OR %s)', scd_internal.dbt_changed_test(c), was_deleted),
-        keys, source_rows, CASE c.hard_deletes WHEN 'ignore' THEN 'LEFT' ELSE 'FULL' END, stored_rows, same_key,
+        scd_internal.dbt_changed_test(c), keys, source_rows, CASE c.hard_deletes WHEN 'ignore' THEN 'LEFT' ELSE 'FULL' END, stored_rows, same_key,
         -- dbt passes over these rows. One whose version was given a later start is not late, but may correct it.
         concat(CASE WHEN c.scd ? 'late' THEN format(' OR scd_dbt_updated_at < snapshotted_data.%s AND scd_dbt_updated_at <> snapshotted_data.%s',
                                                     c.dbt_valid_from, c.dbt_updated_at) END,
                CASE WHEN c.scd ? 'corrections' THEN format(' OR scd_dbt_updated_at IN (snapshotted_data.%s, snapshotted_data.%s)',
                                                            c.dbt_valid_from, c.dbt_updated_at) END),
-        was_deleted, c.updated_at, scd_internal.open_test(d))
+        was_deleted, c.updated_at, scd_internal.open_test(d),
+        CASE c.strategy WHEN 'check' THEN format(
+            'scd_dbt_change IN (''version'', ''overwrite'') AND (scd_dbt_is_matched IS TRUE AND NOT %s '
+            'OR count(*) OVER (PARTITION BY scd_dbt_place, scd_dbt_relation, scd_dbt_change) < count(*) OVER (PARTITION BY scd_dbt_place, scd_dbt_relation))',
+            was_deleted) ELSE 'false' END,
+        -- As text, because not every type has an equality. The load has the last word.
+        (SELECT coalesce(string_agg(format('snapshotted_data.%I::text COLLATE "C" IS DISTINCT FROM source_data.%1$I::text', name), ' OR '), 'false')
+         FROM unnest(d.type1) name))
     FROM (SELECT string_agg(format('%s AS dbt_unique_key_%s', key, n), ', '),
                  string_agg(format('snapshotted_data.dbt_unique_key_%s = source_data.dbt_unique_key_%1$s', n), ' AND ')
           FROM unnest(c.unique_key) WITH ORDINALITY k(key, n)) k(keys, same_key),
@@ -73,6 +87,30 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.dbt_event_cast IS 'what follows "::" to bring a source''s value and a stored one into one column of the events';
 
+-- A column that the source lacks gets its default in a new version, as in dbt's INSERT, and keeps its value in a restated one.
+CREATE FUNCTION scd_internal.dbt_event_values(d scd_internal.dimensions, changes regclass, c scd_internal.dbt_config)
+RETURNS TABLE (name text, new_value text, old_value text) LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT name, CASE WHEN given.type IS NULL THEN format('CASE WHEN judged.is_restated THEN %s ELSE %s END', kept, fresh)
+                      WHEN name = ANY (d.type1) THEN taken
+                      ELSE format('CASE scd_dbt_change WHEN ''overwrite'' THEN %s ELSE %s END', kept, taken) END,
+           CASE WHEN given.type IS NULL THEN fresh ELSE kept END
+    FROM scd_internal.columns(d.dimension) stored LEFT JOIN scd_internal.columns(changes) given USING (name)
+    LEFT JOIN pg_attrdef ON (adrelid, adnum) = (d.dimension, stored.number),
+         scd_internal.value_type_of(coalesce(given.type, stored.type)) given_as, scd_internal.value_type_of(stored.type) stored_as,
+         scd_internal.dbt_event_cast(given_as, stored_as, name = ANY (d.business_key)) event_cast,
+         -- A cast would guess the order of day and month.
+         format(CASE WHEN given_as.category = 'S' AND stored_as.category = 'D'
+                     THEN 'scd_internal.converted(change.%I, NULL::%s, %L, %1$L, pg_catalog.current_setting(''TimeZone''), NULL, false, false)'
+                     ELSE 'change.%I::%s' END, name, event_cast, d.dimension) taken,
+         format('replaced.%I::%s', name, event_cast) kept,
+         format('(%s)::%s', coalesce(pg_get_expr(adbin, adrelid), 'NULL'), event_cast) fresh
+    WHERE name = ANY (d.business_key || d.type1 || d.type2)
+      AND name NOT IN (SELECT (parse_ident(own))[1] FROM unnest(ARRAY[c.dbt_scd_id, c.dbt_updated_at]
+                                                                || CASE c.hard_deletes WHEN 'new_record' THEN c.dbt_is_deleted END) own WHERE own IS NOT NULL)
+    ORDER BY stored.number
+$$;
+COMMENT ON FUNCTION scd_internal.dbt_event_values IS 'SQL for each column''s value in the event of a source row, and in that of a deletion';
+
 -- Each change is joined to the open row that it replaces, and to the last row with its key columns.
 -- Those differ if a key is an expression; the former key then ends.
 -- A row that restates the open version takes its start and its id, so only other values make it a correction.
@@ -81,7 +119,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT format($query$
         SELECT event.*
         FROM (SELECT *, first_value(scd_dbt_at) OVER by_time AS scd_dbt_first_at, dense_rank() OVER by_time - 1 AS scd_dbt_earlier
-              FROM (SELECT *, %1$s AS scd_dbt_id, scd_dbt_updated_at::%2$s AS scd_dbt_at FROM %3$s) change
+              FROM (SELECT *, %1$s AS scd_dbt_id, scd_dbt_updated_at::%2$s AS scd_dbt_at, scd_dbt_change = 'version' AS scd_dbt_is_due FROM %3$s) change
               WINDOW by_time AS (PARTITION BY %21$s, scd_dbt_is_due ORDER BY scd_dbt_at NULLS FIRST)) change
         LEFT JOIN LATERAL (SELECT * FROM %4$s WHERE tableoid = scd_dbt_relation AND ctid = scd_dbt_place LIMIT 1) replaced ON true
         LEFT JOIN LATERAL (SELECT %5$I AS starts, CASE WHEN NOT %6$s THEN %7$I END AS ends FROM %4$s stored
@@ -91,11 +129,12 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
                         OR scd_dbt_is_due AND known.starts IS NOT NULL
                            AND (scd_dbt_first_at IS NULL OR scd_dbt_first_at <= known.starts OR scd_dbt_first_at < known.ends) AS is_moved,
                         greatest((%10$s)::%2$s, (known.starts + interval '1 %11$s')::%2$s, known.ends) AS moved_to,
-                        NOT scd_dbt_is_due AND scd_dbt_at = replaced.%14$s AS is_restated) judged,
+                        scd_dbt_change = 'overwrite' OR scd_dbt_change = 'past' AND scd_dbt_at = replaced.%14$s AS is_restated) judged,
         LATERAL (SELECT CASE WHEN judged.is_moved THEN greatest((judged.moved_to + scd_dbt_earlier * interval '1 %11$s')::%2$s, scd_dbt_at)
                              WHEN judged.is_restated THEN replaced.%5$I
                              ELSE coalesce(scd_dbt_at, %12$s) END AS starts) timed,
-        LATERAL (SELECT %13$s, timed.starts AS scd_dbt_start, false AS scd_dbt_is_gone, scd_dbt_at AS %14$s,
+        LATERAL (SELECT %13$s, timed.starts AS scd_dbt_start, false AS scd_dbt_is_gone,
+                        CASE WHEN judged.is_restated THEN replaced.%14$s ELSE scd_dbt_at END AS %14$s,
                         CASE WHEN judged.is_moved AND timed.starts IS DISTINCT FROM scd_dbt_at
                              THEN (SELECT %15$s FROM (SELECT scd_dbt_id AS scd_id, timed.starts AS scd_time) parts)
                              WHEN judged.is_restated THEN replaced.%16$s
@@ -108,13 +147,11 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         $query$,
         c.scd_id, d.period_type, changes, d.dimension, d.valid_from, scd_internal.open_test(d), d.valid_to, same_key, other_key,
         c.now, d.grain, scd_internal.setting_literal(d, d.initial_from), new_values, c.dbt_updated_at, c.next_id, c.dbt_scd_id,
-        CASE c.hard_deletes WHEN 'new_record' THEN format(', ''False'' AS %s', c.dbt_is_deleted) END, old_values, c.hard_deletes,
+        CASE c.hard_deletes WHEN 'new_record' THEN format(', CASE WHEN judged.is_restated THEN replaced.%s ELSE ''False'' END AS %1$s', c.dbt_is_deleted) END,
+        old_values, c.hard_deletes,
         CASE c.hard_deletes WHEN 'new_record' THEN ', ''True''' END, scd_internal.quoted(d.business_key))
-    FROM (SELECT string_agg(format('change.%I::%s AS %1$I', name, event_cast), ', ' ORDER BY stored.number),
-                 string_agg(format('replaced.%I::%s', name, event_cast), ', ' ORDER BY stored.number)
-          FROM scd_internal.columns(changes) given JOIN scd_internal.columns(d.dimension) stored USING (name),
-               scd_internal.dbt_event_cast(scd_internal.value_type_of(given.type), scd_internal.value_type_of(stored.type),
-                                           name = ANY (d.business_key)) event_cast) v(new_values, old_values),
+    FROM (SELECT string_agg(format('%s AS %I', new_value, name), ', '), string_agg(old_value, ', ')
+          FROM scd_internal.dbt_event_values(d, changes, c)) v(new_values, old_values),
          (SELECT string_agg(format('stored.%I = change.%1$I', name), ' AND '),
                  format('(%s)', string_agg(format('replaced.%I <> change.%1$I', name), ' OR '))
           FROM unnest(d.business_key) name) k(same_key, other_key)
@@ -130,6 +167,21 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.dbt_reject_test IS 'the option reject_when as a condition on events, which no deletion meets; NULL without it';
 
+CREATE FUNCTION scd_internal.dbt_require_uncontested(d scd_internal.dimensions, changes regclass) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    key text;
+BEGIN
+    EXECUTE format('SELECT ROW(%s)::text FROM %s WHERE scd_dbt_is_contested LIMIT 1', scd_internal.quoted(d.business_key), changes) INTO key;
+    IF key IS NOT NULL THEN
+        RAISE EXCEPTION 'the source has different rows for key % of %', key, d.dimension
+            USING ERRCODE = 'cardinality_violation', DETAIL = 'The check strategy would switch between them in every run.',
+                  HINT = 'Let the query give one row for each key, or use the timestamp strategy.';
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.dbt_require_uncontested IS 'refuses a change that another source row of the key would take back';
+
 CREATE FUNCTION scd_internal.dbt_require_whole_source(d scd_internal.dimensions, changes regclass, c scd_internal.dbt_config) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -140,12 +192,20 @@ DECLARE
                              CASE c.hard_deletes WHEN 'new_record' THEN format('AND %s IS DISTINCT FROM ''True''', c.dbt_is_deleted) END);
     lacking bigint;
     arriving bigint;
+    keyless bigint;
     live bigint;
 BEGIN
     IF max_fraction NOT BETWEEN 0 AND 1 THEN
         RAISE EXCEPTION 'max_delete_fraction must lie between 0 and 1' USING ERRCODE = 'invalid_parameter_value';
     END IF;
-    EXECUTE format('SELECT count(*) - count(scd_dbt_is_present), count(scd_dbt_is_present) FROM %s', changes) INTO lacking, arriving;
+    EXECUTE format('SELECT count(*) - count(scd_dbt_is_present), count(scd_dbt_is_present), count(scd_dbt_is_present) FILTER (WHERE num_nulls(%s) > 0) FROM %s',
+                   (SELECT string_agg('dbt_unique_key_' || n, ', ') FROM generate_subscripts(c.unique_key, 1) n), changes)
+    INTO lacking, arriving, keyless;
+    IF lacking > 0 AND keyless > 0 THEN
+        RAISE EXCEPTION 'the source lacks % current key(s) of %, and has % row(s) without a key', lacking, d.dimension, keyless
+            USING ERRCODE = 'data_exception', DETAIL = 'Those rows may belong to the keys that would be deleted.',
+                  HINT = 'Mend their keys, or leave them out of the query.';
+    END IF;
     IF lacking = 0 OR max_fraction = 1 THEN
         RETURN;
     END IF;
@@ -159,4 +219,4 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION scd_internal.dbt_require_whole_source IS 'refuses a source that is empty, or lacks more keys than max_delete_fraction allows';
+COMMENT ON FUNCTION scd_internal.dbt_require_whole_source IS 'refuses deletions if the source is empty, has rows without a key, or lacks more than max_delete_fraction';

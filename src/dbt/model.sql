@@ -87,7 +87,7 @@ BEGIN
         SELECT name, modified_sql, collation_sql
         FROM unnest(scd_internal.dbt_renamed(names, rename)) WITH ORDINALITY r(name, n)
         JOIN pg_attribute ON (attrelid, attnum) = (shape, n), scd_internal.value_type_of(atttypid, atttypmod, attcollation)
-        WHERE lower(name) IN (SELECT lower(unnest(wanted))) ORDER BY n
+        WHERE lower(name) IN (SELECT lower(unnest(wanted))) AND name NOT IN (SELECT name FROM scd_internal.columns(target)) ORDER BY n
     LOOP
         EXECUTE format('ALTER TABLE %s ADD %I %s %s', target, new.name, new.modified_sql, 'COLLATE ' || new.collation_sql);
         added := added || new.name;

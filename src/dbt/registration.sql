@@ -67,23 +67,25 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.dbt_release IS 'makes a snapshot table a plain one again, without what its registration added';
 
--- dbt widens a column by dropping it for a copy, which a key column does not allow.
-CREATE FUNCTION scd_internal.dbt_prepare_widening(target regclass, new_types jsonb) RETURNS void
+-- dbt widens a column by dropping it for a copy. A key column does not allow that, and an audit would lose the column's past.
+CREATE FUNCTION scd_internal.dbt_prepare_widening(target regclass, new_types jsonb) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    key record;
+    d scd_internal.dimensions := (SELECT d FROM scd_internal.dimensions d WHERE dimension = target);
+    narrow text;
 BEGIN
-    FOR key IN SELECT name, type, audit FROM scd_internal.dimensions, jsonb_each_text(new_types) widened(name, type)
-               WHERE dimension = target AND name = ANY (business_key) LOOP
-        IF key.audit THEN
-            EXECUTE format('ALTER TABLE %s ALTER %I TYPE %s', target, key.name, key.type);
-        ELSE
-            PERFORM scd_internal.dbt_release(target);
-        END IF;
-    END LOOP;
+    IF d.audit THEN
+        -- To dbt, a column without a limit has 256 characters.
+        FOR narrow IN SELECT name FROM scd_internal.columns(target) WHERE new_types ? name AND typmod >= 0 LOOP
+            EXECUTE format('ALTER TABLE %s ALTER %I TYPE %s', target, narrow, new_types ->> narrow);
+        END LOOP;
+        RETURN false;
+    END IF;
+    PERFORM scd_internal.dbt_release(target) WHERE new_types ?| d.business_key;
+    RETURN true;
 END
 $$;
-COMMENT ON FUNCTION scd_internal.dbt_prepare_widening IS 'lets dbt widen key columns, or widens them in place if there is an audit to keep';
+COMMENT ON FUNCTION scd_internal.dbt_prepare_widening IS 'whether dbt may widen these columns; with an audit to keep, widens them in place instead';
 
 CREATE FUNCTION scd_internal.dbt_with_side_schema(target regclass, arguments jsonb) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

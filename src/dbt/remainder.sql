@@ -43,10 +43,11 @@ RETURNS text LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
                'WHERE %5$s AND NOT %6$s',
                compared, scd_internal.dbt_self_test(c, read), d.dimension, CASE c.strategy WHEN 'timestamp' THEN c.updated_at ELSE 'NULL' END,
                scd_internal.open_test(d, 'snapshotted_data'), scd_internal.dbt_deleted_test(c)),
-        numbers, cardinality(d.business_key), definitions, c.hard_deletes <> 'ignore',
+        numbers, cardinality(d.business_key), definitions, c.hard_deletes <> 'ignore' OR c.strategy = 'check',
         scd_internal.dbt_join_query(d, c, format('SELECT %s FROM scd_remainder WHERE scd_dbt_in_source', names),
-            format('SELECT found.* FROM (SELECT DISTINCT %s FROM scd_remainder) scd_wanted, LATERAL (%s WHERE %s ORDER BY %I DESC LIMIT 1) found',
-                   keys, scd_internal.dbt_stored_rows_query(d), same_key, d.valid_from)))
+            format('SELECT found.* FROM (SELECT %s, bool_and(scd_dbt_in_source) AS scd_dbt_is_alone FROM scd_remainder '
+                   'GROUP BY %1$s HAVING bool_or(scd_dbt_in_source) OR %L) scd_wanted, LATERAL (%s WHERE %s ORDER BY %I DESC LIMIT 1) found',
+                   keys, c.hard_deletes <> 'ignore', scd_internal.dbt_stored_rows_query(d, 'scd_dbt_is_alone'), same_key, d.valid_from)))
     FROM (SELECT string_agg(format('%I %s', name, definition), ', ' ORDER BY number), string_agg(quote_ident(name), ', ' ORDER BY number)
           FROM source) s(definitions, names),
          (SELECT string_agg(quote_ident(name), ', '), string_agg(format('stored.%I = scd_wanted.%1$I', name), ' AND ')
@@ -60,7 +61,7 @@ RETURNS text LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
           FROM source JOIN pg_type ON pg_type.oid = type
           JOIN pg_attribute given ON (given.attrelid, given.attnum) = (shape, number)
           LEFT JOIN pg_attribute stored ON (stored.attrelid, stored.attname) = (d.dimension, given.attname)
-          WHERE is_key OR name = ANY (read)) r(compared, numbers, are_comparable)
+          WHERE is_key OR name = ANY (read || d.type1)) r(compared, numbers, are_comparable)
     WHERE are_comparable
 $$;
 COMMENT ON FUNCTION scd_internal.dbt_narrowed_query IS 'the join over the remainder alone; NULL unless the compared columns have their stored types';

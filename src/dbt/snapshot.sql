@@ -7,7 +7,12 @@ DECLARE
 BEGIN
     c.scd := scd_internal.dbt_options(c.scd,
         '{late,corrections,max_delete_fraction,max_change_fraction,max_reject_fraction,max_future,reject_when,on_error,'
-        'guard,audit,side_schema,repair,initial_from}');
+        'type1,guard,audit,side_schema,repair,initial_from}');
+    IF c.scd ? 'type1' AND c.strategy <> 'check' THEN
+        RAISE EXCEPTION 'type1 cannot be used with the strategy "%"', c.strategy
+            USING ERRCODE = 'feature_not_supported', DETAIL = 'It leaves columns out of the check strategy''s comparison.',
+                  HINT = 'Use that strategy, or a model with materialized=''scd''.';
+    END IF;
     RETURN c;
 END
 $$;
@@ -29,6 +34,13 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION scd_internal.dbt_period_type IS 'the type of a snapshot''s periods, or 42804';
+
+-- dbt itself cannot name an enum or an array, and drops a type's length or precision.
+CREATE FUNCTION scd_internal.dbt_fit_columns(target regclass, shape regclass) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.dbt_add_columns(target, shape, ARRAY(SELECT name FROM scd_internal.columns(shape)), NULL)
+$$;
+COMMENT ON FUNCTION scd_internal.dbt_fit_columns IS 'adds the source''s new columns to a snapshot table';
 
 -- Registration would read the table once for each.
 CREATE FUNCTION scd_internal.dbt_add_constraints(target regclass, registration jsonb) RETURNS void
@@ -54,7 +66,9 @@ BEGIN
     RETURN scd_internal.dbt_with_side_schema(target, jsonb_build_object(
         'business_key', scd_internal.dbt_columns_read(target, format('ROW(%s)', array_to_string(c.unique_key, ', '))),
         'valid_from', (parse_ident(c.dbt_valid_from))[1], 'valid_to', (parse_ident(c.dbt_valid_to))[1], 'open_end', open_end,
-        'is_current', NULL, 'surrogate', 'none', 'guard', 'trigger', 'audit', false) || scd_internal.arguments_for('scd_register', c.scd));
+        'is_current', NULL, 'surrogate', 'none', 'guard', 'trigger',
+        -- Only a config that says so ends an audit.
+        'audit', EXISTS (SELECT FROM scd_internal.dimensions WHERE dimension = target AND audit)) || scd_internal.arguments_for('scd_register', c.scd));
 END
 $$;
 COMMENT ON FUNCTION scd_internal.dbt_registration IS 'the arguments of scd_register for a snapshot table';
@@ -98,6 +112,9 @@ DECLARE
     changes regclass;
 BEGIN
     PERFORM scd_internal.lock_table(target, readers_too => NOT scd_internal.is_registered(target));
+    PERFORM scd_internal.fail('42939', format('column "%s" of %s has a name that scd needs', name, target),
+                              hint => 'Rename it, or leave this snapshot to dbt with the config scd: false.')
+    FROM scd_internal.columns(target) WHERE starts_with(name, 'scd_dbt_');
     registration := scd_internal.dbt_registration(target, c);
     -- dbt has filled a new table at full speed. Only if that will not do are its rows loaded one by one.
     IF is_new THEN
@@ -111,16 +128,19 @@ BEGIN
             NULL;
         END;
         EXECUTE format('TRUNCATE %s', target);
+        -- Without a table, a strategy has nothing to compare, and need not give SQL for that.
+        c.row_changed := 'true';
     END IF;
     PERFORM scd_internal.dbt_adopt(target, registration);
 
     d := scd_internal.registered(target);
     EXECUTE 'CREATE TEMPORARY TABLE scd_dbt_changes AS ' || scd_internal.dbt_changes_query(d, query, c);
     changes := to_regclass('pg_temp.scd_dbt_changes');
+    PERFORM scd_internal.dbt_require_uncontested(d, changes);
     PERFORM scd_internal.dbt_require_whole_source(d, changes, c);
     -- Without "late", the only correction is a key that returns at the very time at which it went.
     result := scd_internal.load(target,
-        jsonb_build_object('max_future', '10000 years', 'corrections', CASE WHEN c.scd ? 'late' THEN 'skip' ELSE 'apply' END)
+        jsonb_build_object('max_future', '10000 years', 'trim_text', false, 'corrections', CASE WHEN c.scd ? 'late' THEN 'skip' ELSE 'apply' END)
         || scd_internal.arguments_for('scd_apply', c.scd - 'max_delete_fraction')
         || jsonb_build_object('query', scd_internal.dbt_events_query(d, changes, c), 'effective', 'scd_dbt_start',
                               'delete_when', 'scd_dbt_is_gone', 'reject_when', scd_internal.dbt_reject_test(c), 'missing_columns', 'null'));
