@@ -1,7 +1,9 @@
-"""What the audit, the default guard, JSON and bad rows add to a load."""
+"""What the audit, the default guard, JSON and bad rows add to a load, and scd to other DDL."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+
+import psycopg
 
 from harness import Connection, Figure, database, load_snapshot, race, register, stage
 
@@ -49,7 +51,19 @@ def compare(keys: int, name: str, setups: tuple[Setup, Setup], target: float | N
                                 lambda turn: prepare(turn + 1)), target)
 
 
+def unrelated_ddl() -> Iterator[Figure]:
+    with database() as db, psycopg.connect(dbname="postgres", autocommit=True) as bare:
+        stage(db, 1000)
+        register(db, "bystander")
+        for kind in ("temporary", ""):
+            script = f"CREATE {kind} TABLE x (a int); ALTER TABLE x ADD b int; DROP TABLE x;" * 20
+            work = f"DDL on another {kind or 'permanent'} table, with scd / without"
+            yield Figure(work, race(work, lambda _: db.execute(script),
+                                    lambda _: bare.execute(script), 41), 1.25)
+
+
 def measure(keys: int) -> Iterator[Figure]:
+    yield from unrelated_ddl()
     plain = Setup("plain")
     yield from compare(keys, "with audit / without", (
         plain, Setup("unaudited", registration="guard => 'trigger', audit => false")), 1.15)

@@ -256,14 +256,11 @@ class Life:
         end = self.rng.choice([None, start + self.model.grain + self.rng.randrange(12)])
         self.now = max(self.now, (end or 0) + 2 - (end or 0) % 2)
         changes = self.rng.choice([None, self.values(["v"]), self.values(["v"])])
-        can_be_partial = self.db.one("""
-            SELECT EXISTS (SELECT FROM scd_dimensions JOIN pg_attribute ON attrelid = marks_table
-                           WHERE dimension = 'd'::regclass AND attname = 'detail')""")
         for key in self.rng.sample(self.keys, 8):
             if self.stored.get(key):
                 self.db.run("CALL scd_correct('d', %s, %s, %s, %s)", self.key(key),
                             changes and json.dumps(changes), time(start), time(end))
-                self.model.correct(key, changes, start, end, can_be_partial)
+                self.model.correct(key, changes, start, end)
 
     def rewind(self):
         time = self.past(ranked=False)

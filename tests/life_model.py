@@ -117,7 +117,7 @@ class Model:
             each if each.given is None else each._replace(given=each.given | blurred)
             for each in self.observed[key])
 
-    def correct(self, key, changes, start, end, can_be_partial):
+    def correct(self, key, changes, start, end):
         """scd_correct. It speaks at the rank of whatever is highest at each instant."""
         start, end = self.cut(start), FOREVER if end is None else self.cut(end)
         known = {instant: group[-1] for instant, group, _ in self.instants(key)}
@@ -126,10 +126,9 @@ class Model:
             state = self.state(key, instant)
             if not start <= instant <= end or (changes and not state):
                 continue
-            is_partial = can_be_partial or instant in known
             if instant < end:
-                given = changes and (changes if is_partial else state | changes)
-            elif changes and is_partial:
+                given = changes
+            elif changes:
                 given = {column: state[column] for column in changes}
             else:
                 given = state

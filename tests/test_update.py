@@ -1,38 +1,15 @@
-"""What was stored and written against 1.0 keeps working, and an update equals an installation."""
-
-import os
-import shutil
-import subprocess
-from pathlib import Path
+"""What each release stored keeps working, and an update equals an installation."""
 
 import psycopg
 import pytest
 
+import releases
 import warehouse
-from cluster import Cluster
+import warehouse_features
 from conftest import shared_directory
+from releases import UPDATE
 
-ROOT = Path(__file__).resolve().parent.parent
-RELEASE = "3cd4f4f"
-UPDATE = "ALTER EXTENSION scd UPDATE"
-
-# A user's own objects, which depend on scd's routines, types and views.
-DEPENDENTS = """
-    CREATE VIEW early_customers AS SELECT id FROM scd_as_of(NULL::"Gold".customer, '2020-01-05');
-    CREATE VIEW my_flows AS SELECT * FROM scd_flows;
-    CREATE VIEW my_dimensions AS SELECT * FROM scd_dimensions;
-    CREATE VIEW my_log AS SELECT * FROM scd_log('"Gold".customer');
-    CREATE TABLE colour (id int, name text);
-    CREATE FUNCTION set_up_colour() RETURNS void BEGIN ATOMIC
-        SELECT scd_register('colour', '{id}');
-        SELECT scd_alter('colour', audit => true);
-    END;
-    CREATE FUNCTION paint(name text, at timestamptz) RETURNS scd_result BEGIN ATOMIC
-        SELECT * FROM scd_apply('colour', query => format('SELECT 1 id, %L name', name),
-                                as_of => at);
-    END;
-    SELECT set_up_colour();
-    CREATE TABLE results AS SELECT paint('red', '2020-01-01') AS result"""
+DATABASES = ["v1_0", "v1_1", "v1_0_by_1_1"]
 ALL_ARGUMENTS = """
     CALL scd_merge('colour', NULL, $$SELECT 1 id, 'blue' name$$, 'snapshot', NULL, '2020-01-03',
                    NULL, NULL, 'splice', 'error', 0.2, '1 day', 'ignore', 'error', NULL, NULL,
@@ -71,132 +48,164 @@ DEFINITIONS = """
           WHERE extname = 'scd'"""
 
 
-@pytest.fixture
-def old_db(new_db):
-    db = new_db(extension=False)
-    db.run("CREATE EXTENSION scd VERSION '1.0'")
-    return db
+@pytest.fixture(scope="module")
+def released():
+    if not releases.are_in_history():
+        pytest.skip("building the releases takes a clone with its history")
+    for directory in shared_directory():
+        built = releases.Releases(directory)
+        try:
+            built.build()
+            yield built
+        finally:
+            built.server.close()
 
 
-def test_updated_equals_installed(db, old_db):
-    old_db.run(UPDATE)
-    installed, updated = set(db.rows(DEFINITIONS)), set(old_db.rows(DEFINITIONS))
+@pytest.mark.parametrize("name", ["empty_1_0", "empty_1_1"])
+def test_updated_equals_installed(released, name):
+    fresh = released.copy()
+    fresh.run('CREATE SCHEMA "My Tools"; CREATE EXTENSION scd SCHEMA "My Tools"')
+    installed = set(fresh.rows(DEFINITIONS))
+    db = released.copy(name)
+    db.run("ALTER EXTENSION scd UPDATE")
+    updated = set(db.rows(DEFINITIONS))
     assert len(installed) > 500
     assert (sorted(updated - installed, key=str), sorted(installed - updated, key=str)) == ([], [])
-
-
-def test_update_in_a_schema_of_its_own(new_db):
-    db = new_db(extension=False)
-    db.run("""CREATE SCHEMA "My Tools"; CREATE EXTENSION scd VERSION '1.0' SCHEMA "My Tools" """)
-    db.run(UPDATE)
     db.run("""CREATE TABLE d (k int, v int); SELECT "My Tools".scd_register('d', '{k}')""")
     db.run("""CALL "My Tools".scd_merge('d', query => 'SELECT 1 k, 2 v')""")
     assert db.rows("SELECT k, v FROM d") == [(1, 2)]
 
 
-def test_privileges_on_replaced_routines_are_kept_and_dumped(old_db, new_role):
-    loader, other = new_role(), new_role()
-    old_db.run(f"""REVOKE ALL ON ROUTINE scd_merge, scd_apply FROM PUBLIC;
-                   GRANT EXECUTE ON ROUTINE scd_merge, scd_apply TO {loader}""")
-    old_db.run(UPDATE)
-    may = """SELECT proname FROM pg_proc WHERE proname IN ('scd_merge', 'scd_apply', 'scd_alter')
-             AND has_function_privilege(%s, oid, 'EXECUTE') ORDER BY 1"""
-    assert old_db.rows(may, loader) == [("scd_alter",), ("scd_apply",), ("scd_merge",)]
-    assert old_db.rows(may, other) == [("scd_alter",)]
-    assert subprocess.check_output(["pg_dump", old_db.name], text=True).count(f"TO {loader}") == 2
+def assert_privileges_hold(db):
+    may = """SELECT has_table_privilege(%s, 'scd_flows', 'SELECT'), ARRAY(
+                 SELECT proname::text FROM pg_proc WHERE has_function_privilege(%s, oid, 'EXECUTE')
+                 AND proname IN ('scd_merge', 'scd_register', 'scd_alter') ORDER BY proname)"""
+    assert db.rows(may, "loader", "loader") == [(True, ["scd_alter", "scd_merge", "scd_register"])]
+    assert db.rows(may, "stranger", "stranger") == [(False, ["scd_alter"])]
 
 
-class Released:
-    """A cluster that 1.0's own library wrote, and what 1.0 read from it."""
+def assert_works(released, name, db):
+    readings = released.readings[name]
+    assert {query: warehouse.rows_of(db, query) for query in readings} == readings
+    assert_privileges_hold(db)
+    warehouse.assert_carries_on(db)
+    if name == "v1_1":
+        warehouse_features.assert_carries_on(db)
 
-    def __init__(self, directory):
-        source = directory / "source"
-        subprocess.run(["git", "clone", "--quiet", "--no-checkout", ROOT, source], check=True)
-        subprocess.run(["git", "-C", source, "checkout", "--quiet", RELEASE], check=True)
-        bindir = subprocess.check_output(
-            [source / "scripts/lib/private-install", directory / "install"], text=True,
-            env={**os.environ, "COPT": "-O0 -g0", "SCD_SANITIZE": ""})
-        self.server = Cluster(Path(bindir.strip()), directory / "server")
-        self.dump = self.server.directory / "dump"
-
-    def build(self):
-        self.server.start()
-        db = self.server.connect("template1")
-        db.run("CREATE EXTENSION scd")
-        warehouse.build(db)
-        db.run(DEPENDENTS)
-        self.readings = {}
-        for source in [*warehouse.sources(db), "early_customers", "my_flows", "my_dimensions",
-                       "my_log", "results"]:
-            columns = ", ".join(c.name for c in db.run(f"SELECT * FROM {source}").description)
-            query = f"(SELECT {columns} FROM {source})"
-            self.readings[query] = warehouse.rows_of(db, query)
-        self.server.tool("pg_dump", "--format=custom", "--file", self.dump, "template1")
-        self.server.stop()
-        self.server.bindir = Path(shutil.which("initdb")).parent
-        self.server.start()
-
-    def copy(self, name):
-        """A database as 1.0 left it, now served by this tree's library."""
-        self.server.connect().run(f"CREATE DATABASE {name}")
-        return self.server.connect(name)
-
-    def assert_works(self, db):
-        assert {query: warehouse.rows_of(db, query) for query in self.readings} == self.readings
-        warehouse.assert_carries_on(db)
-        db.run("SELECT set_up_colour(); INSERT INTO results SELECT paint('green', '2020-01-05')")
-        db.run(ALL_ARGUMENTS)
-        assert db.one("SELECT array_agg(name ORDER BY valid_from) FROM colour") == [
-            "red", "blue", "green"]
-        assert db.one("SELECT sum((result).inserted) FROM results") == 2
+    db.run("SELECT set_up_colour(); INSERT INTO results SELECT paint('green', '2020-01-05')")
+    db.run(ALL_ARGUMENTS)
+    assert db.one("SELECT array_agg(name ORDER BY valid_from) FROM colour") == [
+        "red", "blue", "green"]
+    assert db.one("SELECT sum((result).inserted) FROM results") == 2
+    assert db.one("TABLE colour_plan") == 1
+    assert db.one("INSERT INTO notes (day) VALUES ('2020-01-01') RETURNING seen") == db.one(
+        "SELECT scd_revision('colour')")
+    db.run("REFRESH MATERIALIZED VIEW kept_customers")
+    assert warehouse.rows_of(db, "kept_customers") == ["(1)", "(2)"]
+    assert db.one("SELECT reloptions FROM pg_class WHERE relname = 'early_customers'") == [
+        "security_barrier=true"]
+    assert db.one("SELECT count(*) FROM my_dimensions") >= 4
 
 
-@pytest.fixture(scope="module")
-def released():
-    if subprocess.run(["git", "-C", ROOT, "cat-file", "-e", RELEASE]).returncode:
-        pytest.skip("building 1.0 takes a clone with its history")
-    for directory in shared_directory():
-        release = Released(directory)
-        try:
-            release.build()
-            yield release
-        finally:
-            release.server.close()
-
-
-def test_new_library_before_the_update(released):
-    db = released.copy("before")
-    assert db.one("SELECT extversion FROM pg_extension WHERE extname = 'scd'") == "1.0"
-    released.assert_works(db)
-    with pytest.raises(psycopg.errors.UndefinedFunction):
-        db.run(ALL_ARGUMENTS.replace("false)", "false, NULL)"))
-
-
-def test_after_the_update(released):
-    db = released.copy("after")
-    files = """SELECT relname, relfilenode FROM pg_class
-               WHERE relnamespace = '"Gold"'::regnamespace ORDER BY 1"""
+@pytest.mark.parametrize("name", DATABASES)
+def test_update_in_place(released, name):
+    db = released.copy(name)
+    files = "SELECT pg_relation_filenode(dimension) FROM scd_dimensions ORDER BY dimension"
     before = db.rows(files)
     db.run(UPDATE)
-    assert db.one("SELECT extversion FROM pg_extension WHERE extname = 'scd'") == "1.1"
     assert db.rows(files) == before
-    released.assert_works(db)
+    released.dump(db.name, "updated")
+    assert_works(released, name, db)
+    assert_works(released, name, released.restore("updated"))
 
 
-def restore(server, dump, name):
-    server.connect().run(f"CREATE DATABASE {name} TEMPLATE template0")
-    server.tool("pg_restore", "--exit-on-error", "--dbname", name, dump)
-    return server.connect(name)
+@pytest.mark.parametrize("name", DATABASES)
+def test_restored_dump(released, name):
+    db = released.restore(name)
+    db.run(UPDATE)
+    assert_works(released, name, db)
 
 
-def test_old_dump_restores_into_the_new_version(released):
-    db = restore(released.server, released.dump, "restored")
-    assert db.one("SELECT extversion FROM pg_extension WHERE extname = 'scd'") == "1.1"
-    released.assert_works(db)
+def test_the_migration_can_be_repeated(released):
+    db = released.copy("v1_1")
+    db.run(UPDATE)
+    db.run("UPDATE scd_dimensions SET format = 1; CALL scd_maintain()")
+    assert_works(released, "v1_1", db)
 
 
-def test_updated_database_dumps_and_restores(released):
-    released.copy("updated").run(UPDATE)
-    dump = released.server.directory / "updated"
-    released.server.tool("pg_dump", "--format=custom", "--file", dump, "updated")
-    released.assert_works(restore(released.server, dump, "updated_copy"))
+def assert_refuses_use(db):
+    writes = ["""CALL scd_merge('colour', query => 'SELECT 1 id, 2 AS name')""",
+              "SELECT paint('green', '2020-01-05')",
+              "SELECT scd_alter('colour', audit => false)",
+              "SELECT * FROM scd_changes('colour', 0)",
+              "CALL scd_run()",
+              """UPDATE "Gold".customer SET tier = 'silver'""",
+              'DELETE FROM "Gold".account_0',
+              "TRUNCATE colour",
+              "ALTER TABLE colour RENAME name TO shade",
+              "ALTER TABLE colour ADD shade text"]
+    if db.one("SELECT to_regclass('features.live') IS NOT NULL"):
+        writes += ["UPDATE features.live SET v = 'lost'", "ALTER TABLE features.live ADD w int"]
+    for statement in writes:
+        with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState) as caught:
+            db.run(statement)
+        assert UPDATE in caught.value.diag.message_hint, statement
+
+
+@pytest.mark.parametrize("name", ["v1_0", "v1_1"])
+def test_between_the_files_and_the_migration(released, name):
+    db = released.copy(name)
+    for step in ("ALTER EXTENSION scd UPDATE", "CALL scd_maintain()"):
+        assert_refuses_use(db)
+        assert db.one("SELECT name FROM colour") == "red"
+        released.dump(db.name, "between")
+        db.run("""CREATE SCHEMA other; CREATE TYPE other.mood AS ENUM ('good');
+                  CREATE TABLE other.t (a int PRIMARY KEY); CREATE UNIQUE INDEX ON other.t (a);
+                  ALTER TABLE other.t ADD b int; ALTER TABLE other.t ALTER b TYPE bigint;
+                  ALTER TABLE other.t RENAME b TO c; ALTER TABLE other.t RENAME TO u;
+                  ALTER TABLE other.u DROP c; CREATE VIEW other.v AS TABLE other.u;
+                  ALTER TYPE other.mood RENAME VALUE 'good' TO 'fine';
+                  ALTER SCHEMA other RENAME TO another; DROP SCHEMA another CASCADE;
+                  CREATE TEMPORARY TABLE t (a int); DROP TABLE t""")
+        db.run(step)
+    assert_works(released, name, db)
+
+
+def test_a_restored_dump_awaits_its_migration(released):
+    db = released.restore("shard_0")
+    for statement in ("UPDATE d SET v = 'b'", "ALTER TABLE d RENAME v TO w",
+                      "SET check_function_bodies = off; ALTER TABLE d ADD w int"):
+        with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="another release"):
+            db.run(statement)
+    db.run(UPDATE)
+    assert db.run("UPDATE d SET v = 'b'").rowcount > 0
+
+
+def test_one_schema_of_1_1_is_reattached(released):
+    db = released.restore("features", "CREATE EXTENSION scd; CREATE EXTENSION btree_gist")
+    for table in ("packed", "partial", "stream", "scoped", "member", "live_history", "snap"):
+        db.run("SELECT scd_reattach(%s)", f"features.{table}")
+    warehouse_features.assert_carries_on(db)
+
+
+def test_side_tables_of_1_0_are_adopted(released):
+    db = released.restore("v1_0_gold", "CREATE EXTENSION scd; CREATE EXTENSION btree_gist")
+    db.run("""SELECT scd_register('"Gold".customer', '{id}', '{tier}', '{name}')""")
+    warehouse.customer_events(db, (1, "silver", "Ann", 5))
+    assert warehouse.periods(db, "customer", "tier", 1) == "basic@1 silver@5 basic@9"
+
+
+@pytest.mark.parametrize("way", ["copy", "restore"])
+def test_shards(released, way):
+    names = [getattr(released, way)(name).name for name in ("shard_0", "shard_1", "coordinator")]
+    for name in names:
+        db = released.server.connect(name)
+        db.run(UPDATE)
+    for i in range(2):
+        db.run(f"ALTER SERVER s{i} OPTIONS (SET dbname '{names[i]}')")
+    db.run("CALL scd_merge('d', query => $$SELECT generate_series(1, 8) k, 'b' v$$, "
+           "mode => 'snapshot', as_of => '2020-01-05 UTC')")
+    history = "SELECT v, extract(day FROM valid_from), count(*) FROM d GROUP BY 1, 2 ORDER BY 2"
+    assert db.rows(history) == [("a", 1, 8), ("b", 5, 8), ("a", 9, 8)]
+    db.run("CALL scd_restore('d', 1)")
+    assert db.rows(history) == [("a", 1, 8)]

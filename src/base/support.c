@@ -10,7 +10,7 @@
 #include "utils/builtins.h"
 #include "utils/typcache.h"
 
-SCD_FUNCTION_INFO(scd_fail);
+PG_FUNCTION_INFO_V1(scd_fail);
 SCD_FUNCTION_INFO(scd_equality);
 
 static char *

@@ -134,5 +134,11 @@ scd_read_old_names(PG_FUNCTION_ARGS)
 		mend_body(((ViewStmt *) statement)->query);
 	else if (IsA(statement, CreateFunctionStmt))
 		mend_body(((CreateFunctionStmt *) statement)->sql_body);
+	else if (IsA(statement, RefreshMatViewStmt))
+	{
+		SPI_connect();
+		SPI_execute("SELECT scd_internal.migrate_restored()", false, 0);
+		SPI_finish();
+	}
 	PG_RETURN_VOID();
 }

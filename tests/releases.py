@@ -1,0 +1,151 @@
+"""One cluster that each released scd has written in turn, and that this tree's build now serves."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import warehouse
+import warehouse_features
+from cluster import Cluster
+
+ROOT = Path(__file__).resolve().parent.parent
+COMMITS = {"1.0": "3cd4f4f", "1.1": "fbfd7df"}
+UPDATE = "ALTER EXTENSION scd UPDATE; CALL scd_maintain()"
+
+# A user's own objects, which depend on scd's routines, types and views.
+DEPENDENTS = """
+    CREATE VIEW early_customers WITH (security_barrier) AS
+        SELECT id FROM scd_as_of(NULL::"Gold".customer, '2020-01-05');
+    CREATE MATERIALIZED VIEW kept_customers AS
+        SELECT id FROM scd_as_of(NULL::"Gold".customer, '2020-01-05');
+    CREATE VIEW my_flows AS SELECT * FROM scd_flows;
+    CREATE VIEW my_dimensions AS SELECT * FROM scd_dimensions;
+    CREATE VIEW my_log AS SELECT * FROM scd_log('"Gold".customer');
+    CREATE TABLE colour (id int, name text);
+    CREATE FUNCTION set_up_colour() RETURNS void BEGIN ATOMIC
+        SELECT scd_register('colour', '{id}');
+        SELECT scd_alter('colour', audit => true);
+    END;
+    CREATE FUNCTION paint(name text, at timestamptz) RETURNS scd_result BEGIN ATOMIC
+        SELECT * FROM scd_apply('colour', query => format('SELECT 1 id, %L name', name),
+                                as_of => at);
+    END;
+    CREATE VIEW colour_plan AS
+        SELECT source_rows FROM scd_apply('colour', query => 'SELECT 1 id, 2 AS name',
+                                          dry_run => true);
+    SELECT set_up_colour();
+    CREATE TABLE results AS SELECT paint('red', '2020-01-01') AS result;
+    CREATE TABLE notes (day date, seen bigint DEFAULT scd_revision('colour', now()));
+    ALTER TABLE notes ADD since timestamptz CHECK (scd_valid_at(since, NULL, since) IS NOT FALSE);
+    CREATE POLICY recent ON notes USING (seen >= scd_revision('colour'));
+    REVOKE ALL ON ROUTINE scd_merge, scd_register FROM PUBLIC;
+    GRANT EXECUTE ON ROUTINE scd_merge, scd_register TO loader;
+    REVOKE SELECT ON scd_flows FROM PUBLIC;
+    GRANT SELECT ON scd_flows TO loader"""
+READ_BY_USER = ["early_customers", "kept_customers", "my_flows", "my_log", "results"]
+
+
+def are_in_history():
+    return all(subprocess.run(["git", "-C", ROOT, "cat-file", "-e", commit]).returncode == 0
+               for commit in COMMITS.values())
+
+
+def install(version, directory):
+    source = directory / version
+    subprocess.run(["git", "clone", "--quiet", "--no-checkout", ROOT, source], check=True)
+    subprocess.run(["git", "-C", source, "checkout", "--quiet", COMMITS[version]], check=True)
+    return Path(subprocess.check_output(
+        [source / "scripts/lib/private-install", directory / f"install-{version}"], text=True,
+        env={**os.environ, "COPT": "-O0 -g0", "SCD_SANITIZE": ""}).strip())
+
+
+class Releases:
+    """Has the databases v1_0, v1_1 and v1_0_by_1_1, empty ones, and a sharded dimension."""
+
+    def __init__(self, directory):
+        self.directory = directory
+        self.server = Cluster(install("1.0", directory), directory / "server")
+        self.readings = {}
+        self.count = 0
+
+    def build(self):
+        self.server.start()
+        self.server.connect().run("CREATE ROLE loader; CREATE ROLE stranger")
+        self.fill("v1_0")
+        self.create("empty_1_0").run('CREATE SCHEMA "My Tools"; '
+                                     'CREATE EXTENSION scd SCHEMA "My Tools"')
+
+        self.serve(install("1.1", self.directory))
+        self.create("empty_1_1").run('CREATE SCHEMA "My Tools"; '
+                                     'CREATE EXTENSION scd SCHEMA "My Tools"')
+        db = self.create("v1_0_by_1_1", "v1_0")
+        db.run(UPDATE)
+        self.keep(db)
+        self.fill("v1_1", warehouse_features.build)
+        self.dump("v1_1", "features", "--schema=features*")
+        self.build_shards()
+        self.serve(Path(shutil.which("initdb")).parent)
+
+    def serve(self, bindir):
+        self.server.disconnect()
+        self.server.stop()
+        self.server.bindir = bindir
+        self.server.start()
+
+    def create(self, name, template="template0"):
+        self.server.disconnect()
+        self.server.connect().run(f"CREATE DATABASE {name} TEMPLATE {template}")
+        return self.server.connect(name)
+
+    def fill(self, name, *builders):
+        db = self.create(name)
+        db.run("CREATE EXTENSION scd")
+        for build in (warehouse.build, *builders):
+            build(db)
+        db.run(DEPENDENTS)
+        self.keep(db)
+        self.dump(name, f"{name}_gold", '--schema="Gold"')
+
+    def keep(self, db):
+        """Notes what the release reads, by the columns that it has, and dumps it."""
+        self.readings[db.name] = {}
+        for source in [*warehouse.sources(db), *READ_BY_USER]:
+            columns = ", ".join(c.name for c in db.run(f"SELECT * FROM {source}").description)
+            query = f"(SELECT {columns} FROM {source})"
+            self.readings[db.name][query] = warehouse.rows_of(db, query)
+        self.dump(db.name, db.name)
+
+    def build_shards(self):
+        table = "CREATE EXTENSION scd; CREATE TABLE d (k int, v text)"
+        for i in range(2):
+            self.create(f"shard_{i}").run(table)
+        db = self.create("coordinator")
+        db.run(f"CREATE EXTENSION postgres_fdw; {table} PARTITION BY HASH (k)")
+        for i in range(2):
+            db.run(f"""
+                CREATE SERVER s{i} FOREIGN DATA WRAPPER postgres_fdw OPTIONS
+                    (host '{self.server.directory}', port '{self.server.port}', dbname 'shard_{i}');
+                CREATE USER MAPPING FOR CURRENT_USER SERVER s{i} OPTIONS (user 'postgres');
+                CREATE FOREIGN TABLE d{i} PARTITION OF d FOR VALUES WITH (MODULUS 2, REMAINDER {i})
+                    SERVER s{i} OPTIONS (table_name 'd')""")
+        db.run("SELECT scd_register('d', '{k}')")
+        for day in (1, 9):
+            db.run("CALL scd_merge('d', query => $$SELECT generate_series(1, 8) k, 'a' v$$, "
+                   f"mode => 'snapshot', as_of => '2020-01-0{day} UTC')")
+        for name in ("shard_0", "shard_1", "coordinator"):
+            self.dump(name, name)
+
+    def dump(self, database, file, *options):
+        self.server.tool("pg_dump", "--format=custom", "--file", f"{file}.dump", *options, database)
+
+    def copy(self, name="template0"):
+        """A database as its release left it."""
+        self.count += 1
+        return self.create(f"copy_{self.count}", name)
+
+    def restore(self, file, first=""):
+        db = self.copy()
+        db.run(first)
+        self.server.tool("pg_restore", "--exit-on-error", "--dbname", db.name, f"{file}.dump")
+        return db
