@@ -282,6 +282,20 @@ SELECT run('seen', '2024-02-03', :'checked'::jsonb || '{"scd": {"audit": false}}
 SELECT run('pair', '2024-02-03', '{"scd": {"type1": ["v"]}}');
 ROLLBACK;
 
+-- A checked value must fit its column, or it would never equal the stored one. Others are rounded.
+BEGIN;
+SET LOCAL test.now = '2024-02-01';
+ALTER TABLE source ADD name numeric(3, 1) DEFAULT 1, ADD unchecked numeric(3, 1) DEFAULT 1;
+SELECT run('scaled', '2024-02-01', :'checked');
+SET LOCAL test.now = '2024-02-02';
+ALTER TABLE source ALTER name TYPE numeric(4, 2) USING 1.5, ALTER unchecked TYPE numeric USING 1.26;
+SELECT run('scaled', '2024-02-02', :'checked');
+SELECT DISTINCT name, unchecked FROM scaled WHERE dbt_valid_to IS NULL;
+SET LOCAL test.now = '2024-02-03';
+UPDATE source SET name = 1.26 WHERE id = 1;
+SELECT run('scaled', '2024-02-03', :'checked');
+ROLLBACK;
+
 -- A model is a native dimension, without the columns that only steer its loads.
 CREATE TABLE events (id int, region text, email text, op text, at timestamptz);
 INSERT INTO events VALUES (1, 'north', 'a@', 'U', '2024-01-01'), (1, 'north', 'b@', 'U', '2024-01-02'), (1, NULL, NULL, 'D', '2024-01-03');

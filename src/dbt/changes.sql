@@ -45,7 +45,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
             LATERAL (SELECT CASE WHEN scd_dbt_is_present IS NULL THEN CASE WHEN NOT %8$s THEN 'deletion' END
                                  WHEN scd_dbt_place IS NULL OR %1$s OR %8$s THEN 'version'
                                  WHEN false %7$s THEN 'past'
-                                 WHEN %12$s THEN 'overwrite' END AS scd_dbt_change) scd_judged) joined
+                                 WHEN %12$s THEN 'overwrite' END AS scd_dbt_change) scd_judged
+            WINDOW by_key AS (PARTITION BY scd_dbt_place, scd_dbt_relation)) joined
         WHERE scd_dbt_change IS NOT NULL
         $query$,
         scd_internal.dbt_changed_test(c), keys, source_rows, CASE c.hard_deletes WHEN 'ignore' THEN 'LEFT' ELSE 'FULL' END, stored_rows, same_key,
@@ -57,7 +58,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         was_deleted, c.updated_at, scd_internal.open_test(d),
         CASE c.strategy WHEN 'check' THEN format(
             'scd_dbt_change IN (''version'', ''overwrite'') AND (scd_dbt_is_matched IS TRUE AND NOT %s '
-            'OR count(*) OVER (PARTITION BY scd_dbt_place, scd_dbt_relation, scd_dbt_change) < count(*) OVER (PARTITION BY scd_dbt_place, scd_dbt_relation))',
+            'OR bool_or(scd_dbt_change IS NULL) OVER by_key OR min(scd_dbt_change) OVER by_key < scd_dbt_change)',
             was_deleted) ELSE 'false' END,
         -- As text, because not every type has an equality. The load has the last word.
         (SELECT coalesce(string_agg(format('snapshotted_data.%I::text COLLATE "C" IS DISTINCT FROM source_data.%1$I::text', name), ' OR '), 'false')
@@ -220,3 +221,27 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION scd_internal.dbt_require_whole_source IS 'refuses deletions if the source is empty, has rows without a key, or lacks more than max_delete_fraction';
+
+-- A checked value that its column rounds would differ from the open row again in every run. Not pinned, for the strategy's SQL.
+CREATE FUNCTION scd_internal.dbt_require_exact(d scd_internal.dimensions, changes regclass, c scd_internal.dbt_config) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    retyped record;
+    is_rounded boolean;
+BEGIN
+    FOR retyped IN
+        SELECT name, given.definition FROM scd_internal.columns(changes) given JOIN scd_internal.columns(d.dimension) stored USING (name)
+        WHERE (given.type, given.typmod) <> (stored.type, stored.typmod) AND c.strategy = 'check'
+    LOOP
+        CONTINUE WHEN retyped.name <> ALL (scd_internal.dbt_columns_read(changes,
+            format('SELECT %s FROM %s snapshotted_data, %s source_data', c.row_changed, d.dimension, changes)));
+        EXECUTE format('SELECT EXISTS (SELECT FROM (SELECT *, %s AS scd_dbt_id FROM %s) change JOIN %s stored USING (%s) '
+                       'WHERE stored.%s = scd_dbt_id AND stored.%I <> change.%6$I)',
+                       c.scd_id, changes, d.dimension, scd_internal.quoted(d.business_key), c.dbt_scd_id, retyped.name) INTO is_rounded;
+        PERFORM scd_internal.fail('22000', format('column "%s" of %s would round a value of the source', retyped.name, d.dimension),
+                    'The check strategy would then make a version of that row in every run.',
+                    format('Alter the column''s type to %s, or cast the value in the query.', retyped.definition)) WHERE is_rounded;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.dbt_require_exact IS 'takes back a load whose versions differ from their source rows in a checked column';

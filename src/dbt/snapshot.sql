@@ -144,6 +144,7 @@ BEGIN
         || scd_internal.arguments_for('scd_apply', c.scd - 'max_delete_fraction')
         || jsonb_build_object('query', scd_internal.dbt_events_query(d, changes, c), 'effective', 'scd_dbt_start',
                               'delete_when', 'scd_dbt_is_gone', 'reject_when', scd_internal.dbt_reject_test(c), 'missing_columns', 'null'));
+    PERFORM scd_internal.dbt_require_exact(d, changes, c);
     DROP TABLE pg_temp.scd_dbt_changes;
 END
 $$;
