@@ -33,18 +33,18 @@ CALL scd_correct('d', '{"k": 1}', '{"v": "too long"}');
 CALL scd_correct('d', '{"k": 1}', '{"k": 3}');
 CALL scd_correct('d', '{"k": 1}', '{"valid_to": null}');
 CALL scd_correct('d', '{"k": 1}', '{"twice": 1}');
-CALL scd_correct('d', '{"k": 1}', '{"w": "z"}', '2024-01-12');
-CALL scd_correct('d', '{"k": 1}', '{"v": "z"}', '2024-01-12', '2024-01-12');
+CALL scd_correct('d', '{"k": 1}', '{"w": "z"}', '2024-01-12Z');
+CALL scd_correct('d', '{"k": 1}', '{"v": "z"}', '2024-01-12Z', '2024-01-12Z');
 CALL scd_rekey('d', '{"k": 1}', NULL);
 CALL scd_rekey('d', '{"k": 1}', '{"k": "1"}');
 CALL scd_rekey('d', '{"k": 1}', '{"k": 2}');
 CALL scd_rewind('d', NULL);
 BEGIN ISOLATION LEVEL REPEATABLE READ;
-CALL scd_rewind('d', '2024-01-12');
+CALL scd_rewind('d', '2024-01-12Z');
 ROLLBACK;
 
 -- A start moves, and so a deterministic key. Facts follow before their foreign keys are checked.
-CALL scd_correct('d', '{"K": "1"}', '{"v": "b"}', '2024-01-17', 'infinity');
+CALL scd_correct('d', '{"K": "1"}', '{"v": "b"}', '2024-01-17Z', 'infinity');
 TABLE seen;
 CALL scd_correct('d', NULL, '{"tags": [1, 2]}');
 CALL scd_rekey('d', '{"k": 1}', '{"k": 3}');
@@ -60,18 +60,18 @@ SELECT operation, details -> 'arguments' AS arguments FROM scd_log('d') WHERE re
 CREATE TABLE unlinked (key bytea REFERENCES d (scd_key) ON DELETE CASCADE);
 INSERT INTO unlinked SELECT scd_key FROM d WHERE v = 'c';
 \set VERBOSITY sqlstate
-CALL scd_rewind('d', '2024-01-15');
+CALL scd_rewind('d', '2024-01-15Z');
 \set VERBOSITY default
 DROP TABLE unlinked;
-CALL scd_prune('d', marks_before => '2024-01-12');
-CALL scd_rewind('d', '2024-01-11');
+CALL scd_prune('d', marks_before => '2024-01-12Z');
+CALL scd_rewind('d', '2024-01-11Z');
 
 -- Loads that need order can start again from the time of a rewind.
-SELECT inserted FROM scd_apply('d', query => $$SELECT 2 k, 'bad' v, 'y' w$$, as_of => '2024-02-02');
-CALL scd_rewind('d', '2024-02-01');
-SELECT inserted FROM scd_apply('d', query => $$SELECT 2 k, 'good' v, 'y' w$$, as_of => '2024-02-01');
-SELECT inserted FROM scd_apply('d', query => $$SELECT 2 k, 'bad' v, 'y' w$$, as_of => '2024-02-03', mode => 'snapshot');
-CALL scd_rewind('d', '2024-02-03', '{"k": 2}');
+SELECT inserted FROM scd_apply('d', query => $$SELECT 2 k, 'bad' v, 'y' w$$, as_of => '2024-02-02Z');
+CALL scd_rewind('d', '2024-02-01Z');
+SELECT inserted FROM scd_apply('d', query => $$SELECT 2 k, 'good' v, 'y' w$$, as_of => '2024-02-01Z');
+SELECT inserted FROM scd_apply('d', query => $$SELECT 2 k, 'bad' v, 'y' w$$, as_of => '2024-02-03Z', mode => 'snapshot');
+CALL scd_rewind('d', '2024-02-03Z', '{"k": 2}');
 TABLE shown;
 SELECT problem FROM scd_check('d') WHERE severity = 'error';
 
@@ -108,14 +108,13 @@ CALL scd_correct('product', '{"sku": "B"}', '{"label": "x"}', now());
 CALL scd_rewind('product', now());
 SELECT * FROM product FULL JOIN sale USING (sku);
 
--- East of the dimension's zone, a bare date is the day before, and misses open_end.
+-- East of the dimension's zone, a bare date is still that day, and can be open_end.
 SET client_min_messages = warning;
 CREATE TABLE daily (k int, v text, valid_from date, valid_to date);
 INSERT INTO daily VALUES (1, 'a', '2020-01-01', '9999-12-31');
 SELECT scd_register('daily', '{k}', open_end => '9999-12-31', inclusive_end => true);
 SET timezone = 'Europe/Berlin';
-CALL scd_correct('daily', '{"k": 1}', '{"v": "b"}', '2020-03-03 UTC', '9999-12-31');
-CALL scd_correct('daily', '{"k": 1}', '{"v": "b"}', '2020-03-03 UTC', '9999-12-31 UTC');
+CALL scd_correct('daily', '{"k": 1}', '{"v": "b"}', '2020-03-03', '9999-12-31');
 CALL scd_rewind('daily', '2020-06-01');
 SET timezone = 'America/New_York';
 CALL scd_correct('daily', '{"k": 1}', '{"v": "c"}', '2020-04-04');

@@ -30,7 +30,7 @@ SELECT on_day(2, $$INSERT INTO d (k, v) VALUES (1, 'e')$$), (SELECT count(*) FRO
 ROLLBACK;
 
 BEGIN;
-SET LOCAL scd.effective_time = '2999-01-01';
+SELECT set_config('scd.effective_time', (now() + interval '20 hours')::text, true) <> '';
 UPDATE d SET v = 'b';
 RESET scd.effective_time;
 CALL scd_restore('d', 1);

@@ -25,12 +25,10 @@ UPDATE high SET valid_to = NULL;
 TABLE history;
 TABLE problems;
 
--- One that is set against it stays, with one warning for the statement.
-BEGIN;
+-- One that is set against it is refused.
 UPDATE d SET is_current = false WHERE k IN (2, 11);
 UPDATE high SET valid_to = '2024-02-01', is_current = true;
 INSERT INTO d (k, v, valid_from, is_current) VALUES (4, 'd', '2024-01-01', false);
-ROLLBACK;
 
 -- Marks follow their keys in a swap, with one version, and into another partition.
 TABLE marks;

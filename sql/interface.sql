@@ -12,9 +12,9 @@ WHERE refclassid = 'pg_extension'::regclass AND deptype = 'e' AND refobjid = (SE
 -- Functions and procedures
 SELECT format(E'%s %s(\n    %s)%s', upper(type), proname,
               regexp_replace(regexp_replace(replace(pg_get_function_arguments(oid), 'timestamp with time zone', 'timestamptz'),
-                                            '::[a-z ]+(\[\])?|IN ', '', 'g'), '((?:[^,]+,){4}) ', E'\\1\n    ', 'g'),
+                                            '::[a-z_ ]+(\[\])?|IN ', '', 'g'), '((?:[^,]+,){4}) ', E'\\1\n    ', 'g'),
               E'\n    RETURNS ' || replace(pg_get_function_result(oid), 'timestamp with time zone', 'timestamptz'))
-FROM members JOIN pg_proc ON (tableoid, oid) = (classid, objid) WHERE schema = 'public' ORDER BY proname;
+FROM members JOIN pg_proc ON (tableoid, oid) = (classid, objid) WHERE schema = 'public' ORDER BY proname, identity COLLATE "C";
 
 -- Tables, views and types
 SELECT format(E'%s(\n    %s)', relname, string_agg(format('%s %s', attname, atttypid::regtype), E',\n    ' ORDER BY attnum))

@@ -33,9 +33,12 @@ CALL scd_forget('days', '{"k": "twins"}');
 SELECT count(*) FROM scd_rejects('days') WHERE data->>'k' = 'twins';
 
 -- A registered dimension is not repaired.
+BEGIN;
+ALTER TABLE days DISABLE TRIGGER ALL;
 UPDATE days SET active = 'N' WHERE k = 'flag';
 SELECT scd_register('days', '{k}', valid_from => 'since', valid_to => 'until', is_current => 'active', open_end => '9999-12-31',
                     inclusive_end => true, flag_values => '{Y,N}', surrogate_key => 'id', repair => true);
+ROLLBACK;
 
 -- Times are cut to the grain, so the last version of a day stays. Partitions, and keys that follow the start.
 CREATE TABLE hours (k int, v text, valid_from timestamptz, valid_to timestamptz, scd_key bytea) PARTITION BY HASH (k);
@@ -65,6 +68,8 @@ SELECT count(*) FROM facts;
 CREATE TABLE gaps (k int, valid_from date, valid_to date);
 INSERT INTO gaps VALUES (1, '2024-01-01', '2024-01-31'), (1, '2024-02-01', NULL);
 SELECT scd_register('gaps', '{k}');
+SELECT scd_register('gaps', '{k}', inclusive_end => false);
+SELECT problem FROM scd_check('gaps');
 
 -- Of rows that the repair brings to the same period, the one that started later stays, wherever it is stored.
 CREATE TABLE stale (k int, v text, valid_from timestamptz, valid_to timestamptz);

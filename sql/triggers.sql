@@ -134,13 +134,13 @@ UPDATE d SET v = 'z' WHERE k = 5;
 SELECT k, v, valid_from, valid_to FROM history WHERE k = 5;
 ROLLBACK;
 
--- After an instant in the future, the time is just after that, once.
-INSERT INTO d (k, v, valid_from) VALUES (7, 'a', '2099-01-01');
+-- After an instant a little ahead, the time is just after that, once.
+INSERT INTO d (k, v, valid_from) VALUES (7, 'a', now() + interval '50 s');
 BEGIN;
 UPDATE d SET v = 'b' WHERE k = 7;
 UPDATE d SET v = 'c' WHERE k = 7;
 COMMIT;
-SELECT v, valid_from FROM d WHERE k = 7 ORDER BY valid_from;
+SELECT v, extract(epoch FROM valid_from - min(valid_from) OVER ()) AS later FROM d WHERE k = 7 ORDER BY valid_from;
 
 -- No setting switches versioning off.
 SET session_replication_role = replica;

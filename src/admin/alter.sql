@@ -35,7 +35,7 @@ BEGIN
         END IF;
     END IF;
     PERFORM scd_internal.follow_name(d) WHERE side_schema IS NOT NULL;
-    PERFORM scd_internal.refill_readers(d, only_hollow => false);
+    PERFORM scd_internal.refill_readers(d, only_hollow => false) WHERE grain IS NOT NULL;
     PERFORM scd_internal.review_capture(dimension);
     PERFORM scd_internal.fill_derived(d, filled);
     PERFORM scd_internal.alter_shards(dimension) WHERE scd_internal.is_sharded(dimension);

@@ -122,12 +122,12 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.complete_derived IS 'adds the derived columns that a table lacks, and the sequence of its entity numbers';
 
--- A column that describes a write stays as it is until scd writes the row.
+-- A column that describes a write stays as it is until scd writes the row. But the marks tell who is inferred.
 CREATE FUNCTION scd_internal.derivations(d scd_internal.dimensions) RETURNS jsonb
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT coalesce(jsonb_object_agg(name, derivation), '{}') FROM (
         SELECT name, concat(kind, ' ', source) FROM scd_internal.derived_columns(d.derived)
-        JOIN scd_internal.derived_kinds() USING (kind) WHERE NOT describes_write
+        JOIN scd_internal.derived_kinds() USING (kind) WHERE NOT describes_write OR kind = 'inferred'
         UNION ALL SELECT unnest(d.type0), 'type0' WHERE d.scd_type = 2
         UNION ALL SELECT unnest(d.type1_all), 'type1_all' WHERE d.scd_type = 2) worked_out(name, derivation)
 $$;

@@ -85,13 +85,13 @@ BEGIN
     FOR reader IN SELECT * FROM scd_internal.readers(d) WHERE is_hollow OR NOT only_hollow LOOP
         IF reader.kind = 'FUNCTION' THEN
             EXECUTE 'CREATE OR REPLACE ' || scd_internal.reader_sql(d, reader.namespace, reader.name, reader.argument);
-        ELSIF reader.is_hollow THEN
+        ELSE
             PERFORM scd_internal.refill_view(d, reader.object);
         END IF;
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION scd_internal.refill_readers IS 'writes hollow readers anew, or after a change of settings the functions too';
+COMMENT ON FUNCTION scd_internal.refill_readers IS 'writes hollow readers anew, or after a change of settings all';
 
 CREATE FUNCTION scd_internal.rename_in_view(relation regclass, former text, present text) RETURNS void
 LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$

@@ -130,21 +130,15 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.follow_commands IS 'follows the current DDL in each dimension that it touched, and returns the SQL that converts marks';
 
+-- A dump of an older release may hold such an index, and must restore whole.
 CREATE FUNCTION scd_internal.follow_indexes() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    blocker record;
 BEGIN
-    FOR blocker IN
-        SELECT b.* FROM scd_internal.dimensions d, scd_internal.version_blockers(d) b
-        WHERE dimension = ANY (ARRAY(
-            SELECT coalesce(pg_partition_root(indexed), indexed)
-            FROM pg_event_trigger_ddl_commands(), coalesce((SELECT indrelid FROM pg_index WHERE indexrelid = objid), objid) indexed
-            WHERE scd_internal.adds_index(command)))
-    LOOP
-        RAISE WARNING USING MESSAGE = blocker.message, HINT = blocker.hint,
-            DETAIL = 'A change that leaves these values as they are will fail.';
-    END LOOP;
+    PERFORM scd_internal.require_room_for_versions(d) FROM scd_internal.dimensions d
+    WHERE format = scd_internal.stored_format() AND dimension = ANY (ARRAY(
+        SELECT coalesce(pg_partition_root(indexed), indexed)
+        FROM pg_event_trigger_ddl_commands(), coalesce((SELECT indrelid FROM pg_index WHERE indexrelid = objid), objid) indexed
+        WHERE scd_internal.adds_index(command)));
 END
 $$;
-COMMENT ON FUNCTION scd_internal.follow_indexes IS 'warns of a new index on a dimension that a second version of a key would break';
+COMMENT ON FUNCTION scd_internal.follow_indexes IS 'refuses a new index on a dimension that a second version of a key would break';

@@ -30,6 +30,10 @@ BEGIN
     d := scd_internal.registered(relation);
     PERFORM scd_internal.widen_side_table(side.relation, side.columns) FROM scd_internal.side_table_kinds(d) side
     WHERE side.relation = ANY (scd_internal.verified_side_tables(d));
+    -- The view showed the open versions, and no function took a bare date as it was written.
+    PERFORM scd_internal.refill_readers(d, only_hollow => false);
+    PERFORM scd_internal.add_reader(d, r.namespace, r.name, wanted)
+    FROM scd_internal.readers(d) r, scd_internal.reader_arguments() wanted WHERE r.argument = 'timestamptz'::regtype;
 END
 $$;
 COMMENT ON FUNCTION scd_internal.migrate IS 'brings a dimension to the current format';

@@ -33,40 +33,55 @@ RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT CASE WHEN argument IS NULL
         THEN format('VIEW %s.%I WITH (security_invoker) AS SELECT * FROM %s scd_version WHERE %s',
-                    namespace, name, d.dimension, scd_internal.open_test(d))
+                    namespace, name, d.dimension, scd_internal.valid_at_test(d, scd_internal.present_sql()))
         ELSE format('FUNCTION %s.%I(at %s) RETURNS SETOF %s LANGUAGE sql STABLE PARALLEL RESTRICTED BEGIN ATOMIC %s; END',
                     namespace, name, argument, d.dimension,
                     CASE WHEN hollow THEN format('SELECT scd_hollow FROM %s scd_hollow', d.dimension)
                          ELSE format('SELECT * FROM %s scd_version WHERE %s', d.dimension, scd_internal.valid_at_test(d,
-                                     CASE argument WHEN 'timestamptz'::regtype THEN '$1'
-                                                   ELSE scd_internal.at_zone_sql('$1::timestamp', d.time_zone) END)) END) END
+                                     CASE argument WHEN 'timestamptz'::regtype THEN '$1' ELSE scd_internal.instant_sql(d, '$1') END)) END) END
 $$;
 COMMENT ON FUNCTION scd_internal.reader_sql IS 'the definition of the view, or of the function with this argument, to follow CREATE';
+
+CREATE FUNCTION scd_internal.add_reader(d scd_internal.dimensions, namespace regnamespace, name text, argument regtype) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    kind text := CASE WHEN argument IS NULL THEN 'VIEW' ELSE 'FUNCTION' END;
+    identity text := format('%s.%I%s', namespace, name, '(' || argument || ')');
+BEGIN
+    IF EXISTS (SELECT FROM scd_internal.readers(d) r WHERE r.argument IS NOT DISTINCT FROM add_reader.argument) THEN
+        RETURN;
+    END IF;
+    EXECUTE 'CREATE ' || scd_internal.reader_sql(d, namespace, name, argument);
+    EXECUTE format('COMMENT ON %s %s IS %L', kind, identity, 'kept by scd for a dimension: the versions that '
+                   || CASE kind WHEN 'VIEW' THEN 'are valid now' ELSE 'were valid at a time' END);
+    EXECUTE format('ALTER %s %s OWNER TO %s', kind, identity, (SELECT relowner::regrole FROM pg_class WHERE oid = d.dimension));
+    -- They run with the caller's rights, so the privileges on the table decide.
+    EXECUTE format('GRANT %s %s TO PUBLIC', CASE kind WHEN 'VIEW' THEN 'SELECT ON' ELSE 'EXECUTE ON FUNCTION' END, identity);
+END
+$$;
+COMMENT ON FUNCTION scd_internal.add_reader IS 'makes the view, or the function with this argument, unless the dimension has it';
+
+-- A literal goes to scd_time. Were that the only function, a timestamptz would hide from the planner behind a cast.
+CREATE FUNCTION scd_internal.reader_arguments() RETURNS SETOF regtype
+LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT unnest('{timestamptz,timestamp,date}'::regtype[] || 'scd_time'::regtype);
+END;
+COMMENT ON FUNCTION scd_internal.reader_arguments IS 'the types for which a dimension has a function NAME_as_of';
 
 CREATE FUNCTION scd_create_views(dimension regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     d scd_internal.dimensions := scd_internal.locked(dimension, readers_too => false);
-    class pg_class := (SELECT c FROM pg_class c WHERE oid = dimension);
-    missing record;
+    namespace regnamespace := (SELECT relnamespace FROM pg_class WHERE oid = dimension);
 BEGIN
     IF octet_length(scd_internal.reader_name(dimension, 'VIEW')) > current_setting('max_identifier_length')::integer THEN
         RAISE EXCEPTION 'the name of % is too long to take the ending "_current"', dimension
             USING ERRCODE = 'name_too_long', HINT = 'Rename the table, or use scd_as_of.';
     END IF;
-    FOR missing IN
-        SELECT kind, argument, name, format('%s.%I%s', class.relnamespace::regnamespace, name, '(' || argument || ')') AS identity
-        FROM (VALUES ('VIEW', NULL::regtype), ('FUNCTION', 'timestamptz'), ('FUNCTION', 'timestamp'), ('FUNCTION', 'date')) wanted(kind, argument),
-             scd_internal.reader_name(dimension, kind) name
-        WHERE NOT EXISTS (SELECT FROM scd_internal.readers(d) r WHERE r.argument IS NOT DISTINCT FROM wanted.argument)
-    LOOP
-        EXECUTE 'CREATE ' || scd_internal.reader_sql(d, class.relnamespace, missing.name, missing.argument);
-        EXECUTE format('COMMENT ON %s %s IS %L', missing.kind, missing.identity, 'kept by scd for a dimension: '
-                       || CASE missing.kind WHEN 'VIEW' THEN 'its open versions' ELSE 'the versions that were valid at a time' END);
-        EXECUTE format('ALTER %s %s OWNER TO %s', missing.kind, missing.identity, class.relowner::regrole);
-        -- They run with the caller's rights, so the privileges on the table decide.
-        EXECUTE format('GRANT %s %s TO PUBLIC', CASE missing.kind WHEN 'VIEW' THEN 'SELECT ON' ELSE 'EXECUTE ON FUNCTION' END, missing.identity);
-    END LOOP;
+    PERFORM scd_internal.add_reader(d, namespace, scd_internal.reader_name(dimension, 'VIEW'), NULL);
+    PERFORM scd_internal.add_reader(d, namespace, scd_internal.reader_name(dimension, 'FUNCTION'), argument)
+    FROM scd_internal.reader_arguments() argument;
 END
 $$;
 COMMENT ON FUNCTION scd_create_views IS 'makes the view NAME_current and the function NAME_as_of(at), which follow changes of the table';

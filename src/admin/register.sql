@@ -28,7 +28,6 @@ DECLARE
 BEGIN
     PERFORM scd_internal.complete_derived(d);
     PERFORM scd_internal.complete_table(d);
-    PERFORM scd_internal.warn_of_inclusive_ends(d) WHERE NOT scd_internal.is_sharded(d.dimension);
     PERFORM scd_internal.advance_surrogate(d);
     d := scd_internal.with_side_tables(d);
     PERFORM scd_internal.follow_row_security(d);
@@ -57,10 +56,10 @@ CREATE FUNCTION scd_register(
     dimension regclass, business_key text[],
     type2 text[] = NULL, type1 text[] = NULL, scd_type integer = 2, type1_scope text = 'current',
     valid_from text = 'valid_from', valid_to text = 'valid_to', is_current text = 'is_current',
-    open_end timestamptz = NULL, initial_from timestamptz = 'epoch',
+    open_end timestamptz = NULL, initial_from scd_time = 'epoch',
     surrogate text = NULL, surrogate_key text = 'scd_key',
     guard text = NULL, audit boolean = true, time_zone text = 'UTC',
-    grain text = NULL, inclusive_end boolean = false, flag_values text[] = NULL,
+    grain text = NULL, inclusive_end boolean = NULL, flag_values text[] = NULL,
     type0 text[] = NULL, type1_all text[] = NULL, derived jsonb = NULL, side_schema text = NULL, repair boolean = false) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -81,20 +80,24 @@ BEGIN
     given.valid_to := valid_to;
     given.is_current := is_current;
     given.open_end := open_end;
-    given.initial_from := initial_from;
+    given.initial_from := scd_internal.instant(initial_from, pg_catalog.current_setting('timezone'));
     given.surrogate := surrogate;
     given.surrogate_key := surrogate_key;
     given.guard := guard;
     given.audit := audit;
     given.time_zone := time_zone;
     given.grain := grain;
-    given.inclusive_end := inclusive_end;
+    given.inclusive_end := inclusive_end IS TRUE;
     given.flag_values := flag_values;
     given.type0 := type0;
     given.type1_all := type1_all;
     given.derived := derived;
     given.side_schema := side_schema;
     d := scd_internal.requested(given);
+    -- Periods without a zone have taken it as it was written.
+    IF d.period_type OPERATOR(pg_catalog.=) 'timestamptz' THEN
+        d.initial_from := scd_internal.as_written(d, scd_internal.instant(initial_from, d.time_zone), d.grain);
+    END IF;
     PERFORM scd_internal.require_argument('repair', repair IS NOT NULL);
     PERFORM scd_internal.require_not_citus(dimension);
     IF scd_internal.is_sharded(dimension) THEN
@@ -110,6 +113,7 @@ BEGIN
     FOREACH statement IN ARRAY scd_internal.period_statements(d) LOOP
         EXECUTE statement;
     END LOOP;
+    PERFORM scd_internal.require_exclusive_ends(d) WHERE inclusive_end IS NULL;
     IF repair THEN
         d := scd_internal.with_side_tables(d);
         PERFORM scd_internal.mend_rows(d, added_columns);

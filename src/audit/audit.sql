@@ -16,11 +16,11 @@ CREATE FUNCTION scd_internal.rejects(dimension regclass) RETURNS TABLE (revision
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_rejects';
 COMMENT ON FUNCTION scd_internal.rejects IS 'the source rows that loads of a dimension set aside, and why';
 
-CREATE FUNCTION scd_revision(dimension regclass, at timestamptz = NULL) RETURNS bigint
+CREATE FUNCTION scd_revision(dimension regclass, at scd_time = NULL) RETURNS bigint
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_revision';
 COMMENT ON FUNCTION scd_revision IS 'the newest revision, now or at a time; waits for writers, so that no lower one appears later';
 
-CREATE FUNCTION scd_internal.revision(dimension regclass, at timestamptz = NULL) RETURNS bigint
+CREATE FUNCTION scd_internal.revision(dimension regclass, at scd_time = NULL) RETURNS bigint
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_revision';
 COMMENT ON FUNCTION scd_internal.revision IS 'scd_revision under a name that never changes';
 

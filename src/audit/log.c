@@ -13,6 +13,7 @@
 #include "base/sequence.h"
 #include "funcapi.h"
 #include "layout/rights.h"
+#include "layout/time_argument.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/fmgrprotos.h"
@@ -86,7 +87,7 @@ Datum
 scd_revision(PG_FUNCTION_ARGS)
 {
 	const ScdDimension *dim = scd_dimension_argument(fcinfo, 0);
-	TimestampTz at = PG_ARGISNULL(1) ? SCD_FOREVER : PG_GETARG_TIMESTAMPTZ(1);
+	TimestampTz at = PG_ARGISNULL(1) ? SCD_FOREVER : scd_time_instant(dim, PG_GETARG_DATUM(1));
 	ScdReading reading;
 	int64 finished;
 	int64 newest;

@@ -24,17 +24,17 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.inclusive_grain IS 'the grain by which most versions fall short of their successor; else NULL';
 
-CREATE FUNCTION scd_internal.warn_of_inclusive_ends(d scd_internal.dimensions) RETURNS void
+CREATE FUNCTION scd_internal.require_exclusive_ends(d scd_internal.dimensions) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    grain text := CASE WHEN d.scd_type = 2 AND NOT d.inclusive_end THEN scd_internal.inclusive_grain(d, 100000) END;
+    grain text := CASE WHEN d.scd_type = 2 THEN scd_internal.inclusive_grain(d, 100000) END;
 BEGIN
     IF grain IS NOT NULL THEN
-        RAISE WARNING 'most closed versions of % end one % before the next one starts', d.dimension, grain
-            USING DETAIL = format('As registered, no version is valid during that %s.', grain),
-                  HINT = format('If a version is still valid at its end, call scd_unregister, and register with '
-                                'inclusive_end => true, grain => %L.', grain);
+        RAISE EXCEPTION 'most closed versions of % end one % before the next one starts', d.dimension, grain
+            USING ERRCODE = 'check_violation', DETAIL = format('No version would be valid during that %s.', grain),
+                  HINT = format('If a version is still valid at its end, register with inclusive_end => true, grain => %L. '
+                                'If the gaps are real, give inclusive_end => false.', grain);
     END IF;
 END
 $$;
-COMMENT ON FUNCTION scd_internal.warn_of_inclusive_ends IS 'warns of a history that seems to have inclusive ends, but is not registered so';
+COMMENT ON FUNCTION scd_internal.require_exclusive_ends IS 'refuses a history whose rows show inclusive ends';

@@ -15,8 +15,6 @@
 
 SCD_FUNCTION_INFO(scd_correct);
 
-#define MAX_YEARS_AHEAD 10
-
 typedef struct Correction
 {
 	TimestampTz from;
@@ -66,6 +64,19 @@ observe(const ScdTimeline *stored, const ScdKeyPlan *plan, const Correction *cor
 	return observation;
 }
 
+/* The open version would start then, and keep its values whatever is loaded meanwhile. */
+static void
+require_no_announcement(const ScdTimeline *stored, TimestampTz at)
+{
+	if (at > GetCurrentTimestamp() + USECS_PER_DAY && !scd_timeline_knows(stored, at) &&
+		scd_timeline_next_instant(stored, at) == SCD_FOREVER)
+		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
+				errmsg("cannot start or end a correction at %s, which is more than a day ahead",
+					   scd_time_text(at)),
+				errhint("To correct for good, give NULL as valid_to. To announce a change, load it "
+						"with scd_merge and a larger max_future."));
+}
+
 static void
 observe_period(const ScdDimension *dim, ScdKeyPlan *plan, const Correction *correction)
 {
@@ -93,6 +104,8 @@ observe_period(const ScdDimension *dim, ScdKeyPlan *plan, const Correction *corr
 	if (correction->to != SCD_FOREVER && (gone || at_end != NULL))
 		observations =
 			lappend(observations, observe(&stored, plan, correction, correction->to, at_end));
+	if (observations != NIL)
+		require_no_announcement(&stored, ((ScdObservation *) llast(observations))->at);
 	scd_plan_observations(dim, plan, observations);
 }
 
@@ -199,34 +212,14 @@ correct_one_key(ScdRewrite *rewrite, const ScdRow *key, const Correction *correc
 	scd_rewrite_write(rewrite, plan);
 }
 
-/* A far date that misses open_end, if only by a zone, would leave the old values in the open version. */
-static TimestampTz
-read_bound(ScdRewrite *rewrite, const char *name, Datum given)
-{
-	TimestampTz at = scd_correction_time(rewrite, name, given);
-
-	if (at != SCD_FOREVER &&
-		at > GetCurrentTimestamp() + (int64) (MAX_YEARS_AHEAD * DAYS_PER_YEAR) * USECS_PER_DAY)
-		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
-				errmsg("%s %s is more than %d years ahead", name,
-					   scd_time_text(DatumGetTimestampTz(given)), MAX_YEARS_AHEAD),
-				errhint("To correct for good, give NULL as valid_to."));
-	if (at != SCD_FOREVER && at > GetCurrentTimestamp() + USECS_PER_DAY)
-		ereport(
-			WARNING, errmsg("%s %s lies in the future", name, scd_time_text(at)),
-			errdetail(
-				"The open version may start then, and rows about earlier times will not change it."),
-			errhint("To correct for good, give NULL as valid_to."));
-	return at;
-}
-
 static void
 read_period(ScdRewrite *rewrite, FunctionCallInfo fcinfo, Correction *correction)
 {
-	correction->from =
-		PG_ARGISNULL(3) ? SCD_NEVER : read_bound(rewrite, "valid_from", PG_GETARG_DATUM(3));
-	correction->to =
-		PG_ARGISNULL(4) ? SCD_FOREVER : read_bound(rewrite, "valid_to", PG_GETARG_DATUM(4));
+	correction->from = PG_ARGISNULL(3)
+						   ? SCD_NEVER
+						   : scd_correction_time(rewrite, "valid_from", PG_GETARG_DATUM(3));
+	correction->to = PG_ARGISNULL(4) ? SCD_FOREVER
+									 : scd_correction_time(rewrite, "valid_to", PG_GETARG_DATUM(4));
 	if (correction->from >= correction->to)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("the period from %s to %s is empty", scd_time_text(correction->from),

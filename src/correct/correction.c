@@ -12,6 +12,7 @@
 #include "catalog/pg_type.h"
 #include "correct/correction.h"
 #include "executor/spi.h"
+#include "layout/time_argument.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 
@@ -90,33 +91,15 @@ scd_correction_read(ScdRewrite *rewrite, const ScdRow *key)
 	return plan;
 }
 
-/* A bare date means midnight in the session, which further west is still the day before. */
-static void
-warn_of_day_before(const ScdDimension *dim, const char *name, TimestampTz at)
-{
-	const ScdClock *clock = &dim->period.clock;
-	Timestamp written = scd_wall_reading(session_timezone, at);
-
-	if (clock->grain == USECS_PER_DAY && written % USECS_PER_DAY == 0 &&
-		scd_wall_reading(clock->zone, at) < written)
-		ereport(WARNING,
-				errmsg("%s %s falls on the day before in dimension %s", name, scd_time_text(at),
-					   dim->name),
-				errdetail("The days of the dimension are those of time zone %s.",
-						  pg_get_timezone_name(clock->zone)),
-				errhint("Write that zone after the date, or SET timezone to it."));
-}
-
 TimestampTz
 scd_correction_time(ScdRewrite *rewrite, const char *name, Datum given)
 {
-	TimestampTz at = DatumGetTimestampTz(given);
+	TimestampTz at = scd_time_instant(rewrite->dim, given);
 
 	scd_details_add_time(rewrite->details, name, at);
 	if (at == SCD_NEVER)
 		return at;
 	if (!scd_period_holds(rewrite->dim, at))
 		return SCD_FOREVER;
-	warn_of_day_before(rewrite->dim, name, at);
 	return scd_period_cut(rewrite->dim, at);
 }

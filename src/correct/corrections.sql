@@ -1,7 +1,7 @@
 -- Corrections to a history.
 
 CREATE PROCEDURE scd_correct(dimension regclass, business_key jsonb, changes jsonb,
-                             valid_from timestamptz = NULL, valid_to timestamptz = NULL)
+                             valid_from scd_time = NULL, valid_to scd_time = NULL)
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_correct';
 COMMENT ON PROCEDURE scd_correct IS
     'sets columns of a key (NULL: of every key) throughout a period, or with NULL changes makes it gone; restates linked facts';
@@ -10,6 +10,6 @@ CREATE PROCEDURE scd_rekey(dimension regclass, old_key jsonb, new_key jsonb, mer
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_rekey';
 COMMENT ON PROCEDURE scd_rekey IS 'gives the history and linked facts of a key another key; with merge, one that exists';
 
-CREATE PROCEDURE scd_rewind(dimension regclass, at timestamptz, business_key jsonb = NULL)
+CREATE PROCEDURE scd_rewind(dimension regclass, at scd_time, business_key jsonb = NULL)
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_rewind';
 COMMENT ON PROCEDURE scd_rewind IS 'forgets what was observed from a time on, for one key or all, so that it can be loaded again';

@@ -35,7 +35,7 @@ CREATE FUNCTION scd_internal.check_prune(relation regclass, audit_before timesta
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM scd_internal.registered(relation), scd_internal.require_owner(relation);
+    PERFORM scd_internal.require_owner(relation);
     IF num_nonnulls(audit_before, marks_before, versions_before) = 0 THEN
         RAISE EXCEPTION 'nothing to prune' USING ERRCODE = 'invalid_parameter_value',
             HINT = 'Give audit_before, marks_before or versions_before.';
@@ -54,14 +54,18 @@ $$;
 COMMENT ON FUNCTION scd_internal.check_prune IS 'raises unless the caller may prune a dimension with these arguments';
 
 -- Not pinned, because removing versions fires the user's triggers.
-CREATE PROCEDURE scd_prune(dimension regclass, audit_before timestamptz = NULL, marks_before timestamptz = NULL,
-                           versions_before timestamptz = NULL)
+CREATE PROCEDURE scd_prune(dimension regclass, audit_before scd_time = NULL, marks_before scd_time = NULL, versions_before scd_time = NULL)
 LANGUAGE plpgsql AS $$
+DECLARE
+    zone pg_catalog.text := (scd_internal.registered(dimension)).time_zone;
+    audit pg_catalog.timestamptz := scd_internal.instant(audit_before, zone);
+    marks pg_catalog.timestamptz := scd_internal.instant(marks_before, zone);
+    versions pg_catalog.timestamptz := scd_internal.instant(versions_before, zone);
 BEGIN
-    PERFORM scd_internal.check_prune(dimension, audit_before, marks_before, versions_before);
-    PERFORM scd_internal.prune_versions(dimension, versions_before);
+    PERFORM scd_internal.check_prune(dimension, audit, marks, versions);
+    PERFORM scd_internal.prune_versions(dimension, versions);
     -- A late row must not reach into a time whose versions are gone.
-    PERFORM scd_internal.prune(dimension, audit_before, greatest(marks_before, versions_before));
+    PERFORM scd_internal.prune(dimension, audit, greatest(marks, versions));
 END
 $$;
 COMMENT ON PROCEDURE scd_prune IS 'drops the audit, the marks, or the versions that no linked fact uses, from before a time';

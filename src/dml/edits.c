@@ -37,22 +37,6 @@ is_still_stored(ScdStatement *statement, ScdRow *row)
 }
 
 static void
-warn_of_flag(ScdStatement *statement, const ScdRow *row)
-{
-	const ScdDimension *dim = statement->frame->dim;
-
-	if (statement->frame->warned_of_flag)
-		return;
-	statement->frame->warned_of_flag = true;
-	ereport(WARNING, errcode(ERRCODE_WARNING),
-			errmsg("column \"%s\" of dimension %s was set against the period of its row",
-				   dim->columns[dim->period.flag].name, dim->name),
-			scd_can_read_key(dim) ? errdetail("Key %s.", scd_row_key_text(dim, row)) : 0,
-			errhint("scd goes by the period. Set \"%s\", and the flag follows.",
-					dim->columns[dim->period.to].name));
-}
-
-static void
 follow_period(ScdStatement *statement, const ScdEdit *edit, bool assigns_flag)
 {
 	const ScdDimension *dim = statement->frame->dim;
@@ -66,10 +50,12 @@ follow_period(ScdStatement *statement, const ScdEdit *edit, bool assigns_flag)
 		return;
 	/* In an insertion, "open" cannot be told from the column's default. */
 	if (edit->before ? assigns_flag : is_open && !flag.isnull)
-	{
-		warn_of_flag(statement, row);
-		return;
-	}
+		ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
+				errmsg("column \"%s\" of dimension %s was set against the period of its row",
+					   dim->columns[dim->period.flag].name, dim->name),
+				scd_can_read_key(dim) ? errdetail("Key %s.", scd_row_key_text(dim, row)) : 0,
+				errhint("scd goes by the period. Set \"%s\", and the flag follows.",
+						dim->columns[dim->period.to].name));
 	if ((edit->before && scd_row_is_open(dim, edit->before) == is_open) ||
 		!is_still_stored(statement, row))
 		return;

@@ -34,8 +34,6 @@ typedef struct ScdFrame
 
 	bool reached_open_version;
 	bool passed_closed_version;
-	bool warned_of_flag;
-	bool warned_of_future;
 
 	/* For truncate.c */
 	bool truncates_all;

@@ -235,6 +235,11 @@ scd_version_before(ScdStatement *statement, ScdEdit *edit)
 	scd_end_turn(statement);
 	if (edit->before && !scd_row_is_open(frame->dim, edit->before))
 	{
+		/* It may be the version that is valid today. */
+		if (!edit->after ||
+			!scd_rows_equal(frame->dim, frame->dim->loaded, edit->before, edit->after))
+			scd_require_unannounced(statement, edit->before, scd_row_end(frame->dim, edit->before),
+									NULL);
 		frame->passed_closed_version = true;
 		return false;
 	}

@@ -17,11 +17,14 @@
 #include "dml/written.h"
 #include "layout/instants.h"
 #include "layout/rights.h"
+#include "layout/time_argument.h"
 #include "scope/clocks.h"
 #include "storage/members.h"
 #include "storage/packs.h"
-#include "utils/fmgrprotos.h"
 #include "utils/snapmgr.h"
+
+/* How far another machine's clock, or this one before it was set back, may have been ahead. */
+#define CLOCK_SKEW USECS_PER_MINUTE
 
 static void
 name_setting(void *unused)
@@ -52,16 +55,12 @@ scd_shared_times(ScdStatement *statement)
 
 /* A mistyped year would date every later change of the key. */
 static void
-warn_if_far_ahead(ScdFrame *frame, TimestampTz at)
+require_near(TimestampTz at)
 {
-	if (frame->warned_of_future || at <= GetCurrentTimestamp() + USECS_PER_DAY)
-		return;
-	frame->warned_of_future = true;
-	ereport(WARNING, errcode(ERRCODE_WARNING),
-			errmsg("scd.effective_time %s is more than a day ahead", scd_time_text(at)),
-			errdetail("Later changes to the same keys of dimension %s will start after it.",
-					  frame->dim->name),
-			errhint("If that is a mistake, roll back, or undo the revision with scd_restore."));
+	if (at > GetCurrentTimestamp() + USECS_PER_DAY)
+		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
+				errmsg("scd.effective_time %s is more than a day ahead", scd_time_text(at)),
+				errhint("To announce a change, load it with scd_merge and a larger max_future."));
 }
 
 static void
@@ -74,8 +73,8 @@ read_effective_time(ScdStatement *statement)
 
 		error_context_stack = &context;
 		statement->effective_time.value =
-			DirectFunctionCall3(timestamptz_in, CStringGetDatum(scd_effective_time),
-								ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
+			TimestampTzGetDatum(scd_time_instant(statement->frame->dim,
+												 scd_time_parse(scd_effective_time)));
 		error_context_stack = context.previous;
 	}
 	statement->knows_effective_time = true;
@@ -165,6 +164,26 @@ scd_explicit_time(ScdStatement *statement, const TimestampTz *supplied, Timestam
 											: DatumGetTimestampTz(statement->effective_time.value);
 }
 
+void
+scd_require_unannounced(ScdStatement *statement, const ScdRow *row, TimestampTz announced,
+						const TimestampTz *supplied)
+{
+	const ScdDimension *dim = statement->frame->dim;
+
+	if (announced > GetCurrentTransactionStartTimestamp() &&
+		announced > GetCurrentTimestamp() + CLOCK_SKEW &&
+		announced > scd_explicit_time(statement, supplied, SCD_NEVER))
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("cannot change a key of dimension %s now, because its future is announced",
+					   dim->name),
+				scd_can_read_key(dim)
+					? errdetail("Key %s could change only from %s on.", scd_row_key_text(dim, row),
+								scd_time_text(announced))
+					: 0,
+				errhint("Load the change with scd_merge, which splices it in, or withdraw the "
+						"announcement with scd_rewind."));
+}
+
 static TimestampTz
 newest_snapshot(ScdStatement *statement, const ScdSharedTimes *shared, const ScdRow *row)
 {
@@ -204,7 +223,7 @@ scd_choose_moment(ScdStatement *statement, const ScdRow *row, TimestampTz newest
 		if (at < newest || (at == newest && !is_own))
 			report_too_early(dim, row, source, at, newest);
 		if (!supplied)
-			warn_if_far_ahead(statement->frame, at);
+			require_near(at);
 	}
 	else if (newest >= at)
 		at = is_own ? own : Max(GetCurrentTimestamp(), newest + (newest != SCD_FOREVER));
@@ -212,6 +231,7 @@ scd_choose_moment(ScdStatement *statement, const ScdRow *row, TimestampTz newest
 	at = Max(at, shared->marks_before);
 	if (at != GetCurrentTransactionStartTimestamp() && !scd_period_holds(dim, at))
 		report_no_time_left(dim, row, at);
+	scd_require_unannounced(statement, row, scd_period_cut(dim, at), supplied);
 	Assert(at >= newest);
 
 	return make_moment(dim, at, mark);

@@ -21,6 +21,10 @@ extern ScdMoment scd_moment_at(ScdStatement *statement, const ScdRow *row, Times
 extern TimestampTz scd_explicit_time(ScdStatement *statement, const TimestampTz *supplied,
 									 TimestampTz otherwise);
 
+/* Refuses a write that is meant for an earlier time than a future instant of its key. */
+extern void scd_require_unannounced(ScdStatement *statement, const ScdRow *row,
+									TimestampTz announced, const TimestampTz *supplied);
+
 /* newest_end is the last end of the key's versions. */
 extern ScdMoment scd_choose_moment(ScdStatement *statement, const ScdRow *row,
 								   TimestampTz newest_end, const TimestampTz *supplied);

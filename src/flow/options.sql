@@ -24,7 +24,7 @@ BEGIN
                 USING ERRCODE = 'invalid_parameter_value';
         ELSIF declared = 'timestamptz'::regtype THEN
             -- Later runs may have another time zone.
-            option.value := coalesce(to_jsonb((option.value #>> '{}')::timestamptz), 'null');
+            option.value := coalesce(to_jsonb(scd_internal.time_in(textout(option.value #>> '{}'))), 'null');
         ELSIF jsonb_typeof(option.value) = 'string' AND declared::text IN ('jsonb', 'text[]') THEN
             option.value := CASE declared::text WHEN 'jsonb' THEN (option.value #>> '{}')::jsonb ELSE to_jsonb((option.value #>> '{}')::text[]) END;
         END IF;

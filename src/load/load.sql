@@ -2,7 +2,7 @@
 
 CREATE PROCEDURE scd_merge(
     dimension regclass, source regclass = NULL, query text = NULL,
-    mode text = 'upsert', effective text = NULL, as_of timestamptz = NULL,
+    mode text = 'upsert', effective text = NULL, as_of scd_time = NULL,
     delete_when text = NULL, tiebreak text = NULL, late text = 'splice', corrections text = 'error',
     max_delete_fraction float8 = 0.2, max_future interval = '1 day',
     new_columns text = 'ignore', missing_columns text = 'error', json_column text = NULL,
@@ -15,7 +15,7 @@ COMMENT ON PROCEDURE scd_merge IS 'loads change events or a snapshot into a dime
 
 CREATE FUNCTION scd_apply(
     dimension regclass, source regclass = NULL, query text = NULL,
-    mode text = 'upsert', effective text = NULL, as_of timestamptz = NULL,
+    mode text = 'upsert', effective text = NULL, as_of scd_time = NULL,
     delete_when text = NULL, tiebreak text = NULL, late text = 'splice', corrections text = 'error',
     max_delete_fraction float8 = 0.2, max_future interval = '1 day',
     new_columns text = 'ignore', missing_columns text = 'error', json_column text = NULL,

@@ -22,6 +22,7 @@
 #include "base/statement.h"
 #include "funcapi.h"
 #include "layout/rights.h"
+#include "layout/time_argument.h"
 #include "load/drift.h"
 #include "load/rejects.h"
 #include "load/round.h"
@@ -103,8 +104,9 @@ read_clock(ScdLoad *load)
 {
 	Datum clock = TimestampTzGetDatum(GetCurrentTimestamp());
 
-	load->as_of =
-		DatumGetTimestampTz(load->options.as_of.isnull ? clock : load->options.as_of.value);
+	load->as_of = load->options.as_of.isnull
+					  ? DatumGetTimestampTz(clock)
+					  : scd_time_instant(load->dim, load->options.as_of.value);
 	load->latest_allowed = DatumGetTimestampTz(DirectFunctionCall2(timestamptz_pl_interval, clock,
 																   load->options.max_future.value));
 }

@@ -12,6 +12,7 @@
 #include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "layout/row.h"
+#include "layout/time_argument.h"
 #include "load/options.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -31,6 +32,7 @@ enum
 /*
  * The type decides the field's: Oid, bool, double for a share (-1 for null), an
  * enum for a choice (-1 too), const char * for other text, and else NullableDatum.
+ * TIMESTAMPTZOID stands for scd_time, which has no fixed OID.
  */
 typedef struct Option
 {
@@ -90,6 +92,8 @@ from_text(const Option *option, const char *value)
 
 	if (value == NULL)
 		return (NullableDatum){.isnull = true};
+	if (option->type == TIMESTAMPTZOID)
+		return (NullableDatum){scd_time_parse(value), false};
 	getTypeInputInfo(option->type, &input, &parameter);
 	return (NullableDatum){OidInputFunctionCall(input, unconstify(char *, value), parameter, -1),
 						   false};
@@ -238,7 +242,7 @@ scd_options_of_call(FunctionCallInfo fcinfo, ScdDetails *details)
 
 		while (i < PG_NARGS() && strcmp(names[i], option->name) != 0)
 			i++;
-		Assert(i == PG_NARGS() || types[i] == option->type);
+		Assert(i == PG_NARGS() || types[i] == option->type || option->type == TIMESTAMPTZOID);
 		set_option(&options, option,
 				   i < PG_NARGS() ? fcinfo->args[i] : from_text(option, option->by_default),
 				   details);

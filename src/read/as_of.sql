@@ -1,11 +1,5 @@
 -- Reading a dimension as it was at some time.
 
--- Neither strict nor pinned, so that it is inlined. The body is parsed here, once.
-CREATE FUNCTION scd_valid_at(valid_from timestamptz, valid_to timestamptz, at timestamptz) RETURNS boolean
-LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN valid_from <= at AND (valid_to IS NULL OR at < valid_to);
-COMMENT ON FUNCTION scd_valid_at IS 'whether a time lies in the period [valid_from, valid_to), where a null end is open';
-
 CREATE FUNCTION scd_internal.dimension_of_type(row_type regtype) RETURNS scd_internal.dimensions
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -35,12 +29,13 @@ CREATE FUNCTION scd_internal.as_of_query(row_type regtype) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT format('SELECT * FROM %s WHERE %s', dimension,
                   CASE scd_type WHEN 1 THEN at_sql || ' IS NOT NULL' ELSE scd_internal.valid_at_test(d, at_sql) END)
-    FROM scd_internal.dimension_of_type(row_type) d, (VALUES ('coalesce($2, scd_internal.require_time($2))')) checked(at_sql)
+    FROM scd_internal.dimension_of_type(row_type) d,
+         format('coalesce(%s, scd_internal.require_time(%1$s))', scd_internal.instant_sql(d, '$2')) at_sql
 $$;
 COMMENT ON FUNCTION scd_internal.as_of_query IS 'the query for the versions that are valid at $2';
 
 -- Not pinned, because row security policies run in the query.
-CREATE FUNCTION scd_internal.scan_as_of(dimension anyelement, at timestamptz) RETURNS SETOF anyelement
+CREATE FUNCTION scd_internal.scan_as_of(dimension anyelement, at scd_time) RETURNS SETOF anyelement
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN QUERY EXECUTE scd_internal.as_of_query(pg_catalog.pg_typeof(dimension)) USING dimension, at;
@@ -53,7 +48,7 @@ CREATE FUNCTION scd_internal.as_of_support(internal) RETURNS internal
 COMMENT ON FUNCTION scd_internal.as_of_support IS 'lets the planner see the query on the table in place of scd_as_of';
 
 -- inline.c knows this body by its exact text.
-CREATE FUNCTION scd_as_of(dimension anyelement, at timestamptz) RETURNS SETOF anyelement
+CREATE FUNCTION scd_as_of(dimension anyelement, at scd_time) RETURNS SETOF anyelement
 LANGUAGE sql STABLE PARALLEL RESTRICTED SUPPORT scd_internal.as_of_support
 AS 'SELECT * FROM scd_internal.scan_as_of($1, $2)';
 COMMENT ON FUNCTION scd_as_of IS 'the versions that were valid at a time, as in scd_as_of(NULL::dim_customer, ''2024-01-01'')';
@@ -62,15 +57,15 @@ CREATE FUNCTION scd_internal.known_rows(dimension anyelement, known_at timestamp
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_known_rows';
 COMMENT ON FUNCTION scd_internal.known_rows IS 'the rows that a dimension held at a time, of one key or of all';
 
-CREATE FUNCTION scd_as_known(dimension anyelement, at timestamptz, known_at timestamptz, business_key jsonb = NULL)
+CREATE FUNCTION scd_as_known(dimension anyelement, at scd_time, known_at scd_time, business_key jsonb = NULL)
 RETURNS SETOF anyelement
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     d scd_internal.dimensions := scd_internal.dimension_of_type(pg_typeof(dimension));
 BEGIN
-    PERFORM scd_internal.require_time(at), scd_internal.require_argument('known_at', known_at IS NOT NULL);
+    PERFORM scd_internal.require_argument('at', at IS NOT NULL), scd_internal.require_argument('known_at', known_at IS NOT NULL);
     RETURN QUERY EXECUTE 'SELECT * FROM scd_internal.known_rows($1, $3, $4) WHERE ' || scd_internal.valid_at_test(d, '$2')
-        USING dimension, at, known_at, business_key;
+        USING dimension, scd_internal.instant(at, d.time_zone), scd_internal.instant(known_at, d.time_zone), business_key;
 END
 $$;
 COMMENT ON FUNCTION scd_as_known IS 'the versions that were valid at one time, as the table held them at another';

@@ -103,7 +103,7 @@ $$;
 COMMENT ON FUNCTION scd_history IS 'the life of one key, such as ''{"customer_id": 7}'': each version and absence, what changed, and a picture';
 
 -- A version that is valid at both times shows no difference, so neither side reads it.
-CREATE FUNCTION scd_internal.diff_query(relation regclass, from_time timestamptz, to_time timestamptz) RETURNS text
+CREATE FUNCTION scd_internal.diff_query(relation regclass, from_time scd_time, to_time scd_time) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $body$
 DECLARE
     d scd_internal.dimensions := scd_internal.with_history(relation, 'scd_diff');
@@ -117,8 +117,8 @@ BEGIN
             FULL JOIN (SELECT %2$s FROM %1$s WHERE %4$s AND NOT %3$s) later ON %6$s OFFSET 0) difference(key, change, changes)
         WHERE change OPERATOR(pg_catalog.<>) 'changed' OR changes OPERATOR(pg_catalog.<>) '{}'
         $query$,
-        relation, scd_internal.quoted(scd_internal.compared_columns(d)), scd_internal.valid_at_test(d, '$1'),
-        CASE WHEN to_time IS NULL THEN scd_internal.open_test(d) ELSE scd_internal.valid_at_test(d, '$2') END,
+        relation, scd_internal.quoted(scd_internal.compared_columns(d)), scd_internal.valid_at_test(d, scd_internal.instant_sql(d, '$1')),
+        CASE WHEN to_time IS NULL THEN scd_internal.open_test(d) ELSE scd_internal.valid_at_test(d, scd_internal.instant_sql(d, '$2')) END,
         string_agg(format('%L, coalesce(later.%1$I, earlier.%1$I)', name), ', '),
         string_agg(scd_internal.equality(format('earlier.%I::%s', name, t.name_sql), format('later.%I::%s', name, t.name_sql), t.base), ' AND '),
         d.valid_from, scd_internal.changes_sql(d))
@@ -127,7 +127,7 @@ END
 $body$;
 COMMENT ON FUNCTION scd_internal.diff_query IS 'the query of scd_diff, between the times $1 and $2';
 
-CREATE FUNCTION scd_diff(dimension regclass, from_time timestamptz, to_time timestamptz = NULL)
+CREATE FUNCTION scd_diff(dimension regclass, from_time scd_time, to_time scd_time = NULL)
 RETURNS TABLE (business_key jsonb, change text, changes jsonb)
 LANGUAGE plpgsql STABLE SET jit = off AS $$
 BEGIN

@@ -73,18 +73,14 @@ DECLARE
     same_key text := scd_internal.same_key_sql(link, d, alias, keys);
     surrogate text := format('%I.%I', alias, d.surrogate_key);
     by_start text := ' ORDER BY ' || scd_internal.column_sql(d.valid_from, alias);
-    in_force text;
+    in_force text := 'true';
     started text;
-    timed boolean := d.scd_type = 2 AND link.at IS NOT NULL;
 BEGIN
     PERFORM scd_internal.require_all_rows(link.dimension);
-    at_sql := coalesce(scd_internal.fact_time_sql(link, d, at_sql), 'NULL');
-
-    IF timed THEN
+    at_sql := coalesce(scd_internal.fact_time_sql(link, d, at_sql), scd_internal.present_sql());
+    IF d.scd_type = 2 THEN
         started := scd_internal.started_test(d, at_sql, alias);
         in_force := scd_internal.lasting_test(d, at_sql, alias);
-    ELSE
-        in_force := scd_internal.open_test(d, alias);
     END IF;
 
     IF few_facts OR NOT scd_internal.joins_well(d) THEN
@@ -94,7 +90,7 @@ BEGIN
         join_sql := format(' LEFT JOIN %s ON %s%s AND %s', versions, same_key, ' AND ' || started, in_force);
         found_sql := surrogate;
     END IF;
-    IF timed AND link.early = 'first' THEN
+    IF d.scd_type = 2 AND link.early = 'first' THEN
         found_sql := format('COALESCE(%s, (SELECT CASE WHEN NOT %s THEN %s END FROM %s WHERE %s%s LIMIT 1))',
                             found_sql, started, surrogate, versions, same_key, by_start);
     END IF;
@@ -106,7 +102,8 @@ BEGIN
                              'scd_internal.no_version(NULL::%s, %L, %L, %L, ROW(%2$s)::pg_catalog.text, %7$s) END)',
                              found_sql, array_to_string(keys, ', '),
                              (scd_internal.value_type_in(link.dimension, d.surrogate_key)).name_sql,
-                             link.fact, link.dimension, scd_internal.quoted(link.business_key), at_sql);
+                             link.fact, link.dimension, scd_internal.quoted(link.business_key),
+                             CASE WHEN d.scd_type = 2 AND link.at IS NOT NULL THEN at_sql ELSE 'NULL' END);
     END IF;
     expected_sql := found_sql;
     IF link.missing_key IS NOT NULL THEN
