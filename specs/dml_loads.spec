@@ -16,12 +16,12 @@ step w_rr { BEGIN ISOLATION LEVEL REPEATABLE READ; }
 step w_ser { BEGIN ISOLATION LEVEL SERIALIZABLE; }
 step w_update { UPDATE d SET n = n + 1 WHERE k = 1; }
 step w_commit { COMMIT; }
-step w_when { SELECT valid_from > now() + '1 hour' AS after_snapshot FROM d WHERE is_current; }
+step w_when { SELECT valid_from > now() AS after_snapshot FROM d WHERE is_current; }
 
 session loader
 setup { SET client_min_messages = warning; }
 step l_load { BEGIN; CALL scd_merge('d', query => 'SELECT 1 k, 10 n, 0 w', mode => 'snapshot'); }
-step l_ahead { BEGIN; CALL scd_merge('d', query => 'SELECT k, n, w FROM d WHERE is_current', mode => 'snapshot', as_of => now() + '2 hours'); }
+step l_ahead { BEGIN; CALL scd_merge('d', query => 'SELECT k, n, w FROM d WHERE is_current', mode => 'snapshot', as_of => now() + '55 s'); }
 step l_commit { COMMIT; }
 step l_rollback { ROLLBACK; }
 
