@@ -119,10 +119,8 @@ SELECT inserted, rejected, (SELECT count(*) FROM mixed WHERE n LIKE 'x%') FROM s
 -- scd_forget finds a key's rejected rows, however the source spelled the key.
 CREATE TABLE person (id int, born date, age int);
 SELECT scd_register('person', '{id,born}');
-SET datestyle = 'SQL, DMY';
-SELECT rejected FROM scd_apply('person', on_error => 'reject', query => $$SELECT * FROM (VALUES
+SELECT rejected FROM scd_apply('person', on_error => 'reject', formats => '{"born": "DD/MM/YYYY"}', query => $$SELECT * FROM (VALUES
     (' 007', '01/02/2000', 'x'), ('7', '02/01/2000', 'other day'), ('8', '01/02/2000', 'other id')) r("ID", born, age)$$);
-SET datestyle = 'ISO, MDY';
 SELECT rejected FROM scd_apply('person', json_column => 'doc', on_error => 'reject',
     query => $$SELECT '{"id": 7.0, "Born": "2000-02-01", "age": "x"}'::json doc$$);
 SELECT rejected FROM scd_apply('person', json_column => 'doc', on_error => 'reject',

@@ -37,7 +37,7 @@ SELECT scd_register('"Odd ""one"', '{the key}', valid_from => 'From', valid_to =
 SELECT apply($$'"Odd ""one"', effective => 'WHEN', query => 'SELECT k "THE KEY", v "Select", t "when" FROM parse(''a@1 b@2'')'$$);
 SELECT * FROM "Odd ""one" ORDER BY "From";
 
--- Values are converted, then compared by the type's equality, or else by bytes.
+-- Values are converted, then compared by the type's equality. Text, intervals and types without one go by bytes.
 CREATE EXTENSION citext SCHEMA loading;
 CREATE DOMAIN positive AS int NOT NULL CHECK (VALUE > 0);
 CREATE TYPE mood AS ENUM ('sad', 'glad');
@@ -64,7 +64,7 @@ SELECT type, version_starts(type, a, b, c) FROM (VALUES
     ('json', '{"a":1}', '{"a":1}', '{"a": 1}'), ('json[]', '{1}', '{1}', '{2}'), ('pair', '(1,1)', '(1,1)', '(1,2)'),
     ('point', '(1,2)', '1,2', '(2,1)'), ('box', '(0,0),(1,4)', '(1,4),(0,0)', '(0,0),(2,2)'),
     ('mood', 'sad', 'sad', 'glad'), ('positive', '1', '01', '2'),
-    ('citext', 'a', 'A', 'b')) cases(type, a, b, c);
+    ('citext', 'a', 'A', 'A'), ('citext[]', '{a}', '{A}', '{A}'), ('numeric[]', '{1.0}', '{1.00}', '{2}')) cases(type, a, b, c);
 SELECT version_starts('positive', '0');
 SELECT version_starts('varchar(2)', 'abc');
 

@@ -25,7 +25,7 @@ BEGIN
         RETURN result;
     WHEN OTHERS THEN
         GET STACKED DIAGNOSTICS hint = pg_exception_hint;
-        RETURN SQLSTATE || coalesce(' try ' || substring(hint FROM 'may fit .*: "(.*)"'), '');
+        RETURN SQLSTATE || coalesce(' try ' || (SELECT string_agg(m[1], ' or ') FROM regexp_matches(hint, ': "([^"]*)"}', 'g') m), '');
     END;
 END $$;
 
@@ -54,6 +54,49 @@ SELECT *, as_read(type, value) FROM (VALUES
     ('date', '25.02.2024'), ('timestamp', '25/02/2024 9:00:30 PM'), ('date', '45355'), ('date', '1709510401'), ('date', '1709510401000')
 ) v(type, value);
 
+-- A date loads if it has one reading, and a zone if it has one meaning.
+SELECT *, as_read(type, value) FROM (VALUES
+    ('date', '03/25/2024'), ('date', '4 Mar 2024'), ('date', '04-Mar-24'), ('date', '05.05.2024'), ('date', '20240304'),
+    ('date', '2024/03/04'), ('date', '03/25/24'), ('date', '04.03.2024'), ('date', '25.03.24'), ('date', '201104'),
+    ('timestamp', '1/2/2024 9:00:30 PM'), ('date', '02/31/2024'), ('date', '-infinity'), ('timestamptz', 'infinity'),
+    ('timestamp', '2024-03-04T23:30-05:00'), ('date', '2024-03-04T23:30Z'), ('timestamp', '4 Mar 2024 23:30 EST'),
+    ('timestamp', '2024-03-04 23:30 Asia/Kolkata'), ('timestamp', '2024-03-04 23:30'),
+    ('time', '2024-03-04 23:30Z'), ('time', '23:30Z'), ('time', '11:30 PM'),
+    ('timestamptz', '2024-03-04 10:00 IST'), ('timestamptz', 'Mon Mar 04 10:00:00 CST 2024'), ('timetz', '10:00 IST'),
+    ('timestamptz', '2024-03-31 02:30'), ('timestamptz', '31 Mar 2024 02:30'), ('timestamp', '2024-03-31 02:30'),
+    ('timestamptz', '2024-03-10 02:30 America/New_York'), ('timestamptz', '2018-11-04 America/Sao_Paulo'),
+    ('int', '1.000'), ('int', '1000.000'), ('numeric', '1.000'), ('numeric(5)', '2.5'), ('int', '1,234'), ('float8', '1,5'),
+    ('numeric', 'a,b'), ('money', '1,50'), ('money', '$1.50'), ('money', '($1.50)'), ('money', '$1,234.50')
+) v(type, value);
+
+-- The same holds for the parts of a value.
+CREATE TYPE visit AS (day date, gone int, guests int);
+ALTER TYPE visit DROP ATTRIBUTE gone;
+SELECT *, as_read(type, value, format) FROM (VALUES
+    ('date[]', '[0:2]={25.03.2024,NULL,03/26/2024}', NULL), ('date[]', '{04.03.2024}', NULL), ('date[]', '{04.03.2024}', 'DD.MM.YYYY'),
+    ('timestamp[]', '{{2024-03-04T23:30Z}}', NULL), ('int[]', '{}', NULL), ('money[]', '{"1,50"}', NULL),
+    ('daterange', '[25.03.2024, "Mar 27, 2024"]', NULL), ('daterange', '[04.03.2024,)', NULL), ('daterange', ' empty', NULL),
+    ('tsrange[]', '{"(,2024-03-04T23:30Z]"}', NULL), ('visit', '(25.03.2024,2.0)', NULL), ('visit[]', '{"(04.03.2024,)"}', NULL)
+) v(type, value, format);
+SELECT *, stored(type, format('SELECT %L::jsonb doc', '{"k": 1, "v": ' || value || '}'), ', json_column => ''doc''', 'k') FROM (VALUES
+    ('int', '1.000'), ('int', '2.6'), ('int[]', '[[1, 2.0], [null, "4"]]'), ('int[]', '[2.6]'), ('int[]', '[]'), ('jsonb[]', '[[1], ["a"]]'),
+    ('visit', '{"day": "25.03.2024"}'), ('visit', '{"dya": "2024-03-25"}'), ('money', '1.5')
+) v(type, value);
+
+-- Typed values
+SET datestyle = 'German';
+SET intervalstyle = 'sql_standard';
+SET extra_float_digits = -5;
+SELECT *, stored(type, 'SELECT 1 k, ' || value || ' v', '', 'k') FROM (VALUES
+    ('text', 'date ''2024-03-04'''), ('text', 'timestamptz ''2024-03-04 23:30Z'''), ('text', 'interval ''1 day 2 hours'''),
+    ('text', '1 / 3::float8'), ('text', 'ARRAY[date ''2024-03-04'']'), ('text', '''visit''::regtype'),
+    ('int', '2.6'), ('int', '2.6::float8'), ('int', '2.0'), ('int[]', 'ARRAY[2.6]'), ('numeric(4,1)', '1.26'),
+    ('timestamptz', 'timestamp ''2024-03-31 02:30''')
+) v(type, value);
+SET datestyle = 'ISO, MDY';
+RESET intervalstyle;
+RESET extra_float_digits;
+
 -- Formats
 SELECT *, as_read(type, value, format) FROM (VALUES
     ('date', '04.03.2024', 'DD.MM.YYYY'), ('timestamptz', '4.3.2024 9:30', 'DD.MM.YYYY HH24:MI'),
@@ -64,7 +107,11 @@ SELECT *, as_read(type, value, format) FROM (VALUES
     ('timestamp', '1709510400000001', 'epoch_us'), ('timestamptz', '1709510400000001000', 'epoch_ns'),
     ('date', '19786', 'epoch_days'), ('timestamptz', '19786', 'epoch_days'),
     ('bytea', 'AP8=', 'base64'), ('bytea', '00ff', 'hex'), ('time', '34200000', 'epoch_ms'), ('interval', '90', 'epoch'),
-    ('numeric', '-1.234.567,50', 'decimal_comma'), ('float8', '1 234,5', 'decimal_comma'), ('int', '1.000', 'decimal_comma')
+    ('numeric', '-1.234.567,50', 'decimal_comma'), ('float8', '1 234,5', 'decimal_comma'), ('int', '1.000', 'decimal_comma'),
+    ('numeric', '1,234.50', 'decimal_point'), ('money', '-$1,234.50', 'decimal_point'), ('money', '1,50', 'decimal_comma'),
+    ('date', '45355', 'excel_days'), ('timestamptz', '45355.4166666667', 'excel_days'), ('time', '0.4166666667', 'excel_days'),
+    ('timestamp', '2024-03-04 09:30 PM', 'YYYY-MM-DD HH12:MI AM'), ('timestamp', '2024-03-04', 'YYYY-MM-DD HH12:MI AM'),
+    ('timetz', '09:30 -05', 'HH24:MI TZH:TZM'), ('date', '4th MARCH 2024', 'DDth Month YYYY')
 ) v(type, value, format);
 
 -- What does not fit its format is never half read.
@@ -73,6 +120,8 @@ SELECT *, as_read(type, value, format) FROM (VALUES
     ('date', '04.03.24', 'DD.MM.YYYY'), ('date', '04.03', 'DD.MM.YYYY'), ('date', '30.02.2024', 'DD.MM.YYYY'),
     ('timestamptz', '1709510400000', 'epoch'), ('timestamptz', 'soon', 'epoch'), ('time', '86401', 'epoch'),
     ('numeric', '1.5', 'decimal_comma'), ('numeric', '0.125', 'decimal_comma'), ('numeric', '1,234.500', 'decimal_comma'),
+    ('numeric', '1,50', 'decimal_point'), ('int', '1,5', 'decimal_comma'), ('date', '0', 'excel_days'),
+    ('timestamptz', '31.03.2024 02:30', 'DD.MM.YYYY HH24:MI'),
     ('date', '1', 'unix'), ('date', '1', ''), ('timestamp', '2024-03-04 12:03', 'yyyy-MM-dd HH:mm'),
     ('text', '1', 'epoch'), ('date', '1', 'decimal_comma'), ('int', '2024', 'YYYY')
 ) v(type, value, format);
@@ -111,36 +160,50 @@ SELECT *, stored(type, 'SELECT 1 k, ' || value || ' v', '', 'v') FROM (VALUES
     ('float4', '1234567.0'), ('date', 'timestamp ''2024-03-04'''), ('date', 'timestamp ''2024-03-04 09:00''')
 ) v(type, value);
 
--- Warnings, each once for a load
 CREATE TABLE d (k text, n int, amount numeric, born date, region text CHECK (region <> 'bad'));
 SELECT scd_register('d', '{k}');
-CALL scd_merge('d', missing_columns => 'null', query => $$
-    SELECT * FROM (VALUES ('a', 2.6, '1.234', '01/02/2024'), ('b ', 3.1, '2.345', '03/04/2024'), ('', 4, '1', '05/05/2024'))
-    v(k, n, amount, born)$$);
-SELECT quote_literal(k), n, amount, born FROM d ORDER BY k;
--- The padded key is no longer new.
-CALL scd_merge('d', missing_columns => 'null', query => $$SELECT 'b ' k, '1.000' n$$);
-CALL scd_merge('d', missing_columns => 'null', on_error => 'reject', trim_text => true, query => $$
-    SELECT * FROM (VALUES (' a', '1.234'), ('c', '1,5'), (' ', '1')) v(k, amount)$$);
-TRUNCATE d;
 
-CREATE TABLE counts (k int, n numeric(5));
-SELECT scd_register('counts', '{k}');
-CALL scd_merge('counts', query => $$SELECT 1 k, '2.5' n$$);
-
--- Dates in the other order fail the load, whichever comes first, if others would be misread.
+-- A value with two readings fails the load, since the others of its column may be misread.
 \set dates 'CALL scd_merge(''d'', ''s'', effective => ''at'', missing_columns => ''null'', on_error => ''reject'''
 CREATE TABLE s AS SELECT * FROM (VALUES ('a', '25/02/2024'), ('b', '01/02/2024')) v(k, at);
 :dates);
 :dates, formats => '{"at": "DD/MM/YYYY"}');
 SELECT k, valid_from FROM d ORDER BY k;
-UPDATE s SET at = '02/25/2024' WHERE k = 'a';
-SET datestyle = 'ISO, DMY';
-:dates);
--- No order reads this one, so it is just a bad row.
-UPDATE s SET at = '02/31/2024' WHERE k = 'a';
-:dates);
-SET datestyle = 'ISO, MDY';
+CALL scd_merge('d', missing_columns => 'null', on_error => 'reject', query => $$
+    SELECT * FROM (VALUES ('a', '1.234'), ('c', '1,5')) v(k, amount)$$);
+CALL scd_merge('d', 's', missing_columns => 'null', scope => '{"born": "01/02/2024"}');
+CALL scd_correct('d', '{"k": "a"}', '{"amount": "1,5"}');
+TRUNCATE d;
+
+-- The same JSON names the same key everywhere.
+CREATE TABLE odd (at timestamptz[], doc jsonb, visit visit, v text);
+SELECT scd_register('odd', '{at,doc}', guard => 'trigger');
+CALL scd_merge('odd', json_column => 'j', as_of => '2024-01-01Z', missing_columns => 'null', query => $$SELECT unnest(ARRAY[
+    '{"at": ["2024-01-01 12:00 GMT+01"], "doc": "1", "v": "string"}', '{"at": ["2024-01-01 12:00 GMT+01"], "doc": 1, "v": "number"}']) j$$);
+\set key '''{"at": ["2024-01-01 12:00 GMT+01"], "doc": "1"}'''
+CALL scd_correct('odd', :key, '{"visit": {"day": "25.03.2024"}}');
+CALL scd_merge('odd', query => 'SELECT at, doc, visit, v FROM odd LIMIT 0', mode => 'snapshot', scope => '{"doc": "1"}',
+    as_of => '2024-02-01Z', max_delete_fraction => 1);
+SELECT at, doc, visit, v, is_current FROM odd ORDER BY v;
+SELECT count(*) FROM scd_history('odd', :key);
+CALL scd_forget('odd', :key);
+SELECT v FROM odd;
+
+-- A table's column and a field of its name must agree.
+CREATE TABLE landing (k text, doc jsonb);
+INSERT INTO landing VALUES ('a', '{"k": "a"}'), ('b', '{}'), ('3', '{"k": "c"}');
+CALL scd_merge('d', 'landing', json_column => 'doc', missing_columns => 'null', on_error => 'reject');
+CALL scd_merge('d', query => 'SELECT * FROM landing', json_column => 'doc', missing_columns => 'null');
+DELETE FROM landing WHERE k = '3';
+CALL scd_merge('d', 'landing', json_column => 'doc', missing_columns => 'null');
+TRUNCATE d;
+
+-- A tiebreak in text ranks as what it is read as.
+CALL scd_merge('d', tiebreak => 'born', missing_columns => 'null', query => $$
+    SELECT 'a' k, unnest(ARRAY['25.03.2024', '13.04.2024']) born$$);
+CALL scd_merge('d', tiebreak => 'rank', formats => '{"rank": "decimal_comma"}', missing_columns => 'null', query => $$
+    SELECT * FROM (VALUES ('b', '9,5', 'lower'), ('b', '10,5', 'higher')) v(k, rank, region)$$);
+SELECT k, born, region FROM d ORDER BY k;
 TRUNCATE d;
 
 -- Renaming. Conditions keep the source's names.
@@ -186,7 +249,8 @@ CALL scd_load_facts('sales', query => $$SELECT 10 "Shop No", now() at, 1 units$$
 CALL scd_load_facts('sales', on_error => 'reject', query => $$SELECT 10 shop, unnest('{01/02/2024,25/02/2024}'::text[]) at$$);
 CALL scd_load_facts('sales', on_error => 'reject', query => $$SELECT 10 shop, 1 at$$, formats => '{"at": "decimal_comma"}');
 CALL scd_load_facts('sales', query => $$
-    SELECT '10.0' shop, at, 2.6 units, '' price FROM unnest('{01/02/2024,2024-03-04 09:00 GMT+0100}'::text[]) at$$);
+    SELECT '10.0' shop, at, 2.0 units, '' price FROM unnest('{25/02/2024,2024-03-04 09:00 GMT+0100}'::text[]) at$$);
+CALL scd_load_facts('sales', query => $$SELECT 10 shop, now() at, 2.6 units$$);
 CREATE TABLE till (id serial PRIMARY KEY, "Shop No" text, at bigint, price text, note text);
 CREATE INDEX ON sales (shop);
 INSERT INTO till VALUES (DEFAULT, '10', 1709596800, '1.234,50', ' paid '), (DEFAULT, '10', 1709596800, '1.5', '');

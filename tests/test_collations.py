@@ -1,9 +1,9 @@
-"""Keys and values are compared by their column's collation."""
+"""Keys are compared by their column's collation, and values by their bytes."""
 
 import pytest
 
 
-def test_a_caseless_collation_joins_spellings(db):
+def test_a_caseless_collation_joins_only_the_spellings_of_keys(db):
     if not db.one("SELECT EXISTS (SELECT FROM pg_collation WHERE collprovider = 'i' "
                   "AND collname = 'und-x-icu')"):
         pytest.skip("this PostgreSQL has no ICU")
@@ -21,6 +21,6 @@ def test_a_caseless_collation_joins_spellings(db):
             FROM scd_apply('d', mode => 'snapshot', query => 'SELECT * FROM {source} s(k, v)')""")
 
     assert load("first") == [(2, 0, 0)]
-    assert load("second") == [(1, 1, 0)]
+    assert load("second") == [(2, 2, 0)]
     assert db.rows("SELECT k, v FROM d ORDER BY k, valid_from") == [
-        ("one", "a"), ("two", "a"), ("two", "b")]
+        ("one", "a"), ("one", "A"), ("two", "a"), ("two", "b")]

@@ -531,9 +531,9 @@ def test_keys_in_arguments_are_neither_rounded_nor_guessed_in_silence(db):
     refused(db, """SELECT scd_reserve('d', '{"k": 10.1, "day": "2024-01-02"}')""", "22P02", "10.1")
     refused(db, snapshot % '{"k": 10.1}', "22P02", "10.1")
     db.run("""CALL scd_correct('d', NULL, '{"n": 7.0}')""")
-    for guess in (snapshot % '{"day": "02/01/2024"}',
-                  """CALL scd_forget('d', '{"k": 10, "day": "01/02/2024"}')"""):
-        db.notices.clear()
-        db.run(guess)
-        assert "as DateStyle says" in db.notices[0]
+    refused(db, snapshot % '{"day": "02/01/2024"}', "22007", "02/01/2024")
+    forget = """CALL scd_forget('d', '{"k": 10, "day": "%s"}')"""
+    refused(db, forget % "01/02/2024", "22007", "01/02/2024")
+    db.run(snapshot % '{"day": "1 Feb 2024"}')
+    db.run(forget % "2 Jan 2024")
     assert db.rows("SELECT day::text, n, is_current FROM d") == [("2024-02-01", 7, False)]

@@ -15,6 +15,7 @@
 #include "parser/parse_relation.h"
 #include "storage/lock.h"
 #include "utils/acl.h"
+#include "utils/datetime.h"
 
 #if PG_VERSION_NUM < 150000
 #error "scd needs PostgreSQL 15 or later"
@@ -104,6 +105,19 @@ compat_check_is_enforced(const ConstrCheck *constraint)
 #else
 	return true;
 #endif
+}
+
+/* Without a place for the zone, fields that have one do not decode. */
+static inline bool
+compat_decode_time(char **fields, int *types, int count, bool only_time, struct pg_tm *time,
+				   int *zone)
+{
+	fsec_t fraction;
+	int kind;
+
+	return (only_time ? DecodeTimeOnly
+					  : DecodeDateTime)(fields, types, count, &kind, time, &fraction,
+										zone SINCE_16(&(DateTimeErrorExtra){0})) == 0;
 }
 
 /* Gives it a new, empty file. The commit removes the old one. */

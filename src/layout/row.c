@@ -151,8 +151,8 @@ scd_rows_identical_at(const ScdDimension *dim, int position, const ScdRow *a, co
 	return scd_values_identical(&dim->columns[position], a->values[position], b->values[position]);
 }
 
-bool
-scd_rows_equal_at(const ScdDimension *dim, int position, const ScdRow *a, const ScdRow *b)
+static inline bool
+compare_at(const ScdDimension *dim, int position, const ScdRow *a, const ScdRow *b, bool as_keys)
 {
 	const ScdColumn *column = &dim->columns[position];
 
@@ -160,11 +160,22 @@ scd_rows_equal_at(const ScdDimension *dim, int position, const ScdRow *a, const 
 		return true;
 	if (a->isnull[position] || b->isnull[position])
 		return false;
-	if (column->equal == NULL)
-		return scd_equal_in_parts(column->type, column->collation, a->values[position],
-								  b->values[position]);
+	if (!as_keys || column->equal == NULL)
+		return scd_values_same(column->type, a->values[position], b->values[position]);
 	return DatumGetBool(FunctionCall2Coll(column->equal, column->collation, a->values[position],
 										  b->values[position]));
+}
+
+bool
+scd_rows_equal_at(const ScdDimension *dim, int position, const ScdRow *a, const ScdRow *b)
+{
+	return compare_at(dim, position, a, b, dim->columns[position].role == SCD_ROLE_KEY);
+}
+
+bool
+scd_rows_match_at(const ScdDimension *dim, int position, const ScdRow *a, const ScdRow *b)
+{
+	return compare_at(dim, position, a, b, true);
 }
 
 bool

@@ -40,11 +40,16 @@ extern void scd_row_to_slot(const ScdRow *row, TupleTableSlot *slot, const AttrM
 extern void scd_row_take(ScdRow *row, const ScdRow *from, ScdColumnList columns);
 extern void scd_edits_add(ScdEdits *edits, ScdRow *before, ScdRow *after);
 
-/* "Equal" is the type's own equality; "identical" is equal bytes. */
+/*
+ * "Identical" is equal bytes, and "match" the type's own equality. Keys are "equal"
+ * if they match, and other values if they have not changed: see base/equality.c.
+ */
 extern bool scd_values_identical(const ScdColumn *column, Datum a, Datum b);
 extern bool scd_rows_identical_at(const ScdDimension *dim, int position, const ScdRow *a,
 								  const ScdRow *b);
 extern bool scd_rows_equal_at(const ScdDimension *dim, int position, const ScdRow *a,
+							  const ScdRow *b);
+extern bool scd_rows_match_at(const ScdDimension *dim, int position, const ScdRow *a,
 							  const ScdRow *b);
 extern bool scd_rows_equal(const ScdDimension *dim, ScdColumnList columns, const ScdRow *a,
 						   const ScdRow *b);

@@ -106,9 +106,9 @@ add_target(ScdBinding *binding, const char *name, int position, int column, ScdT
 		   const char *missing_hint)
 {
 	const ScdLoad *load = binding->load;
-	ScdManner manner = {name, scd_name_map_find(&binding->formats, name), load->options.trim_text,
-						.is_key = binding->ntargets < load->dim->key.count,
-						.doubts = binding->doubts};
+	ScdManner manner = {name, load->dim->time_zone, scd_name_map_find(&binding->formats, name),
+						load->options.trim_text,
+						.is_key = binding->ntargets < load->dim->key.count};
 	ScdTarget *target = &binding->targets[binding->ntargets++];
 	ScdType from = {TEXTOID, -1};
 
@@ -117,7 +117,9 @@ add_target(ScdBinding *binding, const char *name, int position, int column, ScdT
 	else if (binding->envelope != NULL)
 	{
 		manner.epochs_are_local = binding->envelope->encodes_numbers;
-		if (manner.format == NULL && getBaseType(type.oid) == BYTEAOID)
+		manner.json_is_text = true;
+		if (manner.format == NULL &&
+			(getBaseType(type.oid) == BYTEAOID || getBaseType(type.oid) == BYTEAARRAYOID))
 			manner.format = binding->envelope->binary_format;
 	}
 	else if (binding->json_column == SCD_NO_COLUMN)
@@ -129,6 +131,10 @@ add_target(ScdBinding *binding, const char *name, int position, int column, ScdT
 	*target =
 		(ScdTarget){name, missing_hint,		position,
 					type, .column = column, .conversion = scd_conversion_make(from, type, manner)};
+	/* A query may override a field. A flow's query only picks the rows of its table. */
+	if (column != SCD_NO_COLUMN && binding->json_column != SCD_NO_COLUMN &&
+		(load->options.query == NULL || load->options.flow != NULL))
+		target->from_field = scd_conversion_make((ScdType){TEXTOID, -1}, type, manner);
 	binding->can_fail |= target->conversion->is_needed;
 	return target;
 }
@@ -144,18 +150,40 @@ bind_columns(ScdBinding *binding, ScdColumnList columns, const char *missing_hin
 									   (ScdType){column->type, column->typmod}, missing_hint);
 
 		target->not_null = column->not_null;
-		target->passes_as_given = target->column != SCD_NO_COLUMN &&
+		target->passes_as_given = target->column != SCD_NO_COLUMN && target->from_field == NULL &&
 								  !target->conversion->is_needed && binding->missing_values == NULL;
 	}
 }
 
-/* Text may hold any kind of tiebreak, so it is told apart row by row. */
+/* Text ranks as the type that it is read as, by a format or for a column. Else each row tells. */
+static Oid
+tiebreak_type(const ScdBinding *binding, const char *name, int column)
+{
+	const ScdLoad *load = binding->load;
+	const char *format = scd_name_map_find(&binding->formats, name);
+	int position = scd_column_like(load->dim, name);
+	Oid type =
+		column == SCD_NO_COLUMN ? TEXTOID : getBaseType(source_type(binding->source, column).oid);
+
+	if (format != NULL)
+		return scd_notation_named(format, name)->type;
+	if (!scd_is_text(type))
+		return type;
+	if (load->options.effective != NULL &&
+		strcmp(scd_fold_name(name), scd_fold_name(load->options.effective)) == 0)
+		return TIMESTAMPTZOID;
+	if (position == SCD_NO_COLUMN ||
+		scd_column_traits(load->dim, position)->origin != SCD_FROM_SOURCE)
+		return TEXTOID;
+	type = getBaseType(load->dim->columns[position].type);
+	return type == UUIDOID ? TEXTOID : type == FLOAT4OID || type == FLOAT8OID ? NUMERICOID : type;
+}
+
 static void
 bind_tiebreak(ScdBinding *binding, const char *name)
 {
 	int column = find_column(binding, name, true);
-	Oid type =
-		column == SCD_NO_COLUMN ? TEXTOID : getBaseType(source_type(binding->source, column).oid);
+	Oid type = tiebreak_type(binding, name, column);
 
 	if (type == INT2OID || type == INT4OID)
 		type = INT8OID;
@@ -164,7 +192,7 @@ bind_tiebreak(ScdBinding *binding, const char *name)
 	else if (scd_is_text(type))
 		type = TEXTOID;
 	else if (type != INT8OID && type != PG_LSNOID && type != NUMERICOID && type != TIMESTAMPTZOID &&
-			 type != BYTEAOID)
+			 type != TIMEOID && type != BYTEAOID)
 		report_mismatch(name, type,
 						"an exact number, pg_lsn, a time, bytea or text, for \"tiebreak\"");
 	(void) add_target(binding, name, SCD_ENTRY_TIEBREAK(binding->load->dim), column,
@@ -257,8 +285,7 @@ scd_bind(const ScdLoad *load, ScdSource *source)
 	binding->json_column = SCD_NO_COLUMN;
 	binding->formats = scd_name_map("formats", options->formats);
 	binding->envelope = scd_envelope_of(options);
-	binding->missing_values = scd_missing_values_make(options, source->desc);
-	binding->doubts = scd_doubts_begin();
+	binding->missing_values = scd_missing_values_make(options, source->desc, dim->time_zone);
 	source->needed = NULL;
 
 	if (options->json_column != NULL)

@@ -21,7 +21,7 @@ typedef struct ScdTarget
 	bool passes_as_given;	   /* any value of its column but a null does */
 	int column;				   /* of the source; SCD_NO_COLUMN if it is a JSON field or missing */
 	ScdConversion *conversion; /* from that column, or else from text */
-	ScdConversion *from_json;  /* from a JSON value that suits the type better; may be NULL */
+	ScdConversion *from_field; /* from text, if a JSON field must agree with the column */
 } ScdTarget;
 
 typedef struct ScdBinding
@@ -37,7 +37,6 @@ typedef struct ScdBinding
 	const ScdEnvelope *envelope;	  /* may be NULL */
 	ScdMissingValues *missing_values; /* likewise */
 	ScdNameMap formats;
-	ScdDoubts *doubts;
 	List *new_columns;		/* positions in the source */
 	List *unloaded_columns; /* likewise: the dimension has them, but not from a source */
 	bool is_survey;			/* another pass follows, and sends the notices */

@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "base/equality.h"
+#include "catalog/pg_type.h"
 #include "layout/tiebreak.h"
 #include "load/conversion.h"
 #include "load/kept.h"
@@ -144,6 +146,25 @@ leave_out(const ScdConverter *converter, ScdIntakeRow *row, bool is_there)
 	return target->not_null ? scd_null_fault(target->name) : NULL;
 }
 
+/* Which of the two is meant, only the user knows. */
+static ScdFault *
+check_namesake(const ScdBinding *binding, const ScdTarget *target, const ScdField *field,
+			   NullableDatum value)
+{
+	NullableDatum other = scd_field_convert(field, target, binding->envelope);
+	ScdFault *fault;
+
+	if (value.isnull || other.isnull ? value.isnull == other.isnull
+									 : scd_values_same(target->type.oid, value.value, other.value))
+		return NULL;
+	fault = scd_fault(
+		ERRCODE_AMBIGUOUS_COLUMN,
+		psprintf("the source has a column and a JSON field for \"%s\", which differ", target->name),
+		"Say which is meant with a query: its column overrides the field, and without that column the field counts.");
+	fault->fails_load = true;
+	return fault;
+}
+
 static ScdFault *
 convert_target(const ScdConverter *converter, ScdIntakeRow *row)
 {
@@ -154,6 +175,7 @@ convert_target(const ScdConverter *converter, ScdIntakeRow *row)
 	bool is_value = row->nconverted >= binding->first_value;
 	const ScdMissingValues *missing = is_value ? binding->missing_values : NULL;
 	NullableDatum value = {.isnull = true};
+	ScdFault *fault;
 
 	if (target->column != SCD_NO_COLUMN)
 	{
@@ -161,6 +183,9 @@ convert_target(const ScdConverter *converter, ScdIntakeRow *row)
 		if (missing != NULL && scd_column_is_missing(missing, target->column, value))
 			return leave_out(converter, row, true);
 		value = scd_convert(target->conversion, value);
+		if (field != NULL && field->name != NULL &&
+			(fault = check_namesake(binding, target, field, value)) != NULL)
+			return fault;
 	}
 	else if (field == NULL || field->name == NULL)
 	{
@@ -194,7 +219,8 @@ convert_target(const ScdConverter *converter, ScdIntakeRow *row)
 	if (value.isnull && target->not_null)
 		return scd_null_fault(target->name);
 	if (target->position == SCD_ENTRY_TIEBREAK(load->dim) && !value.isnull)
-		value.value = scd_tiebreak_of(target->type.oid, value.value);
+		value.value =
+			scd_tiebreak_of(target->type.oid == TIMEOID ? INT8OID : target->type.oid, value.value);
 	row->entry->values[target->position] = value.value;
 	row->entry->isnull[target->position] = value.isnull;
 	return target->position == SCD_ENTRY_AT(load->dim) ||
@@ -313,5 +339,6 @@ scd_converter_blame(const ScdConverter *converter, ScdIntakeRow *row, const Erro
 				  error->hint ? error->hint : "Mend the value or the column's type.");
 	row->fault->detail = error->detail;
 	row->fault->hint_is_particular = error->hint != NULL;
+	row->fault->fails_load = scd_error_is_ambiguity(error);
 	return !in_document;
 }

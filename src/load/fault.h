@@ -12,6 +12,7 @@ typedef struct ScdFault
 	const char *detail; /* may be NULL */
 	const char *hint;
 	bool hint_is_particular; /* to the value, so worth showing even if the row is set aside */
+	bool fails_load;		 /* whatever on_error says */
 } ScdFault;
 
 static inline ScdFault *

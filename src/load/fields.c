@@ -1,10 +1,6 @@
 /*
  * fields.c
  *		The top-level fields of a JSON document, taken as source columns.
- *
- * A value converts as its text would, so 21.5 is refused by an integer column
- * and not rounded. Numbers, arrays and JSON itself take a shorter way into
- * columns of their own kind.
  */
 #include "postgres.h"
 
@@ -15,7 +11,6 @@
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/hsearch.h"
-#include "utils/lsyscache.h"
 
 /* Documents can have any number of names, as when they are keyed by an id. */
 #define REMEMBERED_NAMES 4096
@@ -43,29 +38,6 @@ struct ScdFieldNames
 	const Meaning *recent[RECENT_NAMES]; /* by position: documents tend to be alike */
 };
 
-static bool
-is_json(Oid type)
-{
-	return type == JSONBOID || type == JSONOID;
-}
-
-static void
-prepare_from_json(ScdTarget *target)
-{
-	const ScdConversion *from_text = target->conversion;
-	Oid native = InvalidOid;
-
-	if (is_json(from_text->type))
-		native = JSONBOID;
-	else if (from_text->type == NUMERICOID || from_text->exact_type == NUMERICOID)
-		native = NUMERICOID;
-	else if (is_json(get_element_type(from_text->type)))
-		native = JSONBARRAYOID;
-	if (OidIsValid(native))
-		target->from_json =
-			scd_conversion_make((ScdType){native, -1}, target->type, from_text->manner);
-}
-
 ScdFieldNames *
 scd_field_names_make(const ScdBinding *binding)
 {
@@ -80,11 +52,7 @@ scd_field_names_make(const ScdBinding *binding)
 		hash_create("scd field names", 64, &control, HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
 	names->folded_targets = palloc(binding->ntargets * sizeof(char *));
 	for (int i = 0; i < binding->ntargets; i++)
-	{
 		names->folded_targets[i] = scd_fold_name(binding->targets[i].name);
-		if (binding->targets[i].column == SCD_NO_COLUMN)
-			prepare_from_json(&binding->targets[i]);
-	}
 	return names;
 }
 
@@ -107,14 +75,15 @@ interpret(const ScdFieldNames *names, const char *given_name)
 	{
 		const ScdTarget *target = &binding->targets[i];
 		bool is_exact = strcmp(target->name, name) == 0;
+		bool is_overridden = target->column != SCD_NO_COLUMN && target->from_field == NULL;
 
 		if (!is_exact && (strcmp(names->folded_targets[i], folded) != 0 ||
 						  (names_a_column && target->position < dim->desc->natts)))
 			continue;
 		is_used = true;
-		if (target->column != SCD_NO_COLUMN && binding->is_survey)
+		if (is_overridden && binding->is_survey)
 			continue;
-		if (target->column != SCD_NO_COLUMN)
+		if (is_overridden)
 			ereport(NOTICE,
 					errmsg("JSON field \"%s\" is ignored, because the source has a "
 						   "column for \"%s\"",
@@ -253,28 +222,6 @@ scd_fields_alike(const ScdField *a, const ScdField *b)
 		   memcmp(a->value.val.string.val, b->value.val.string.val, a->value.val.string.len) == 0;
 }
 
-static NullableDatum
-convert(ScdConversion *conversion, Datum value)
-{
-	return scd_convert(conversion, (NullableDatum){value, false});
-}
-
-/* An envelope has a JSON or binary element as a string that is to be decoded. */
-static NullableDatum
-convert_array(JsonbContainer *array, const ScdTarget *target, const ScdEnvelope *envelope)
-{
-	Datum texts;
-
-	if (target->from_json != NULL && envelope == NULL)
-		return convert(target->from_json, scd_json_elements(array, true));
-	if (envelope != NULL && target->conversion->type == BYTEAARRAYOID)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("an envelope cannot give bytea[] as a JSON array"),
-				errhint("Give the column the type text[], which keeps the encoded values."));
-	texts = scd_json_elements(array, false);
-	return convert(target->conversion, CStringGetTextDatum(scd_value_text(TEXTARRAYOID, texts)));
-}
-
 /* PostgreSQL would read some of these, as seconds or as digits of a date. */
 static void
 refuse_bare_time(const ScdConversion *conversion, const JsonbValue *value)
@@ -303,13 +250,13 @@ advise_on_decimals(void *unused)
 }
 
 static NullableDatum
-convert_decimal(const JsonbValue *value, const ScdTarget *target)
+convert_decimal(ScdConversion *conversion, const JsonbValue *value)
 {
 	ErrorContextCallback callback = {error_context_stack, advise_on_decimals};
 	NullableDatum converted;
 
 	error_context_stack = &callback;
-	converted = convert(target->conversion, PointerGetDatum(scd_json_text(value)));
+	converted = scd_convert_json(conversion, value);
 	error_context_stack = callback.previous;
 	return converted;
 }
@@ -317,29 +264,13 @@ convert_decimal(const JsonbValue *value, const ScdTarget *target)
 NullableDatum
 scd_field_convert(const ScdField *field, const ScdTarget *target, const ScdEnvelope *envelope)
 {
-	JsonbValue value = field->value;
-	Oid type = target->conversion->type;
-	bool may_be_encoded = envelope != NULL && envelope->encodes_numbers;
+	ScdConversion *conversion = target->from_field ? target->from_field : target->conversion;
+	const JsonbValue *value = &field->value;
+	bool may_be_encoded = envelope != NULL && envelope->encodes_numbers && value->type != jbvNull;
 
-	if (value.type == jbvNull)
-		return scd_convert(target->conversion, (NullableDatum){.isnull = true});
-	if (may_be_encoded && value.type == jbvNumeric)
-		refuse_bare_time(target->conversion, &value);
-	else if (may_be_encoded && type == NUMERICOID)
-		return convert_decimal(&value, target);
-	/* An envelope has a JSON value as a string that holds its text. */
-	if (is_json(type) && (envelope == NULL || value.type != jbvString))
-		return convert(target->from_json, JsonbPGetDatum(JsonbValueToJsonb(&value)));
-	if (value.type == jbvNumeric && target->from_json &&
-		target->from_json->exact_type == NUMERICOID)
-		return convert(target->from_json, NumericGetDatum(value.val.numeric));
-	/* In JSON, 1.000 is one beyond doubt. */
-	if (value.type == jbvNumeric && scd_is_integer(type))
-		value.val.numeric =
-			DatumGetNumeric(DirectFunctionCall1(numeric_trim_scale,
-												NumericGetDatum(value.val.numeric)));
-	if (value.type == jbvBinary && JsonContainerIsArray(value.val.binary.data) &&
-		OidIsValid(get_element_type(type)))
-		return convert_array(value.val.binary.data, target, envelope);
-	return convert(target->conversion, PointerGetDatum(scd_json_text(&value)));
+	if (may_be_encoded && value->type == jbvNumeric)
+		refuse_bare_time(conversion, value);
+	else if (may_be_encoded && conversion->type == NUMERICOID)
+		return convert_decimal(conversion, value);
+	return scd_convert_json(conversion, value);
 }

@@ -47,20 +47,9 @@ static void
 convert_group(void *context)
 {
 	Intake *intake = context;
-	pg_tz *callers_zone = session_timezone;
 
-	/* Not through the setting, which takes far longer and is reported to the client. */
-	session_timezone = intake->load->dim->time_zone;
-	PG_TRY();
-	{
-		for (; intake->nconverted < intake->ngrouped; intake->nconverted++)
-			convert_row(intake, &intake->group[intake->nconverted]);
-	}
-	PG_FINALLY();
-	{
-		session_timezone = callers_zone;
-	}
-	PG_END_TRY();
+	for (; intake->nconverted < intake->ngrouped; intake->nconverted++)
+		convert_row(intake, &intake->group[intake->nconverted]);
 }
 
 static void
@@ -148,7 +137,5 @@ scd_intake_run(const ScdBinding *binding, ScdIntakeHooks hooks)
 					binding->can_fail || intake->converter->checks ? group_row : pass_row, intake);
 	flush_group(intake);
 	MemoryContextDelete(intake->scratch);
-	if (!binding->is_survey)
-		scd_doubts_report(binding->doubts);
 	return intake->source_rows;
 }

@@ -13,7 +13,7 @@
 #include "values/spelling.h"
 
 ScdMissingValues *
-scd_missing_values_make(const ScdOptions *options, TupleDesc source)
+scd_missing_values_make(const ScdOptions *options, TupleDesc source, pg_tz *zone)
 {
 	ScdMissingValues *missing;
 	ArrayIterator elements;
@@ -23,7 +23,7 @@ scd_missing_values_make(const ScdOptions *options, TupleDesc source)
 		return NULL;
 	missing = palloc(sizeof(ScdMissingValues));
 	*missing = (ScdMissingValues){.trims_text = options->trim_text,
-								  .to_text = palloc(source->natts * sizeof(ScdCast *))};
+								  .to_text = palloc(source->natts * sizeof(ScdConversion *))};
 	elements = array_create_iterator(DatumGetArrayTypeP(options->missing_values.value), 0, NULL);
 	while (array_iterate(elements, &element.value, &element.isnull))
 		if (element.isnull)
@@ -31,8 +31,10 @@ scd_missing_values_make(const ScdOptions *options, TupleDesc source)
 		else
 			missing->texts = lappend(missing->texts, TextDatumGetCString(element.value));
 	for (int i = 0; i < source->natts; i++)
-		missing->to_text[i] = scd_cast_make((ScdType){TupleDescAttr(source, i)->atttypid, -1},
-											(ScdType){TEXTOID, -1}, true);
+		missing->to_text[i] =
+			scd_conversion_make((ScdType){TupleDescAttr(source, i)->atttypid, -1},
+								(ScdType){TEXTOID, -1},
+								(ScdManner){NameStr(TupleDescAttr(source, i)->attname), zone});
 	return missing;
 }
 
@@ -49,7 +51,7 @@ scd_column_is_missing(const ScdMissingValues *missing, int column, NullableDatum
 {
 	if (value.isnull || missing->texts == NIL)
 		return value.isnull && missing->has_null;
-	value = scd_cast_apply(missing->to_text[column], value);
+	value = scd_convert(missing->to_text[column], value);
 	return !value.isnull && is_listed(missing, value.value);
 }
 

@@ -6,18 +6,19 @@
 #define SCD_MISSING_H
 
 #include "load/options.h"
-#include "values/cast.h"
+#include "values/convert.h"
 
 typedef struct ScdMissingValues
 {
 	bool has_null;
 	bool trims_text;
 	List *texts;
-	ScdCast **to_text; /* by source column */
+	ScdConversion **to_text; /* by source column */
 } ScdMissingValues;
 
 /* NULL if the load lists none. */
-extern ScdMissingValues *scd_missing_values_make(const ScdOptions *options, TupleDesc source);
+extern ScdMissingValues *scd_missing_values_make(const ScdOptions *options, TupleDesc source,
+												 pg_tz *zone);
 
 /* Both judge a value by its text, before it is converted. */
 extern bool scd_column_is_missing(const ScdMissingValues *missing, int column, NullableDatum value);

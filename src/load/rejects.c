@@ -38,11 +38,14 @@ typedef struct Reject
 static void
 fail_load(const ScdFault *fault, const char *which_row)
 {
-	ereport(ERROR, errcode(fault->sqlstate), errmsg("%s", fault->message),
-			errdetail("%s%s%s", which_row, fault->detail ? " " : "",
-					  fault->detail ? fault->detail : ""),
-			errhint("%s With on_error => 'reject', such rows are set aside and the others load.",
-					fault->hint));
+	ereport(
+		ERROR, errcode(fault->sqlstate), errmsg("%s", fault->message),
+		errdetail("%s%s%s", which_row, fault->detail ? " " : "",
+				  fault->detail ? fault->detail : ""),
+		errhint("%s%s", fault->hint,
+				fault->fails_load
+					? ""
+					: " With on_error => 'reject', such rows are set aside and the others load."));
 }
 
 static void
@@ -232,7 +235,7 @@ scd_refuse_row(ScdLoad *load, const ScdBinding *binding, const ScdIntakeRow *row
 {
 	const ScdDimension *dim = load->dim;
 
-	if (load->options.on_error == SCD_ON_ERROR_ABORT)
+	if (load->options.on_error == SCD_ON_ERROR_ABORT || row->fault->fails_load)
 		fail_load(row->fault, row->nconverted < dim->key.count
 								  ? psprintf("Source row %s.", row_name(binding, row))
 								  : psprintf("Source row %s, key %s.", row_name(binding, row),

@@ -6,16 +6,14 @@
 
 #include "audit/format.h"
 #include "base/release.h"
-#include "base/settings.h"
 #include "catalog/pg_type.h"
-#include "executor/spi.h"
 #include "recovery/given.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/guc.h"
+#include "utils/json.h"
 #include "utils/lsyscache.h"
 #include "values/arguments.h"
-#include "values/convert.h"
+#include "values/names.h"
 
 SCD_FUNCTION_INFO(scd_given_key_texts);
 
@@ -28,14 +26,66 @@ scd_given_argument(FunctionCallInfo fcinfo, int argument, const char *name)
 	return PG_GETARG_DATUM(argument);
 }
 
+static const char *
+table_name(const ScdDimension *dim)
+{
+	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(dim->relid)),
+									  get_rel_name(dim->relid));
+}
+
 static int
 position_of(const ScdDimension *dim, const char *name)
 {
-	int number = SPI_fnumber(dim->desc, name);
+	int position = scd_column_named(dim, name);
+	const char *names = NULL;
+	List *similar = NIL;
 
-	if (number <= 0)
-		elog(ERROR, "the columns of dimension %s have changed", dim->name);
-	return number - 1;
+	for (int i = 0; position == SCD_NO_COLUMN && i < dim->desc->natts; i++)
+	{
+		char *candidate = unconstify(char *, dim->columns[i].name);
+
+		if (dim->columns[i].role == SCD_ROLE_DROPPED)
+			continue;
+		names =
+			psprintf("%s%s%s", names ? names : "", names ? ", " : "", quote_identifier(candidate));
+		if (strcmp(scd_fold_name(candidate), scd_fold_name(name)) == 0)
+			similar = lappend(similar, candidate);
+	}
+	if (position == SCD_NO_COLUMN && similar == NIL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+				errmsg("column \"%s\" of %s does not exist", name, table_name(dim)),
+				errhint("Its columns are %s.", names));
+	if (list_length(similar) > 1)
+		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_COLUMN),
+				errmsg("column name \"%s\" is ambiguous in %s", name, table_name(dim)),
+				errdetail("It matches %s.", scd_quoted_names(similar)),
+				errhint("Write the name in its exact letter case."));
+	return scd_column_like(dim, name);
+}
+
+/* By position; NULL for a column that it does not name. NULL as a whole if it is no object. */
+static JsonbValue **
+members_of(const ScdDimension *dim, Jsonb *object, const char *argument)
+{
+	JsonbValue **members = palloc0(dim->desc->natts * sizeof(JsonbValue *));
+	JsonbIterator *iterator = JsonbIteratorInit(&object->root);
+	JsonbValue name;
+
+	if (JsonbIteratorNext(&iterator, &name, true) != WJB_BEGIN_OBJECT || JB_ROOT_COUNT(object) == 0)
+		return NULL;
+	while (JsonbIteratorNext(&iterator, &name, true) == WJB_KEY)
+	{
+		int position = position_of(dim, pnstrdup(name.val.string.val, name.val.string.len));
+
+		if (members[position] != NULL)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("argument \"%s\" names column \"%s\" twice", argument,
+						   dim->columns[position].name),
+					errhint("Leave out all spellings but one."));
+		members[position] = palloc(sizeof(JsonbValue));
+		(void) JsonbIteratorNext(&iterator, members[position], true);
+	}
+	return members;
 }
 
 static void
@@ -44,70 +94,72 @@ name_argument(void *argument)
 	errcontext("reading argument \"%s\"", (const char *) argument);
 }
 
-/* A query is built whose one row has the values, under the names of their columns. */
 static ScdRow *
-read_object(const ScdDimension *dim, bool is_to_store, Datum object, const char *argument,
-			ScdColumnList *columns)
+read_members(const ScdDimension *dim, JsonbValue **members, const char *argument, bool is_to_store)
 {
-	Oid types[] = {REGCLASSOID, JSONBOID, TEXTOID};
-	Datum arguments[] = {ObjectIdGetDatum(dim->relid), object, CStringGetTextDatum(argument)};
 	ErrorContextCallback context = {error_context_stack, name_argument,
 									unconstify(char *, argument)};
 	ScdRow *row = scd_row_make(dim->desc->natts);
-	int level = NewGUCNestLevel();
-	const char *query;
 
-	columns->positions = palloc(dim->desc->natts * sizeof(int));
-	/* As in a load, a time without a zone is in the dimension's. */
-	scd_set_nested("TimeZone", pg_get_timezone_name(dim->time_zone));
-	/* The query names its types as this path shows them. */
-	scd_set_nested("search_path", "pg_catalog, pg_temp");
-	SPI_connect();
-	SPI_execute_with_args(psprintf("SELECT scd_internal.%s($1, $2, $3)",
-								   is_to_store ? "given_values_sql" : "given_key_sql"),
-						  lengthof(types), types, arguments, NULL, false, 0);
-	query = SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1);
 	error_context_stack = &context;
-	SPI_execute(query, false, 0);
-	columns->count = SPI_tuptable->tupdesc->natts;
-	for (int i = 0; i < columns->count; i++)
+	for (int i = 0; i < dim->desc->natts; i++)
 	{
-		int position = position_of(dim, SPI_fname(SPI_tuptable->tupdesc, i + 1));
-		const ScdColumn *column = &dim->columns[position];
-		NullableDatum given;
+		ScdPurpose purpose = !is_to_store							? SCD_TO_FIND
+							 : dim->columns[i].role == SCD_ROLE_KEY ? SCD_TO_MATCH
+																	: SCD_TO_STORE;
+		NullableDatum value = {.isnull = true};
 
-		given.value =
-			SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, i + 1, &given.isnull);
-		if (SPI_gettypeid(SPI_tuptable->tupdesc, i + 1) == TEXTOID && !scd_is_text(column->type))
-			given = scd_convert_argument(column,
-										 !is_to_store					? SCD_TO_FIND
-										 : column->role == SCD_ROLE_KEY ? SCD_TO_MATCH
-																		: SCD_TO_STORE,
-										 given);
-		columns->positions[i] = position;
-		if (!given.isnull)
-			scd_row_set(row, position,
-						SPI_datumTransfer(given.value, column->by_value, column->length));
+		if (members[i] != NULL && (is_to_store || members[i]->type != jbvNull))
+			value = scd_read_argument(dim, i, purpose, members[i]);
+		if (!value.isnull)
+			scd_row_set(row, i, value.value);
 	}
 	error_context_stack = context.previous;
-	SPI_finish();
-	AtEOXact_GUC(true, level);
 	return row;
 }
 
 ScdRow *
 scd_given_key(const ScdDimension *dim, Datum object, const char *argument)
 {
-	ScdColumnList columns;
+	JsonbValue **members = members_of(dim, DatumGetJsonbP(object), argument);
+	bool is_key = members != NULL;
+	StringInfoData example;
 
-	return read_object(dim, false, object, argument, &columns);
+	for (int i = 0; is_key && i < dim->desc->natts; i++)
+		is_key =
+			(members[i] && members[i]->type != jbvNull) == (dim->columns[i].role == SCD_ROLE_KEY);
+	if (is_key)
+		return read_members(dim, members, argument, false);
+	initStringInfo(&example);
+	for (int i = 0; i < dim->key.count; i++)
+	{
+		appendStringInfoString(&example, i > 0 ? ", " : "");
+		escape_json(&example, dim->columns[dim->key.positions[i]].name);
+		appendStringInfoString(&example, ": ...");
+	}
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("argument \"%s\" must be an object with a value for each key column of %s, and "
+				   "no others",
+				   argument, table_name(dim)),
+			errhint("Write it as '{%s}'.", example.data));
 }
 
 ScdRow *
 scd_given_values(const ScdDimension *dim, Datum object, const char *argument,
 				 ScdColumnList *columns)
 {
-	return read_object(dim, true, object, argument, columns);
+	JsonbValue **members = members_of(dim, DatumGetJsonbP(object), argument);
+
+	if (members == NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("argument \"%s\" must be an object that names columns of %s", argument,
+					   table_name(dim)),
+				errhint("Write it as '{\"column\": value}'."));
+	*columns = (ScdColumnList){0, palloc(dim->desc->natts * sizeof(int))};
+	for (int i = 0; i < dim->desc->natts; i++)
+		if (members[i] != NULL)
+			columns->positions[columns->count++] = i;
+	return read_members(dim, members, argument, true);
 }
 
 Datum

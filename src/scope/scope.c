@@ -7,14 +7,13 @@
  */
 #include "postgres.h"
 
-#include "base/json.h"
-#include "base/settings.h"
+#include "catalog/pg_type.h"
 #include "scope/scope.h"
 #include "utils/builtins.h"
-#include "utils/guc.h"
 #include "utils/json.h"
 #include "utils/lsyscache.h"
 #include "values/arguments.h"
+#include "values/convert.h"
 #include "values/names.h"
 
 #define MOST_CELLS 1000
@@ -65,13 +64,13 @@ set_value(const ScdDimension *dim, ScdRow *row, int position, const JsonbValue *
 									unconstify(char *, column->name)};
 	NullableDatum read;
 
-	if (value->type == jbvBinary || (value->type == jbvNull && column->role == SCD_ROLE_KEY))
+	if ((value->type == jbvBinary && scd_is_text(column->type)) ||
+		(value->type == jbvNull && column->role == SCD_ROLE_KEY))
 		report_shape(psprintf("column \"%s\" needs a string, number or boolean", column->name));
 	if (value->type == jbvNull)
 		return;
 	error_context_stack = &context;
-	read = scd_convert_argument(column, SCD_TO_MATCH,
-								(NullableDatum){PointerGetDatum(scd_json_text(value))});
+	read = scd_read_argument(dim, position, SCD_TO_MATCH, value);
 	if (!read.isnull)
 		scd_row_set(row, position, read.value);
 	error_context_stack = context.previous;
@@ -142,10 +141,7 @@ ScdScope *
 scd_scope_read(const ScdDimension *dim, Jsonb *argument)
 {
 	ScdScope *scope = palloc(sizeof(ScdScope));
-	int level = NewGUCNestLevel();
 
-	/* As in the source's rows, a time without a zone is in the dimension's. */
-	scd_set_nested("TimeZone", pg_get_timezone_name(dim->time_zone));
 	*scope = (ScdScope){dim, .is_in_key = true};
 	if (JB_ROOT_IS_OBJECT(argument))
 		add_cells(scope, &argument->root);
@@ -160,7 +156,6 @@ scd_scope_read(const ScdDimension *dim, Jsonb *argument)
 	if (scope->cells == NIL)
 		report_shape("it must name a column");
 	scope->last_match = linitial(scope->cells);
-	AtEOXact_GUC(true, level);
 	return scope;
 }
 
@@ -176,6 +171,11 @@ append_cell(StringInfo json, const ScdDimension *dim, const ScdCell *cell)
 		appendStringInfoString(json, ": ");
 		if (cell->values->isnull[position])
 			appendStringInfoString(json, "null");
+		else if (getBaseType(dim->columns[position].type) == JSONBOID ||
+				 getBaseType(dim->columns[position].type) == JSONOID)
+			appendStringInfo(json, "[%s]",
+							 scd_value_text(dim->columns[position].type,
+											cell->values->values[position]));
 		else
 			escape_json(json, scd_value_text(dim->columns[position].type,
 											 cell->values->values[position]));
@@ -202,7 +202,7 @@ static bool
 cell_covers(const ScdScope *scope, const ScdCell *cell, const ScdRow *row, const Bitmapset *unknown)
 {
 	for (int i = 0; i < cell->columns.count; i++)
-		if (!scd_rows_equal_at(scope->dim, cell->columns.positions[i], cell->values, row) &&
+		if (!scd_rows_match_at(scope->dim, cell->columns.positions[i], cell->values, row) &&
 			!bms_is_member(cell->columns.positions[i], unknown))
 			return false;
 	return true;

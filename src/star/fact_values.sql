@@ -7,34 +7,24 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     given scd_internal.value_type := scd_internal.value_type_of(source_type);
     wanted scd_internal.value_type := scd_internal.value_type_in(fact, column_name);
-    zoneless constant regtype[] := '{timestamp,date}';
-    integers constant regtype[] := '{int2,int4,int8}';
     is_key boolean := EXISTS (SELECT FROM scd_internal.links l
                               WHERE l.fact = fact_value_sql.fact AND column_name = ANY (l.business_key));
-    may_lose boolean := given.category = wanted.category AND given.category IN ('N', 'D')
-        AND (wanted.modified_sql <> wanted.name_sql OR NOT scd_internal.compare_alike(given.base, wanted.base));
     zone text;
     call constant text := 'scd_internal.converted(%s, NULL::%s, %L, %L, %L, %L, %L, %L)';
 BEGIN
+    IF source_format IS NULL AND (CASE WHEN given.category = 'S' THEN wanted.category = 'S' AND trim_text IS NOT TRUE
+            ELSE scd_internal.compare_alike(given.base, wanted.base) AND NOT (is_key AND wanted.modified_sql <> wanted.name_sql) END) THEN
+        RETURN value_sql;
+    END IF;
     -- A time column takes the zone of its own link; any other, that of the first link.
     SELECT d.time_zone INTO zone FROM scd_internal.links l JOIN scd_internal.dimensions d USING (dimension)
     WHERE l.fact = fact_value_sql.fact
     ORDER BY l.at IS DISTINCT FROM column_name, d.scd_type DESC, l.key_column LIMIT 1;
 
-    IF source_format IS NOT NULL THEN
-        -- A format that cannot work must fail the load, and not each row.
-        EXECUTE format('SELECT ' || call, 'NULL::' || given.name_sql, wanted.name_sql, fact::oid, column_name, zone,
-                       source_format, trim_text, is_key);
-    END IF;
-    RETURN CASE
-        WHEN source_format IS NOT NULL OR given.category = 'S' AND (wanted.category <> 'S' OR trim_text)
-             OR may_lose AND (is_key OR wanted.base = ANY (integers) OR wanted.modified_sql LIKE 'numeric(%,0)') THEN
-            format(call, value_sql, wanted.name_sql, fact::oid, column_name, zone, source_format, trim_text, is_key)
-        WHEN given.base = ANY (zoneless) AND wanted.base = 'timestamptz'::regtype THEN
-            scd_internal.at_zone_sql(value_sql || '::timestamp', zone)
-        WHEN given.base = 'timestamptz'::regtype AND wanted.base = ANY (zoneless) THEN
-            scd_internal.at_zone_sql(value_sql, zone)
-        ELSE value_sql END;
+    -- A conversion that cannot work must fail the load, and not each row.
+    EXECUTE format('SELECT ' || call, 'NULL::' || given.name_sql, wanted.name_sql, fact::oid, column_name, zone,
+                   source_format, trim_text, is_key);
+    RETURN format(call, value_sql, wanted.name_sql, fact::oid, column_name, zone, source_format, trim_text, is_key);
 END
 $$;
 COMMENT ON FUNCTION scd_internal.fact_value_sql IS

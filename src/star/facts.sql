@@ -22,23 +22,6 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.require_links IS 'raises 55000 unless the table is a linked fact table';
 
--- INSERT would name the column too, but the lookup of a link casts its inputs before that.
-CREATE FUNCTION scd_internal.require_cast(fact regclass, column_name text, source_type regtype) RETURNS void
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    given scd_internal.value_type := scd_internal.value_type_of(source_type);
-    wanted scd_internal.value_type := scd_internal.value_type_in(fact, column_name);
-BEGIN
-    IF given.base <> wanted.base AND wanted.category <> 'S' THEN
-        EXECUTE format('SELECT NULL::%s::%s', given.name_sql, wanted.name_sql);
-    END IF;
-EXCEPTION WHEN cannot_coerce THEN
-    RAISE EXCEPTION 'column "%" of % is of type %, but the source gives type %', column_name, fact, wanted.base, given.base
-        USING ERRCODE = 'datatype_mismatch', HINT = 'Convert it in a query or a view.';
-END
-$$;
-COMMENT ON FUNCTION scd_internal.require_cast IS 'raises 42804 unless a source type can be cast to that of a fact column';
-
 CREATE FUNCTION scd_internal.match_fact_columns(fact regclass, names text[])
 RETURNS TABLE (column_name text, source_position integer)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -74,18 +57,15 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.link_inputs IS 'SQL for the business key and the time of a new fact f';
 
-CREATE FUNCTION scd_internal.require_link_inputs(link scd_internal.links, columns text[], types regtype[], names text[],
-                                                 unused text[]) RETURNS void
+CREATE FUNCTION scd_internal.require_link_inputs(link scd_internal.links, columns text[], names text[], unused text[]) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT scd_internal.fail('42703', format('the source has no column "%s", which the link of column "%s" of %s needs',
                                              c, link.key_column, link.fact),
                              format('Its columns are %s.', scd_internal.quoted(names)),
                              scd_internal.rename_advice(c, unused) || 'Or supply it in a query or a view.')
     FROM unnest(link.business_key || link.at) c WHERE c IS NOT NULL AND array_position(columns, c) IS NULL;
-    SELECT scd_internal.require_cast(link.fact, c, types[array_position(columns, c)])
-    FROM unnest(link.business_key || link.at) c WHERE c IS NOT NULL;
 $$;
-COMMENT ON FUNCTION scd_internal.require_link_inputs IS 'raises unless these columns, from source columns of these types, give what a link needs';
+COMMENT ON FUNCTION scd_internal.require_link_inputs IS 'raises unless these columns give what a link needs';
 
 -- <add the members that are lacking>; INSERT INTO fact (a, b, <key columns>) SELECT f.a, f.b, <probe for each link> FROM <facts>
 CREATE FUNCTION scd_internal.probing_insert_sql(links scd_internal.links[], columns text[], facts_sql text) RETURNS text
@@ -136,7 +116,6 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     links scd_internal.links[];
     columns text[];
-    given_types regtype[];
     converted text;
     used integer[];
     fence text;
@@ -146,17 +125,17 @@ DECLARE
 BEGIN
     sifts := scd_internal.choice('on_error', coalesce(options ->> 'on_error', 'abort'), 'abort', 'reject') = 'reject';
     PERFORM scd_internal.require_links(fact), scd_internal.queue_to_infer(fact);
-    SELECT array_agg(m.column_name), array_agg(m.source_position), array_agg(CASE WHEN formats[m.source_position] IS NULL THEN types[m.source_position] END),
+    SELECT array_agg(m.column_name), array_agg(m.source_position),
            string_agg(format('%s AS %I', v, m.column_name), ', '),
            -- Without it the conversion would be repeated in each place that uses its value.
            max(' OFFSET 0') FILTER (WHERE v <> 's.c' || m.source_position)
-    INTO columns, used, given_types, converted, fence
+    INTO columns, used, converted, fence
     FROM scd_internal.match_fact_columns(fact, renamed) m,
          scd_internal.fact_value_sql(fact, m.column_name, 's.c' || m.source_position, types[m.source_position],
                                      formats[m.source_position], (options ->> 'trim_text')::boolean) v;
     ignored := ARRAY(SELECT names[n] FROM generate_subscripts(names, 1) n WHERE n <> ALL (used));
     links := ARRAY(SELECT l FROM scd_internal.links l WHERE l.fact = fact_load_sql.fact ORDER BY l.key_column FOR SHARE);
-    PERFORM scd_internal.require_link_inputs(link, columns, given_types, names, ignored) FROM unnest(links) link;
+    PERFORM scd_internal.require_link_inputs(link, columns, names, ignored) FROM unnest(links) link;
 
     read_sql := format(E'SELECT *, (%s\n)::boolean IS TRUE FROM (\n%s\n) source', coalesce(options ->> 'reject_when', 'false'), query);
     facts_sql := format('(SELECT %s FROM %s s(%s, bad)%s%s) f', converted, CASE WHEN sifts THEN 'batch' ELSE '(' || read_sql || ')' END,
@@ -191,13 +170,11 @@ BEGIN
     IF ignored IS NOT NULL THEN
         RAISE NOTICE 'source columns not loaded into %: %', fact, ignored;
     END IF;
-    PERFORM scd_internal.begin_doubts(fact);
     IF load.sifts THEN
         written := scd_internal.sift_facts(fact, load.read_sql, load.write_sql, load.names);
     ELSE
         written := scd_internal.in_batches(load.read_sql, load.write_sql, load.hold_sql, load.held_write_sql);
     END IF;
-    PERFORM scd_internal.report_doubts(fact);
     RETURN written;
 END
 $$;

@@ -21,6 +21,7 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/tuplestore.h"
+#include "values/convert.h"
 
 #define BATCH_ROWS 1000
 
@@ -91,7 +92,7 @@ attempt(Sifting *sifting, HeapTuple *rows, int count)
 	tuplestore_end(sifting->batch->reldata);
 	if (error == NULL)
 		sifting->written += sifting->passed;
-	else if (!is_about_the_row(error))
+	else if (!is_about_the_row(error) || scd_error_is_ambiguity(error))
 		ReThrowError(error);
 	return error;
 }

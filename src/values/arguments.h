@@ -6,6 +6,7 @@
 #define SCD_ARGUMENTS_H
 
 #include "layout/dimension.h"
+#include "utils/jsonb.h"
 
 typedef enum ScdPurpose
 {
@@ -14,7 +15,9 @@ typedef enum ScdPurpose
 	SCD_TO_STORE
 } ScdPurpose;
 
-/* Takes text, and warns of doubts at once. Times without a zone are in session_timezone. */
+extern NullableDatum scd_read_argument(const ScdDimension *dim, int position, ScdPurpose purpose,
+									   const JsonbValue *given);
+/* The same for text. Times without a zone are in session_timezone. */
 extern NullableDatum scd_convert_argument(const ScdColumn *column, ScdPurpose purpose,
 										  NullableDatum spelled);
 

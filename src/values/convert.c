@@ -1,38 +1,59 @@
 /*
  * convert.c
- *		How a source's value becomes that of a column, in loads of dimensions and facts.
+ *		The one reader: how a source's value, or an argument's, becomes that of a column.
  *
- *	to_text		text is trimmed and respelled, and blank text becomes null
- *	format		or "parse", reads it as a type that holds all that it says
+ *	to_text		text is trimmed, and blank text becomes null
+ *	read		a format, times.c or containers.c gives a type that holds all that it says
  *	cast		gives that, or a typed value, the column's type
  *	back		tells whether the cast lost anything
  *
  * A conversion has only the steps that it needs, and none for a value that has
- * the column's type already. Every step is a cast or a function of PostgreSQL.
+ * the column's type already. Every step is a cast or a function of PostgreSQL,
+ * and runs under fixed settings. What could be read in two ways is refused.
  */
 #include "postgres.h"
 
 #include "base/compat.h"
+#include "base/json.h"
+#include "base/settings.h"
 #include "base/try.h"
 #include "catalog/pg_type.h"
 #include "layout/row.h"
 #include "miscadmin.h"
 #include "parser/parse_coerce.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/bytea.h"
+#include "utils/float.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/numeric.h"
 #include "utils/typcache.h"
-#include "values/convert.h"
+#include "utils/xml.h"
+#include "values/containers.h"
 #include "values/spelling.h"
-
-/* More digits than in 20240304. PostgreSQL would take all but the last four for the year. */
-#define EPOCH_DIGITS 9
+#include "values/times.h"
 
 typedef struct Reading
 {
 	ScdConversion *conversion;
-	const char *value;
+	const char *text; /* for the hint of an error */
 } Reading;
+
+/* What input and output functions go by. */
+typedef struct Settings
+{
+	pg_tz *zone;
+	int date_style;
+	int date_order;
+	int interval_style;
+	int float_digits;
+	int bytea_output;
+	int xml_option;
+	bool array_nulls;
+} Settings;
+
+static const ScdType text_type = {TEXTOID, -1};
 
 bool
 scd_is_text(Oid type)
@@ -52,15 +73,26 @@ is_float(Oid type)
 	return type == FLOAT4OID || type == FLOAT8OID;
 }
 
-static char
-inner_category(Oid type)
+static bool
+is_number(Oid type)
 {
-	Oid range = type_is_multirange(type) ? get_multirange_range(type) : type;
-	Oid inner = type_is_range(range) ? get_range_subtype(range) : get_element_type(type);
+	return scd_is_integer(type) || is_float(type) || type == NUMERICOID || type == MONEYOID;
+}
 
-	return OidIsValid(inner) && !scd_is_text(type) && TypeCategory(inner) == TYPCATEGORY_DATETIME
-			   ? TYPCATEGORY_DATETIME
-			   : TypeCategory(type);
+static bool
+is_json(Oid type)
+{
+	return type == JSONBOID || type == JSONOID;
+}
+
+/* Money, or a type such as regclass. */
+static bool
+needs_catalogs(Oid type)
+{
+	Oid scalar = getBaseType(type_is_array(type) ? get_element_type(type) : type);
+
+	return scalar == MONEYOID ||
+		   (TypeCategory(scalar) == TYPCATEGORY_NUMERIC && !is_number(scalar) && scalar != OIDOID);
 }
 
 /* A format says nothing about a value that is a time or a number already. */
@@ -81,56 +113,49 @@ format_for(const ScdConversion *conversion, Oid from)
 	return TypeCategory(from) == TypeCategory(format->type) ? NULL : format;
 }
 
-/* The type that keeps whatever a text says, if the column's own type may not. */
+/* The type as which text is read: one that keeps what the column's own type may lose. */
 static Oid
-exact_type_of(ScdType base)
+exact_type_of(const ScdConversion *conversion)
 {
-	char category = TypeCategory(base.oid);
+	Oid type = conversion->type;
 
-	if (base.oid == DATEOID)
+	if (conversion->format != NULL)
+		return conversion->format->type;
+	if (type == DATEOID)
 		return TIMESTAMPOID;
-	if (is_float(base.oid))
-		return NUMERICOID;
-	return base.typmod >= 0 && (category == TYPCATEGORY_NUMERIC || category == TYPCATEGORY_DATETIME)
-			   ? base.oid
+	if (scd_is_time(type) || conversion->parts != NULL)
+		return type;
+	return type == MONEYOID || (conversion->manner.is_key && (is_float(type) || type == NUMERICOID))
+			   ? NUMERICOID
 			   : TEXTOID;
 }
 
-/* The modifier of numeric has the scale in its low half. */
 static bool
-rounds_to_integers(ScdType type)
+watches_loss(const ScdConversion *conversion)
 {
-	return type.oid == NUMERICOID && type.typmod >= VARHDRSZ &&
-		   (type.typmod - VARHDRSZ) % (1 << 16) == 0;
-}
+	Oid from = conversion->exact_type;
 
-static bool
-watches_loss(const ScdConversion *conversion, ScdType base)
-{
-	char category = TypeCategory(conversion->exact_type);
-
-	if (conversion->cast->state == NULL || category != TypeCategory(conversion->type) ||
-		(category != TYPCATEGORY_NUMERIC && category != TYPCATEGORY_DATETIME))
+	if (conversion->cast->state == NULL)
 		return false;
-	if (scd_is_integer(base.oid) || rounds_to_integers(base))
-		return !scd_is_integer(conversion->exact_type);
-	return conversion->manner.is_key;
+	if (scd_is_integer(conversion->type))
+		return is_number(from) && !scd_is_integer(from);
+	return conversion->manner.is_key && ((is_number(from) && is_number(conversion->type)) ||
+										 (scd_is_time(from) && scd_is_time(conversion->type)));
 }
 
 static ScdCast *
 required_cast(const ScdConversion *conversion, ScdType from, ScdType to)
 {
 	ScdCast *cast = scd_cast_make(from, to, scd_is_text(from.oid));
-	bool may_be_epoch = TypeCategory(from.oid) == TYPCATEGORY_NUMERIC &&
-						TypeCategory(to.oid) == TYPCATEGORY_DATETIME;
 
 	if (cast == NULL)
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("source column \"%s\" of type %s cannot be converted to %s",
 					   conversion->manner.column, format_type_be(from.oid), format_type_be(to.oid)),
-				may_be_epoch ? errhint("Say in \"formats\" how to read it, such as \"epoch\", "
-									   "\"epoch_ms\" or \"YYYYMMDD\".")
-							 : errhint("Convert it in a query or a view."));
+				is_number(from.oid) && scd_is_time(conversion->type)
+					? errhint("Say in \"formats\" how to read it, such as \"epoch\", "
+							  "\"epoch_ms\", \"excel_days\" or \"YYYYMMDD\".")
+					: errhint("Convert it in a query or a view."));
 	return cast;
 }
 
@@ -138,126 +163,78 @@ ScdConversion *
 scd_conversion_make(ScdType from, ScdType to, ScdManner manner)
 {
 	ScdConversion *conversion = palloc0(sizeof(ScdConversion));
-	const ScdType text_type = {TEXTOID, -1};
+	Oid given = getBaseType(from.oid);
 	ScdType base = to;
 
 	base.oid = getBaseTypeAndTypmod(to.oid, &base.typmod);
-	*conversion = (ScdConversion){.manner = manner,
-								  .doubts = scd_doubts_of(manner.doubts, manner.column),
-								  .type = base.oid,
-								  .category = inner_category(base.oid)};
-	if (manner.format != NULL)
-		conversion->format = format_for(conversion, from.oid);
+	conversion->manner = manner;
+	conversion->type = base.oid;
+	conversion->category = TypeCategory(base.oid);
+	conversion->parts = scd_parts_make(given, base, manner);
+	if (manner.format != NULL && conversion->parts == NULL)
+		conversion->format = format_for(conversion, given);
 	if (conversion->format != NULL ||
-		(scd_is_text(from.oid) && (manner.trims_text || !scd_is_text(to.oid))))
-	{
+		(scd_is_text(given) && (manner.trims_text || !scd_is_text(base.oid))))
 		conversion->to_text = scd_cast_make(from, text_type, true);
-		from = (ScdType){conversion->format							 ? conversion->format->type
-						 : manner.is_key || rounds_to_integers(base) ? exact_type_of(base)
-																	 : TEXTOID,
-						 -1};
-		if (conversion->format == NULL && from.oid != TEXTOID)
-			conversion->parse = scd_cast_make(text_type, from, true);
-	}
+	if (conversion->to_text != NULL || conversion->parts != NULL)
+		from = (ScdType){exact_type_of(conversion), -1};
 	conversion->exact_type = getBaseType(from.oid);
 	conversion->cast = required_cast(conversion, from, to);
-	if (watches_loss(conversion, base))
+	if (watches_loss(conversion))
 	{
 		conversion->back = scd_cast_make(base, (ScdType){conversion->exact_type, -1}, false);
 		conversion->equal =
 			&lookup_type_cache(conversion->exact_type, TYPECACHE_EQ_OPR_FINFO)->eq_opr_finfo;
 	}
-	conversion->is_needed = conversion->to_text != NULL || conversion->cast->state != NULL;
+	if (given == TEXTOID && (is_json(base.oid) || is_number(base.oid)))
+		conversion->from_json =
+			scd_conversion_make((ScdType){is_json(base.oid) ? JSONBOID : NUMERICOID, -1}, to,
+								manner);
+	conversion->needs_catalogs = needs_catalogs(given) || needs_catalogs(base.oid) ||
+								 (conversion->format && conversion->format->needs_locale);
+	conversion->is_needed =
+		conversion->to_text != NULL || conversion->parts != NULL || conversion->cast->state != NULL;
+	conversion->only_casts = conversion->to_text == NULL && conversion->back == NULL &&
+							 !conversion->needs_catalogs &&
+							 (given == base.oid || (is_number(given) && is_number(base.oid)) ||
+							  (scd_is_text(given) && scd_is_text(base.oid)));
 	return conversion;
 }
 
 static void
-read_as_column_type(void *context)
+read_empty_text(void *conversion)
 {
-	const Reading *reading = context;
 	Oid input;
 	Oid parameter;
 
-	getTypeInputInfo(reading->conversion->type, &input, &parameter);
-	(void) OidInputFunctionCall(input, pstrdup(reading->value), parameter, -1);
+	getTypeInputInfo(((const ScdConversion *) conversion)->type, &input, &parameter);
+	(void) OidInputFunctionCall(input, pstrdup(""), parameter, -1);
 }
 
 /* An empty bytea is a value. So is empty money to PostgreSQL, but nobody means zero by it. */
 static bool
 blank_is_null(ScdConversion *conversion)
 {
-	if (conversion->manner.trims_text)
+	if (conversion->manner.trims_text || conversion->category == TYPCATEGORY_NUMERIC ||
+		conversion->category == TYPCATEGORY_DATETIME)
 		return true;
 	if (conversion->blank == SCD_BLANK_UNTRIED)
-		conversion->blank = conversion->category != TYPCATEGORY_NUMERIC &&
-									scd_try(read_as_column_type, &(Reading){conversion, ""}) == NULL
-								? SCD_BLANK_IS_VALUE
-								: SCD_BLANK_IS_NULL;
+		conversion->blank =
+			scd_try(read_empty_text, conversion) == NULL ? SCD_BLANK_IS_VALUE : SCD_BLANK_IS_NULL;
 	return conversion->blank == SCD_BLANK_IS_NULL;
 }
 
-static void
-read_in_other_order(void *reading)
+static Datum
+read_number(const ScdConversion *conversion, char *number)
 {
-	int order = DateOrder;
-
-	DateOrder = order == DATEORDER_MDY ? DATEORDER_DMY : DATEORDER_MDY;
-	PG_TRY();
-	{
-		read_as_column_type(reading);
-	}
-	PG_FINALLY();
-	{
-		DateOrder = order;
-	}
-	PG_END_TRY();
-}
-
-static void
-weigh_date_order(ScdConversion *conversion, const char *value)
-{
-	ScdColumnDoubts *doubts = conversion->doubts;
-	Reading reading = {conversion, value};
-	int lead[2];
-
-	if (!scd_date_lead(value, lead))
-		return;
-	if (lead[DateOrder != DATEORDER_MDY] > 12)
-	{
-		if (doubts->values[SCD_DOUBT_OTHER_ORDER] == NULL &&
-			scd_try(read_in_other_order, &reading) == NULL)
-			scd_doubts_note(doubts, SCD_DOUBT_OTHER_ORDER, value);
-	}
-	else if (lead[DateOrder == DATEORDER_MDY] <= 12 && lead[0] != lead[1] &&
-			 doubts->values[SCD_DOUBT_DATE_ORDER] == NULL &&
-			 scd_try(read_as_column_type, &reading) == NULL)
-		scd_doubts_note(doubts, SCD_DOUBT_DATE_ORDER, value);
-}
-
-static char *
-respell_time(ScdConversion *conversion, char *value)
-{
-	if (scd_count_digits(value) >= EPOCH_DIGITS)
-		ereport(ERROR, errcode(ERRCODE_DATETIME_FIELD_OVERFLOW),
-				errmsg("\"%s\" is a number, not a date", value));
-	value = scd_with_iso_offsets(value);
-	weigh_date_order(conversion, value);
-	return value;
-}
-
-static char *
-respell_number(const ScdConversion *conversion, char *value)
-{
-	bool is_integer = scd_is_integer(conversion->type);
-	bool may_group = scd_point_may_group(value);
-
-	if (may_group && (!is_integer || strstr(value, ".000") != NULL))
-		scd_doubts_note(conversion->doubts, SCD_DOUBT_POINT, value);
-	if ((may_group && is_integer) || scd_has_decimal_comma(value))
-		scd_doubts_note(conversion->doubts, SCD_DOUBT_OTHER_NOTATION, value);
-	if (is_integer)
-		scd_drop_zero_fraction(value);
-	return value;
+	if (strchr(number, ',') != NULL && scd_looks_like_number(number))
+		scd_report_ambiguity(ERRCODE_INVALID_TEXT_REPRESENTATION,
+							 psprintf("the comma in \"%s\" could be decimal, or separate thousands",
+									  number));
+	if (scd_is_integer(conversion->type))
+		scd_drop_zero_fraction(number);
+	return conversion->exact_type == NUMERICOID ? scd_number_read(number)
+												: CStringGetTextDatum(number);
 }
 
 /* Most text needs no second look, and so no copy. */
@@ -267,20 +244,16 @@ is_plain(const ScdConversion *conversion, const text *given)
 	const char *start = VARDATA_ANY(given);
 	const char *end = start + VARSIZE_ANY_EXHDR(given);
 
-	if (conversion->format != NULL || conversion->manner.trims_text || start == end ||
-		conversion->category == TYPCATEGORY_DATETIME)
+	if (conversion->exact_type != TEXTOID || conversion->manner.trims_text || start == end)
 		return false;
-	if (conversion->category != TYPCATEGORY_NUMERIC)
+	if (!is_number(conversion->type))
 		return *start > ' ' && !IS_HIGHBIT_SET(*start);
-	/* A point is in doubt before three digits, or in an integer. */
 	for (const char *c = start; c < end; c++)
-		if ((*c < '0' || *c > '9') && *c != '-' &&
-			(*c != '.' || end - c == 4 || scd_is_integer(conversion->type)))
+		if ((*c < '0' || *c > '9') && *c != '-' && (*c != '.' || scd_is_integer(conversion->type)))
 			return false;
 	return true;
 }
 
-/* Sets reading->value, for the hint of an error. */
 static NullableDatum
 read_text(Reading *reading, const text *given)
 {
@@ -290,15 +263,20 @@ read_text(Reading *reading, const text *given)
 
 	if (is_plain(conversion, given))
 		return result;
-	reading->value = value = scd_trim(text_to_cstring(given));
+	value = scd_trim(text_to_cstring(given));
 	if (*value == '\0' && blank_is_null(conversion))
 		return (NullableDatum){.isnull = true};
+	if (conversion->type == MONEYOID)
+		value = scd_without_currency(value);
+	reading->text = value;
 	if (conversion->format != NULL)
-		return (NullableDatum){conversion->format->read(conversion->format, value), false};
-	if (conversion->category == TYPCATEGORY_DATETIME)
-		result.value = CStringGetTextDatum(respell_time(conversion, value));
-	else if (conversion->category == TYPCATEGORY_NUMERIC)
-		result.value = CStringGetTextDatum(respell_number(conversion, value));
+		result.value = conversion->format->read(conversion->format, value);
+	else if (conversion->parts != NULL)
+		result.value = scd_parts_of_text(conversion->parts, value);
+	else if (scd_is_time(conversion->type))
+		result.value = scd_time_read(value, conversion->type);
+	else if (is_number(conversion->type))
+		result.value = read_number(conversion, value);
 	else if (conversion->manner.trims_text)
 		result.value = CStringGetTextDatum(value);
 	return result;
@@ -316,8 +294,7 @@ float_like_decimal(Oid type, Datum value, Numeric decimal)
 	for (const char *c = given + strspn(given, "-0."); *c != '\0'; c++)
 		if (*c != '.' && ++seen > digits && *c != '0')
 			digits = seen;
-	return DirectFunctionCall3(numeric_in, CStringGetDatum(psprintf("%.*e", digits - 1, number)),
-							   ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
+	return scd_number_read(psprintf("%.*e", digits - 1, number));
 }
 
 static void
@@ -327,17 +304,14 @@ check_loss(const ScdConversion *conversion, NullableDatum exact, NullableDatum c
 		is_float(conversion->type) && conversion->exact_type == NUMERICOID
 			? float_like_decimal(conversion->type, converted.value, DatumGetNumeric(exact.value))
 			: scd_cast_apply(conversion->back, converted).value;
-	const char *given;
 
-	if (DatumGetBool(FunctionCall2(conversion->equal, exact.value, back)))
-		return;
-	given = scd_value_text(conversion->exact_type, exact.value);
-	if (conversion->manner.is_key)
+	if (!DatumGetBool(FunctionCall2(conversion->equal, exact.value, back)))
 		ereport(ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
-				errmsg("the key %s would become %s", given,
+				errmsg("the %s %s would become %s", conversion->manner.is_key ? "key" : "number",
+					   scd_value_text(conversion->exact_type, exact.value),
 					   scd_value_text(conversion->type, converted.value)),
-				errhint("Give the key column a type that holds it, or round it in a query."));
-	scd_doubts_note(conversion->doubts, SCD_DOUBT_ROUNDED, given);
+				errhint("Give the %scolumn a type that holds it, or round it in a query.",
+						conversion->manner.is_key ? "key " : ""));
 }
 
 static void
@@ -347,33 +321,128 @@ advise_format(void *context)
 	const ScdConversion *conversion = reading->conversion;
 	const char *advice;
 
-	if (reading->value == NULL || ERRCODE_TO_CATEGORY(geterrcode()) != ERRCODE_DATA_EXCEPTION)
+	if (reading->text == NULL || ERRCODE_TO_CATEGORY(geterrcode()) != ERRCODE_DATA_EXCEPTION ||
+		geterrcode() == ERRCODE_INVALID_TIME_ZONE_DISPLACEMENT_VALUE ||
+		!(is_number(conversion->type) || scd_is_time(conversion->type) || conversion->format))
 		return;
-	advice =
-		conversion->format
-			? psprintf("Mend the value, or the column's format \"%s\".", conversion->format->name)
-			: scd_notation_advice(conversion->manner.column, conversion->category, reading->value);
+	if (conversion->format != NULL)
+		advice =
+			psprintf("Mend the value, or the column's format \"%s\".", conversion->format->name);
+	else if (conversion->manner.is_argument)
+		advice = is_number(conversion->type) ? "Write a number as in 1234.5."
+											 : "Write a time as in 2024-03-25 09:30:00+01.";
+	else
+		advice = scd_notation_advice(conversion->manner.column, conversion->type, reading->text);
 	if (advice != NULL)
 		errhint("%s", advice);
 }
 
-NullableDatum
-scd_convert_with_care(ScdConversion *conversion, NullableDatum value)
+static NullableDatum
+convert(ScdConversion *conversion, NullableDatum value)
 {
 	Reading reading = {conversion};
 	ErrorContextCallback callback = {error_context_stack, advise_format, &reading};
 	NullableDatum converted;
 
 	error_context_stack = &callback;
-	if (conversion->to_text != NULL && !value.isnull)
+	if (conversion->to_text != NULL)
 		value =
 			read_text(&reading, DatumGetTextPP(scd_cast_apply(conversion->to_text, value).value));
-	if (conversion->parse != NULL)
-		value = scd_cast_apply(conversion->parse, value);
-	converted = scd_cast_apply(conversion->cast, value);
+	else if (conversion->parts != NULL)
+		value.value = scd_parts_of_array(conversion->parts, value.value);
 	error_context_stack = callback.previous;
-	if (conversion->back != NULL && !value.isnull &&
-		conversion->doubts->values[SCD_DOUBT_ROUNDED] == NULL)
+	if (!value.isnull && conversion->exact_type == TIMESTAMPOID &&
+		conversion->type == TIMESTAMPTZOID)
+		scd_time_require_on_clock(value.value, session_timezone);
+	converted = scd_cast_apply(conversion->cast, value);
+	if (conversion->back != NULL && !value.isnull)
 		check_loss(conversion, value, converted);
 	return converted;
+}
+
+/* Not through the GUCs, which take far longer to set than a value takes to convert. */
+static Settings
+swap_settings(Settings wanted)
+{
+	Settings old = {session_timezone,	DateStyle,	  DateOrder, IntervalStyle,
+					extra_float_digits, bytea_output, xmloption, Array_nulls};
+
+	session_timezone = wanted.zone;
+	DateStyle = wanted.date_style;
+	DateOrder = wanted.date_order;
+	IntervalStyle = wanted.interval_style;
+	extra_float_digits = wanted.float_digits;
+	bytea_output = wanted.bytea_output;
+	xmloption = wanted.xml_option;
+	Array_nulls = wanted.array_nulls;
+	return old;
+}
+
+/* Money counts the units of the server's currency, so no fixed locale would do. */
+static int
+pin_slow_settings(void)
+{
+	static const char *const locales[] = {"lc_monetary", "lc_time"};
+	int level = NewGUCNestLevel();
+
+	scd_set_nested("search_path", "pg_catalog, pg_temp");
+	for (size_t i = 0; i < lengthof(locales); i++)
+		if (strcmp(GetConfigOption(locales[i], false, false),
+				   GetConfigOptionResetString(locales[i])) != 0)
+			scd_set_nested(locales[i], NULL);
+	return level;
+}
+
+NullableDatum
+scd_convert_with_care(ScdConversion *conversion, NullableDatum value)
+{
+	NullableDatum converted;
+	Settings callers;
+	int level;
+
+	if (value.isnull)
+		return scd_cast_apply(conversion->cast, value);
+	level = conversion->needs_catalogs ? pin_slow_settings() : 0;
+	callers =
+		swap_settings((Settings){conversion->manner.zone, USE_ISO_DATES, DATEORDER_MDY,
+								 INTSTYLE_POSTGRES, 1, BYTEA_OUTPUT_HEX, XMLOPTION_CONTENT, true});
+	PG_TRY();
+	{
+		converted = convert(conversion, value);
+	}
+	PG_FINALLY();
+	{
+		(void) swap_settings(callers);
+	}
+	PG_END_TRY();
+	if (conversion->needs_catalogs)
+		AtEOXact_GUC(true, level);
+	return converted;
+}
+
+/* A value converts as its text would, unless the column is of its own kind. */
+NullableDatum
+scd_convert_json(ScdConversion *conversion, const JsonbValue *value)
+{
+	NullableDatum given = {.isnull = value->type == jbvNull};
+
+	if (given.isnull)
+		return scd_convert(conversion, given);
+	if (conversion->parts != NULL && scd_parts_fit_json(conversion->parts, value))
+	{
+		given.value = scd_parts_of_json(conversion->parts, value->val.binary.data);
+		return scd_cast_apply(conversion->cast, given);
+	}
+	if (is_json(conversion->type) && !(conversion->manner.json_is_text && value->type == jbvString))
+	{
+		given.value = JsonbPGetDatum(JsonbValueToJsonb(unconstify(JsonbValue *, value)));
+		return scd_convert(conversion->from_json, given);
+	}
+	if (is_number(conversion->type) && value->type == jbvNumeric)
+	{
+		given.value = NumericGetDatum(value->val.numeric);
+		return scd_convert(conversion->from_json, given);
+	}
+	given.value = PointerGetDatum(scd_json_text(value));
+	return scd_convert(conversion, given);
 }

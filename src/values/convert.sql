@@ -16,12 +16,3 @@ CREATE FUNCTION scd_internal.converted(value "any", type anyelement, target regc
                                        format text, trim_text boolean, is_key boolean) RETURNS anyelement
     LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'scd_converted';
 COMMENT ON FUNCTION scd_internal.converted IS 'a source''s value as a load would give it to a column, before any domain is checked';
-
-CREATE FUNCTION scd_internal.begin_doubts(target regclass) RETURNS void
-    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_begin_doubts';
-COMMENT ON FUNCTION scd_internal.begin_doubts IS 'forgets the doubtful values that were converted for a table';
-
-CREATE FUNCTION scd_internal.report_doubts(target regclass) RETURNS void
-    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_report_doubts';
-COMMENT ON FUNCTION scd_internal.report_doubts IS
-    'warns of the doubtful values that were converted for a table, or raises 22008 for dates in another order';

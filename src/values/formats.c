@@ -15,30 +15,34 @@
 #include "values/formats.h"
 #include "values/patterns.h"
 #include "values/spelling.h"
+#include "values/times.h"
 
 #define NANOSECONDS_PER_DAY (USECS_PER_DAY * 1000)
 #define UNIX_EPOCH_DAY (UNIX_EPOCH_JDATE - POSTGRES_EPOCH_JDATE)
+#define LAST_DAY (date2j(9999, 12, 31) - POSTGRES_EPOCH_JDATE)
 
 /* Debezium writes an infinite timestamp as one of these, in any unit. */
 #define EPOCH_INFINITY "9223372036825200000"
 #define EPOCH_MINUS_INFINITY "-9223372036832400000"
 
-static Datum
-read_number(const char *value)
+Datum
+scd_number_read(const char *value)
 {
 	return DirectFunctionCall3(numeric_in, CStringGetDatum(value), ObjectIdGetDatum(InvalidOid),
 							   Int32GetDatum(-1));
 }
 
 static Datum
-read_decimal_comma(const ScdNotation *format, const char *value)
+read_grouped(const ScdNotation *format, const char *value)
 {
-	const char *plain = scd_without_decimal_comma(value);
+	bool has_comma = strcmp(format->name, "decimal_comma") == 0;
+	const char *plain = scd_without_grouping(value, has_comma ? ',' : '.');
 
 	if (plain == NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
-				errmsg("\"%s\" is not a number with a decimal comma", value));
-	return read_number(plain);
+				errmsg("\"%s\" is not a number with a decimal %s", value,
+					   has_comma ? "comma" : "point"));
+	return scd_number_read(plain);
 }
 
 static int64
@@ -47,7 +51,8 @@ scaled(const char *value, int64 factor, int exponent)
 	Numeric scale = int64_div_fast_to_numeric(factor, exponent);
 
 	return DatumGetInt64(DirectFunctionCall1(numeric_int8,
-											 DirectFunctionCall2(numeric_mul, read_number(value),
+											 DirectFunctionCall2(numeric_mul,
+																 scd_number_read(value),
 																 NumericGetDatum(scale))));
 }
 
@@ -60,11 +65,38 @@ read_epoch(const ScdNotation *format, const char *value)
 		return TimestampGetDatum(*value == '-' ? DT_NOBEGIN : DT_NOEND);
 	if (pg_add_s64_overflow(scaled(value, format->nanoseconds, 3), UNIX_EPOCH_DAY * USECS_PER_DAY,
 							&time) ||
-		!IS_VALID_TIMESTAMP(time) ||
-		time / USECS_PER_DAY > date2j(10000, 1, 1) - POSTGRES_EPOCH_JDATE)
+		!IS_VALID_TIMESTAMP(time) || time / USECS_PER_DAY > LAST_DAY + 1)
 		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
 				errmsg("%s is out of range for format \"%s\"", value, format->name));
 	return TimestampGetDatum(time);
+}
+
+/*
+ * Spreadsheets keep milliseconds at most. They disagree about the days before
+ * March 1900, since some count a 29 February.
+ */
+static Datum
+read_excel_days(const ScdNotation *format, const char *value)
+{
+	int origin = date2j(1899, 12, 30) - POSTGRES_EPOCH_JDATE;
+	int64 milliseconds = scaled(value, format->nanoseconds, 6);
+	int64 day = origin + milliseconds / (SECS_PER_DAY * 1000L);
+
+	if (day < date2j(1900, 3, 1) - POSTGRES_EPOCH_JDATE || day > LAST_DAY)
+		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
+				errmsg("%s is out of range for format \"%s\"", value, format->name));
+	return TimestampGetDatum(origin * USECS_PER_DAY + milliseconds * 1000);
+}
+
+/* In microseconds. */
+static int64
+length_of(const ScdNotation *format, const char *value)
+{
+	int64 length = scaled(value, format->nanoseconds, 3);
+
+	return strcmp(format->name, "excel_days") == 0
+			   ? (length + (length < 0 ? -500 : 500)) / 1000 * 1000
+			   : length;
 }
 
 static Datum
@@ -72,14 +104,14 @@ read_duration(const ScdNotation *format, const char *value)
 {
 	Interval *duration = palloc0(sizeof(Interval));
 
-	duration->time = scaled(value, format->nanoseconds, 3);
+	duration->time = length_of(format, value);
 	return IntervalPGetDatum(duration);
 }
 
 static Datum
 read_time_of_day(const ScdNotation *format, const char *value)
 {
-	int64 time = scaled(value, format->nanoseconds, 3);
+	int64 time = length_of(format, value);
 
 	if (time < 0 || time > USECS_PER_DAY)
 		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
@@ -99,12 +131,14 @@ read_bytes(const ScdNotation *format, const char *value)
 static const ScdNotation named_formats[] = {
 	{"base64", BYTEAOID, read_bytes},
 	{"hex", BYTEAOID, read_bytes},
-	{"decimal_comma", NUMERICOID, read_decimal_comma},
+	{"decimal_comma", NUMERICOID, read_grouped},
+	{"decimal_point", NUMERICOID, read_grouped},
 	{"epoch", TIMESTAMPTZOID, read_epoch, 1000000000},
 	{"epoch_ms", TIMESTAMPTZOID, read_epoch, 1000000},
 	{"epoch_us", TIMESTAMPTZOID, read_epoch, 1000},
 	{"epoch_ns", TIMESTAMPTZOID, read_epoch, 1},
 	{"epoch_days", TIMESTAMPOID, read_epoch, NANOSECONDS_PER_DAY},
+	{"excel_days", TIMESTAMPOID, read_excel_days, NANOSECONDS_PER_DAY},
 };
 
 ScdNotation *
@@ -119,7 +153,7 @@ scd_notation_named(const char *name, const char *column)
 void
 scd_notation_aim(ScdNotation *format, Oid type, bool epochs_are_local)
 {
-	if (format->read != read_epoch)
+	if (format->nanoseconds == 0)
 		return;
 	if (type == TIMEOID || type == INTERVALOID)
 	{
@@ -133,7 +167,7 @@ scd_notation_aim(ScdNotation *format, Oid type, bool epochs_are_local)
 Oid
 scd_notation_column_type(const ScdNotation *format)
 {
-	return format->nanoseconds == NANOSECONDS_PER_DAY ? DATEOID : format->type;
+	return strcmp(format->name, "epoch_days") == 0 ? DATEOID : format->type;
 }
 
 static const char *
@@ -144,7 +178,9 @@ likely_epoch(const char *value)
 	if (digits == 0 || value[digits + strspn(value + digits, ".0123456789")] != '\0' ||
 		strchr(value, '.') != strrchr(value, '.'))
 		return NULL;
-	return digits <= 5	  ? "epoch_days"
+	if (digits <= 5)
+		return digits == 5 && *value >= '3' ? "excel_days" : "epoch_days";
+	return digits == 6	  ? "YYMMDD"
 		   : digits <= 11 ? "epoch"
 		   : digits <= 13 ? "epoch_ms"
 		   : digits == 14 ? "YYYYMMDDHH24MISS"
@@ -152,46 +188,72 @@ likely_epoch(const char *value)
 						  : "epoch_ns";
 }
 
+/* The text with a field of to_timestamp for each number. NULL unless it begins as 04.03.24 does. */
 static const char *
-likely_pattern(const char *value)
+pattern_like(const char *value, const char *first, const char *second)
 {
-	const char *colon = strchr(value, ':');
 	bool has_meridiem = strpbrk(value, "Mm") != NULL;
-	char separator = value[scd_count_digits(value)];
-	int lead[2];
+	const char *fields[] = {first, second, "YY", has_meridiem ? "HH12" : "HH24", "MI", "SS", "US"};
+	StringInfoData pattern;
+	size_t count = 0;
 
-	if (scd_count_digits(value) == 0 || !scd_date_lead(value, lead) ||
-		(lead[0] > 12) == (lead[1] > 12))
-		return NULL;
-	return psprintf(lead[0] > 12 ? "DD%cMM%cYYYY%s%s%s" : "MM%cDD%cYYYY%s%s%s", separator,
-					separator,
-					colon == NULL  ? ""
-					: has_meridiem ? " HH12:MI"
-								   : " HH24:MI",
-					colon != strrchr(value, ':') ? ":SS" : "", has_meridiem ? " AM" : "");
+	initStringInfo(&pattern);
+	for (int digits; (digits = scd_count_digits(value)) > 0 && count < lengthof(fields); count++)
+	{
+		int gap = (int) strspn(value + digits, "./-:, ");
+
+		if (count < 2 && digits > 2)
+			return NULL;
+		appendStringInfo(&pattern, "%s%.*s", count == 2 && digits == 4 ? "YYYY" : fields[count],
+						 gap, value + digits);
+		value += digits + gap;
+	}
+	return count < 3 ? NULL : psprintf("%s%s", pattern.data, has_meridiem ? "AM" : "");
+}
+
+static const char *
+as_argument(const char *column, const char *format)
+{
+	StringInfoData name;
+
+	initStringInfo(&name);
+	escape_json(&name, column);
+	return quote_literal_cstr(psprintf("{%s: \"%s\"}", name.data, format));
 }
 
 char *
-scd_notation_advice(const char *column, char category, const char *value)
+scd_notation_advice(const char *column, Oid type, const char *value)
 {
-	const char *format = NULL;
-	StringInfoData name;
+	const char *one = NULL;
+	const char *other = NULL;
 
-	/* Spreadsheets count from 1900, so their dates would be 70 years late. */
-	if (category == TYPCATEGORY_DATETIME && likely_epoch(value) && scd_count_digits(value) == 5 &&
-		*value >= '3')
-		return "If it is a spreadsheet's day number, save the cells as dates.";
-	if (category == TYPCATEGORY_NUMERIC && scd_has_decimal_comma(value))
-		format = "decimal_comma";
-	else if (category == TYPCATEGORY_DATETIME)
-		format = likely_epoch(value) ? likely_epoch(value) : likely_pattern(value);
-	if (format == NULL)
-		return category == TYPCATEGORY_DATETIME
-				   ? "Mend the value, or give the column a pattern of to_timestamp in \"formats\"."
-				   : NULL;
-	initStringInfo(&name);
-	escape_json(&name, column);
-	return psprintf("%s may fit formats => %s.",
-					category == TYPCATEGORY_NUMERIC ? "If its comma is decimal, it" : "It",
-					quote_literal_cstr(psprintf("{%s: \"%s\"}", name.data, format)));
+	if (scd_is_time(type))
+	{
+		one = likely_epoch(value) ? likely_epoch(value) : pattern_like(value, "DD", "MM");
+		other = pattern_like(value, "MM", "DD");
+		if (one == NULL)
+			return "Mend the value, or give the column a pattern of to_timestamp in \"formats\".";
+	}
+	else if (scd_looks_like_number(value) && strpbrk(value, "Ee") == NULL)
+	{
+		one = scd_without_grouping(value, ',') ? "decimal_comma" : NULL;
+		other = scd_without_grouping(value, '.') ? "decimal_point" : NULL;
+		if (strchr(value, ',') != NULL && one == NULL && other == NULL)
+			return "Give the column \"decimal_comma\" or \"decimal_point\" in \"formats\".";
+		/* Such as 7.5, which no format makes an integer. */
+		if ((one == NULL && (other == NULL || strchr(value, ',') == NULL)) ||
+			strspn(value, "0123456789+-") == strlen(value))
+			return NULL;
+	}
+	else
+		return NULL;
+	return psprintf("It may fit formats => %s%s%s.", as_argument(column, one ? one : other),
+					one && other ? " or " : "", one && other ? as_argument(column, other) : "");
+}
+
+/* scd_error_is_ambiguity knows the error by this function's name. */
+void
+scd_report_ambiguity(int sqlstate, const char *message)
+{
+	ereport(ERROR, errcode(sqlstate), errmsg("%s", message));
 }

@@ -11,6 +11,7 @@ typedef struct ScdNotation
 	Oid type; /* of what it reads */
 	Datum (*read)(const struct ScdNotation *format, const char *value);
 	int64 nanoseconds; /* in a unit of an epoch */
+	bool needs_locale;
 } ScdNotation;
 
 /* Raises an error for a pattern that cannot work. */
@@ -20,7 +21,11 @@ extern void scd_notation_aim(ScdNotation *format, Oid type, bool epochs_are_loca
 /* The type for a column that is added to hold such values. */
 extern Oid scd_notation_column_type(const ScdNotation *format);
 
-/* A hint that names the format by which a text would fit a type of that category, or NULL. */
-extern char *scd_notation_advice(const char *column, char category, const char *value);
+/* A hint that names the formats by which a text would fit a number or a time, or NULL. */
+extern char *scd_notation_advice(const char *column, Oid type, const char *value);
+/* Raises the error for a text that has two readings. */
+extern void scd_report_ambiguity(int sqlstate, const char *message);
+
+extern Datum scd_number_read(const char *value);
 
 #endif

@@ -3,12 +3,13 @@
  *		What the look of a text tells, before PostgreSQL reads it.
  *
  * Nothing here makes a value. It respells what an input function would refuse
- * or misread, and recognises what could be read in two ways.
+ * or misread.
  */
 #include "postgres.h"
 
 #include "mb/pg_wchar.h"
 #include "parser/scansup.h"
+#include "utils/pg_locale.h"
 #include "values/spelling.h"
 
 /* As spreadsheets and web pages leave them: no-break, narrow, zero-width, ideographic, and a BOM. */
@@ -57,33 +58,42 @@ sign_length(const char *number)
 	return *number == '-' || *number == '+';
 }
 
+static bool
+may_be_grouped(const char *number)
+{
+	const char *digits = number + sign_length(number);
+
+	return *digits >= '1' && *digits <= '9' && scd_count_digits(digits) <= 3;
+}
+
 void
 scd_drop_zero_fraction(char *number)
 {
 	char *point = strchr(number, '.');
 
 	if (point != NULL && point > number + sign_length(number) &&
-		point[1 + strspn(point + 1, "0")] == '\0')
+		point[1 + strspn(point + 1, "0")] == '\0' &&
+		!(may_be_grouped(number) && strcmp(point, ".000") == 0))
 		*point = '\0';
 }
 
 char *
-scd_without_decimal_comma(const char *number)
+scd_without_grouping(const char *number, char decimal_mark)
 {
 	char *plain = palloc(strlen(number) + 1);
 	char *end = plain;
-	const char *digits = number + sign_length(number);
-	bool may_group = *digits >= '1' && *digits <= '9' && scd_count_digits(digits) <= 3;
+	bool may_group = may_be_grouped(number);
 
 	while (*number != '\0')
 	{
-		int separator = *number == '.' || *number == '\'' ? 1 : space_length(number);
+		int separator =
+			*number != decimal_mark && strchr(".,'", *number) ? 1 : space_length(number);
 
 		number += separator;
 		if (separator > 0 && !(may_group && scd_count_digits(number) == 3))
 			return NULL;
-		may_group &= *number != ',';
-		*end++ = (char) (*number == ',' ? '.' : *number);
+		may_group &= *number != decimal_mark;
+		*end++ = (char) (*number == decimal_mark ? '.' : *number);
 		number++;
 	}
 	*end = '\0';
@@ -91,22 +101,29 @@ scd_without_decimal_comma(const char *number)
 }
 
 bool
-scd_point_may_group(const char *number)
+scd_looks_like_number(const char *value)
 {
-	const char *digits = number + sign_length(number);
-	const char *point = digits + scd_count_digits(digits);
-
-	return *point == '.' && *digits != '0' && point > digits && point <= digits + 3 &&
-		   scd_count_digits(point + 1) == 3 && point[4] == '\0';
+	for (const char *c = value; *c != '\0'; c += Max(space_length(c), 1))
+		if (space_length(c) == 0 && strchr("0123456789+-.,'Ee", *c) == NULL)
+			return false;
+	return strpbrk(value, "0123456789") != NULL;
 }
 
-bool
-scd_has_decimal_comma(const char *number)
+char *
+scd_without_currency(char *amount)
 {
-	const char *comma = strchr(number, ',');
+	const char *symbol =
+		*PGLC_localeconv()->currency_symbol ? PGLC_localeconv()->currency_symbol : "$";
+	char *found = strstr(amount, symbol);
 
-	return comma != NULL && comma[1] != '\0' && comma[1 + scd_count_digits(comma + 1)] == '\0' &&
-		   scd_without_decimal_comma(number) != NULL;
+	if (found != NULL)
+		memmove(found, found + strlen(symbol), strlen(found + strlen(symbol)) + 1);
+	if (*amount == '(' && amount[strlen(amount) - 1] == ')')
+	{
+		*amount = '-';
+		amount[strlen(amount) - 1] = '\0';
+	}
+	return scd_trim(amount);
 }
 
 static bool
@@ -171,30 +188,4 @@ scd_with_iso_offsets(char *time)
 		word = rest - 1;
 	}
 	return time;
-}
-
-bool
-scd_date_lead(const char *time, int lead[2])
-{
-	for (const char *first = time; *first != '\0'; first++)
-	{
-		int length = scd_count_digits(first);
-		const char *second = first + length + 1;
-		char separator = first[length];
-
-		if (length == 0)
-			continue;
-		if (length > 2 && separator != ' ')
-			return false;
-		if (length <= 2 && separator != '\0' && strchr(first == time ? "/.- " : "/.-", separator) &&
-			scd_count_digits(second) > 0 && scd_count_digits(second) <= 2 &&
-			second[scd_count_digits(second)] == separator)
-		{
-			lead[0] = (int) strtol(first, NULL, 10);
-			lead[1] = (int) strtol(second, NULL, 10);
-			return true;
-		}
-		first += length - 1;
-	}
-	return false;
 }

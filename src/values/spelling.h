@@ -8,18 +8,17 @@
 /* Cuts white space off both ends, in place. */
 extern char *scd_trim(char *value);
 
-/* Cuts "7.00" to "7", in place. */
+/* Cuts "7.00" to "7", in place. "1.000" stays, since it may be a thousand. */
 extern void scd_drop_zero_fraction(char *number);
-/* "1.234,50" as "1234.50". NULL if a point or a space in it does not stand before three digits. */
-extern char *scd_without_decimal_comma(const char *number);
-/* Whether it is like "1.234", which is a thousand times as much where commas are decimal. */
-extern bool scd_point_may_group(const char *number);
-extern bool scd_has_decimal_comma(const char *number);
+/* "1.234,50" as "1234.50", if the mark is a comma. NULL if it is not grouped by three digits. */
+extern char *scd_without_grouping(const char *number, char decimal_mark);
+/* Whether it has digits, and otherwise only what people write between them. */
+extern bool scd_looks_like_number(const char *value);
+/* "($1.50)" as "-1.50", in place. */
+extern char *scd_without_currency(char *amount);
 
 /* Makes the offset in "09:00 GMT+0100" an ISO one. Returns the same text if there is none. */
 extern char *scd_with_iso_offsets(char *time);
-/* The first two numbers of a date such as "01/02/2024", if it has one. */
-extern bool scd_date_lead(const char *time, int lead[2]);
 
 static inline int
 scd_count_digits(const char *value)
