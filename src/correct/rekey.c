@@ -12,6 +12,7 @@
 #include "correct/correction.h"
 #include "layout/instants.h"
 #include "miscadmin.h"
+#include "utils/json.h"
 
 SCD_FUNCTION_INFO(scd_rekey);
 
@@ -232,6 +233,25 @@ require_mergeable(const ScdDimension *dim, const ScdKeyPlan *old, const ScdKeyPl
 						"their link's missing_key."));
 }
 
+/* By these an erasure finds a former key, also where no stored change shows the move. */
+static void
+log_key(const ScdRewrite *rewrite, const char *name, const ScdRow *key)
+{
+	const ScdDimension *dim = rewrite->dim;
+	int level = scd_format_pin_settings();
+	StringInfoData texts;
+
+	initStringInfo(&texts);
+	for (int i = 0; i < dim->key.count; i++)
+	{
+		appendStringInfoChar(&texts, i > 0 ? ',' : '[');
+		escape_json(&texts, scd_value_text(dim->columns[dim->key.positions[i]].type,
+										   key->values[dim->key.positions[i]]));
+	}
+	scd_format_unpin_settings(level);
+	scd_details_add_json(rewrite->details, name, psprintf("%s]", texts.data));
+}
+
 Datum
 scd_rekey(PG_FUNCTION_ARGS)
 {
@@ -250,6 +270,8 @@ scd_rekey(PG_FUNCTION_ARGS)
 		new->key = linitial(new->versions);
 	}
 	scd_details_add_json(rewrite->details, "merge", merge ? "true" : "false");
+	log_key(rewrite, "old_key", old_key);
+	log_key(rewrite, "new_key", new->key);
 	move_key(rewrite, old, new);
 	/* Without a merge, derived columns go on from the old key's versions. */
 	old->edits = new->edits;

@@ -204,6 +204,12 @@ is_bytes(Bytes tiebreak)
 	return tiebreak.size > 0 && *tiebreak.data == CLASS_BYTES;
 }
 
+bool
+scd_tiebreak_is_text(Datum tiebreak)
+{
+	return is_bytes(bytes_of(tiebreak));
+}
+
 int
 scd_tiebreak_compare(NullableDatum a, NullableDatum b)
 {

@@ -14,4 +14,7 @@ extern int scd_tiebreak_compare(NullableDatum a, NullableDatum b);
 /* The bigint that scd_tiebreak_of turns into this tiebreak. Null if it is wide, and has none. */
 extern NullableDatum scd_tiebreak_narrow(NullableDatum tiebreak);
 
+/* Whether it is kept as the bytes of a value, rather than as a number. */
+extern bool scd_tiebreak_is_text(Datum tiebreak);
+
 #endif

@@ -1,12 +1,4 @@
--- Erasing a key.
-
-CREATE PROCEDURE scd_forget(dimension regclass, business_key jsonb)
-    LANGUAGE c AS 'MODULE_PATHNAME', 'scd_forget';
-COMMENT ON PROCEDURE scd_forget IS 'erases a key, such as ''{"customer_id": 7}'', from the table, marks, rejects and audit, for good';
-
-CREATE FUNCTION scd_internal.forget_as_shard(dimension regclass, business_key jsonb) RETURNS boolean
-    LANGUAGE c AS 'MODULE_PATHNAME', 'scd_forget_as_shard';
-COMMENT ON FUNCTION scd_internal.forget_as_shard IS 'erases a key as scd_forget does, and tells whether anything was held about it';
+-- Reading a key that is given as a JSON object.
 
 CREATE FUNCTION scd_internal.key_texts(relation regclass, given jsonb, argument text = 'business_key') RETURNS SETOF text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$

@@ -137,6 +137,12 @@ scd_transition_begin(ScdTrail *trail, ScdTableKind kind, ScdFiring firing)
 	return transition;
 }
 
+void
+scd_transition_follow_live(ScdTransition *transition)
+{
+	transition->table->follows_live = true;
+}
+
 static bool
 differs_at(const ScdTransition *transition, int position, const ScdRow *a, const ScdRow *b)
 {

@@ -18,9 +18,11 @@
 
 #include "access/nbtree.h"
 #include "audit/format.h"
+#include "base/try.h"
 #include "catalog/pg_type.h"
 #include "layout/instants.h"
 #include "scope/clocks.h"
+#include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/json.h"
 #include "utils/lsyscache.h"
@@ -118,6 +120,71 @@ scd_clock_name(const ScdDimension *dim, const ScdCell *cell, const char *kind)
 					   MOST_NAME_BYTES),
 				errhint("Choose columns with shorter values."));
 	return name;
+}
+
+typedef struct Spelled
+{
+	const ScdDimension *dim;
+	const char *next; /* at the space before a column */
+	ScdCell *cell;
+} Spelled;
+
+static void
+read_values(void *argument)
+{
+	Spelled *name = argument;
+	const ScdDimension *dim = name->dim;
+
+	while (*name->next != '\0')
+	{
+		ScdColumnList among = name->next[1] == 'c' ? dim->audited : dim->key;
+		char *value;
+		long number = name->next[1] == 'c' ? strtol(name->next + 2, &value, 10)
+										   : strtol(name->next + 1, &value, 10) - 1;
+		int position =
+			number >= 0 && number < among.count ? among.positions[number] : SCD_NO_COLUMN;
+		bool is_quoted = false;
+		JsonbValue string;
+		Oid input;
+		Oid parameter;
+
+		if (position == SCD_NO_COLUMN || *value++ != '=' ||
+			name->cell->columns.count == dim->desc->natts)
+			elog(ERROR, "a scope names no column of the dimension");
+		for (name->next = value; *name->next != '\0' && (is_quoted || *name->next != ' ');
+			 name->next += name->next[0] == '\\' && name->next[1] != '\0' ? 2 : 1)
+			is_quoted ^= *name->next == '"';
+		name->cell->columns.positions[name->cell->columns.count++] = position;
+		value = pnstrdup(value, name->next - value);
+		if (!JsonbExtractScalar(&DatumGetJsonbP(DirectFunctionCall1(jsonb_in,
+																	CStringGetDatum(value)))
+									 ->root,
+								&string) ||
+			string.type != jbvString)
+			continue;
+		getTypeInputInfo(getBaseType(dim->columns[position].type), &input, &parameter);
+		scd_row_set(name->cell->values, position,
+					OidInputFunctionCall(input,
+										 pnstrdup(string.val.string.val, string.val.string.len),
+										 parameter, -1));
+	}
+}
+
+ScdCell *
+scd_clock_cell(const ScdDimension *dim, const ScdRow *state)
+{
+	const char *name =
+		state->isnull[SCD_STATE_NAME] ? "" : TextDatumGetCString(state->values[SCD_STATE_NAME]);
+	ScdCell *cell;
+
+	if ((strstr(name, SCD_SNAPSHOTS " ") != name && strstr(name, SCD_LAST_AS_OF " ") != name) ||
+		strchr(name, '=') == NULL)
+		return NULL;
+	cell = palloc(sizeof(ScdCell));
+	*cell = (ScdCell){{0, palloc(dim->desc->natts * sizeof(int))}, scd_row_make(dim->desc->natts)};
+	if (scd_try(read_values, &(Spelled){dim, strchr(name, ' '), cell}) != NULL)
+		cell->values = NULL;
+	return cell;
 }
 
 /* Whether equal values give equal text. A B-tree asks the same before it deduplicates. */

@@ -12,6 +12,11 @@ typedef struct ScdClocks ScdClocks;
 
 /* The name of the cell's state rows of a kind: SCD_SNAPSHOTS or SCD_LAST_AS_OF. */
 extern char *scd_clock_name(const ScdDimension *dim, const ScdCell *cell, const char *kind);
+/*
+ * The cell whose time a state row keeps, or NULL. Its values are NULL if they
+ * no longer fit the dimension's columns. The caller pins the settings.
+ */
+extern ScdCell *scd_clock_cell(const ScdDimension *dim, const ScdRow *state);
 
 /* Whether a key can find the times of these cells, so that they stand for its observations. */
 extern bool scd_clocks_can_serve(const ScdScope *scope);

@@ -1,0 +1,153 @@
+/*
+ * changes.c
+ *		Erases a subject from the stored changes, line by line.
+ *
+ * An origin is a row as it was before its revision, and a result as it was
+ * after. Fields that stay are copied as text, so they need not be readable.
+ * Those of dropped columns go for every key: nothing could name them any more.
+ */
+#include "postgres.h"
+
+#include "audit/parse.h"
+#include "erase/erasure.h"
+#include "layout/instants.h"
+#include "storage/packs.h"
+#include "utils/builtins.h"
+
+/* One audited table, whose chunks go through the filter one by one. */
+typedef struct Filter
+{
+	ScdErasure *erasure;
+	ScdTableKind kind;
+	ScdParser *parser;
+	ScdFormat *format;
+	StringInfoData kept;
+	int before_at; /* where the latest B line is in "kept"; -1 if it was erased */
+} Filter;
+
+static ScdRow *
+cut_pack(const ScdErasure *erasure, ScdRow *row, int64 revision)
+{
+	const ScdSubject *subject = &erasure->subject;
+
+	for (int i = 0; i < list_length(subject->aliases); i++)
+	{
+		const ScdAlias *alias = list_nth(subject->aliases, i);
+
+		if (scd_alias_holds(alias, revision))
+			row = scd_pack_without(subject->dim, row, &(ScdPackCut){alias->key, SCD_NEVER});
+	}
+	return row;
+}
+
+/* The line's own row, a changed copy, or NULL. */
+static ScdRow *
+what_remains(const Filter *filter, const ScdLine *line)
+{
+	ScdErasure *erasure = filter->erasure;
+	bool is_version = filter->kind == SCD_TABLE_DIMENSION;
+	bool is_origin = scd_line_is_origin(line->letter);
+	ScdOverwriter overwrite = is_version ? erasure->overwrite_version : erasure->overwrite_mark;
+	int64 revision = line->revision - is_origin;
+
+	if (filter->kind == SCD_TABLE_STATE)
+	{
+		if (scd_erasure_takes_cell(erasure, line->row))
+			return NULL;
+		return scd_erasure_removes(erasure) ? cut_pack(erasure, line->row, revision) : line->row;
+	}
+	if (!scd_subject_owns(&erasure->subject,
+						  is_version ? line->row : scd_key_of_mark(erasure->subject.dim, line->row),
+						  revision))
+		return line->row;
+	scd_erasure_touch(erasure, line->revision)->changes +=
+		is_version && line->letter != SCD_LINE_AFTER;
+	if (scd_erasure_removes(erasure))
+		return NULL;
+	return is_origin && overwrite != NULL ? overwrite(erasure, line->row) : line->row;
+}
+
+static void
+append_image(Filter *filter, const ScdLine *line, const ScdRow *row)
+{
+	const char *field = line->fields;
+
+	for (int i = 0; i < line->width; i++)
+	{
+		int position = filter->format->image.positions[i];
+		int length = 1 + (int) strcspn(field + 1, "\t\n");
+
+		if (position == SCD_NO_COLUMN ||
+			(row != line->row && (filter->kind != SCD_TABLE_DIMENSION ||
+								  bms_is_member(position, filter->erasure->columns))))
+			scd_format_fields(filter->format, &filter->kept, (ScdColumnList){1, &position}, row);
+		else
+			appendBinaryStringInfo(&filter->kept, field, length);
+		field += length;
+	}
+}
+
+/* Of an update that changed the key, the other key keeps a removal or an insertion. */
+static void
+filter_line(const ScdLine *line, void *argument)
+{
+	Filter *filter = argument;
+	const ScdRow *rest = what_remains(filter, line);
+	char letter = line->letter;
+
+	if (letter == SCD_LINE_BEFORE)
+		filter->before_at = rest ? filter->kept.len : -1;
+	else if (letter == SCD_LINE_AFTER && filter->before_at < 0)
+		letter = SCD_LINE_INSERTED;
+	else if (letter == SCD_LINE_AFTER && rest == NULL)
+		filter->kept.data[filter->before_at] = SCD_LINE_DELETED;
+	if (rest == NULL)
+		return;
+	appendStringInfoChar(&filter->kept, letter);
+	if (scd_line_is_origin(letter))
+		append_image(filter, line, rest);
+	else
+		appendBinaryStringInfo(&filter->kept, line->fields, line->length);
+	appendStringInfoChar(&filter->kept, '\n');
+}
+
+static ScdRow *
+filter_chunk(ScdErasure *erasure, ScdRow *chunk, void *filters)
+{
+	const ScdDimension *dim = erasure->reading.dim;
+	char kind = DatumGetChar(chunk->values[SCD_CHANGES_RELATION]);
+	Filter *filter = filters;
+	ScdRow *rest;
+
+	/* Nothing reads what lies behind the horizon, and it may no longer parse. */
+	if (DatumGetInt64(chunk->values[SCD_CHANGES_REVISION]) <= dim->audit_from)
+		return NULL;
+	while (filter->kind != SCD_TABLE_DIMENSION && (char) filter->kind != kind)
+		filter++;
+	initStringInfo(&filter->kept);
+	scd_parse_chunk(filter->parser, chunk, filter_line, filter);
+	if (strcmp(filter->kept.data, TextDatumGetCString(chunk->values[SCD_CHANGES_LINES])) == 0)
+		return chunk;
+	/* An emptied chunk stays, so that a lost one can be told from it. */
+	rest = scd_row_copy(chunk, SCD_CHANGES_COLUMNS);
+	scd_row_set(rest, SCD_CHANGES_LINES, CStringGetTextDatum(filter->kept.data));
+	return rest;
+}
+
+void
+scd_erase_changes(ScdErasure *erasure)
+{
+	const ScdDimension *dim = erasure->reading.dim;
+	Filter filters[] = {{erasure, SCD_TABLE_MARKS},
+						{erasure, SCD_TABLE_STATE},
+						{erasure, SCD_TABLE_DIMENSION}};
+
+	for (Filter *filter = filters; filter < filters + lengthof(filters); filter++)
+	{
+		filter->parser =
+			scd_parser_make(dim, filter->kind,
+							scd_erasure_removes(erasure) && filter->kind != SCD_TABLE_STATE);
+		filter->format = scd_format_make(dim, filter->kind);
+	}
+	scd_erasure_filter(erasure, SCD_TABLE_CHANGES, filter_chunk, filters);
+}

@@ -1,0 +1,74 @@
+-- Erasing a key, some of its values, or an actor's name.
+
+CREATE PROCEDURE scd_forget(dimension regclass, business_key jsonb)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'scd_forget';
+COMMENT ON PROCEDURE scd_forget IS 'erases a key, such as ''{"customer_id": 7}'', from the table, marks, rejects and audit, for good';
+
+CREATE FUNCTION scd_internal.forget_as_shard(dimension regclass, business_key jsonb) RETURNS boolean
+    LANGUAGE c AS 'MODULE_PATHNAME', 'scd_forget_as_shard';
+COMMENT ON FUNCTION scd_internal.forget_as_shard IS 'erases a key as scd_forget does, and tells whether anything was held about it';
+
+CREATE PROCEDURE scd_redact(dimension regclass, business_key jsonb, changes jsonb)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'scd_redact';
+COMMENT ON PROCEDURE scd_redact IS 'overwrites columns of a key (NULL: of every key) in all its versions, its live row and the audit, for good';
+
+CREATE FUNCTION scd_internal.forget_actor(dimension regclass, actor text, replacement text) RETURNS boolean
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_forget_actor';
+COMMENT ON FUNCTION scd_internal.forget_actor IS 'replaces an actor''s name in one dimension, and tells whether it was there';
+
+CREATE FUNCTION scd_internal.actor_dimensions(actor text, dimension regclass, replacement text) RETURNS SETOF regclass
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.require_argument('actor', actor IS NOT NULL), scd_internal.require_argument('replacement', replacement IS NOT NULL);
+    SELECT scd_internal.fail('22023', 'arguments "actor" and "replacement" must be two different names')
+    WHERE actor = replacement OR btrim(actor) = '' OR btrim(replacement) = '';
+    SELECT dimension WHERE dimension IS NOT NULL
+    UNION ALL
+    SELECT d.dimension FROM scd_internal.dimensions d JOIN pg_class c ON c.oid = d.dimension
+    WHERE actor_dimensions.dimension IS NULL AND pg_has_role(c.relowner, 'USAGE')
+    ORDER BY 1;
+$$;
+COMMENT ON FUNCTION scd_internal.actor_dimensions IS 'checks the arguments of scd_forget_actor, and gives the dimensions that they mean';
+
+-- The dimensions' triggers run in here, so it does not pin search_path.
+CREATE PROCEDURE scd_forget_actor(actor text, dimension regclass = NULL, replacement text = 'erased')
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF (SELECT pg_catalog.bool_or(scd_internal.forget_actor(d, actor, replacement))
+        FROM scd_internal.actor_dimensions(actor, dimension, replacement) d) IS NOT TRUE THEN
+        RAISE WARNING 'found no actor of that name';
+    END IF;
+END
+$$;
+COMMENT ON PROCEDURE scd_forget_actor IS 'replaces an actor''s name in the log, rows and audit of a dimension (NULL: of all that you own), for good';
+
+-- A fact table's owner can edit its catalog rows, and must not steer an erasure at another role's table.
+CREATE FUNCTION scd_internal.linked_rejects(dimension regclass) RETURNS TABLE (rejects_table regclass, business_key text[])
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT side.oid::regclass, l.business_key
+    FROM scd_internal.links l JOIN pg_class fact ON fact.oid = l.fact
+         JOIN pg_class side ON (side.oid, side.relowner, side.relkind) = (scd_internal.fact_rejects_table(l.fact), fact.relowner, 'r')
+    WHERE l.dimension = linked_rejects.dimension
+    ORDER BY 1
+$$;
+COMMENT ON FUNCTION scd_internal.linked_rejects IS 'for each link to a dimension, the table of its rejected facts and the columns that hold the key';
+
+-- A message can quote any value of a row without its key, and is noted for all flows of its run.
+CREATE FUNCTION scd_internal.erase_run_messages(dimension regclass, keys text[]) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    UPDATE scd_internal.runs r SET message = 'the message was erased'
+    FROM scd_internal.flows f, pg_class c
+    WHERE f.name = r.flow AND c.oid = dimension AND r.message <> 'the message was erased'
+      AND (r.started_at IN (SELECT started_at FROM scd_internal.runs JOIN scd_internal.flows ON name = flow
+                            WHERE target = c.oid OR target IN (SELECT l.fact FROM scd_internal.links l WHERE l.dimension = c.oid))
+           OR pg_has_role(f.owner::oid, c.relowner, 'USAGE') AND EXISTS (SELECT FROM unnest(keys) key WHERE strpos(r.message, key) > 0))
+$$;
+COMMENT ON FUNCTION scd_internal.erase_run_messages IS 'erases the messages of failed runs that loaded a dimension or its facts, or that show one of these keys';
+
+-- A rejected key need not be a value of the old type, so no conversion can be run over them.
+CREATE FUNCTION scd_internal.outdate_rejected_keys(d scd_internal.dimensions, up_to bigint = NULL) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.as_owner(d.rejects_table, format('UPDATE %s SET business_key = ''{}'' WHERE revision BETWEEN 0 AND %s',
+                                                         d.rejects_table, coalesce(up_to::text, 'revision')))
+    WHERE d.rejects_table = ANY (scd_internal.verified_side_tables(d))
+$$;
+COMMENT ON FUNCTION scd_internal.outdate_rejected_keys IS 'notes that the key has changed its meaning since rows were rejected, so that any erasure takes them';

@@ -1,0 +1,188 @@
+/*
+ * erasure.c
+ *		Takes out of a dimension's side tables what was just erased from its rows.
+ *
+ * No revision records these writes, or it would keep what they remove. Instead
+ * the past is made to agree: each revision reads as if it had never been there.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/xact.h"
+#include "audit/range.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_type.h"
+#include "erase/erasure.h"
+#include "executor/spi.h"
+#include "layout/rights.h"
+#include "track/live.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+Oid
+scd_erasure_target(FunctionCallInfo fcinfo, int argument)
+{
+	Relation table =
+		PG_ARGISNULL(argument) ? NULL : try_relation_open(PG_GETARG_OID(argument), AccessShareLock);
+	Oid history = table ? scd_history_of(table) : InvalidOid;
+
+	if (table != NULL)
+		relation_close(table, AccessShareLock);
+	return OidIsValid(history) ? history : scd_dimension_argument(fcinfo, argument)->relid;
+}
+
+typedef struct Overwriting
+{
+	ScdErasure *erasure;
+	ScdDeriver *deriver; /* NULL if no column is derived */
+} Overwriting;
+
+/* As in a restore, only the columns that tell of the last write follow: the versions stay whose they are. */
+static void
+overwrite_key(ScdRewrite *rewrite, ScdKeyPlan *plan, void *context)
+{
+	ScdErasure *erasure = ((Overwriting *) context)->erasure;
+	const ScdDeriver *deriver = ((Overwriting *) context)->deriver;
+	ListCell *cell;
+
+	erasure->found |= plan->versions != NIL || plan->marks != NIL;
+	foreach (cell, plan->versions)
+	{
+		ScdRow *row = erasure->overwrite_version(erasure, lfirst(cell));
+
+		if (deriver != NULL)
+			row = scd_row_copy(scd_derive_restored(deriver, lfirst(cell), row),
+							   rewrite->dim->desc->natts);
+		scd_edits_add(&plan->edits.versions, lfirst(cell), row);
+	}
+	foreach (cell, erasure->overwrite_mark ? plan->marks : NIL)
+	{
+		ScdRow *mark = erasure->overwrite_mark(erasure, lfirst(cell));
+
+		if (mark != lfirst(cell))
+			scd_edits_add(&plan->edits.marks, lfirst(cell), mark);
+	}
+}
+
+ScdRewrite *
+scd_erasure_overwrite(ScdErasure *erasure, ScdRecovery recovery)
+{
+	ScdRewrite *rewrite = scd_rewrite_begin(recovery);
+	Overwriting overwriting = {erasure, rewrite->deriver};
+
+	erasure->revision = rewrite->trail->revision;
+	rewrite->deriver = NULL;
+	scd_transition_follow_live(rewrite->transition);
+	if (erasure->subject.aliases != NIL)
+	{
+		ScdKeyPlan *plan =
+			scd_rewrite_read(rewrite, ((ScdAlias *) linitial(erasure->subject.aliases))->key);
+
+		overwrite_key(rewrite, plan, &overwriting);
+		scd_rewrite_write(rewrite, plan);
+	}
+	else if (erasure->columns != NULL)
+		scd_rewrite_all_keys(rewrite, SCD_NEVER, overwrite_key, &overwriting);
+	scd_rewrite_finish(rewrite, "REDACT");
+	return rewrite;
+}
+
+void
+scd_erasure_begin(ScdErasure *erasure)
+{
+	HASHCTL control = {.keysize = sizeof(int64),
+					   .entrysize = sizeof(ScdTouch),
+					   .hcxt = CurrentMemoryContext};
+
+	CommandCounterIncrement();
+	erasure->reading = scd_reading_begin(erasure->subject.dim->relid);
+	erasure->context = CurrentMemoryContext;
+	erasure->scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "scd erasure", ALLOCSET_DEFAULT_SIZES);
+	erasure->touched =
+		hash_create("scd touched revisions", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	erasure->settings = scd_format_pin_settings();
+}
+
+void
+scd_erasure_end(ScdErasure *erasure)
+{
+	scd_format_unpin_settings(erasure->settings);
+	scd_reading_end(erasure->reading);
+	CommandCounterIncrement();
+}
+
+ScdTouch *
+scd_erasure_touch(ScdErasure *erasure, int64 revision)
+{
+	bool found;
+	ScdTouch *touch = hash_search(erasure->touched, &revision, HASH_ENTER, &found);
+
+	if (!found)
+		touch->changes = 0;
+	erasure->found = true;
+	return touch;
+}
+
+void
+scd_erasure_filter(ScdErasure *erasure, ScdTableKind kind,
+				   ScdRow *(*filter)(ScdErasure *, ScdRow *, void *), void *argument)
+{
+	const ScdDimension *dim = erasure->reading.dim;
+	ScdTable *table = scd_table_open(dim, kind, SCD_FIRE_CONSTRAINTS);
+	ScdRange *rows =
+		scd_range_begin(scd_table_relid(dim, kind), 0, PG_INT64_MAX, erasure->reading.snapshot);
+	MemoryContext caller = MemoryContextSwitchTo(erasure->scratch);
+	ScdRow *row;
+
+	while ((row = scd_range_next(rows, ForwardScanDirection)) != NULL)
+	{
+		ScdRow *rest = filter(erasure, row, argument);
+
+		if (rest != row)
+			scd_table_write_one(table, row, rest);
+		MemoryContextReset(erasure->scratch);
+	}
+	MemoryContextSwitchTo(caller);
+	scd_range_end(rows);
+	scd_table_close(table);
+}
+
+/* The flows may be another role's, and no role but the extension's owner can update their runs. */
+static void
+erase_run_messages(const ScdSubject *subject)
+{
+	ArrayBuildState *keys = initArrayResult(TEXTOID, CurrentMemoryContext, false);
+	Oid types[] = {REGCLASSOID, TEXTARRAYOID};
+	Datum arguments[lengthof(types)] = {ObjectIdGetDatum(subject->dim->relid)};
+	ScdIdentity caller;
+
+	for (int i = 0; i < list_length(subject->aliases); i++)
+	{
+		const ScdAlias *alias = list_nth(subject->aliases, i);
+
+		accumArrayResult(keys, CStringGetTextDatum(scd_row_key_text(subject->dim, alias->key)),
+						 false, TEXTOID, CurrentMemoryContext);
+	}
+	arguments[1] = makeArrayResult(keys, CurrentMemoryContext);
+	caller = scd_become_owner(get_relname_relid("runs", get_namespace_oid("scd_internal", false)));
+	SPI_connect();
+	SPI_execute_with_args("SELECT scd_internal.erase_run_messages($1, $2)", lengthof(types), types,
+						  arguments, NULL, false, 0);
+	SPI_finish();
+	scd_resume_identity(caller);
+}
+
+void
+scd_erasure_run(ScdErasure *erasure)
+{
+	scd_erasure_begin(erasure);
+	scd_erase_changes(erasure);
+	scd_erase_scopes(erasure);
+	scd_erase_rejects(erasure);
+	scd_erase_log(erasure);
+	erase_run_messages(&erasure->subject);
+	scd_erasure_end(erasure);
+}

@@ -1,0 +1,280 @@
+/*
+ * redact.c
+ *		scd_redact: overwrites columns in all versions of a key, past revisions included.
+ *
+ * Versions stay apart even where they are equal now, so that facts keep theirs.
+ * The history of a tracked table comes first: the live row's update then finds
+ * its values recorded, and makes no version.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "access/table.h"
+#include "audit/range.h"
+#include "base/release.h"
+#include "base/settings.h"
+#include "erase/erasure.h"
+#include "erase/live.h"
+#include "executor/executor.h"
+#include "layout/instants.h"
+#include "layout/rights.h"
+#include "layout/tiebreak.h"
+#include "optimizer/optimizer.h"
+#include "recovery/given.h"
+#include "rewrite/rewriteHandler.h"
+#include "rewrite/rewriteManip.h"
+#include "storage/lmgr.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "values/envelope.h"
+#include "values/names.h"
+
+SCD_FUNCTION_INFO(scd_redact);
+
+typedef struct Redaction
+{
+	const ScdRow *values;
+	ScdColumnList named;
+	ExprState **generators; /* by position; NULL where the value cannot be worked out again */
+	Bitmapset *generated;
+	ExprContext *context;
+	bool was_tiebreak; /* a load ranked rows by a named column */
+} Redaction;
+
+static void
+read_changes(ScdErasure *erasure, Redaction *redaction, Datum changes)
+{
+	const ScdDimension *dim = erasure->subject.dim;
+
+	redaction->values = scd_given_values(dim, changes, "changes", &redaction->named);
+	for (int i = 0; i < redaction->named.count; i++)
+	{
+		int position = redaction->named.positions[i];
+		const ScdRoleTraits *traits = scd_column_traits(dim, position);
+
+		if (dim->columns[position].role == SCD_ROLE_KEY || traits->origin == SCD_FROM_ELSEWHERE)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("cannot redact column \"%s\", which is %s", dim->columns[position].name,
+						   traits->description),
+					errhint("Copies follow the column that they come from. scd_forget erases a "
+							"key, and scd_forget_actor an actor."));
+		erasure->given = bms_add_member(erasure->given, position);
+	}
+	erasure->columns = bms_copy(erasure->given);
+}
+
+static void
+find_copies(ScdErasure *erasure)
+{
+	const ScdDerivedColumns *derived = &erasure->subject.dim->derived;
+
+	for (int i = 0; i < derived->count; i++)
+		if (derived->items[i].source != SCD_NO_COLUMN &&
+			bms_is_member(derived->items[i].source, erasure->columns))
+			erasure->columns = bms_add_member(erasure->columns, derived->items[i].position);
+}
+
+/* The dimension's column that has the name and type of a table's, counted from 1; or 0. */
+static AttrNumber
+counterpart(const ScdDimension *dim, Form_pg_attribute column)
+{
+	int position =
+		column->attisdropped ? SCD_NO_COLUMN : scd_column_named(dim, NameStr(column->attname));
+
+	return (AttrNumber) (position != SCD_NO_COLUMN &&
+								 dim->columns[position].type == column->atttypid
+							 ? position + 1
+							 : 0);
+}
+
+/* To its history, a live table's generated column is an ordinary one. */
+static void
+find_generated(ScdErasure *erasure, Redaction *redaction, Oid relid)
+{
+	const ScdDimension *dim = erasure->subject.dim;
+	Relation table = table_open(relid, AccessShareLock);
+	TupleDesc desc = RelationGetDescr(table);
+	AttrMap *map = make_attrmap(desc->natts);
+
+	for (int i = 0; i < desc->natts; i++)
+		map->attnums[i] = counterpart(dim, TupleDescAttr(desc, i));
+	for (int i = 0; i < desc->natts; i++)
+	{
+		int position = scd_column_named(dim, NameStr(TupleDescAttr(desc, i)->attname));
+		bool is_known = map->attnums[i] != 0;
+		bool follows = false;
+		Bitmapset *inputs = NULL;
+		Node *expression;
+
+		if (TupleDescAttr(desc, i)->attgenerated != ATTRIBUTE_GENERATED_STORED ||
+			position == SCD_NO_COLUMN || bms_is_member(position, erasure->given))
+			continue;
+		expression = build_column_default(table, i + 1);
+		pull_varattnos(expression, 1, &inputs);
+		for (int member = -1; (member = bms_next_member(inputs, member)) >= 0;)
+		{
+			int number = member + FirstLowInvalidHeapAttributeNumber;
+			int input = number > 0
+							? scd_column_named(dim, get_attname(relid, (AttrNumber) number, false))
+							: SCD_NO_COLUMN;
+
+			is_known &= number > 0 && map->attnums[number - 1] != 0;
+			follows |= input != SCD_NO_COLUMN && bms_is_member(input, erasure->columns);
+		}
+		if (!follows)
+			continue;
+		erasure->columns = bms_add_member(erasure->columns, position);
+		redaction->generated = bms_add_member(redaction->generated, position);
+		if (is_known)
+			redaction->generators[position] =
+				ExecInitExpr(expression_planner((Expr *) map_variable_attnos(expression, 1, 0, map,
+																			 InvalidOid, &follows)),
+							 NULL);
+	}
+	table_close(table, NoLock);
+}
+
+static void
+generate(const Redaction *redaction, ScdRow *row)
+{
+	for (int i = -1; (i = bms_next_member(redaction->generated, i)) >= 0;)
+	{
+		scd_row_to_slot(row, redaction->context->ecxt_scantuple, NULL);
+		row->isnull[i] = true;
+		if (redaction->generators[i] != NULL)
+			row->values[i] =
+				ExecEvalExpr(redaction->generators[i], redaction->context, &row->isnull[i]);
+	}
+}
+
+/* A column that is the same in all versions has no previous value. */
+static void
+copy(const ScdErasure *erasure, ScdRow *row)
+{
+	const ScdDerivedColumns *derived = &erasure->subject.dim->derived;
+
+	for (const ScdDerivedColumn *column = derived->items; column < derived->items + derived->count;
+		 column++)
+		if (bms_is_member(column->position, erasure->columns))
+		{
+			row->values[column->position] = row->values[column->source];
+			row->isnull[column->position] =
+				row->isnull[column->source] || strcmp(column->kind, "previous") == 0;
+		}
+}
+
+/* Copies can come from generated columns, and the other way round. */
+static ScdRow *
+overwrite_version(ScdErasure *erasure, ScdRow *version)
+{
+	const Redaction *redaction = erasure->argument;
+	ScdRow *row = scd_row_copy(version, erasure->subject.dim->desc->natts);
+
+	scd_row_take(row, redaction->values, redaction->named);
+	generate(redaction, row);
+	copy(erasure, row);
+	generate(redaction, row);
+	return row;
+}
+
+static bool
+drop_tiebreak(const Redaction *redaction, NullableDatum *tiebreak)
+{
+	if (tiebreak->isnull || !(redaction->was_tiebreak || scd_tiebreak_is_text(tiebreak->value)))
+		return false;
+	tiebreak->isnull = true;
+	return true;
+}
+
+/* A mark has no values but its tiebreaks, and does not know which column gave those. */
+static ScdRow *
+overwrite_mark(ScdErasure *erasure, ScdRow *mark)
+{
+	const ScdDimension *dim = erasure->subject.dim;
+	ScdObservation observation;
+	ScdRow *row;
+	bool changed;
+
+	if (TIMESTAMP_NOT_FINITE(scd_mark_time(dim, mark)))
+		return mark;
+	observation = scd_observation_of_mark(dim, mark);
+	changed = drop_tiebreak(erasure->argument, &observation.tiebreak);
+	for (int i = 0; observation.givers != NULL && i < dim->loaded.count; i++)
+		changed |= drop_tiebreak(erasure->argument,
+								 &observation.givers->of[dim->loaded.positions[i]].tiebreak);
+	if (!changed)
+		return mark;
+	observation.row = scd_key_of_mark(dim, mark);
+	row = scd_mark_of(dim, &observation);
+	row->tid = mark->tid;
+	return row;
+}
+
+static bool
+ranked_by(ScdReading reading, const Bitmapset *columns)
+{
+	ScdRange *log = scd_range_begin(reading.dim->log_table, 0, PG_INT64_MAX, reading.snapshot);
+	const ScdRow *logged;
+	bool found = false;
+
+	while (!found && (logged = scd_range_next(log, ForwardScanDirection)) != NULL)
+	{
+		Jsonb *details = DatumGetJsonbPCopy(logged->values[SCD_LOG_DETAILS]);
+		JsonbValue name =
+			scd_json_member(scd_json_container(&details->root, "arguments"), "tiebreak");
+		int position =
+			name.type == jbvString
+				? scd_column_like(reading.dim, pnstrdup(name.val.string.val, name.val.string.len))
+				: SCD_NO_COLUMN;
+
+		found = position != SCD_NO_COLUMN && bms_is_member(position, columns);
+		pfree(details);
+	}
+	scd_range_end(log);
+	return found;
+}
+
+/* Writers of a live table hold its rows while they wait for the history, so they are kept out first. */
+static ScdRecovery
+begin(Oid relid)
+{
+	scd_require_ownership(relid);
+	if (OidIsValid(scd_dimension(relid)->live_table))
+		LockRelationOid(scd_dimension(relid)->live_table, ShareRowExclusiveLock);
+	return scd_recovery_begin(relid, "a redaction");
+}
+
+Datum
+scd_redact(PG_FUNCTION_ARGS)
+{
+	ScdRecovery recovery = begin(scd_erasure_target(fcinfo, 0));
+	const ScdDimension *dim = recovery.reading.dim;
+	const ScdRow *key =
+		PG_ARGISNULL(1) ? NULL : scd_given_key(dim, PG_GETARG_DATUM(1), "business_key");
+	Redaction redaction = {.generators = palloc0(dim->desc->natts * sizeof(ExprState *)),
+						   .context = CreateStandaloneExprContext()};
+	ScdErasure erasure = {scd_subject_find(recovery.reading, key, false),
+						  .overwrite_version = overwrite_version, .overwrite_mark = overwrite_mark,
+						  .argument = &redaction};
+	ScdRewrite *rewrite;
+
+	read_changes(&erasure, &redaction, scd_given_argument(fcinfo, 2, "changes"));
+	if (OidIsValid(dim->live_table))
+		find_generated(&erasure, &redaction, dim->live_table);
+	find_copies(&erasure);
+	find_generated(&erasure, &redaction, dim->relid);
+	redaction.context->ecxt_scantuple = MakeSingleTupleTableSlot(dim->desc, &TTSOpsVirtual);
+	redaction.was_tiebreak = ranked_by(recovery.reading, erasure.columns);
+
+	scd_lock_fact_rejects(dim);
+	rewrite = scd_erasure_overwrite(&erasure, recovery);
+	scd_erasure_run(&erasure);
+	scd_rewrite_end(rewrite);
+	ExecDropSingleTupleTableSlot(redaction.context->ecxt_scantuple);
+	if (OidIsValid(dim->live_table))
+		scd_redact_live_rows(dim, key, redaction.values, redaction.named);
+	if (key != NULL && !erasure.found)
+		ereport(WARNING, errmsg("dimension %s held nothing about that key", dim->name));
+	PG_RETURN_VOID();
+}

@@ -1,0 +1,132 @@
+/*
+ * scopes.c
+ *		Erases the values by which scoped loads keep their times.
+ *
+ * A cell goes if the subject's rows can have lain in it, and no version lies in
+ * it now. One that others share says nothing of the subject, and they need it.
+ */
+#include "postgres.h"
+
+#include "erase/erasure.h"
+#include "layout/instants.h"
+#include "miscadmin.h"
+#include "scope/clocks.h"
+#include "storage/scan.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+typedef struct Verdict
+{
+	const char *name;
+	bool goes;
+	List *words; /* the cell's values */
+} Verdict;
+
+static bool
+may_hold_key(const ScdDimension *dim, const ScdCell *cell, const ScdRow *key)
+{
+	for (int i = 0; i < cell->columns.count; i++)
+		if (dim->columns[cell->columns.positions[i]].role == SCD_ROLE_KEY &&
+			!scd_rows_equal_at(dim, cell->columns.positions[i], cell->values, key))
+			return false;
+	return true;
+}
+
+static bool
+concerns_subject(const ScdErasure *erasure, const ScdCell *cell)
+{
+	const ScdSubject *subject = &erasure->subject;
+	bool has_erased_column = scd_erasure_removes(erasure);
+
+	for (int i = 0; i < cell->columns.count; i++)
+		has_erased_column |= bms_is_member(cell->columns.positions[i], erasure->columns);
+	for (int i = 0; has_erased_column && i < list_length(subject->aliases); i++)
+		if (may_hold_key(subject->dim, cell, ((ScdAlias *) list_nth(subject->aliases, i))->key))
+			return true;
+	return has_erased_column && subject->aliases == NIL;
+}
+
+static bool
+holds_a_version(ScdReading reading, const ScdCell *cell)
+{
+	ScdScan *scan = scd_scan_begin(reading.dim->relid, reading.dim->desc, reading.snapshot);
+	const ScdRow *version;
+
+	do
+		version = scd_scan_next(scan);
+	while (version != NULL && !scd_rows_equal(reading.dim, cell->columns, cell->values, version));
+	scd_scan_end(scan);
+	return version != NULL;
+}
+
+bool
+scd_erasure_takes_cell(ScdErasure *erasure, const ScdRow *state)
+{
+	const ScdCell *cell = scd_clock_cell(erasure->reading.dim, state);
+	const char *name;
+	MemoryContext caller;
+	Verdict *verdict;
+
+	/* The values of a column that is gone serve no load. */
+	if (cell == NULL || cell->values == NULL)
+		return cell != NULL;
+	if (!concerns_subject(erasure, cell))
+		return false;
+	name = TextDatumGetCString(state->values[SCD_STATE_NAME]);
+	for (int i = 0; i < list_length(erasure->cells); i++)
+	{
+		verdict = list_nth(erasure->cells, i);
+		if (strcmp(verdict->name, name) == 0)
+			return verdict->goes;
+	}
+	verdict = MemoryContextAllocZero(erasure->context, sizeof(Verdict));
+	verdict->goes = !holds_a_version(erasure->reading, cell);
+	caller = MemoryContextSwitchTo(erasure->context);
+	verdict->name = pstrdup(name);
+	for (int i = 0; i < cell->columns.count; i++)
+	{
+		int position = cell->columns.positions[i];
+
+		if (!cell->values->isnull[position])
+			verdict->words =
+				lappend(verdict->words, scd_value_text(erasure->reading.dim->columns[position].type,
+													   cell->values->values[position]));
+	}
+	erasure->cells = lappend(erasure->cells, verdict);
+	MemoryContextSwitchTo(caller);
+	return verdict->goes;
+}
+
+bool
+scd_erased_cell_is_mentioned(const ScdErasure *erasure, const char *text)
+{
+	for (int i = 0; i < list_length(erasure->cells); i++)
+	{
+		const Verdict *verdict = list_nth(erasure->cells, i);
+
+		if (verdict->goes && verdict->words != NIL && scd_text_mentions(text, verdict->words))
+			return true;
+	}
+	return false;
+}
+
+void
+scd_erase_scopes(ScdErasure *erasure)
+{
+	ScdTable *state = scd_table_open(erasure->reading.dim, SCD_TABLE_STATE, SCD_FIRE_CONSTRAINTS);
+	ScdScan *scan = scd_scan_begin(RelationGetRelid(state->rel), RelationGetDescr(state->rel),
+								   erasure->reading.snapshot);
+	MemoryContext caller = MemoryContextSwitchTo(erasure->scratch);
+	const ScdRow *row;
+
+	while ((row = scd_scan_next(scan)) != NULL)
+	{
+		if (scd_erasure_takes_cell(erasure, row))
+			scd_table_write_one(state, unconstify(ScdRow *, row), NULL);
+		MemoryContextReset(erasure->scratch);
+	}
+	MemoryContextSwitchTo(caller);
+	scd_scan_end(scan);
+	scd_table_close(state);
+}

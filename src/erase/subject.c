@@ -1,0 +1,381 @@
+/*
+ * subject.c
+ *		Whom an erasure is about: a key, and the keys that its rows had before.
+ *
+ * The log is read backward. A move onto one of the subject's keys makes its
+ * origin a former key until then. A rekey away from one shows that it was
+ * somebody else's before. A restore can undo and redo a move, so both keys of a
+ * move that one went back across are the subject's up to the last restore. That
+ * can bring in later moves, so the log is then read again.
+ *
+ * A key's lines can therefore leave the audit only from its start, or from where
+ * the key was empty. What remains still leads to the present rows.
+ */
+#include "postgres.h"
+
+#include "audit/parse.h"
+#include "audit/range.h"
+#include "audit/trail.h"
+#include "base/try.h"
+#include "catalog/pg_type.h"
+#include "erase/subject.h"
+#include "utils/builtins.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "values/envelope.h"
+
+typedef struct Search
+{
+	ScdSubject subject;
+	MemoryContext context;
+	int fixed;			/* how many aliases, from the first, no rekey cuts short */
+	int64 last_restore; /* -1 if there was none */
+	int64 oldest_restored;
+	bool must_repeat;
+
+	int64 revision;
+	bool is_rekey;
+	MemoryContext origin_context;
+	const ScdRow *origin; /* the key of the latest B line */
+} Search;
+
+typedef struct Input
+{
+	Oid type;
+	const char *text;
+	Datum value;
+} Input;
+
+/* With neither domain nor length, which could round it onto another key. */
+static void
+read_input(void *argument)
+{
+	Input *input = argument;
+	Oid function;
+	Oid parameter;
+
+	getTypeInputInfo(getBaseType(input->type), &function, &parameter);
+	input->value = OidInputFunctionCall(function, unconstify(char *, input->text), parameter, -1);
+}
+
+bool
+scd_key_take_text(const ScdDimension *dim, ScdRow *key, int part, const char *text)
+{
+	Input input = {dim->columns[dim->key.positions[part]].type, text};
+
+	if (scd_try(read_input, &input) != NULL)
+		return false;
+	scd_row_set(key, dim->key.positions[part], input.value);
+	return true;
+}
+
+ScdRow *
+scd_key_of_mark(const ScdDimension *dim, const ScdRow *mark)
+{
+	ScdRow *key = scd_row_make(dim->desc->natts);
+
+	for (int i = 0; i < dim->key.count; i++)
+		if (!mark->isnull[i])
+			scd_row_set(key, dim->key.positions[i], mark->values[i]);
+	return key;
+}
+
+/* Each run of quotes and escapes becomes one space. */
+static char *
+unquoted(const char *text)
+{
+	char *plain = palloc(strlen(text) + 1);
+	char *out = plain;
+
+	for (; *text != '\0'; text++)
+		if (strchr("'\"\\ \t\r\n", *text) == NULL)
+			*out++ = (char) pg_ascii_tolower(*text);
+		else
+		{
+			text += text[0] == '\\' && text[1] != '\0' && strchr("nrt", text[1]) != NULL;
+			if (out > plain && out[-1] != ' ')
+				*out++ = ' ';
+		}
+	out -= out > plain && out[-1] == ' ';
+	*out = '\0';
+	return plain;
+}
+
+static bool
+is_one_word(const char *left, const char *right)
+{
+	return isalnum((unsigned char) *left) && isalnum((unsigned char) *right);
+}
+
+static bool
+has_word(const char *text, const char *word)
+{
+	size_t length = strlen(word);
+
+	if (length == 0)
+		return true;
+	for (const char *at = strstr(text, word); at != NULL; at = strstr(at + 1, word))
+		if ((at == text || !is_one_word(at - 1, at)) && !is_one_word(at + length - 1, at + length))
+			return true;
+	return false;
+}
+
+bool
+scd_text_mentions(const char *text, const List *words)
+{
+	const char *plain = unquoted(text);
+
+	for (int i = 0; i < list_length(words); i++)
+		if (!has_word(plain, unquoted(list_nth(words, i))))
+			return false;
+	return true;
+}
+
+bool
+scd_subject_is_mentioned(const ScdSubject *subject, const char *text)
+{
+	for (int i = 0; i < list_length(subject->aliases); i++)
+		if (scd_text_mentions(text, ((const ScdAlias *) list_nth(subject->aliases, i))->words))
+			return true;
+	return subject->aliases == NIL;
+}
+
+bool
+scd_subject_owns(const ScdSubject *subject, const ScdRow *row, int64 revision)
+{
+	for (int i = 0; i < list_length(subject->aliases); i++)
+	{
+		const ScdAlias *alias = list_nth(subject->aliases, i);
+
+		if (scd_alias_holds(alias, revision) &&
+			scd_rows_equal(subject->dim, subject->dim->key, alias->key, row))
+			return true;
+	}
+	return subject->aliases == NIL;
+}
+
+static ScdRow *
+copy_key(const ScdDimension *dim, const ScdRow *row)
+{
+	ScdRow *key = scd_row_make(dim->desc->natts);
+
+	for (int i = 0; i < dim->key.count; i++)
+	{
+		int position = dim->key.positions[i];
+		const ScdColumn *column = &dim->columns[position];
+
+		if (!row->isnull[position])
+			scd_row_set(key, position,
+						datumCopy(row->values[position], column->by_value, column->length));
+	}
+	return key;
+}
+
+/* A time has too many spellings to look for, unless the key has nothing else. */
+static List *
+words_of(const ScdDimension *dim, const ScdRow *key)
+{
+	List *words = NIL;
+	List *times = NIL;
+
+	for (int i = 0; i < dim->key.count; i++)
+	{
+		Oid type = dim->columns[dim->key.positions[i]].type;
+		char *text = scd_value_text(type, key->values[dim->key.positions[i]]);
+		bool is_preferred;
+		char category;
+
+		get_type_category_preferred(type, &category, &is_preferred);
+		if (category == TYPCATEGORY_DATETIME)
+			times = lappend(times, text);
+		else
+			words = lappend(words, text);
+	}
+	return words ? words : times;
+}
+
+static void
+add_alias(Search *search, const ScdRow *key, int64 last)
+{
+	const ScdDimension *dim = search->subject.dim;
+	MemoryContext caller;
+	ScdAlias *alias;
+
+	if (scd_row_key_is_null(dim, key))
+		return;
+	for (int i = 0; i < list_length(search->subject.aliases); i++)
+	{
+		alias = list_nth(search->subject.aliases, i);
+		if (alias->first < search->revision && scd_rows_equal(dim, dim->key, alias->key, key))
+		{
+			search->must_repeat |= last > Max(alias->last, search->revision - 1);
+			alias->last = Max(alias->last, last);
+			return;
+		}
+	}
+	search->must_repeat |= last >= search->revision;
+	caller = MemoryContextSwitchTo(search->context);
+	alias = palloc(sizeof(ScdAlias));
+	*alias = (ScdAlias){copy_key(dim, key), 0, last, .words = words_of(dim, key)};
+	search->subject.aliases = lappend(search->subject.aliases, alias);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+follow_move(Search *search, const ScdRow *from, const ScdRow *to)
+{
+	const ScdSubject *subject = &search->subject;
+	int64 revision = search->revision;
+	bool is_undone = search->oldest_restored < revision;
+
+	if (scd_rows_equal(subject->dim, subject->dim->key, from, to))
+		return;
+	if (scd_subject_owns(subject, to, revision))
+		add_alias(search, from, (is_undone ? search->last_restore : revision) - 1);
+	else if (is_undone && scd_subject_owns(subject, from, revision))
+		add_alias(search, to, search->last_restore - 1);
+	else if (search->is_rekey)
+		for (int i = search->fixed; i < list_length(subject->aliases); i++)
+		{
+			ScdAlias *alias = list_nth(subject->aliases, i);
+
+			if (scd_alias_holds(alias, revision) &&
+				scd_rows_equal(subject->dim, subject->dim->key, alias->key, from))
+				alias->first = revision;
+		}
+}
+
+static void
+follow_line(const ScdLine *line, void *argument)
+{
+	Search *search = argument;
+
+	if (line->letter == SCD_LINE_BEFORE)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(search->origin_context);
+
+		MemoryContextReset(search->origin_context);
+		search->origin = copy_key(search->subject.dim, line->row);
+		MemoryContextSwitchTo(caller);
+	}
+	else if (line->letter == SCD_LINE_AFTER)
+		follow_move(search, search->origin, line->row);
+}
+
+const ScdRow *
+scd_logged_key(const ScdDimension *dim, JsonbContainer *arguments, const char *name)
+{
+	JsonbContainer *texts = scd_json_container(arguments, name);
+	ScdRow *key = scd_row_make(dim->desc->natts);
+
+	if (texts == NULL || !JsonContainerIsArray(texts) ||
+		JsonContainerSize(texts) != (uint32) dim->key.count)
+		return NULL;
+	for (int i = 0; i < dim->key.count; i++)
+	{
+		const JsonbValue *text = getIthJsonbValueFromContainer(texts, i);
+
+		if (text->type != jbvString ||
+			!scd_key_take_text(dim, key, i, pnstrdup(text->val.string.val, text->val.string.len)))
+			return NULL;
+	}
+	return key;
+}
+
+static void
+follow_revision(Search *search, ScdReading reading, ScdParser *parser, const ScdRow *logged)
+{
+	const ScdDimension *dim = reading.dim;
+	const char *operation = TextDatumGetCString(logged->values[SCD_LOG_OPERATION]);
+	JsonbContainer *arguments =
+		scd_json_container(&DatumGetJsonbP(logged->values[SCD_LOG_DETAILS])->root, "arguments");
+	JsonbValue restored = scd_json_member(arguments, "revision");
+	const ScdRow *from = scd_logged_key(dim, arguments, "old_key");
+	const ScdRow *to = scd_logged_key(dim, arguments, "new_key");
+
+	search->revision = DatumGetInt64(logged->values[SCD_LOG_REVISION]);
+	search->is_rekey = strcmp(operation, "REKEY") == 0;
+	if (strcmp(operation, "RESTORE") == 0 && restored.type == jbvNumeric)
+	{
+		int64 target =
+			DatumGetInt64(DirectFunctionCall1(numeric_int8, NumericGetDatum(restored.val.numeric)));
+
+		search->last_restore = Max(search->last_restore, search->revision);
+		search->oldest_restored = Min(search->oldest_restored, target);
+	}
+	else if (from != NULL && to != NULL)
+		follow_move(search, from, to);
+	else if (strcmp(operation, "LOAD") != 0 && search->revision > dim->audit_from)
+	{
+		ScdRange *chunks = scd_range_begin(dim->changes_table, search->revision, search->revision,
+										   reading.snapshot);
+		const ScdRow *chunk;
+
+		while ((chunk = scd_range_next(chunks, ForwardScanDirection)) != NULL)
+			if (DatumGetChar(chunk->values[SCD_CHANGES_RELATION]) == SCD_TABLE_DIMENSION)
+				scd_parse_chunk(parser, chunk, follow_line, search);
+		scd_range_end(chunks);
+	}
+}
+
+static void
+follow_log(Search *search, ScdReading reading)
+{
+	ScdParser *parser = scd_parser_make(reading.dim, SCD_TABLE_DIMENSION, true);
+	ScdRange *log = scd_range_begin(reading.dim->log_table, 0, PG_INT64_MAX, reading.snapshot);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "scd subject", ALLOCSET_DEFAULT_SIZES);
+	const ScdRow *logged;
+
+	search->origin_context =
+		AllocSetContextCreate(CurrentMemoryContext, "scd origin", ALLOCSET_SMALL_SIZES);
+	search->last_restore = -1;
+	search->oldest_restored = PG_INT64_MAX;
+	search->must_repeat = false;
+	MemoryContextSwitchTo(scratch);
+	while ((logged = scd_range_next(log, BackwardScanDirection)) != NULL)
+	{
+		follow_revision(search, reading, parser, logged);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(search->context);
+	scd_range_end(log);
+}
+
+static void
+find_taken_keys(const ScdSubject *subject, Snapshot snapshot)
+{
+	const ScdDimension *dim = subject->dim;
+	const ScdAlias *given = linitial(subject->aliases);
+	ScdTable *versions = scd_table_open(dim, SCD_TABLE_DIMENSION, SCD_FIRE_CONSTRAINTS);
+
+	for (int i = 1; i < list_length(subject->aliases); i++)
+	{
+		ScdAlias *alias = list_nth(subject->aliases, i);
+
+		scd_table_seek(versions, alias->key, SCD_NEVER, ForwardScanDirection, snapshot);
+		alias->is_taken = scd_table_next(versions) != NULL &&
+						  !scd_rows_equal(dim, dim->key, alias->key, given->key);
+	}
+	scd_table_close(versions);
+}
+
+ScdSubject
+scd_subject_find(ScdReading reading, const ScdRow *key, bool for_all_time)
+{
+	Search search = {{reading.dim}, CurrentMemoryContext, for_all_time};
+	int level;
+
+	if (key == NULL)
+		return search.subject;
+	level = scd_format_pin_settings();
+	add_alias(&search, key, PG_INT64_MAX);
+	do
+		follow_log(&search, reading);
+	while (search.must_repeat);
+	scd_format_unpin_settings(level);
+	if (list_length(search.subject.aliases) > 1)
+		find_taken_keys(&search.subject, reading.snapshot);
+	return search.subject;
+}
