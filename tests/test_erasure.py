@@ -367,7 +367,7 @@ def test_a_trigger_that_keeps_the_live_value_fails_the_redaction(live, result):
     live.run(f"""CREATE FUNCTION keep() RETURNS trigger LANGUAGE plpgsql
                  AS $$BEGIN RETURN {result}; END$$;
                  CREATE TRIGGER keep BEFORE UPDATE ON live FOR EACH ROW EXECUTE FUNCTION keep()""")
-    with pytest.raises(psycopg.errors.TriggeredActionException):
+    with pytest.raises(psycopg.errors.TriggeredDataChangeViolation):
         live.run("""CALL scd_redact('live', '{"k": 1}', '{"w": null}')""")
     assert_sound(live)
 

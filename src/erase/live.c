@@ -105,7 +105,7 @@ scd_redact_live_rows(const ScdDimension *history, const ScdRow *key, const ScdRo
 	(void) run(&parameters, psprintf("UPDATE %s SET (%s) = ROW(%s) WHERE %s", live, columns->data,
 									 given->data, differs->data));
 	if (run(&parameters, psprintf("SELECT FROM %s WHERE %s LIMIT 1", live, differs->data)) > 0)
-		ereport(ERROR, errcode(ERRCODE_TRIGGERED_ACTION_EXCEPTION),
+		ereport(ERROR, errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
 				errmsg("a trigger or rule kept %s from taking the redacted values", live),
 				errhint("Give values that it lets pass as they are."));
 	SPI_finish();

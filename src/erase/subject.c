@@ -23,6 +23,7 @@
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "values/arguments.h"
 #include "values/envelope.h"
 
 typedef struct Search
@@ -42,31 +43,26 @@ typedef struct Search
 
 typedef struct Input
 {
-	Oid type;
-	const char *text;
-	Datum value;
+	const ScdColumn *column;
+	NullableDatum value; /* text, converted in place */
 } Input;
 
-/* With neither domain nor length, which could round it onto another key. */
 static void
 read_input(void *argument)
 {
 	Input *input = argument;
-	Oid function;
-	Oid parameter;
 
-	getTypeInputInfo(getBaseType(input->type), &function, &parameter);
-	input->value = OidInputFunctionCall(function, unconstify(char *, input->text), parameter, -1);
+	input->value = scd_convert_argument(input->column, SCD_TO_FIND, input->value);
 }
 
 bool
 scd_key_take_text(const ScdDimension *dim, ScdRow *key, int part, const char *text)
 {
-	Input input = {dim->columns[dim->key.positions[part]].type, text};
+	Input input = {&dim->columns[dim->key.positions[part]], {CStringGetTextDatum(text)}};
 
 	if (scd_try(read_input, &input) != NULL)
 		return false;
-	scd_row_set(key, dim->key.positions[part], input.value);
+	scd_row_set(key, dim->key.positions[part], input.value.value);
 	return true;
 }
 
