@@ -83,6 +83,7 @@ ALTER TABLE visit DROP land;
 ALTER TABLE visit DROP sk;
 DROP VIEW seen;
 DROP TABLE product;
+DROP TABLE product CASCADE;
 SELECT scd_unlink('sale', 'LOADED_KEY');
 SELECT fact, key_column FROM scd_links WHERE fact IN ('sale', 'visit') ORDER BY 2;
 

@@ -43,6 +43,23 @@ DEPENDENTS = """
     GRANT EXECUTE ON ROUTINE scd_merge, scd_register TO loader;
     REVOKE SELECT ON scd_flows FROM PUBLIC;
     GRANT SELECT ON scd_flows TO loader"""
+
+# What these releases show to the role "stranger" is marked "secret".
+EXPOSED = """
+    CREATE EXTENSION scd;
+    CREATE TABLE d (k int, v text); SELECT scd_register('d', '{k}');
+    INSERT INTO d (k, v) VALUES (1, 'secret'); UPDATE d SET v = 'b';
+    CREATE TABLE s (k int, v text);
+    SELECT scd_create_flow('flow', 'd', 's', $${"delete_when": "v = 'secret'"}$$);
+    GRANT SELECT ON ALL TABLES IN SCHEMA public TO stranger"""
+EXPOSED_BY_1_1 = """
+    CREATE TABLE f (k int, sk bigint); SELECT scd_link('f', 'sk', 'd', '{k}');
+    CALL scd_load_facts('f', query => $$SELECT 'secret'::text k$$, on_error => 'reject');
+    CREATE TABLE live (k int PRIMARY KEY, v text, w text);
+    INSERT INTO live VALUES (1, 'a', 'secret'), (2, 'secret', NULL); SELECT scd_track('live');
+    ALTER TABLE live ENABLE ROW LEVEL SECURITY; CREATE POLICY one ON live USING (k = 1);
+    GRANT SELECT ON ALL TABLES IN SCHEMA public TO stranger;
+    REVOKE ALL ON live FROM stranger; GRANT SELECT (k, v) ON live TO stranger"""
 READ_BY_USER = ["early_customers", "kept_customers", "my_flows", "my_log", "results"]
 
 
@@ -73,6 +90,8 @@ class Releases:
         self.server.start()
         self.server.connect().run("CREATE ROLE loader; CREATE ROLE stranger")
         self.fill("v1_0")
+        self.create("exposed_1_0").run(EXPOSED)
+        self.dump("exposed_1_0", "exposed_1_0")
         self.create("empty_1_0").run('CREATE SCHEMA "My Tools"; '
                                      'CREATE EXTENSION scd SCHEMA "My Tools"')
 
@@ -84,6 +103,8 @@ class Releases:
         self.keep(db)
         self.fill("v1_1", warehouse_features.build)
         self.dump("v1_1", "features", "--schema=features*")
+        self.create("exposed_1_1").run(f"{EXPOSED}; {EXPOSED_BY_1_1}")
+        self.dump("exposed_1_1", "exposed_1_1")
         self.build_shards()
         self.serve(Path(shutil.which("initdb")).parent)
 

@@ -210,7 +210,7 @@ def test_rights(db, new_role):
     assert seen(owner) == ["a"]
 
     loader.run("CREATE TABLE g (k int, sk bigint); SELECT scd_link('g', 'sk', 'd', '{k}')")
-    owner.run("DROP TABLE d")
+    owner.run("DROP TABLE d CASCADE")
     assert db.one("SELECT count(*) FROM scd_links") == 0
 
 

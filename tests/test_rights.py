@@ -52,8 +52,10 @@ def test_only_the_owner_configures(db, owner, other):
     db.run(f"GRANT ALL ON ALL TABLES IN SCHEMA public TO {other.role}")
     assert_denied(other, *OWNERS_CALLS)
     other.run(LOAD)
-    for read in AUDIT_READS:
+    for read in AUDIT_READS[1:]:
         assert other.rows(read) == owner.rows(read)
+    log = "SELECT revision, operation, details #- '{arguments,query}' FROM scd_log('d')"
+    assert other.rows(log) == owner.rows(log)
     assert other.rows("SELECT username FROM scd_log('d') ORDER BY revision") == [
         (owner.role,), (owner.role,), (owner.role,), (other.role,)]
 
@@ -85,7 +87,7 @@ def test_own_catalog_row_reaches_no_other_table(db, owner, other):
 
 
 def test_row_security(db, owner, other):
-    db.run(f"GRANT ALL ON ALL TABLES IN SCHEMA public TO {other.role}")
+    db.run(f"GRANT ALL ON d TO {other.role}; GRANT pg_read_all_data TO {other.role}")
     owner.run("""INSERT INTO d (k, v) VALUES (1, 'a');
                  ALTER TABLE d ENABLE ROW LEVEL SECURITY; CREATE POLICY one ON d USING (k = 1)""")
     assert_denied(other, LOAD, *AUDIT_READS)
@@ -105,9 +107,8 @@ def test_row_security(db, owner, other):
 
 
 def test_check_finds_side_tables_that_show_more_than_the_dimension(db, owner, other):
-    db.run(f"GRANT SELECT ON ALL TABLES IN SCHEMA public TO {other.role}")
-    assert owner.rows("SELECT * FROM scd_check('d')") == []
-    owner.run(f"REVOKE ALL ON d FROM {other.role}")
+    db.run(f"""ALTER EVENT TRIGGER scd_on_rights DISABLE;
+               GRANT SELECT ON ALL TABLES IN SCHEMA public TO {other.role}""")
     owner.run(owner.one("""SELECT substring(hint FROM 'Run (.*)[.]') FROM scd_check('d')
                            WHERE problem = 'exposed_side_table'"""))
     assert_denied(other, "TABLE d_scd_changes")

@@ -87,7 +87,7 @@ def test_jobs_come_and_go_with_their_flows(cron):
         owner.run("SELECT scd_create_flow(%s, 'd', 'log'), scd_schedule(%s, '0 5 1 1 *')",
                   *["n" * 70 + letter] * 2)
     assert len(cron.rows(jobs)) == 5
-    owner.run("SELECT scd_drop_flow('a_sales'); DROP TABLE d")
+    owner.run("SELECT scd_drop_flow('a_sales'); DROP TABLE d CASCADE")
     assert cron.rows(jobs) == [("0 4 1 1 *",)]
     owner.run("SELECT scd_unschedule(NULL)")
     assert cron.rows(jobs) == []

@@ -8,6 +8,7 @@ import warehouse
 import warehouse_features
 from conftest import shared_directory
 from releases import UPDATE
+from test_privacy import scans
 
 DATABASES = ["v1_0", "v1_1", "v1_0_by_1_1"]
 ALL_ARGUMENTS = """
@@ -124,6 +125,22 @@ def test_restored_dump(released, name):
     db = released.restore(name)
     db.run(UPDATE)
     assert_works(released, name, db)
+
+
+@pytest.mark.parametrize("way", ["copy", "restore"])
+@pytest.mark.parametrize("name", ["exposed_1_0", "exposed_1_1"])
+def test_the_migration_closes_leaks(released, name, way):
+    db = getattr(released, way)(name)
+    db.run(UPDATE)
+    assert "secret" in db.one("SELECT options ->> 'delete_when' FROM scd_flows")
+    assert db.rows("SELECT * FROM scd_check('d')") == []
+    if name == "exposed_1_1":
+        assert db.one("SELECT data FROM scd_rejects('f')") == {"k": "secret"}
+    db.run("CALL scd_run(); SET ROLE stranger")
+    assert "secret" not in str([db.rows(scan) for scan in scans(db)])
+    if name == "exposed_1_1":
+        assert db.rows("SELECT k, v FROM live_history") == [(1, "a")]
+        assert db.rows("SELECT * FROM scd_rejects('f')") == []
 
 
 def test_the_migration_can_be_repeated(released):

@@ -17,7 +17,8 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET timezone = 'UT
 SET quote_all_identifiers = off AS $$
 BEGIN
     RETURN QUERY EXECUTE (
-        SELECT string_agg(format('SELECT %L::text, to_jsonb(r.*) FROM %s r WHERE $1 IS NULL OR %I = ANY ($1)', name, relation,
+        SELECT string_agg(format('SELECT %L::text, to_jsonb(%s) FROM %s r WHERE $1 IS NULL OR %I = ANY ($1)', name,
+                                 CASE name WHEN 'flows' THEN 'scd_internal.with_private_options(r.*)' ELSE 'r.*' END, relation,
                                  (SELECT attname FROM pg_attribute WHERE attrelid = relation AND attname IN ('fact', 'target', 'dimension')
                                   ORDER BY attname = 'dimension' LIMIT 1)), ' UNION ALL ')
         FROM scd_internal.catalogs()) USING about;

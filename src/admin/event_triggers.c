@@ -10,6 +10,7 @@
 
 #include "admin/before_ddl.h"
 #include "base/release.h"
+#include "base/statement.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
@@ -178,19 +179,33 @@ scd_on_ddl(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+/* pg_restore --clean drops a dimension without CASCADE, and its facts later. */
+static bool
+spares_dependents(const Node *statement)
+{
+	if (IsA(statement, DropOwnedStmt))
+		return ((const DropOwnedStmt *) statement)->behavior == DROP_RESTRICT;
+	return IsA(statement, DropStmt) && ((const DropStmt *) statement)->behavior == DROP_RESTRICT &&
+		   !scd_restores_dump();
+}
+
 Datum
 scd_on_drop(PG_FUNCTION_ARGS)
 {
 	static SPIPlanPtr lasting;
 	static SPIPlanPtr tied;
+	const Node *statement = event_of(fcinfo)->parsetree;
 
-	(void) event_of(fcinfo);
 	SPI_connect();
 	if (has_row(&lasting,
 				"SELECT FROM pg_catalog.pg_event_trigger_dropped_objects() WHERE NOT is_temporary",
 				InvalidOid) &&
 		has_row(&tied, "SELECT FROM scd_internal.dropped_ties()", InvalidOid))
+	{
+		if (spares_dependents(statement))
+			SPI_execute("SELECT scd_internal.require_no_links_left()", false, 0);
 		SPI_execute("SELECT scd_internal.after_drop()", false, 0);
+	}
 	SPI_finish();
 	PG_RETURN_VOID();
 }

@@ -71,7 +71,8 @@ BEGIN
     END LOOP;
     PERFORM scd_internal.warn_of_parted_columns(relation, former, present) FROM scd_internal.renamed_columns();
     PERFORM scd_internal.follow_source_column(relation, former, present) FROM scd_internal.renamed_columns();
-    UPDATE scd_internal.flows SET options = scd_internal.options_after_target_rename(options, target, former, present)
+    UPDATE scd_internal.flows f
+    SET options = scd_internal.options_after_target_rename((scd_internal.with_private_options(f)).options, target, former, present)
     FROM scd_internal.renamed_columns() WHERE target = relation AND options ?| '{scope,backfill,rename}';
 END
 $$;

@@ -67,7 +67,7 @@ COMMENT ON FUNCTION scd_internal.follow_owner_and_persistence IS 'gives the side
 
 -- Without policies, row security hides a side table from just those who cannot see every row of the dimension.
 CREATE FUNCTION scd_internal.follow_row_security(d scd_internal.dimensions) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET scd_ddl.following_rights = on AS $$
 DECLARE
     secured boolean := (SELECT relrowsecurity FROM pg_class WHERE oid = d.dimension);
     side regclass;

@@ -66,6 +66,7 @@ COMMENT ON FUNCTION scd_internal.save_changed_row IS 'saves the setups that a ch
 CREATE TRIGGER save AFTER INSERT OR UPDATE ON scd_dimensions FOR EACH ROW EXECUTE FUNCTION scd_internal.save_changed_row();
 CREATE TRIGGER save AFTER INSERT OR UPDATE OR DELETE ON scd_links FOR EACH ROW EXECUTE FUNCTION scd_internal.save_changed_row();
 CREATE TRIGGER save AFTER INSERT OR UPDATE OR DELETE ON scd_internal.flows FOR EACH ROW EXECUTE FUNCTION scd_internal.save_changed_row();
+CREATE TRIGGER save AFTER INSERT ON scd_internal.private_options FOR EACH ROW EXECUTE FUNCTION scd_internal.save_changed_row();
 CREATE TRIGGER save AFTER INSERT OR UPDATE OR DELETE ON scd_internal.fact_rejects
     FOR EACH ROW EXECUTE FUNCTION scd_internal.save_changed_row();
 

@@ -228,6 +228,7 @@ BEGIN
     WHERE dimension = target RETURNING * INTO d;
     PERFORM scd_internal.attach_tracking(live, live || d.live_partitions);
     PERFORM scd_internal.catch_up(target, added, scd_internal.initial_time(d));
+    PERFORM scd_internal.follow_rights(live);
     RETURN target;
 END
 $$;

@@ -5,10 +5,12 @@
 #include "postgres.h"
 
 #include "access/xlog.h"
+#include "audit/givers.h"
 #include "audit/range.h"
 #include "audit/reading.h"
 #include "audit/sharded.h"
 #include "audit/trail.h"
+#include "base/compat.h"
 #include "base/release.h"
 #include "base/sequence.h"
 #include "funcapi.h"
@@ -17,54 +19,71 @@
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/fmgrprotos.h"
+#include "utils/memutils.h"
 
 SCD_FUNCTION_INFO(scd_log);
 SCD_FUNCTION_INFO(scd_rejects);
 SCD_FUNCTION_INFO(scd_revision);
 
-static Datum
-return_side_table(FunctionCallInfo fcinfo, ScdTableKind kind, ScdColumnList columns)
+Datum
+scd_log(PG_FUNCTION_ARGS)
 {
 	ScdReading reading = scd_reading_begin(scd_dimension_argument(fcinfo, 0)->relid);
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
-	ScdRange *range =
-		scd_range_begin(scd_table_relid(reading.dim, kind), 0, PG_INT64_MAX, reading.snapshot);
-	ScdRow *shown = scd_row_make(columns.count);
-	const ScdRow *row;
+	ScdRange *log = scd_range_begin(reading.dim->log_table, 0, PG_INT64_MAX, reading.snapshot);
+	bool is_owner = compat_owns_relation(reading.dim->relid);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "scd log", ALLOCSET_DEFAULT_SIZES);
+	ScdRow *row;
 
 	InitMaterializedSRF(fcinfo, 0);
-	while ((row = scd_range_next(range, ForwardScanDirection)) != NULL)
+	while ((row = scd_range_next(log, ForwardScanDirection)) != NULL)
 	{
-		for (int i = 0; i < columns.count; i++)
-		{
-			shown->values[i] = row->values[columns.positions[i]];
-			shown->isnull[i] = row->isnull[columns.positions[i]];
-		}
-		tuplestore_putvalues(result->setResult, result->setDesc, shown->values, shown->isnull);
+		MemoryContext caller = MemoryContextSwitchTo(scratch);
+
+		if (!is_owner && !scd_acts_for(row->values[SCD_LOG_USERNAME]))
+			row->values[SCD_LOG_DETAILS] = scd_details_without_texts(row->values[SCD_LOG_DETAILS]);
+		tuplestore_putvalues(result->setResult, result->setDesc, row->values, row->isnull);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(scratch);
 	}
-	scd_range_end(range);
-	if (kind == SCD_TABLE_REJECTS && reading.dim->is_sharded)
-		scd_return_shard_rejects(reading.dim, result);
+	scd_range_end(log);
 	scd_reading_end(reading);
 	return (Datum) 0;
 }
 
 Datum
-scd_log(PG_FUNCTION_ARGS)
-{
-	int all[SCD_LOG_COLUMNS];
-
-	for (int i = 0; i < SCD_LOG_COLUMNS; i++)
-		all[i] = i;
-	return return_side_table(fcinfo, SCD_TABLE_LOG, (ScdColumnList){lengthof(all), all});
-}
-
-Datum
 scd_rejects(PG_FUNCTION_ARGS)
 {
-	int shown[] = {SCD_REJECTS_REVISION, SCD_REJECTS_REASON, SCD_REJECTS_DATA};
+	ScdReading reading = scd_reading_begin(scd_dimension_argument(fcinfo, 0)->relid);
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	ScdRange *rejects =
+		scd_range_begin(reading.dim->rejects_table, 0, PG_INT64_MAX, reading.snapshot);
+	bool is_owner = compat_owns_relation(reading.dim->relid);
+	bool shows = false;
+	int64 revision = -1;
+	const ScdRow *row;
 
-	return return_side_table(fcinfo, SCD_TABLE_REJECTS, (ScdColumnList){lengthof(shown), shown});
+	InitMaterializedSRF(fcinfo, 0);
+	while ((row = scd_range_next(rejects, ForwardScanDirection)) != NULL)
+	{
+		Datum values[] = {row->values[SCD_REJECTS_REVISION], row->values[SCD_REJECTS_REASON],
+						  row->values[SCD_REJECTS_DATA]};
+		bool nulls[lengthof(values)] = {false};
+
+		if (DatumGetInt64(values[0]) != revision)
+		{
+			revision = DatumGetInt64(values[0]);
+			shows = is_owner || scd_gave_revision(reading, revision);
+		}
+		if (shows)
+			tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+	}
+	scd_range_end(rejects);
+	if (is_owner && reading.dim->is_sharded)
+		scd_return_shard_rejects(reading.dim, result);
+	scd_reading_end(reading);
+	return (Datum) 0;
 }
 
 /*

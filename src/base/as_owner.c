@@ -4,6 +4,7 @@
  *
  * The owner's triggers and constraints then gain nothing from a mightier caller.
  * Names are still resolved as the caller: an owner need not have USAGE on the schema.
+ * As in foreign key checks, FORCE ROW LEVEL SECURITY hides no rows from it.
  */
 #include "postgres.h"
 
@@ -77,7 +78,7 @@ scd_as_owner(PG_FUNCTION_ARGS)
 	query = parse_query(sql);
 	GetUserIdAndSecContext(&caller, &security);
 	SetUserIdAndSecContext(((Form_pg_class) GETSTRUCT(table))->relowner,
-						   security | SECURITY_RESTRICTED_OPERATION);
+						   security | SECURITY_RESTRICTED_OPERATION | SECURITY_NOFORCE_RLS);
 	level = NewGUCNestLevel();
 	foreach (cell, pg_rewrite_query(query))
 		execute(lfirst(cell), sql);

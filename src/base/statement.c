@@ -6,7 +6,10 @@
 
 #include "access/xact.h"
 #include "base/statement.h"
+#include "catalog/namespace.h"
 #include "tcop/pquery.h"
+#include "utils/guc.h"
+#include "utils/rls.h"
 
 bool
 scd_call_commits_next(FunctionCallInfo fcinfo)
@@ -22,4 +25,10 @@ scd_call_commits_next(FunctionCallInfo fcinfo)
 	utility = linitial_node(PlannedStmt, ActivePortal->stmts)->utilityStmt;
 	return utility != NULL && IsA(utility, CallStmt) &&
 		   ((const CallStmt *) utility)->funcexpr->funcid == fcinfo->flinfo->fn_oid;
+}
+
+bool
+scd_restores_dump(void)
+{
+	return !check_function_bodies && !row_security && namespace_search_path[0] == '\0';
 }

@@ -10,4 +10,7 @@
 /* Whether the client's own CALL or SELECT makes this call, outside a transaction block. */
 extern bool scd_call_commits_next(FunctionCallInfo fcinfo);
 
+/* Whether the session has the settings with which every dump begins. */
+extern bool scd_restores_dump(void);
+
 #endif

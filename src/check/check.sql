@@ -22,12 +22,10 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT 'warning', 'detach_pending', message, hint FROM scd_internal.pending_detaches(d.dimension)
     UNION ALL
     SELECT 'warning', 'exposed_side_table',
-           format('%s can read %s, but not the dimension.', reader, string_agg(side.oid::regclass::text, ', ' ORDER BY side.relname)),
-           format('Run REVOKE ALL ON %s FROM %s.', string_agg(side.oid::regclass::text, ', ' ORDER BY side.relname), reader)
-    FROM pg_class side, aclexplode(side.relacl), coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC') reader
-    WHERE side.oid = ANY (scd_internal.side_tables(d)) AND privilege_type = 'SELECT' AND grantee <> side.relowner
-      AND NOT has_table_privilege(grantee, d.dimension, 'SELECT')
-    GROUP BY reader
+           format('%s can read more through %s than through the table served.', grantee, string_agg(DISTINCT relation::text, ', ')),
+           'Run CALL scd_maintain().'
+    FROM unnest(scd_internal.side_tables(d) || d.dimension || d.partitions) relation, scd_internal.judged_grants(relation)
+    WHERE is_excess GROUP BY grantee
     UNION ALL
     SELECT 'warning', 'no_replica_identity',
            format('%s is published without a replica identity, so its rows cannot be updated.', member),

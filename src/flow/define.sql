@@ -6,6 +6,9 @@ DECLARE
     for_facts text[] := ARRAY(SELECT name FROM scd_internal.load_options() o WHERE o.for_facts);
 BEGIN
     PERFORM scd_internal.require_owner(flow.target);
+    PERFORM scd_internal.fail('55000', format('flow "%s" lacks its option "%s"', flow.name, key),
+                              'It was dumped or copied by a role that could not read it.', 'Give its options again with scd_alter_flow.')
+    FROM jsonb_each(flow.options) WHERE value = scd_internal.hidden_option();
     IF NOT scd_internal.loads_facts(flow) THEN
         IF flow.checkpoint_column IS NOT NULL AND lower(flow.options ->> 'mode') = 'snapshot' AND NOT flow.options ? 'as_of_column' THEN
             RAISE EXCEPTION 'a snapshot cannot have a checkpoint'

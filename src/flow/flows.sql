@@ -39,7 +39,7 @@ BEGIN
         RAISE EXCEPTION 'flow "%" does not exist', flow_name
             USING ERRCODE = 'undefined_object', HINT = 'The view scd_flows lists the flows.';
     END IF;
-    RETURN flow;
+    RETURN scd_internal.with_private_options(flow);
 END
 $$;
 COMMENT ON FUNCTION scd_internal.flow_named IS 'the catalog row of a flow, or 42704';

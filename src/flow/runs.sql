@@ -36,15 +36,8 @@ CREATE TRIGGER forget_runs AFTER DELETE ON scd_internal.flows FOR EACH ROW EXECU
 ALTER TABLE scd_internal.flows ENABLE ALWAYS TRIGGER forget_runs;
 
 CREATE FUNCTION scd_internal.rejected_facts(fact regclass) RETURNS bigint
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    rejected bigint := 0;
-BEGIN
-    IF scd_internal.fact_rejects_table(fact) IS NOT NULL THEN
-        EXECUTE format('SELECT count(*) FROM %s WHERE revision = (SELECT currval(pg_get_serial_sequence(%1$L, ''revision'')))',
-                       scd_internal.fact_rejects_table(fact)) INTO rejected;
-    END IF;
-    RETURN rejected;
-END
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT count(*) FROM scd_internal.fact_rejects_table(fact) side, currval(pg_get_serial_sequence(side::text, 'revision')) number,
+                         scd_internal.given_fact_rejects(side, number, number)
 $$;
 COMMENT ON FUNCTION scd_internal.rejected_facts IS 'how many rows this session''s last load of a fact table with on_error => ''reject'' set aside';

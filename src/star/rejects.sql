@@ -1,14 +1,14 @@
 -- The bad rows of fact loads.
 --
--- They lie in a table beside the facts, which is made when a load first may need it. It is read and
--- written with the caller's rights, and starts private to the owner.
+-- They lie in a table beside the facts, which is made when a load first may need it. It is written with
+-- the caller's rights. Only its owner can read it by SQL; scd_rejects shows other roles the rows that they gave.
 
 CREATE TRIGGER protect BEFORE INSERT OR UPDATE OR DELETE ON scd_internal.fact_rejects
     FOR EACH ROW EXECUTE FUNCTION scd_internal.protect_catalog();
 
 CREATE FUNCTION scd_internal.holds_fact_rejects(side regclass) RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT ARRAY(SELECT name FROM scd_internal.columns(side)) = '{revision,source_row,rejected_at,reason,data}'
+    SELECT array_remove(ARRAY(SELECT name FROM scd_internal.columns(side)), 'username') = '{revision,source_row,rejected_at,reason,data}'
 $$;
 COMMENT ON FUNCTION scd_internal.holds_fact_rejects IS 'whether a table has the columns for the bad rows of a fact table';
 
@@ -18,6 +18,28 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     WHERE r.fact = fact_rejects_table.fact AND scd_internal.holds_fact_rejects(r.rejects_table)
 $$;
 COMMENT ON FUNCTION scd_internal.fact_rejects_table IS 'the table for the bad rows of a fact table, or NULL';
+
+-- Rows from before the column was there have no giver.
+CREATE FUNCTION scd_internal.secure_fact_rejects(fact regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    side regclass := scd_internal.fact_rejects_table(fact);
+BEGIN
+    IF side IS NULL OR scd_internal.is_private(side) THEN
+        RETURN;
+    END IF;
+    IF scd_internal.column_named(side, 'username') IS NULL THEN
+        EXECUTE format('ALTER TABLE %s ADD username name, ALTER username SET DEFAULT current_user', side);
+    END IF;
+    EXECUTE format('CREATE TRIGGER scd_protect BEFORE UPDATE OR DELETE OR TRUNCATE ON %s EXECUTE FUNCTION scd_internal.protect_side_table()', side);
+    PERFORM scd_internal.enable_always(side, '{scd_protect}'), scd_internal.screen_private_tables(fact, ARRAY[side]);
+END
+$$;
+COMMENT ON FUNCTION scd_internal.secure_fact_rejects IS 'makes the table for the bad rows of a fact table private, and lets it note who gave each';
+
+CREATE FUNCTION scd_internal.given_fact_rejects(side regclass, first bigint, last bigint) RETURNS TABLE (revision bigint, reason text, data jsonb)
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'scd_fact_rejects';
+COMMENT ON FUNCTION scd_internal.given_fact_rejects IS 'the bad rows of some fact loads, in order: all for the owner, and else those that the caller gave';
 
 CREATE FUNCTION scd_internal.provide_fact_rejects(fact regclass) RETURNS regclass
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -29,7 +51,7 @@ BEGIN
         IF NOT pg_has_role(class.relowner, 'USAGE') THEN
             RAISE EXCEPTION '% has no table for its bad rows yet', fact
                 USING ERRCODE = 'insufficient_privilege',
-                      HINT = 'Its owner makes one by a first load with on_error => ''reject'', and can then grant its use.';
+                      HINT = 'Its owner makes one by a first load with on_error => ''reject'', and can then grant INSERT on it.';
         END IF;
         EXECUTE format('LOCK TABLE ONLY %s IN SHARE UPDATE EXCLUSIVE MODE', fact);
     END IF;
@@ -49,6 +71,7 @@ BEGIN
         INSERT INTO scd_internal.fact_rejects VALUES (fact, side::regclass)
         ON CONFLICT ON CONSTRAINT fact_rejects_pkey DO UPDATE SET rejects_table = excluded.rejects_table;
     END IF;
+    PERFORM scd_internal.secure_fact_rejects(fact) WHERE pg_has_role(class.relowner, 'USAGE');
     RETURN scd_internal.fact_rejects_table(fact);
 END
 $$;
@@ -80,8 +103,8 @@ DECLARE
     rejected bigint;
     first_reason text;
 BEGIN
-    EXECUTE format('SELECT (SELECT count(*) FROM %s WHERE revision = $1), reason FROM %1$s WHERE revision = $1 ORDER BY source_row LIMIT 1',
-                   side) INTO rejected, first_reason USING number;
+    SELECT count(*), min(reason) FILTER (WHERE ordinality = 1) INTO rejected, first_reason
+    FROM scd_internal.given_fact_rejects(side, number, number) WITH ORDINALITY;
     IF rejected > 0 THEN
         RAISE WARNING '% source % for % % rejected', rejected, CASE rejected WHEN 1 THEN 'row' ELSE 'rows' END,
                 fact, CASE rejected WHEN 1 THEN 'was' ELSE 'were' END
@@ -110,8 +133,8 @@ BEGIN
     IF EXISTS (SELECT FROM scd_internal.dimensions d WHERE d.dimension = scd_rejects.dimension)
        OR side IS NULL AND NOT EXISTS (SELECT FROM scd_internal.links l WHERE l.fact = scd_rejects.dimension) THEN
         RETURN QUERY SELECT * FROM scd_internal.rejects(dimension);
-    ELSIF side IS NOT NULL THEN
-        RETURN QUERY EXECUTE format('SELECT revision, reason, data FROM %s ORDER BY revision, source_row', side);
+    ELSE
+        RETURN QUERY SELECT * FROM scd_internal.given_fact_rejects(side, 0, 9223372036854775807);
     END IF;
 END
 $$;

@@ -5,3 +5,24 @@ COMMENT ON COLUMN scd_dimensions.format IS 'of the side tables; scd_maintain bri
 
 CREATE OR REPLACE VIEW scd_internal.dimensions AS SELECT * FROM scd_dimensions;
 CREATE OR REPLACE VIEW scd_internal.links AS SELECT * FROM scd_links;
+
+CREATE TABLE scd_internal.private_options (
+    flow text PRIMARY KEY,
+    target regclass NOT NULL,
+    options jsonb NOT NULL
+);
+COMMENT ON TABLE scd_internal.private_options IS 'the conditions and scopes of flows; a dump carries them in the rows of their flows';
+
+ALTER TABLE scd_internal.private_options ENABLE ROW LEVEL SECURITY;
+CREATE POLICY givers_and_owners ON scd_internal.private_options FOR SELECT
+    USING (EXISTS (SELECT FROM scd_internal.flows WHERE name = flow AND pg_catalog.pg_has_role(owner::oid, 'USAGE'))
+           OR EXISTS (SELECT FROM pg_catalog.pg_class WHERE oid = target::oid AND pg_catalog.pg_has_role(relowner, 'USAGE'))
+           OR pg_catalog.pg_has_role('pg_read_all_data', 'USAGE'));
+GRANT SELECT ON scd_internal.private_options TO PUBLIC;
+
+INSERT INTO scd_internal.private_options
+SELECT name, target, pg_catalog.jsonb_object_agg(key, value) FROM scd_internal.flows, pg_catalog.jsonb_each(options)
+WHERE key IN ('delete_when', 'reject_when', 'scope') GROUP BY name;
+UPDATE scd_internal.flows f
+SET options = f.options || (SELECT pg_catalog.jsonb_object_agg(key, '<hidden>'::text) FROM pg_catalog.jsonb_each(p.options))
+FROM scd_internal.private_options p WHERE flow = name;

@@ -1,0 +1,146 @@
+/*
+ * follow_rights.c
+ *		The event trigger for commands that change who can read a table.
+ *
+ * Other commands pass on a look at the parse tree. follow_rights.sql has the steps.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "base/release.h"
+#include "base/statement.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_type.h"
+#include "commands/event_trigger.h"
+#include "executor/spi.h"
+#include "tcop/deparse_utility.h"
+#include "utils/array.h"
+#include "utils/guc.h"
+#include "utils/syscache.h"
+
+SCD_FUNCTION_INFO(scd_on_rights);
+
+/* As every live table, history and private table has. */
+static bool
+has_triggers(Oid relid)
+{
+	HeapTuple table = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
+
+	return HeapTupleIsValid(table) && ((Form_pg_class) GETSTRUCT(table))->relhastriggers;
+}
+
+static Oid
+named(const RangeVar *table)
+{
+	return RangeVarGetRelid(table, NoLock, true);
+}
+
+static void
+run_step(const char *sql, Oid relid)
+{
+	Oid type = REGCLASSOID;
+	Datum argument = ObjectIdGetDatum(relid);
+
+	if (OidIsValid(relid))
+		SPI_execute_with_args(sql, 1, &type, &argument, NULL, false, 0);
+}
+
+/* Nobody means private tables by ALL TABLES, so those are left out without a word. */
+static void
+follow_grant(const GrantStmt *statement)
+{
+	ArrayBuildState *tables = initArrayResult(REGCLASSOID, CurrentMemoryContext, false);
+	Oid types[] = {REGCLASSARRAYOID, BOOLOID};
+	Datum arguments[] = {0, BoolGetDatum(statement->targtype == ACL_TARGET_ALL_IN_SCHEMA)};
+
+	SPI_execute("SELECT command FROM pg_catalog.pg_event_trigger_ddl_commands()", true, 0);
+	for (uint64 i = 0; i < SPI_processed; i++)
+	{
+		bool isnull;
+		const CollectedCommand *command =
+			(const CollectedCommand *) DatumGetPointer(SPI_getbinval(SPI_tuptable->vals[i],
+																	 SPI_tuptable->tupdesc, 1,
+																	 &isnull));
+		ListCell *cell;
+
+		foreach (cell, command->type == SCT_Grant ? command->d.grant.istmt->objects : NIL)
+			if (has_triggers(lfirst_oid(cell)))
+				accumArrayResult(tables, ObjectIdGetDatum(lfirst_oid(cell)), false, REGCLASSOID,
+								 CurrentMemoryContext);
+	}
+	arguments[0] = makeArrayResult(tables, CurrentMemoryContext);
+	if (tables->nelems > 0)
+		SPI_execute_with_args("SELECT scd_internal.follow_grants($1, $2)", lengthof(types), types,
+							  arguments, NULL, false, 0);
+}
+
+static void
+follow_alter(const AlterTableStmt *statement)
+{
+	Oid relid = named(statement->relation);
+	bool loosens = false;
+	bool matters = false;
+	ListCell *cell;
+
+	foreach (cell, statement->cmds)
+	{
+		AlterTableType kind = lfirst_node(AlterTableCmd, cell)->subtype;
+
+		loosens |= kind == AT_DisableRowSecurity || kind == AT_NoForceRowSecurity;
+		matters |= kind == AT_EnableRowSecurity || kind == AT_ForceRowSecurity ||
+				   ((kind == AT_AddColumn || kind == AT_AttachPartition) && has_triggers(relid));
+	}
+	if (loosens)
+		run_step("SELECT scd_internal.require_followed_rights($1)", relid);
+	else if (matters)
+		run_step("SELECT scd_internal.follow_rights($1)", relid);
+}
+
+static void
+follow(const Node *statement)
+{
+	if (IsA(statement, GrantStmt) && ((const GrantStmt *) statement)->objtype == OBJECT_TABLE)
+		follow_grant((const GrantStmt *) statement);
+	else if (IsA(statement, AlterTableStmt))
+		follow_alter((const AlterTableStmt *) statement);
+	else if (IsA(statement, CreateStmt) && ((const CreateStmt *) statement)->partbound != NULL)
+	{
+		Oid parent = named(linitial(((const CreateStmt *) statement)->inhRelations));
+
+		if (has_triggers(parent))
+			run_step("SELECT scd_internal.follow_rights($1)", parent);
+	}
+	else if (IsA(statement, DropStmt))
+	{
+		List *name = list_copy(linitial(((const DropStmt *) statement)->objects));
+
+		run_step("SELECT scd_internal.require_followed_rights($1)",
+				 named(makeRangeVarFromNameList(list_delete_last(name))));
+	}
+}
+
+/*
+ * A dump brings its own grants and policies, in an order in which they are not
+ * yet in line. Only the target's default privileges are no part of it.
+ */
+Datum
+scd_on_rights(PG_FUNCTION_ARGS)
+{
+	const char *following = GetConfigOption("scd_ddl.following_rights", true, false);
+	const Node *statement;
+
+	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("function must be called as an event trigger"));
+	statement = ((const EventTriggerData *) fcinfo->context)->parsetree;
+	SPI_connect();
+	if (IsA(statement, CreateTrigStmt) &&
+		strcmp(((const CreateTrigStmt *) statement)->trigname, "scd_protect") == 0)
+		run_step("SELECT scd_internal.trim_grants($1, true)",
+				 named(((const CreateTrigStmt *) statement)->relation));
+	else if (!scd_restores_dump() && (following == NULL || strcmp(following, "on") != 0))
+		follow(statement);
+	SPI_finish();
+	PG_RETURN_VOID();
+}
