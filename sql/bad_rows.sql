@@ -57,7 +57,7 @@ SELECT to_jsonb(staging) FROM staging EXCEPT SELECT data FROM scd_rejects('d');
 ROLLBACK;
 
 -- In a snapshot a rejected key is not absent: only 12 changes, and only 13 is gone.
-SELECT source_rows, inserted, closed, rejected FROM load('TABLE staging', 'reject', 'snapshot');
+SELECT source_rows, inserted, closed, rejected FROM load($$SELECT * FROM staging WHERE k <> 'x'$$, 'reject', 'snapshot');
 SELECT k, v, valid_from::date, valid_to::date FROM d WHERE v <> 'old' OR NOT is_current ORDER BY k, valid_from;
 
 -- The same without times, without history, and from documents.
@@ -80,10 +80,12 @@ SELECT closed, rejected FROM scd_apply('d', query => $$SELECT k, '{"v": ' doc FR
     mode => 'snapshot', as_of => '2024-01-03', on_error => 'reject');
 SELECT DISTINCT reason FROM scd_rejects('d') WHERE revision = scd_revision('d');
 
--- A row without a readable key protects none, and the warning says so. Only such rows are as good as none.
+-- A row without a readable key may be any key that the snapshot lacks.
 SET client_min_messages = warning;
-BEGIN;
 SELECT deleted FROM scd_apply('flat', query => $$SELECT unnest('{1,2,3,four}'::text[]) k, 'a' v, 1 w$$,
+    mode => 'snapshot', on_error => 'reject');
+BEGIN;
+SELECT deleted, rejected FROM scd_apply('flat', query => $$SELECT unnest('{1,2,3,4,five}'::text[]) k, 'a' v, 1 w$$,
     mode => 'snapshot', on_error => 'reject');
 ROLLBACK;
 CALL scd_merge('flat', query => $$SELECT jsonb_build_object('id', k, 'v', v, 'w', w) doc FROM flat$$, json_column => 'doc',

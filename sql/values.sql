@@ -175,6 +175,33 @@ CALL scd_merge('d', 's', missing_columns => 'null', scope => '{"born": "01/02/20
 CALL scd_correct('d', '{"k": "a"}', '{"amount": "1,5"}');
 TRUNCATE d;
 
+-- A new key is neither padded, empty nor too long, unless trim_text says what to do.
+\set keys 'CALL scd_merge(''d'', missing_columns => ''null'', query => '
+:keys $$SELECT 'A1 ' k$$);
+:keys $$SELECT unnest(ARRAY['A1', '', U&'\00A0A1', repeat('compressible', 1000), string_agg(md5(n::text), '')]) k
+    FROM generate_series(1, 100) n$$, on_error => 'reject');
+SELECT left(reason, 50) AS reason FROM scd_rejects('d');
+:keys $$SELECT 'B ' k$$, trim_text => false);
+:keys $$SELECT 'B ' k, 1 n$$);
+-- It may stand for a key that a snapshot lacks, and so may one that does not convert.
+:keys $$SELECT unnest(ARRAY['A1 ', 'B ']) k$$, mode => 'snapshot', on_error => 'reject', max_delete_fraction => 1);
+:keys $$SELECT *, 1 n FROM (VALUES ('A1', 'soon'), ('B ', (now() + '1 hour')::text)) v(k, day)$$,
+    mode => 'snapshot', on_error => 'reject', as_of_column => 'day');
+SELECT quote_literal(left(k, 12)) AS k, n FROM d WHERE is_current ORDER BY 1;
+CREATE TABLE uses (k text, at date, key bigint);
+SELECT scd_link('uses', 'key', 'd', '{k}', 'at', missing => 'infer');
+CALL scd_load_facts('uses', query => $$SELECT 'A1 ' k, current_date at$$);
+CALL scd_load_facts('uses', query => $$SELECT unnest(ARRAY['A1', 'B ', '', ' C']) k, current_date at$$, on_error => 'reject');
+CALL scd_load_facts('uses', query => $$SELECT ' C' k, current_date at$$, trim_text => false);
+SELECT quote_literal(uses.k) AS k, uses.k = d.k AS is_linked FROM uses JOIN d ON scd_key = key ORDER BY 1;
+DROP TABLE uses;
+TRUNCATE d;
+CREATE TABLE pairs (a char(3), b text, v text, loud text GENERATED ALWAYS AS (upper(v)) STORED NOT NULL);
+SELECT scd_register('pairs', '{a,b}');
+CALL scd_merge('pairs', on_error => 'reject', query => $$
+    SELECT * FROM (VALUES ('a ', '', 'x'), (' ', '', 'x'), ('c', 'c', NULL)) v(a, b, v)$$);
+SELECT reason FROM scd_rejects('pairs');
+
 -- The same JSON names the same key everywhere.
 CREATE TABLE odd (at timestamptz[], doc jsonb, visit visit, v text);
 SELECT scd_register('odd', '{at,doc}', guard => 'trigger');

@@ -103,7 +103,7 @@ DOCUMENTS = {
 # A column of d, its format, and a value that is written so.
 WRITTEN = [
     ("price", "decimal_comma", "-1.234,50"), ("price", None, " 12.5e1 "), ("k", None, "7.00"),
-    ("born", None, "01/02/2024"), ("born", "DD.MM.YYYY", "29.02.2024"),
+    ("born", None, "25/02/2024"), ("born", "DD.MM.YYYY", "29.02.2024"),
     ("born", "epoch_days", "19000"), ("seen", "epoch", "1700000000.5"),
     ("seen", "epoch_ms", "1700000000000"), ("seen", "epoch_us", "-1700000000000000"),
     ("seen", None, "Mon Jan 01 2024 10:00:00 GMT+0100 (CET)"),

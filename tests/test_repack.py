@@ -49,7 +49,8 @@ def write_by_dml(db):
 
 def write_by_load(db):
     db.run("""CALL scd_merge('d', mode => 'snapshot', on_error => 'reject', query => $$
-              SELECT k, 'c' v, 'r' w FROM unnest('{1,3,4,5,x}'::text[]) k$$)""")
+              SELECT k, 'c' v, 'r' w FROM generate_series(1, 6) k WHERE k <> 2$$,
+              reject_when => 'k = 6')""")
     db.run("""CALL scd_merge('d', effective => 'at',
                              query => $$SELECT 1 k, 'c' v, 's' w, now() AS at$$)""")
     db.run("""CALL scd_forget('d', '{"k": 5}')""")

@@ -12,7 +12,6 @@
 #include "layout/rights.h"
 #include "load/batch.h"
 #include "load/churn.h"
-#include "load/padding.h"
 #include "load/state.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
@@ -85,8 +84,6 @@ scd_batch_write_versions(ScdBatch *batch, const ScdEdits *edits)
 		if (load->options.dry_run)
 			scd_counts_add(&load->counts, load->dim, edit);
 	}
-	if (!batch->has_padded_key)
-		batch->has_padded_key = scd_warn_of_padded_key(load, edits);
 	if (removes)
 		scd_require_privileges(load->dim, ACL_DELETE);
 	if (!load->options.dry_run)

@@ -14,7 +14,6 @@ typedef struct ScdBatch
 	MemoryContext rows; /* holds the edits and the stored rows that they replace */
 	ScdTimelineEdits edits;
 
-	bool has_padded_key;
 	ExprContext *evaluation;
 	ExprState **defaults; /* by position; prepared on first use */
 

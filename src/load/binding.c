@@ -107,7 +107,7 @@ add_target(ScdBinding *binding, const char *name, int position, int column, ScdT
 {
 	const ScdLoad *load = binding->load;
 	ScdManner manner = {name, load->dim->time_zone, scd_name_map_find(&binding->formats, name),
-						load->options.trim_text,
+						load->options.trim_text == SCD_TRIM_YES,
 						.is_key = binding->ntargets < load->dim->key.count};
 	ScdTarget *target = &binding->targets[binding->ntargets++];
 	ScdType from = {TEXTOID, -1};

@@ -1,6 +1,6 @@
 /*
  * checks.c
- *		The dimension's CHECK constraints, tried on a row before it is written.
+ *		The dimension's CHECK constraints, and NOT NULL on generated columns, tried on a row before it is written.
  *
  * A write that breaks one fails the whole load, so on_error => 'reject' must
  * know earlier. Only those can be tried whose columns all come from the source.
@@ -11,6 +11,7 @@
 #include "base/compat.h"
 #include "catalog/pg_trigger.h"
 #include "load/checks.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
@@ -18,7 +19,7 @@
 
 typedef struct Check
 {
-	const char *name;
+	ScdFault *fault;
 	ExprState *condition;
 	Bitmapset *positions;
 } Check;
@@ -55,10 +56,10 @@ expand_generated(Node *node, void *table)
 	return expression_tree_mutator(node, expand_generated, table);
 }
 
-static Check *
-prepare_check(const ScdLoad *load, Relation table, const ConstrCheck *constraint)
+static List *
+add_check(List *checks, const ScdLoad *load, Relation table, Node *expression, ScdFault *fault)
 {
-	Node *condition = expand_generated(stringToNode(constraint->ccbin), table);
+	Node *condition = expand_generated(expression, table);
 	Check *check = palloc0(sizeof(Check));
 	Bitmapset *columns = NULL;
 
@@ -69,12 +70,23 @@ prepare_check(const ScdLoad *load, Relation table, const ConstrCheck *constraint
 
 		if (position < 0 || position >= load->dim->desc->natts ||
 			scd_column_traits(load->dim, position)->origin != SCD_FROM_SOURCE)
-			return NULL;
+			return checks;
 		check->positions = bms_add_member(check->positions, position);
 	}
-	check->name = pstrdup(constraint->ccname);
+	check->fault = fault;
 	check->condition = ExecInitExpr(expression_planner((Expr *) condition), NULL);
-	return check;
+	return lappend(checks, check);
+}
+
+static Node *
+is_not_null(Form_pg_attribute column)
+{
+	NullTest *test = makeNode(NullTest);
+
+	test->arg = (Expr *) makeVar(1, column->attnum, column->atttypid, column->atttypmod,
+								 column->attcollation, 0);
+	test->nulltesttype = IS_NOT_NULL;
+	return (Node *) test;
 }
 
 /* It opens the table itself, because the search for new columns comes before the load does. */
@@ -91,13 +103,19 @@ scd_checks_prepare(const ScdLoad *load)
 	table = table_open(load->dim->relid, AccessShareLock);
 	constraints = has_altering_trigger(table) ? NULL : RelationGetDescr(table)->constr;
 	for (int i = 0; constraints != NULL && i < constraints->num_check; i++)
+		if (compat_check_is_enforced(&constraints->check[i]))
+			prepared = add_check(prepared, load, table, stringToNode(constraints->check[i].ccbin),
+								 scd_fault(ERRCODE_CHECK_VIOLATION,
+										   psprintf("the row violates check constraint \"%s\"",
+													constraints->check[i].ccname),
+										   "Mend the row."));
+	for (int i = 0; constraints != NULL && i < load->dim->desc->natts; i++)
 	{
-		Check *check = compat_check_is_enforced(&constraints->check[i])
-						   ? prepare_check(load, table, &constraints->check[i])
-						   : NULL;
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table), i);
 
-		if (check != NULL)
-			prepared = lappend(prepared, check);
+		if (column->attgenerated && column->attnotnull)
+			prepared = add_check(prepared, load, table, is_not_null(column),
+								 scd_null_fault(NameStr(column->attname)));
 	}
 	table_close(table, AccessShareLock);
 	if (prepared == NIL)
@@ -121,9 +139,7 @@ scd_checks_fault(ScdChecks *checks, const ScdRow *entry, const Bitmapset *unknow
 
 		if (!bms_overlap(check->positions, unknown) &&
 			!ExecCheck(check->condition, checks->evaluation))
-			return scd_fault(ERRCODE_CHECK_VIOLATION,
-							 psprintf("the row violates check constraint \"%s\"", check->name),
-							 "Mend the row.");
+			return check->fault;
 	}
 	return NULL;
 }

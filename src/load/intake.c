@@ -13,6 +13,7 @@
 #include "base/compat.h"
 #include "base/try.h"
 #include "load/intake.h"
+#include "load/new_keys.h"
 #include "utils/memutils.h"
 
 #define GROUP_ROWS 256
@@ -23,6 +24,7 @@ typedef struct Intake
 	const ScdLoad *load;
 	ScdIntakeHooks hooks;
 	ScdConverter *converter;
+	ScdKeyRules *key_rules; /* may be NULL */
 	MemoryContext scratch;
 	int64 source_rows;
 	ScdRow *reused_entry;
@@ -41,6 +43,22 @@ convert_row(const Intake *intake, ScdIntakeRow *row)
 		scd_converter_fill(intake->converter, row);
 	else
 		row->entry = NULL;
+}
+
+/* A key that is refused counts as unreadable, since it may stand for another. */
+static inline void
+hand_on(const Intake *intake, ScdIntakeRow *row)
+{
+	ScdFault *fault = intake->key_rules && row->nconverted >= intake->load->dim->key.count
+						  ? scd_new_key_fault(intake->key_rules, row->entry)
+						  : NULL;
+
+	if (fault != NULL)
+	{
+		row->fault = row->fault ? row->fault : fault;
+		row->nconverted = 0;
+	}
+	intake->hooks.take(intake->hooks.context, row);
 }
 
 static void
@@ -67,7 +85,7 @@ flush_group(Intake *intake)
 	}
 	for (int i = 0; i < intake->ngrouped; i++)
 		if (intake->group[i].entry != NULL)
-			intake->hooks.take(intake->hooks.context, &intake->group[i]);
+			hand_on(intake, &intake->group[i]);
 	intake->ngrouped = intake->nconverted = 0;
 	intake->grouped_bytes = 0;
 	MemoryContextSwitchTo(caller);
@@ -114,7 +132,7 @@ pass_row(void *context, TupleTableSlot *slot)
 
 	memset(row.entry->isnull, true, SCD_ENTRY_COLUMNS(intake->load->dim));
 	convert_row(intake, &row);
-	intake->hooks.take(intake->hooks.context, &row);
+	hand_on(intake, &row);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(intake->scratch);
 	scd_count_progress("reading the source", intake->source_rows);
@@ -128,6 +146,7 @@ scd_intake_run(const ScdBinding *binding, ScdIntakeHooks hooks)
 	intake->load = binding->load;
 	intake->hooks = hooks;
 	intake->converter = scd_converter_make(binding);
+	intake->key_rules = scd_key_rules_make(intake->load);
 	intake->reused_entry = scd_row_make(SCD_ENTRY_COLUMNS(intake->load->dim));
 	intake->scratch = AllocSetContextCreate(CurrentMemoryContext, "scd intake", 0,
 											(Size) GROUP_BYTES, (Size) GROUP_BYTES);

@@ -7,7 +7,7 @@ CREATE PROCEDURE scd_merge(
     max_delete_fraction float8 = 0.2, max_future interval = '1 day',
     new_columns text = 'ignore', missing_columns text = 'error', json_column text = NULL,
     reject_when text = NULL, on_error text = 'abort', dry_run boolean = false,
-    rename jsonb = NULL, formats jsonb = NULL, trim_text boolean = false, backfill text[] = NULL,
+    rename jsonb = NULL, formats jsonb = NULL, trim_text boolean = NULL, backfill text[] = NULL,
     envelope text = NULL, missing_values text[] = NULL, max_reject_fraction float8 = NULL,
     scope jsonb = NULL, as_of_column text = NULL, max_change_fraction float8 = NULL)
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_merge';
@@ -20,7 +20,7 @@ CREATE FUNCTION scd_apply(
     max_delete_fraction float8 = 0.2, max_future interval = '1 day',
     new_columns text = 'ignore', missing_columns text = 'error', json_column text = NULL,
     reject_when text = NULL, on_error text = 'abort', dry_run boolean = false,
-    rename jsonb = NULL, formats jsonb = NULL, trim_text boolean = false, backfill text[] = NULL,
+    rename jsonb = NULL, formats jsonb = NULL, trim_text boolean = NULL, backfill text[] = NULL,
     envelope text = NULL, missing_values text[] = NULL, max_reject_fraction float8 = NULL,
     scope jsonb = NULL, as_of_column text = NULL, max_change_fraction float8 = NULL)
     RETURNS scd_result LANGUAGE c AS 'MODULE_PATHNAME', 'scd_apply';

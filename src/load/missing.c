@@ -22,7 +22,7 @@ scd_missing_values_make(const ScdOptions *options, TupleDesc source, pg_tz *zone
 	if (options->missing_values.isnull)
 		return NULL;
 	missing = palloc(sizeof(ScdMissingValues));
-	*missing = (ScdMissingValues){.trims_text = options->trim_text,
+	*missing = (ScdMissingValues){.trims_text = options->trim_text == SCD_TRIM_YES,
 								  .to_text = palloc(source->natts * sizeof(ScdConversion *))};
 	elements = array_create_iterator(DatumGetArrayTypeP(options->missing_values.value), 0, NULL);
 	while (array_iterate(elements, &element.value, &element.isnull))

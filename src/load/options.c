@@ -31,7 +31,7 @@ enum
 
 /*
  * The type decides the field's: Oid, bool, double for a share (-1 for null), an
- * enum for a choice (-1 too), const char * for other text, and else NullableDatum.
+ * enum for a choice or a boolean that may be null (-1 too), const char * for other text, and else NullableDatum.
  * TIMESTAMPTZOID stands for scd_time, which has no fixed OID.
  */
 typedef struct Option
@@ -67,7 +67,7 @@ static const Option table[] = {
 	{FIELD(dry_run), BOOLOID, "false"},
 	{FIELD(rename), JSONBOID, NULL, IN_FLOWS | FOR_FACTS},
 	{FIELD(formats), JSONBOID, NULL, IN_FLOWS | FOR_FACTS},
-	{FIELD(trim_text), BOOLOID, "false", IN_FLOWS | FOR_FACTS},
+	{FIELD(trim_text), BOOLOID, NULL, IN_FLOWS | FOR_FACTS},
 	{FIELD(backfill), TEXTARRAYOID, NULL, IN_FLOWS},
 	{FIELD(envelope), TEXTOID, NULL, IN_FLOWS, CHOICES("debezium", "wal2json")},
 	{FIELD(missing_values), TEXTARRAYOID, NULL, IN_FLOWS},
@@ -136,8 +136,8 @@ note_for_log(const Option *option, Datum value, ScdDetails *details)
 {
 	if (option->type == BOOLOID)
 	{
-		if (DatumGetBool(value))
-			scd_details_add_json(details, option->name, "true");
+		if (DatumGetBool(value) || option->by_default == NULL)
+			scd_details_add_json(details, option->name, DatumGetBool(value) ? "true" : "false");
 	}
 	else if (option->type == FLOAT8OID || option->type == INT8OID || option->type == JSONBOID)
 		scd_details_add_json(details, option->name, scd_value_text(option->type, value));
@@ -163,6 +163,8 @@ set_option(ScdOptions *options, const Option *option, NullableDatum given, ScdDe
 		*(const char **) field = string;
 	else if (option->type == REGCLASSOID)
 		*(Oid *) field = given.isnull ? InvalidOid : DatumGetObjectId(given.value);
+	else if (option->type == BOOLOID && option->by_default == NULL)
+		*(int *) field = given.isnull ? -1 : DatumGetBool(given.value);
 	else if (option->type == BOOLOID)
 		*(bool *) field = DatumGetBool(given.value);
 	else if (option->type == FLOAT8OID)

@@ -45,6 +45,13 @@ typedef enum ScdOnError
 	SCD_ON_ERROR_REJECT
 } ScdOnError;
 
+typedef enum ScdTrim
+{
+	SCD_TRIM_UNSAID = -1,
+	SCD_TRIM_NO,
+	SCD_TRIM_YES
+} ScdTrim;
+
 typedef enum ScdEnvelopeChoice
 {
 	SCD_NO_ENVELOPE = -1,
@@ -76,7 +83,7 @@ typedef struct ScdOptions
 	bool dry_run;
 	NullableDatum rename;
 	NullableDatum formats;
-	bool trim_text;
+	ScdTrim trim_text;
 	NullableDatum backfill;
 	ScdEnvelopeChoice envelope;
 	NullableDatum missing_values;

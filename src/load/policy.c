@@ -57,19 +57,26 @@ scd_policy_check_absences(const ScdLoad *load, int64 absent, int64 alive, bool e
 	if (!load->dim->has_history && load->options.kind == SCD_LOAD_SNAPSHOT &&
 		load->as_of < load->newest_snapshot)
 		return;
+	if (absent > 0 && load->keyless > 0)
+		ereport(
+			ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+			errmsg(
+				"the snapshot lacks %s%lld of the live keys of dimension %s, which its bad rows may stand for",
+				exact ? "" : "at least ", (long long) absent, load->dim->name),
+			errdetail(
+				"The key%s could not be read in %lld of the source's rows. The first bad row: %s.",
+				load->options.as_of_column ? " or the snapshot" : "", (long long) load->keyless,
+				load->first_rejection),
+			errhint("Mend those rows, or leave them out with a query."));
 	/* A product could round below the count: 0.29 * 100 is less than 29. */
-	if (absent > (load->source_rows == load->keyless ? 0 : FEW_ABSENCES) &&
+	if (absent > (load->source_rows == 0 ? 0 : FEW_ABSENCES) &&
 		(double) absent / (double) alive > load->options.max_delete_fraction)
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 				errmsg("the snapshot lacks %s%lld of the %lld live keys of dimension %s",
 					   exact ? "" : "at least ", (long long) absent, (long long) alive,
 					   load->dim->name),
-				load->keyless > 0
-					? errdetail("No key could be read in %lld of its rows. The first bad row: %s.",
-								(long long) load->keyless, load->first_rejection)
-					: errdetail("It has %lld %s, and is probably truncated.",
-								(long long) load->source_rows,
-								load->source_rows == 1 ? "row" : "rows"),
+				errdetail("It has %lld %s, and is probably truncated.",
+						  (long long) load->source_rows, load->source_rows == 1 ? "row" : "rows"),
 				errhint("If those keys are really gone, raise max_delete_fraction from %g; 1 turns "
 						"this check off.",
 						load->options.max_delete_fraction));

@@ -66,15 +66,11 @@ column_text(TupleDesc desc, const ScdRow *row, int column)
 			   : scd_value_text(TupleDescAttr(desc, column)->atttypid, row->values[column]);
 }
 
-/* Some json, such as \u0000, is no jsonb. Then every column is kept as its text. */
-Datum
-scd_row_as_jsonb(TupleDesc desc, const ScdRow *row)
+static Datum
+texts_as_jsonb(TupleDesc desc, const ScdRow *row)
 {
-	Reject reject = {BlessTupleDesc(desc), row};
 	StringInfoData object;
 
-	if (scd_try(convert_to_jsonb, &reject) == NULL)
-		return reject.data;
 	initStringInfo(&object);
 	for (int i = 0; i < desc->natts; i++)
 	{
@@ -89,6 +85,19 @@ scd_row_as_jsonb(TupleDesc desc, const ScdRow *row)
 	}
 	appendStringInfoChar(&object, '}');
 	return DirectFunctionCall1(jsonb_in, CStringGetDatum(object.data));
+}
+
+/* Some json, such as \u0000, is no jsonb. Then every column is kept as its text. */
+Datum
+scd_row_as_jsonb(TupleDesc desc, const ScdRow *row)
+{
+	Reject reject = {BlessTupleDesc(desc), row};
+	int level = scd_format_pin_settings();
+
+	if (scd_try(convert_to_jsonb, &reject) != NULL)
+		reject.data = texts_as_jsonb(desc, row);
+	scd_format_unpin_settings(level);
+	return reject.data;
 }
 
 static const char *
@@ -326,18 +335,13 @@ scd_rejects_finish(ScdLoad *load)
 	if (load->rejects != NULL)
 		scd_table_close(load->rejects);
 	if (load->rejected > 0)
-		ereport(
-			WARNING,
-			errmsg("%lld of %lld source rows for dimension %s were rejected",
-				   (long long) load->rejected, (long long) load->source_rows, load->dim->name),
-			errdetail(
-				"The first reason: %s.%s", load->first_rejection,
-				scd_covers_all_keys(&load->options) && load->keyless > 0
-					? psprintf(" Where a row's key%s could not be read, that key counts as absent.",
-							   load->options.as_of_column ? " or snapshot" : "")
-					: ""),
-			load->trail ? errhint("scd_rejects shows them under revision %lld.%s%s",
-								  (long long) load->trail->revision, load->first_advice ? " " : "",
-								  load->first_advice ? load->first_advice : "")
-						: 0);
+		ereport(WARNING,
+				errmsg("%lld of %lld source rows for dimension %s were rejected",
+					   (long long) load->rejected, (long long) load->source_rows, load->dim->name),
+				errdetail("The first reason: %s.", load->first_rejection),
+				load->trail
+					? errhint("scd_rejects shows them under revision %lld.%s%s",
+							  (long long) load->trail->revision, load->first_advice ? " " : "",
+							  load->first_advice ? load->first_advice : "")
+					: 0);
 }

@@ -156,7 +156,6 @@ judge_round(const ScdScatter *scatter, int index, const List *tallies)
 	{
 		round.as_of = scd_stack_time(scatter->stack, index);
 		round.source_rows = scd_answers_sum(tallies, "rows");
-		round.keyless = 0;
 	}
 	round.newest_snapshot = scd_answers_sum(tallies, "is_late") > 0 ? SCD_FOREVER : SCD_NEVER;
 	error_context_stack = &context;

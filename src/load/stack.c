@@ -171,13 +171,11 @@ scd_stack_load(ScdStack *stack)
 {
 	ScdLoad *load = stack->load;
 	int64 source_rows = load->source_rows;
-	int64 keyless = load->keyless;
 	ErrorContextCallback context = {error_context_stack, name_snapshot, load};
 	MemoryContext round = AllocSetContextCreate(load->context, "scd round", ALLOCSET_DEFAULT_SIZES);
 
 	if (stack->count > 1)
 		load->nets = scd_nets_begin(load->dim);
-	load->keyless = 0;
 	error_context_stack = &context;
 	for (int i = 0; i < stack->count; i++)
 	{
@@ -197,6 +195,5 @@ scd_stack_load(ScdStack *stack)
 		scd_nets_finish(load->nets, load->trail);
 	load->nets = NULL;
 	load->source_rows = source_rows;
-	load->keyless = keyless;
 	return stack->count;
 }

@@ -29,3 +29,28 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.fact_value_sql IS
     'SQL that takes a source value to where INSERT''s assignment cast can finish the job';
+
+CREATE FUNCTION scd_internal.refuse_padded(dimension regclass, key text) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RAISE EXCEPTION 'the key % is new to %, and is empty or has white space around it', key, dimension
+        USING ERRCODE = 'invalid_text_representation',
+              HINT = 'Give trim_text => true to cut white space off, or false to store the key as it is.';
+END
+$$;
+COMMENT ON FUNCTION scd_internal.refuse_padded IS 'raises 22P02 for the key of a fact';
+
+-- An empty key often means "none", and does harm only if it would become a member.
+CREATE FUNCTION scd_internal.unpadded_sql(link scd_internal.links, keys text[]) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('CASE WHEN (%s%s) AND NOT EXISTS (SELECT FROM %s known WHERE %s)'
+                  ' THEN scd_internal.refuse_padded(%3$L, ROW(%5$s)::pg_catalog.text) ELSE true END',
+                  string_agg(format('scd_internal.is_padded(%s::pg_catalog.text)', value_sql), ' OR '),
+                  CASE WHEN link.missing = 'infer' AND count(*) = cardinality(keys)
+                       THEN ' OR ' || string_agg(format('pg_catalog.octet_length(%s::pg_catalog.text) OPERATOR(pg_catalog.=) 0', value_sql), ' AND ') END,
+                  link.dimension, scd_internal.same_key_sql(link, scd_internal.linked_dimension(link), 'known', keys),
+                  array_to_string(keys, ', '))
+    FROM unnest(link.business_key, keys) k(name, value_sql)
+    WHERE (scd_internal.value_type_in(link.fact, name)).category = 'S' HAVING count(*) > 0
+$$;
+COMMENT ON FUNCTION scd_internal.unpadded_sql IS 'SQL that refuses a padded key which the dimension lacks; NULL if the link has no text';

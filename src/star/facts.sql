@@ -142,6 +142,10 @@ BEGIN
                         (SELECT string_agg('c' || n, ', ') FROM generate_subscripts(names, 1) n),
                         CASE WHEN NOT sifts AND options ->> 'reject_when' IS NOT NULL
                              THEN format(' WHERE CASE WHEN s.bad THEN scd_internal.refuse_fact(%L, s.bad) ELSE true END', fact) END, fence);
+    IF options ->> 'trim_text' IS NULL THEN
+        SELECT coalesce('(SELECT * FROM ' || facts_sql || ' WHERE ' || string_agg(scd_internal.unpadded_sql(link, i.keys), ' AND ') || ') f', facts_sql)
+        INTO facts_sql FROM unnest(links) link, scd_internal.link_inputs(link) i;
+    END IF;
     IF sifts THEN
         write_sql := scd_internal.probing_insert_sql(links, columns, facts_sql);
     ELSE
@@ -191,7 +195,7 @@ COMMENT ON FUNCTION scd_internal.fact_query IS 'the source of a fact load as a q
 
 CREATE PROCEDURE scd_load_facts(fact regclass, source regclass = NULL, query text = NULL,
                                 reject_when text = NULL, on_error text = 'abort',
-                                rename jsonb = NULL, formats jsonb = NULL, trim_text boolean = false)
+                                rename jsonb = NULL, formats jsonb = NULL, trim_text boolean = NULL)
 LANGUAGE plpgsql AS $$
 BEGIN
     RAISE NOTICE '%: % inserted', fact, scd_internal.append_facts(

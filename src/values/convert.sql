@@ -16,3 +16,7 @@ CREATE FUNCTION scd_internal.converted(value "any", type anyelement, target regc
                                        format text, trim_text boolean, is_key boolean) RETURNS anyelement
     LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'scd_converted';
 COMMENT ON FUNCTION scd_internal.converted IS 'a source''s value as a load would give it to a column, before any domain is checked';
+
+CREATE FUNCTION scd_internal.is_padded(value text) RETURNS boolean
+    LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'scd_text_is_padded';
+COMMENT ON FUNCTION scd_internal.is_padded IS 'whether trim_text would cut anything off a text';

@@ -52,6 +52,14 @@ scd_trim(char *value)
 	return value;
 }
 
+bool
+scd_is_padded(const char *text, int length)
+{
+	if (length == 0 || ((signed char) text[0] > ' ' && (signed char) text[length - 1] > ' '))
+		return false;
+	return strlen(scd_trim(pnstrdup(text, length))) < (Size) length;
+}
+
 static int
 sign_length(const char *number)
 {

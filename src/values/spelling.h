@@ -7,6 +7,8 @@
 
 /* Cuts white space off both ends, in place. */
 extern char *scd_trim(char *value);
+/* Whether that would cut anything. The text needs no terminator. */
+extern bool scd_is_padded(const char *text, int length);
 
 /* Cuts "7.00" to "7", in place. "1.000" stays, since it may be a thousand. */
 extern void scd_drop_zero_fraction(char *number);

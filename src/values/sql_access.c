@@ -12,11 +12,13 @@
 #include "utils/lsyscache.h"
 #include "values/convert.h"
 #include "values/names.h"
+#include "values/spelling.h"
 
 SCD_FUNCTION_INFO(scd_advise_rename);
 SCD_FUNCTION_INFO(scd_converted);
 SCD_FUNCTION_INFO(scd_formats_of_columns);
 SCD_FUNCTION_INFO(scd_renamed_columns);
+SCD_FUNCTION_INFO(scd_text_is_padded);
 
 static char *
 text_argument(FunctionCallInfo fcinfo, int argument)
@@ -75,6 +77,14 @@ scd_converted(PG_FUNCTION_ARGS)
 	error_context_stack = context.previous;
 	fcinfo->isnull = value.isnull;
 	return value.value;
+}
+
+Datum
+scd_text_is_padded(PG_FUNCTION_ARGS)
+{
+	const text *value = PG_GETARG_TEXT_PP(0);
+
+	PG_RETURN_BOOL(scd_is_padded(VARDATA_ANY(value), (int) VARSIZE_ANY_EXHDR(value)));
 }
 
 static List *
