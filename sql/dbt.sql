@@ -353,5 +353,11 @@ SET LOCAL datestyle = 'SQL, DMY';
 SELECT run('zoned', '2024-02-03', '{"hard_deletes": "new_record"}');
 COMMIT;
 SELECT count(*), bool_and(seen = '2024-01-02 03:30Z') FROM zoned;
+-- The order of day and month is never guessed.
+UPDATE source SET seen = '25.03.2024', at = '2024-02-04';
+SELECT run('zoned', '2024-02-05', '{"hard_deletes": "new_record"}');
+SELECT seen FROM zoned WHERE id = 2 AND dbt_valid_to IS NULL;
+UPDATE source SET seen = '04.03.2024', at = '2024-02-06';
+SELECT run('zoned', '2024-02-07', '{"hard_deletes": "new_record"}');
 
 DROP SCHEMA marts, marts_scd CASCADE;

@@ -82,7 +82,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
                 WHEN ARRAY[given.base, stored.base] <@ exact THEN 'numeric'
                 WHEN given.base = ANY (floats) AND stored.base = ANY ('{int2,int4,float4}'::regtype[]) THEN 'double precision'
                 -- Only as text does a float keep all its digits.
-                WHEN is_key AND (given.base = ANY (exact) OR stored.base = 'int8'::regtype) THEN 'pg_catalog.text::numeric'
+                WHEN is_key AND given.base = ANY (exact) OR stored.base = 'int8'::regtype THEN 'pg_catalog.text::numeric'
                 ELSE stored.name_sql END
     FROM (VALUES ('{int2,int4,int8,numeric}'::regtype[], '{float4,float8}'::regtype[])) numbers(exact, floats)
 $$;
