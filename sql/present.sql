@@ -17,6 +17,8 @@ SELECT scd_create_views(dimension), (scd_apply(dimension, 'prices', effective =>
 FROM unnest('{q,daily}'::regclass[]) dimension;
 SELECT sku, price, is_current FROM q_current ORDER BY 1;
 SELECT sku, price, is_current FROM daily_current ORDER BY 1;
+SELECT business_key, change FROM scd_diff('q', current_date - 5);
+SELECT business_key, change FROM scd_diff('q', current_date - 5, 'infinity') ORDER BY 1;
 
 -- A link without a time. As with one, a fact before its key's first version gets that, unless "early" says otherwise.
 CREATE TABLE sales (sku text, first_key bigint, strict_key bigint);
@@ -94,5 +96,15 @@ CALL scd_correct('daily', '{"sku": "B"}', NULL, current_date + 400);
 CALL scd_correct('daily', '{"sku": "A"}', '{"price": 11}', NULL, current_date + 90);
 CALL scd_correct('daily', '{"sku": "A"}', '{"price": 16}', current_date + 90);
 SELECT sku, string_agg(price::text, ' ' ORDER BY valid_from) FROM daily WHERE sku <= 'B' GROUP BY 1 ORDER BY 1;
+
+-- A member that is inferred now shows in a column that is added later.
+CREATE TABLE visits (k int, visitor bigint);
+SELECT scd_link('visits', 'visitor', 'coarse', '{k}', missing => 'infer');
+CALL scd_load_facts('visits', query => 'SELECT generate_series(1, 2) k');
+SELECT scd_alter('coarse', derived => '{"guessed": "inferred"}');
+SELECT k, guessed FROM coarse_current ORDER BY k;
+
+-- A run that has nothing to run is no success.
+CALL scd_run();
 
 DROP SCHEMA present CASCADE;

@@ -513,13 +513,11 @@ def test_given_times_and_numbers_are_read_as_in_a_load(db):
         (-1, None, "2024-03-04 08:00:00"), (1, 7, "2024-03-04 09:00:00")]
 
 
-def test_a_correction_that_ends_in_the_future_warns(db):
+def test_a_correction_that_ends_in_the_future_is_refused(db):
     db.run("CREATE TABLE d (k int, v text); SELECT scd_register('d', '{k}')")
     event(db, 1, "'a' AS v")
-    warnings = []
-    db.conn.add_notice_handler(lambda notice: warnings.append(notice.message_primary))
-    db.run("""CALL scd_correct('d', '{"k": 1}', '{"v": "z"}', NULL, now() + '2 days')""")
-    assert warnings[0].startswith("valid_to ") and warnings[0].endswith(" lies in the future")
+    refused(db, """CALL scd_correct('d', '{"k": 1}', '{"v": "z"}', NULL, now() + '2 days')""",
+            "22008", "NULL as valid_to")
 
 
 def test_keys_in_arguments_are_neither_rounded_nor_guessed_in_silence(db):

@@ -94,8 +94,8 @@ def test_an_index_that_forbids_a_second_version(db):
     for add, drop in [("CREATE UNIQUE INDEX one ON d (v)", "DROP INDEX public.one"),
                       ("ALTER TABLE d ADD CONSTRAINT one UNIQUE (k)", "DROP CONSTRAINT one"),
                       ("ALTER TABLE d ADD code int CONSTRAINT one UNIQUE", "DROP CONSTRAINT one")]:
-        db.run(f"BEGIN; {add}")
-        assert "forbids a second version" in db.notices.pop() and db.notices == []
+        refused(db, add, "42P16", "forbids a second version", drop)
+        db.run(f"BEGIN; ALTER EVENT TRIGGER scd_on_ddl DISABLE; {add}")
         assert drop in db.one("SELECT hint FROM scd_check('d') WHERE problem = 'blocks_versions'")
         db.run("ROLLBACK")
 

@@ -52,6 +52,9 @@ def build(db):
         SELECT scd_register(t, '{k}', guard => 'trigger')
         FROM unnest('{packed,partial,stream}'::regclass[]) t;
         SELECT scd_register('scoped', '{area,k}'), scd_create_views('scoped');
+        CREATE VIEW on_readers AS SELECT v FROM scoped_current
+            UNION ALL SELECT v FROM scoped_as_of('2020-01-02 UTC')
+            UNION ALL SELECT v FROM scd_as_of(NULL::scoped, date '2020-01-02');
         SELECT scd_register('member', '{k}', type0 => '{first}', flag_values => '{Y,N}',
                             derived => '{"n": "version", "was": {"previous": "v"}}');
         SELECT scd_reserve('member', '{"scd_key": -1, "k": -1, "v": "unknown"}');
@@ -88,6 +91,12 @@ def assert_carries_on(db):
     assert spans(db, "scoped", "v") == "a@1-5 late@5-9 a@9-"
     assert db.rows("SELECT v FROM features.scoped_current") == [("a",)]
     assert db.rows("SELECT v FROM features.scoped_as_of('2020-01-06 00:00 UTC')") == [("late",)]
+    db.run("""BEGIN; SET LOCAL timezone = 'Asia/Tokyo';
+              CALL scd_merge('features.scoped', as_of => now() + '9 hours',
+                             query => $$SELECT 'north' area, 1 k, 'announced' v$$)""")
+    assert db.rows("SELECT v FROM features.scoped_as_of('2020-01-05')") == [("late",)]
+    assert db.rows("TABLE features.on_readers") == [("a",)] * 3
+    db.run("ROLLBACK")
 
     load(db, "partial", "1 k, 'loser' v, 'p' w, 'zy' n", 1, ", tiebreak => 'n'")
     load(db, "partial", "1 k, 'q' w", 5, ", missing_columns => 'keep'")

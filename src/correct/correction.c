@@ -4,8 +4,6 @@
  *
  * Fact loads are waited for before the first write. One that ran on could wait
  * for a version that is being removed, while it holds what restating needs.
- *
- * The log gets neither keys nor values, since scd_forget does not reach it.
  */
 #include "postgres.h"
 

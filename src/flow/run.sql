@@ -101,8 +101,8 @@ BEGIN
             USING ERRCODE = 'feature_not_supported',
                   DETAIL = 'An older snapshot would hide the rows of writers that the run waited for.';
     ELSIF names = '{}' THEN
-        RAISE WARNING 'role % has no flows', quote_ident(current_user)
-            USING HINT = 'The view scd_flows shows whose they are.';
+        RAISE EXCEPTION 'role % has no flows', quote_ident(current_user)
+            USING ERRCODE = 'undefined_object', HINT = 'The view scd_flows shows whose they are.';
     END IF;
 
     FOR i IN REVERSE cardinality(names) .. 1 LOOP

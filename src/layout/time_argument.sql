@@ -46,3 +46,27 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT format('scd_internal.instant(%s, %L)', argument_sql, d.time_zone)
 $$;
 COMMENT ON FUNCTION scd_internal.instant_sql IS 'SQL for the instant that an argument means in a dimension';
+
+-- These three serve scd_valid_at, which knows no dimension.
+CREATE FUNCTION scd_internal.shared_zone() RETURNS text
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    zones text[] := ARRAY(SELECT DISTINCT time_zone FROM scd_internal.dimensions WHERE scd_type = 2 ORDER BY 1);
+BEGIN
+    IF cardinality(zones) > 1 THEN
+        RAISE EXCEPTION 'scd_valid_at cannot tell the time zone of this period' USING ERRCODE = 'invalid_parameter_value',
+            DETAIL = format('The dimensions have the zones %s.', array_to_string(zones, ', ')),
+            HINT = 'Give it the dimension''s time_zone as a fourth argument, or use scd_as_of.';
+    END IF;
+    RETURN coalesce(zones[1], current_setting('timezone'));
+END
+$$;
+COMMENT ON FUNCTION scd_internal.shared_zone IS 'the time zone of all dimensions with history, or 22023 if they differ';
+
+CREATE FUNCTION scd_internal.as_instant(at scd_time, zone text) RETURNS timestamptz
+    LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'scd_time_as_instant';
+COMMENT ON FUNCTION scd_internal.as_instant IS 'the instant that an argument means in a zone; NULL is the shared zone';
+
+CREATE FUNCTION scd_internal.as_wall(at scd_time, zone text) RETURNS timestamp
+    LANGUAGE c STABLE PARALLEL SAFE AS 'MODULE_PATHNAME', 'scd_time_as_wall';
+COMMENT ON FUNCTION scd_internal.as_wall IS 'an argument on the wall clock of a zone; NULL is the shared zone';

@@ -22,13 +22,10 @@ CREATE FUNCTION scd_internal.changes_sql(d scd_internal.dimensions) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT coalesce(
         '(SELECT coalesce(pg_catalog.jsonb_object_agg(name, pg_catalog.jsonb_build_object(''old'', was, ''new'', became)), ''{}'') FROM (VALUES '
-        || string_agg(format('(%L, pg_catalog.to_jsonb(%s), pg_catalog.to_jsonb(%s), %s)', name, was, became,
-                             CASE WHEN scd_internal.equality_operator(type) IS NOT NULL THEN scd_internal.equality(was || '::' || t.name_sql, became || '::' || t.name_sql, t.base)
-                                  ELSE format('pg_catalog.to_jsonb(%s) OPERATOR(pg_catalog.=) pg_catalog.to_jsonb(%s)', was, became) END), ', ')
-        || ') c(name, was, became, is_same) WHERE is_same IS NOT TRUE AND coalesce(was, became) IS NOT NULL)',
+        || string_agg(format('(%L, pg_catalog.to_jsonb(%s), pg_catalog.to_jsonb(%s), scd_internal.is_unchanged(%2$s, %3$s))', name, was, became), ', ')
+        || ') c(name, was, became, is_same) WHERE NOT is_same)',
         '''{}''::pg_catalog.jsonb')
-    FROM scd_internal.columns(d.dimension), scd_internal.column_sql(name, 'earlier') was, scd_internal.column_sql(name, 'later') became,
-         scd_internal.value_type_in(d.dimension, name) t
+    FROM scd_internal.columns(d.dimension), scd_internal.column_sql(name, 'earlier') was, scd_internal.column_sql(name, 'later') became
     WHERE name = ANY (d.type2)
 $$;
 COMMENT ON FUNCTION scd_internal.changes_sql IS 'SQL for the type 2 columns in which the rows "earlier" and "later" differ, as JSON';
@@ -118,7 +115,7 @@ BEGIN
         WHERE change OPERATOR(pg_catalog.<>) 'changed' OR changes OPERATOR(pg_catalog.<>) '{}'
         $query$,
         relation, scd_internal.quoted(scd_internal.compared_columns(d)), scd_internal.valid_at_test(d, scd_internal.instant_sql(d, '$1')),
-        CASE WHEN to_time IS NULL THEN scd_internal.open_test(d) ELSE scd_internal.valid_at_test(d, scd_internal.instant_sql(d, '$2')) END,
+        scd_internal.valid_at_test(d, CASE WHEN to_time IS NULL THEN scd_internal.present_sql() ELSE scd_internal.instant_sql(d, '$2') END),
         string_agg(format('%L, coalesce(later.%1$I, earlier.%1$I)', name), ', '),
         string_agg(scd_internal.equality(format('earlier.%I::%s', name, t.name_sql), format('later.%I::%s', name, t.name_sql), t.base), ' AND '),
         d.valid_from, scd_internal.changes_sql(d))
@@ -134,4 +131,4 @@ BEGIN
     RETURN QUERY EXECUTE scd_internal.diff_query(dimension, from_time, to_time) USING from_time, to_time;
 END
 $$;
-COMMENT ON FUNCTION scd_diff IS 'the keys that were added, changed or removed between two times; without to_time, up to the open versions';
+COMMENT ON FUNCTION scd_diff IS 'the keys that were added, changed or removed between two times; without to_time, up to now';
