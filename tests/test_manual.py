@@ -56,8 +56,9 @@ def test_reference_has_every_signature(db):
         signature = (f"{name}({arguments}) → {result}" if result
                      else f"PROCEDURE {name}({arguments})")
         for printed, written in [("timestamp with time zone", "timestamptz"), ("DEFAULT", "="),
+                                 (" without time zone", ""),
                                  (r"::\w+( precision|\[\])?|IN ", ""),
-                                 (r"1970-01-01 [0:+]+", "epoch")]:
+                                 (r"1970-01-01T[0:+]+", "epoch")]:
             signature = re.sub(printed, written, signature)
         assert signature in page
 

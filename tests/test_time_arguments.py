@@ -17,7 +17,8 @@ EVE = datetime(2024, 2, 29, 23, 59, tzinfo=timezone.utc)
 
 @pytest.fixture
 def berlin(db):
-    db.run("""CREATE TABLE d (k int, v text); SELECT scd_register('d', '{k}'), scd_create_views('d');
+    db.run("""CREATE TABLE d (k int, v text);
+              SELECT scd_register('d', '{k}'), scd_create_views('d');
               CALL scd_merge('d', query => $$SELECT 1 k, 'feb' v$$, as_of => '2024-02-01');
               SET timezone = 'Europe/Berlin'""")
     psycopg.Cursor(db.conn).execute(
@@ -43,7 +44,8 @@ def test_untyped_parameters(berlin):
         for (value, form), expected in [((b"2024-03-01", pq.Format.TEXT), b"mar"),
                                         ((b"2024-03-01 00:30", pq.Format.TEXT), b"feb"),
                                         (binary(MARCH), b"mar"), (binary(EVE), b"feb")]:
-            result = berlin.conn.pgconn.exec_params(read.format("$1").encode(), [value], [0], [form])
+            sql = read.format("$1").encode()
+            result = berlin.conn.pgconn.exec_params(sql, [value], [0], [form])
             assert result.get_value(0, 0) == expected, (read, value)
 
 
