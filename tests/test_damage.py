@@ -40,6 +40,7 @@ USES = [
     f"CALL scd_merge('d', {SOURCE(30, 33)}, dry_run => true)",
     "CALL scd_restore('d', 1)",
     """CALL scd_forget('d', '{"k": "1"}')""",
+    """CALL scd_redact('d', NULL, '{"v": null}'); CALL scd_forget_actor('postgres')""",
     "CALL scd_prune('d', now(), '2024-01-05')",
     "SELECT * FROM scd_at_revision(NULL::d, 1)",
     "SELECT * FROM scd_changes('d', 1)",

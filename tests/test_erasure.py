@@ -218,6 +218,18 @@ def test_a_merge_that_changed_no_row_of_the_new_key(db):
     assert traces(db) == []
 
 
+def test_packed_marks_go_under_both_keys(d):
+    for day in (1, 2):
+        merge(d, f"""SELECT CASE n WHEN 1 THEN 'ann@old' ELSE n::text END k, 'a' v, 1 n,
+                            date '2024-01-0{day}' t FROM generate_series(1, 3000) n""",
+              "effective => 't'")
+    assert any(line.startswith("packed") for line in traces(d))
+    rekey(d, "ann@old", "ann@new")
+    forget(d, k="ann@new")
+    d.run("CALL scd_restore('d', 2)")
+    assert traces(d) == []
+
+
 def test_a_scope_that_others_share_stays(db):
     db.run("CREATE TABLE d (tenant text, k int, v text); SELECT scd_register('d', '{tenant,k}')")
     for day in (1, 5):
@@ -416,13 +428,17 @@ def test_an_actor_is_nowhere(live):
     assert_sound(live)
     live.notices.clear()
     live.run("CALL scd_forget_actor('nobody')")
-    assert live.notices == ["found no actor of that name"]
+    assert live.notices == ["no dimension held an actor of that name"]
 
 
 def test_a_role_is_an_actor_too(d, new_role):
     role = new_role()
-    d.run(f"GRANT ALL ON d TO {role}")
+    d.run("CREATE TABLE f (k text, amount int, sk bigint); SELECT scd_link('f', 'sk', 'd', '{k}')")
+    d.run(f"GRANT ALL ON d TO {role}; GRANT CREATE ON SCHEMA public TO {role}")
+    d.run(f"ALTER TABLE f OWNER TO {role}")
     merge(d.session(user=role), "SELECT 'a' k, 'a' v, 1 n")
+    reject_facts(d.session(user=role), "SELECT 'a' k, 'bad' amount")
     d.run("CALL scd_forget_actor(%s)", role)
+    assert d.rows("SELECT username FROM f_scd_rejects") == [("erased",)]
     assert d.rows("""SELECT username, details->>'session_user' FROM scd_log('d')
                      WHERE revision = 1""") == [("erased", "erased")]

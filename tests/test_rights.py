@@ -11,7 +11,8 @@ OWNERS_CALLS = ["SELECT scd_register('d', '{k}', type2 => '{v}')",
                 "SELECT scd_alter('d', audit => false)", "SELECT scd_unregister('d')",
                 "SELECT scd_enable_triggers('d')", "SELECT scd_disable_triggers('d')",
                 "CALL scd_restore('d', 0)", "CALL scd_prune('d', audit_before => now())",
-                """CALL scd_forget('d', '{"k": 4711}')"""]
+                """CALL scd_forget('d', '{"k": 4711}')""", "CALL scd_forget_actor('x', 'd')",
+                """CALL scd_redact('d', '{"k": 4711}', '{"v": null}')"""]
 
 
 def session_of(db, role):
@@ -227,6 +228,8 @@ def test_look_alikes_on_the_search_path(db):
         "SELECT FROM public.scd_status, public.scd_runs",
         "ALTER TABLE public.landing ADD PRIMARY KEY (n); SELECT public.scd_track('public.landing')",
         "UPDATE public.landing SET k = 2; ALTER TABLE public.landing ADD note int",
+        """CALL public.scd_redact('public.landing', '{"n": 1}', '{"k": 3}')""",
+        "CALL public.scd_forget_actor('nobody')",
     ]:
         misled.run(statement)
     assert db.rows("SELECT v, scd_key = d_key FROM d, f ORDER BY valid_from") == [
@@ -261,6 +264,8 @@ def test_any_identifier(db, stem):
     run("ALTER TABLE {table} ALTER {k} TYPE varchar USING {k} || ''")
     run("CALL scd_restore({TABLE}, scd_revision({TABLE}))")
     assert run("SELECT {v} FROM scd_as_of(NULL::{table}, '2020-01-03')").fetchall() == [("b",)]
+    run("CALL scd_redact({TABLE}, jsonb_build_object({K}, {K}), jsonb_build_object({W}, {V}))")
+    assert run("SELECT DISTINCT {w} FROM {table}").fetchall() == [(texts["v"],)]
     run("CALL scd_forget({TABLE}, jsonb_build_object({K}, {K}))")
     assert run("TABLE {table}").fetchall() == []
     run("DROP TABLE {table}; DROP SCHEMA {schema}")

@@ -175,10 +175,10 @@ def test_restore_forget_and_alter(sharded):
 
 # A type, a text for it, the value that it means in a FOREIGN_SESSION, and what a shard would read.
 AMBIGUOUS = [
-    ("date", "01/02/2024", "2024-02-01", "2024-01-02"),
-    ("date[]", "{01/02/2024}", "{2024-02-01}", "{2024-01-02}"),
-    ("timestamptz", "01/02/2024 01:00", "2024-02-01 01:00+09", "2024-01-02 01:00+00"),
-    ("interval", "-1 2:00", "-1 day -2 hours", "-1 day +2 hours")]
+    ("date", "1 Feb 2024", "2024-02-01", "2024-01-02"),
+    ("date[]", "{1 Feb 2024}", "{2024-02-01}", "{2024-01-02}"),
+    ("timestamptz", "1 Feb 2024 01:00", "2024-02-01 01:00+09", "2024-01-02 01:00+00"),
+    ("interval", "-1 2:00", "-1 day +2 hours", "-1 day -2 hours")]
 FOREIGN_SESSION = """SET datestyle = 'SQL, DMY'; SET timezone = 'Asia/Tokyo';
                      SET intervalstyle = sql_standard"""
 
@@ -193,17 +193,17 @@ def load_two_keys(sharded, kind, meant, other):
 
 @pytest.mark.parametrize("kind, written, meant, other",
                          AMBIGUOUS + [("jsonb", "1", '"1"', "1"), ("text", '"\\', '"\\', "x")])
-def test_an_erased_key_is_read_by_the_session(sharded, kind, written, meant, other):
+def test_an_erased_key_is_read_as_on_one_server(sharded, kind, written, meant, other):
     db = load_two_keys(sharded, kind, meant, other)
     for warnings in ([], ['dimension "d" held nothing about that key']):
         db.notices.clear()
         db.run("CALL scd_forget('d', %s)", json.dumps({"k": written}))
-        assert [notice for notice in db.notices if "as DateStyle says" not in notice] == warnings
+        assert db.notices == warnings
         assert db.rows("SELECT v FROM d") == [("other",)]
 
 
 @pytest.mark.parametrize("kind, written, meant, other", AMBIGUOUS)
-def test_a_scope_is_read_by_the_session(sharded, kind, written, meant, other):
+def test_a_scope_is_read_as_on_one_server(sharded, kind, written, meant, other):
     db = load_two_keys(sharded, kind, meant, other)
     db.run("""CALL scd_merge('d', mode => 'snapshot', as_of => '2024-03-03', scope => %s,
               max_delete_fraction => 1, query => 'SELECT k, v FROM d WHERE false')""",

@@ -29,14 +29,32 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.actor_dimensions IS 'checks the arguments of scd_forget_actor, and gives the dimensions that they mean';
 
+CREATE FUNCTION scd_internal.forget_giver(actor text, dimension regclass, replacement text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    side regclass;
+BEGIN
+    FOR side IN
+        SELECT c.oid FROM scd_internal.fact_rejects r JOIN pg_class c ON c.oid = scd_internal.fact_rejects_table(r.fact)
+        WHERE pg_has_role(c.relowner, 'USAGE') AND scd_internal.column_named(c.oid, 'username') IS NOT NULL
+          AND (forget_giver.dimension IS NULL OR c.oid IN (SELECT rejects_table FROM scd_internal.linked_rejects(forget_giver.dimension)))
+        ORDER BY 1
+    LOOP
+        PERFORM scd_internal.as_owner(side, format('UPDATE %s SET username = %L WHERE username = %L::text', side, replacement, actor));
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.forget_giver IS 'replaces a role''s name in the rejects of your fact tables: of all, or of those linked to a dimension';
+
 -- The dimensions' triggers run in here, so it does not pin search_path.
 CREATE PROCEDURE scd_forget_actor(actor text, dimension regclass = NULL, replacement text = 'erased')
 LANGUAGE plpgsql AS $$
 BEGIN
     IF (SELECT pg_catalog.bool_or(scd_internal.forget_actor(d, actor, replacement))
         FROM scd_internal.actor_dimensions(actor, dimension, replacement) d) IS NOT TRUE THEN
-        RAISE WARNING 'found no actor of that name';
+        RAISE WARNING 'no dimension held an actor of that name';
     END IF;
+    PERFORM scd_internal.forget_giver(actor, dimension, replacement);
 END
 $$;
 COMMENT ON PROCEDURE scd_forget_actor IS 'replaces an actor''s name in the log, rows and audit of a dimension (NULL: of all that you own), for good';
