@@ -21,6 +21,15 @@ INSERT INTO price_changes (sku, price, changed_at) VALUES ('A', 1, '2024-01-01')
 SELECT scd_suggest('price_changes', 'suggest.price') \gexec
 SELECT sku, price, valid_from FROM price ORDER BY valid_from;
 
+-- Times as text get a format, if the sample settles their order.
+CREATE TABLE leases (id int PRIMARY KEY, rent int, updated_at text);
+INSERT INTO leases VALUES (1, 1, '04.03.2024 9:30'), (2, 1, '25.03.2024');
+SELECT substring(scd_suggest('leases') FROM 'CALL.*');
+SELECT scd_suggest('leases') \gexec
+SELECT id, valid_from FROM dim_leases ORDER BY id;
+DELETE FROM leases WHERE id = 2;
+SELECT substring(scd_suggest('leases', 'unsettled') FROM 'CALL.*');
+
 -- A key that includes the time.
 CREATE TABLE rates (base text, quote text, as_of date, rate float8, PRIMARY KEY (base, quote, as_of));
 INSERT INTO rates VALUES ('EUR', 'USD', '2024-01-01', 1.1), ('EUR', 'USD', '2024-01-02', 1.2);

@@ -1,7 +1,7 @@
 -- The choices of scd_suggest, each with the remark that explains it or asks about it.
 
 CREATE FUNCTION scd_internal.suggest_time(columns scd_internal.column_profile[],
-                                          OUT name text, OUT of_events boolean, OUT remark text)
+                                          OUT name text, OUT of_events boolean, OUT formats jsonb, OUT remark text)
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     when_word constant text := '(at|on|date|time|ts|timestamp|datetime)';
@@ -14,18 +14,19 @@ BEGIN
             (3, true, format('(event|observed|occurred|recorded|snapshot)_?%s|at|t|ts|time|timestamp', when_word))
          ) pattern(rank, is_event, expression) ON c.words ~ format('^(%s)$', pattern.expression)
     WHERE c.base = ANY ('{timestamptz,timestamp,date}'::regtype[]) OR c.category = 'S'
-    ORDER BY c.past_times = c.sampled DESC, pattern.rank, c.ordinal LIMIT 1;
+    ORDER BY c.past_times = c.sampled OR c.time_format IS NOT NULL DESC, pattern.rank, c.ordinal LIMIT 1;
 
     IF NOT FOUND THEN
         remark := E'QUESTION: does a column say when a row changed? If so, give it as effective => ''...''.\n'
                   'Until then a version starts at the time of the load that sees it.';
-    ELSIF best.past_times < best.sampled THEN
+    ELSIF best.past_times < best.sampled AND best.time_format IS NULL THEN
         remark := format(E'QUESTION: does %I say when a row changed? It is not used, because %s of %s sampled rows\n'
-                         'hold no ISO time in the past there. Mend them, then add effective => %1$L.',
+                         'hold no ISO time in the past there. Mend them or give formats, then add effective => %1$L.',
                          best.name, best.sampled - best.past_times, best.sampled);
     ELSE
         name := best.name;
         of_events := best.is_event;
+        formats := nullif(jsonb_strip_nulls(jsonb_build_object(name, best.time_format)), '{}');
         remark := format('Time: %I, by its name and its values. A version starts at that time.', name);
         IF best.base <> 'timestamptz'::regtype THEN
             remark := remark || E'\nA time without a zone is read as UTC, unless scd_register is given a time_zone.';

@@ -36,6 +36,34 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' A
 $$;
 COMMENT ON FUNCTION scd_internal.past_time_sql IS 'SQL that is true for a value that a load would take as a time';
 
+-- The sample must settle whether the day or the month comes first.
+CREATE FUNCTION scd_internal.likely_time_format(texts text[], sampled bigint) RETURNS text
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
+DECLARE
+    shape text[] := regexp_match((SELECT t FROM unnest(texts) t ORDER BY length(t) DESC LIMIT 1),
+                                 E'^\\d+([./-])\\d+\\1\\d{4}( \\d+:\\d+)?(:\\d+)?( [AP]M)?$');
+    pattern text;
+    fitting text[];
+BEGIN
+    IF shape IS NULL OR cardinality(texts) < sampled THEN
+        RETURN NULL;
+    END IF;
+    FOREACH pattern IN ARRAY '{DD/MM/YYYY,MM/DD/YYYY}'::text[] LOOP
+        pattern := concat(replace(pattern, '/', shape[1]),
+                          CASE WHEN shape[4] IS NOT NULL THEN ' HH12:MI' WHEN shape[2] IS NOT NULL THEN ' HH24:MI' END,
+                          CASE WHEN shape[3] IS NOT NULL THEN ':SS' END, CASE WHEN shape[4] IS NOT NULL THEN ' AM' END);
+        BEGIN
+            fitting := fitting || (SELECT CASE WHEN max(to_timestamp(t, pattern)) < now() + interval '12 hours' THEN pattern END
+                                   FROM unnest(texts) t);
+        EXCEPTION WHEN data_exception THEN
+            CONTINUE;
+        END;
+    END LOOP;
+    RETURN CASE WHEN cardinality(fitting) = 1 THEN fitting[1] END;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.likely_time_format IS 'the one pattern by which all sampled texts are past times, such as DD.MM.YYYY; else NULL';
+
 -- Each count of different values holds a sort, so one query takes only a few columns.
 CREATE FUNCTION scd_internal.profile_queries(source regclass, condition text, left_out text[]) RETURNS text[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -68,11 +96,15 @@ BEGIN
         END IF;
         profiles := profiles || format(
             'ROW(%s, %L, %L, %L, %L, %L, %L, pg_catalog.count(*), pg_catalog.count(%2$I), %8$s,'
-            ' pg_catalog.count(*) FILTER (WHERE %s), %s, ARRAY[pg_catalog.min(%s), pg_catalog.max(%11$s)])::scd_internal.column_profile',
+            ' pg_catalog.count(*) FILTER (WHERE %s), %s, ARRAY[pg_catalog.min(%s), pg_catalog.max(%11$s)],'
+            ' scd_internal.likely_time_format(pg_catalog.array_agg(%s) FILTER (WHERE %12$s OPERATOR(pg_catalog.~) %13$L),'
+            ' pg_catalog.count(*)))::scd_internal.column_profile',
             c.attnum, c.name, c.words, c.type_sql, (c.type).base::oid, (c.type).category, c.is_serial,
             scd_internal.count_distinct_sql(ARRAY[c.name]), scd_internal.past_time_sql(c.name, c.type), completes_key,
             CASE WHEN (c.type).category IN ('S', 'N', 'E', 'Z')
-                 THEN format('pg_catalog.left(%I::pg_catalog.text COLLATE pg_catalog."C", 10)', c.name) ELSE 'NULL::pg_catalog.text' END);
+                 THEN format('pg_catalog.left(%I::pg_catalog.text COLLATE pg_catalog."C", 10)', c.name) ELSE 'NULL::pg_catalog.text' END,
+            CASE (c.type).category WHEN 'S' THEN format('%I::pg_catalog.text COLLATE pg_catalog."C"', c.name) ELSE 'NULL::pg_catalog.text' END,
+            '^[0-9]{1,2}[./-][0-9]{1,2}[./-][0-9]{4}[ 0-9:APM]{0,12}$');
     END LOOP;
     IF profiles IS NULL AND left_out = '{}' THEN
         RAISE EXCEPTION '% is not a table or view with columns', source USING ERRCODE = 'wrong_object_type';

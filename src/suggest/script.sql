@@ -100,6 +100,7 @@ BEGIN
         format('CALL %sscd_merge(%L, %L, mode => %L', prefix, target, source,
                CASE WHEN key.is_log THEN 'upsert' ELSE 'snapshot' END),
         E',\n    effective => ' || quote_literal(effective.name),
+        E',\n    formats => ' || quote_literal(effective.formats),
         E',\n    tiebreak => ' || quote_literal(tiebreak),
         E',\n    delete_when => ' || quote_literal(deletes.condition),
         ');');

@@ -247,7 +247,7 @@ is_plain(const ScdConversion *conversion, const text *given)
 	if (conversion->exact_type != TEXTOID || conversion->manner.trims_text || start == end)
 		return false;
 	if (!is_number(conversion->type))
-		return *start > ' ' && !IS_HIGHBIT_SET(*start);
+		return *start > ' ' && *start != '-' && !IS_HIGHBIT_SET(*start);
 	for (const char *c = start; c < end; c++)
 		if ((*c < '0' || *c > '9') && *c != '-' && (*c != '.' || scd_is_integer(conversion->type)))
 			return false;
@@ -268,6 +268,8 @@ read_text(Reading *reading, const text *given)
 		return (NullableDatum){.isnull = true};
 	if (conversion->type == MONEYOID)
 		value = scd_without_currency(value);
+	if (conversion->type == INTERVALOID && conversion->format == NULL && *value == '-')
+		scd_interval_require_one_reading(value);
 	reading->text = value;
 	if (conversion->format != NULL)
 		result.value = conversion->format->read(conversion->format, value);
@@ -386,6 +388,7 @@ pin_slow_settings(void)
 	int level = NewGUCNestLevel();
 
 	scd_set_nested("search_path", "pg_catalog, pg_temp");
+	scd_set_nested("quote_all_identifiers", "off");
 	for (size_t i = 0; i < lengthof(locales); i++)
 		if (strcmp(GetConfigOption(locales[i], false, false),
 				   GetConfigOptionResetString(locales[i])) != 0)

@@ -231,3 +231,17 @@ scd_time_read(const char *text, Oid type)
 			errmsg("the zone of \"%s\" would be lost", text),
 			errhint("Give the column a type with time zone."));
 }
+
+/* In the SQL standard's style, a leading sign holds for all fields. */
+void
+scd_interval_require_one_reading(const char *text)
+{
+	Datum by_field = input(interval_in, text);
+
+	IntervalStyle = INTSTYLE_SQL_STANDARD;
+	if (!DatumGetBool(DirectFunctionCall2(interval_eq, by_field, input(interval_in, text))))
+		scd_report_ambiguity(ERRCODE_INVALID_DATETIME_FORMAT,
+							 psprintf("the interval \"%s\" needs a sign before each of its fields",
+									  text));
+	IntervalStyle = INTSTYLE_POSTGRES;
+}

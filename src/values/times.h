@@ -18,6 +18,9 @@ scd_is_time(Oid type)
 /* Gives a timestamp for a date. It changes DateOrder, which the caller restores. */
 extern Datum scd_time_read(const char *text, Oid type);
 
+/* Changes IntervalStyle likewise. */
+extern void scd_interval_require_one_reading(const char *text);
+
 /* Raises 22009 for a timestamp that the clocks of the zone skip. */
 extern void scd_time_require_on_clock(Datum timestamp, pg_tz *zone);
 
