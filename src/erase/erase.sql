@@ -87,6 +87,9 @@ CREATE FUNCTION scd_internal.outdate_rejected_keys(d scd_internal.dimensions, up
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT scd_internal.as_owner(d.rejects_table, format('UPDATE %s SET business_key = ''{}'' WHERE revision BETWEEN 0 AND %s',
                                                          d.rejects_table, coalesce(up_to::text, 'revision')))
-    WHERE d.rejects_table = ANY (scd_internal.verified_side_tables(d))
+    WHERE d.rejects_table = ANY (scd_internal.verified_side_tables(d));
+    SELECT scd_internal.as_owner(d.log_table, format($sql$UPDATE %s SET details = details #- '{arguments,old_key}' #- '{arguments,new_key}'
+                                                          WHERE operation = 'REKEY' AND revision <= %s$sql$, d.log_table, coalesce(up_to::text, 'revision')))
+    WHERE d.log_table = ANY (scd_internal.verified_side_tables(d));
 $$;
-COMMENT ON FUNCTION scd_internal.outdate_rejected_keys IS 'notes that the key has changed its meaning since rows were rejected, so that any erasure takes them';
+COMMENT ON FUNCTION scd_internal.outdate_rejected_keys IS 'once the key has changed its meaning: lets any erasure take the earlier rejects, and drops the keys in the log';
