@@ -14,8 +14,9 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.dimension_of_type IS 'the catalog row of the dimension that has this row type';
 
+-- Only a null reaches it, but the planner would charge its cost for every row.
 CREATE FUNCTION scd_internal.require_time(at timestamptz) RETURNS timestamptz
-LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE PARALLEL SAFE COST 1 SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF at IS NULL THEN
         RAISE EXCEPTION 'argument "at" must not be null' USING ERRCODE = 'null_value_not_allowed';
