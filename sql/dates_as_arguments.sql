@@ -72,7 +72,7 @@ EXECUTE untyped('2024-03-01');
 EXECUTE untyped('2024-03-01 08:59');
 EXECUTE untyped(NULL);
 CREATE VIEW march AS SELECT v FROM scd_as_of(NULL::d, '2024-03-01') WHERE k = 1;
-SELECT pg_get_viewdef('march');
+SELECT substring(pg_get_viewdef('march') FROM 'scd_as_of\(.*?\)');
 
 -- The times of revisions too.
 SELECT scd_revision('d', (now() AT TIME ZONE 'UTC') + interval '1 minute');
