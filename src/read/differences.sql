@@ -61,6 +61,7 @@ RETURN repeat(' ', start) || repeat(CASE WHEN is_absent THEN '.' ELSE '=' END, g
 COMMENT ON FUNCTION scd_internal.bar IS 'a period, drawn between two places; without a stop it is open';
 
 -- Each version is joined to the one that starts where it ends. An end without such a start is an absence.
+-- The joins are FULL, which no estimate can turn into a nested loop.
 CREATE FUNCTION scd_internal.history_query(relation regclass, business_key jsonb) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET datestyle = 'ISO' AS $body$
 DECLARE
@@ -74,11 +75,12 @@ BEGIN
                    CASE WHEN %4$s IS NULL THEN %10$s ELSE %9$s END
             FROM (SELECT * FROM version earlier WHERE %7$s IS NOT NULL) earlier
             FULL JOIN version later ON %7$s OPERATOR(pg_catalog.=) %4$s),
-        scale AS MATERIALIZED (SELECT scd_internal.places(ARRAY(SELECT starts FROM step ORDER BY 1), %11$L) AS places)
+        scale(place, n) AS (
+            SELECT * FROM pg_catalog.unnest(scd_internal.places(ARRAY(SELECT starts FROM step ORDER BY 1), %11$L)) WITH ORDINALITY)
         SELECT starts, coalesce(ends, pg_catalog.lead(starts) OVER life), change, changes, changed_by,
-               scd_internal.bar(places[pg_catalog.row_number() OVER life], (places[2:])[pg_catalog.row_number() OVER life],
-                                change OPERATOR(pg_catalog.=) 'removed')
-        FROM step, scale WINDOW life AS (ORDER BY starts) ORDER BY starts
+               scd_internal.bar(place, pg_catalog.lead(place) OVER life, change OPERATOR(pg_catalog.=) 'removed')
+        FROM (SELECT *, pg_catalog.row_number() OVER (ORDER BY starts) AS n FROM step) numbered
+        FULL JOIN scale USING (n) WINDOW life AS (ORDER BY starts) ORDER BY starts
         $query$,
         relation, scd_internal.quoted(scd_internal.compared_columns(d)), scd_internal.key_test(d, business_key),
         scd_internal.period_start(d, 'later'), scd_internal.period_end(d, 'later'),
