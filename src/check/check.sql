@@ -56,9 +56,12 @@ CREATE FUNCTION scd_check(dimension regclass)
 RETURNS TABLE (severity text, problem text, business_key text, detail text, hint text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    held regclass := scd_internal.held(dimension);
-    d scd_internal.dimensions := scd_internal.registered(held);
+    d scd_internal.dimensions;
 BEGIN
+    -- A migration locks the live table, and then its history.
+    PERFORM scd_internal.held(live_table) FROM scd_internal.dimensions stored WHERE stored.dimension = scd_check.dimension;
+    PERFORM scd_internal.held(dimension);
+    d := scd_internal.registered(dimension);
     RETURN QUERY SELECT p.severity, p.problem, NULL, p.detail, p.hint FROM scd_internal.object_problems(d) p;
     RETURN QUERY SELECT 'warning', 'missing_privilege', NULL, p.detail, p.hint FROM scd_internal.privilege_problems(d) p;
     IF row_security_active(dimension) OR EXISTS (

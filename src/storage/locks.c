@@ -26,6 +26,7 @@
 #include "base/release.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
+#include "executor/spi.h"
 #include "layout/rights.h"
 #include "layout/sharded.h"
 #include "storage/lmgr.h"
@@ -41,6 +42,7 @@
 
 SCD_FUNCTION_INFO(scd_queue);
 SCD_FUNCTION_INFO(scd_check_isolation);
+SCD_FUNCTION_INFO(scd_commit_if_allowed);
 
 bool scd_serves_coordinator;
 
@@ -193,5 +195,18 @@ Datum
 scd_check_isolation(PG_FUNCTION_ARGS)
 {
 	scd_require_read_committed(TextDatumGetCString(PG_GETARG_DATUM(0)));
+	PG_RETURN_VOID();
+}
+
+/* PL/pgSQL cannot ask whether its COMMIT would be refused. */
+Datum
+scd_commit_if_allowed(PG_FUNCTION_ARGS)
+{
+	if (!castNode(CallContext, fcinfo->context)->atomic && !IsSubTransaction())
+	{
+		SPI_connect_ext(SPI_OPT_NONATOMIC);
+		SPI_commit();
+		SPI_finish();
+	}
 	PG_RETURN_VOID();
 }

@@ -7,3 +7,7 @@ COMMENT ON FUNCTION scd_internal.queue IS 'waits for loads and restores of the d
 CREATE FUNCTION scd_internal.require_read_committed(operation text) RETURNS void
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_check_isolation';
 COMMENT ON FUNCTION scd_internal.require_read_committed IS 'raises 0A000 at a stricter isolation level';
+
+CREATE PROCEDURE scd_internal.commit_if_allowed()
+    LANGUAGE c AS 'MODULE_PATHNAME', 'scd_commit_if_allowed';
+COMMENT ON PROCEDURE scd_internal.commit_if_allowed IS 'commits, and so gives up all locks, unless the call is part of a larger transaction';
