@@ -3,9 +3,11 @@
 Unlike load_model.py it knows no policies, and nothing of what a load finds stored. Times are ticks.
 """
 
+from copy import copy
 from itertools import groupby
 from typing import NamedTuple
 
+BEGINNING = -1
 FOREVER = float("inf")
 TYPE2 = ("v", "u")
 TYPE0 = "z"
@@ -28,7 +30,21 @@ class Observation(NamedTuple):
     time: int
     rank: int  # 0 without a tiebreak
     given: dict  # None if the key is gone
-    in_snapshot: bool = False
+
+
+class Sweep(NamedTuple):
+    """A snapshot or a truncation. Its time is known for all keys in its scope, also erased ones."""
+    time: int
+    rank: int
+    region: int  # None for all keys
+
+    def covers(self, key):
+        return self.region in (None, key % 2)
+
+
+class Member(NamedTuple):
+    is_reserved: bool
+    values: dict
 
 
 class Version(NamedTuple):
@@ -47,6 +63,20 @@ class Model:
         self.shared = shared  # the columns with one value in all versions of a key
         self.grain = grain
         self.observed = dict.fromkeys(keys, ())  # sorted; of equals, the last to arrive is last
+        self.sweeps = ()
+        self.members = {}
+
+    def copy(self):
+        other = copy(self)
+        other.observed, other.members = dict(self.observed), dict(self.members)
+        return other
+
+    def is_reserved(self, key):
+        return key in self.members and self.members[key].is_reserved
+
+    def is_whole(self, key):
+        return all(each.given is None or len(each.given) == len(self.columns)
+                   for each in self.observed[key])
 
     def cut(self, time):
         return time - time % self.grain
@@ -63,6 +93,16 @@ class Model:
         self.observed[key] = tuple(sorted((*self.observed[key], new), key=place))
         if new.given is None and any(rivals):
             self.blur_overwritten(key)
+
+    def sweep(self, sweep, rows):
+        """The keys that it covers are gone, but for those in {key: values}."""
+        self.sweeps += (sweep,)
+        for key in filter(sweep.covers, self.observed):
+            self.observe(key, Observation(sweep.time, sweep.rank, rows.get(key)))
+
+    def take_over_members(self):
+        self.members = {key: member for key, member in self.members.items()
+                        if not self.versions(key)}
 
     def instants(self, key):
         """Of (instant, its observations, the values from then on or None)."""
@@ -110,49 +150,21 @@ class Model:
             state = values
         return state
 
+    def rewrite(self, key, change, start=BEGINNING, end=None):
+        """Passes what each row of a period gave through a function."""
+        end = FOREVER if end is None else end
+        self.observed[key] = tuple(
+            each._replace(given=change(each.given))
+            if each.given is not None and start <= each.time < end else each
+            for each in self.observed[key])
+
     def blur_overwritten(self, key):
         """An earlier version may become the last, and then has no promised type 1 values."""
         blurred = dict.fromkeys(set(self.columns) - set(TYPE2), ANY)
-        self.observed[key] = tuple(
-            each if each.given is None else each._replace(given=each.given | blurred)
-            for each in self.observed[key])
-
-    def correct(self, key, changes, start, end):
-        """scd_correct. It speaks at the rank of whatever is highest at each instant."""
-        start, end = self.cut(start), FOREVER if end is None else self.cut(end)
-        known = {instant: group[-1] for instant, group, _ in self.instants(key)}
-        added = []
-        for instant in {start, end, *known} - {FOREVER}:
-            state = self.state(key, instant)
-            if not start <= instant <= end or (changes and not state):
-                continue
-            if instant < end:
-                given = changes
-            elif changes:
-                given = {column: state[column] for column in changes}
-            else:
-                given = state
-            added.append(known.get(instant, Observation(instant, 0, None))._replace(
-                given=given, in_snapshot=False))
-        for each in added:
-            self.observe(key, each)
-        self.blur_overwritten(key)
-
-    def fill(self, key, time, values):
-        """Throughout the version that the time falls in."""
-        start, end, _ = [each for each in self.versions(key) if each.start <= time][-1]
-        self.observed[key] = tuple(
-            each._replace(given=each.given | values)
-            if each.given and start <= each.time < (end or FOREVER) else each
-            for each in self.observed[key])
-
-    def rewind(self, time):
-        for key, observed in self.observed.items():
-            self.observed[key] = tuple(each for each in observed if each.time < self.cut(time))
-            if self.observed[key] != observed:
-                self.blur_overwritten(key)
+        self.rewrite(key, lambda given: given | blurred)
 
     def forget(self, key):
-        """The times of snapshots stay known."""
-        self.observed[key] = tuple(
-            each._replace(given=None) for each in self.observed[key] if each.in_snapshot)
+        self.members.pop(key, None)
+        self.observed[key] = tuple(sorted(
+            (Observation(each.time, each.rank, None) for each in self.sweeps if each.covers(key)),
+            key=place))

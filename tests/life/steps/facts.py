@@ -1,0 +1,67 @@
+"""A linked table, f, whose facts must point at the versions of their times."""
+
+from life.model import FOREVER, Member
+from life.registry import check, settler, setup, step
+from life.sql import call, table
+
+
+def version_at(versions, time):
+    """A fact from before all versions gets the first, and one in a gap none."""
+    for version in versions:
+        if max(time, versions[0].start) < (version.end or FOREVER):
+            return version if version.start <= time or version is versions[0] else None
+    return None
+
+
+class Link:
+    def __init__(self, infers):
+        self.infers = infers
+        self.facts = []  # of (key, time)
+
+    def rekey(self, old, new):
+        self.facts = [(new if key == old else key, time) for key, time in self.facts]
+
+    def used(self, key, versions):
+        return [version_at(versions, time) for each, time in self.facts if each == key]
+
+
+@setup
+def link(life):
+    dimension = life.dimension
+    if dimension.settings.get("surrogate") == "identity" and life.rng.random() < 0.4:
+        life.link = Link(not dimension.is_tracked and life.rng.random() < 0.7)
+        life.run("CREATE TABLE f (n int, k int, r int, t timestamptz, version bigint); SELECT "
+                 + call("scd_link", "f", "version", "d", ["k", "r"], at="t",
+                        missing="infer" if life.link.infers else "null"))
+        load_facts(life)
+
+
+@step(3, lambda life: life.link)
+def load_facts(life):
+    dimension, facts = life.dimension, life.link.facts
+    new = [(key, life.rng.randrange(life.now)) for key in life.model.observed
+           if life.rng.random() < 0.4]
+    types = {"n": "int", **{name: dimension.types()[name] for name in "kr"}, "t": "timestamptz"}
+    rows = [(n, *dimension.key(key).values(), dimension.time(time))
+            for n, (key, time) in enumerate(new, len(facts))]
+    life.run("CALL " + call("scd_load_facts", "f",
+                            query=f"SELECT * FROM {table('source', types, rows)}"))
+    facts += new
+
+
+@settler
+def restate(life):
+    if life.link:
+        life.run("SELECT scd_restate('f')")
+        for key, _ in life.link.facts if life.link.infers else []:
+            if key not in life.model.members and not life.model.versions(key):
+                life.model.members[key] = Member(False, dict.fromkeys(life.dimension.columns))
+
+
+@check
+def facts_have_their_versions(life):
+    for copy in life.copies if life.link else []:
+        versions = [version_at(copy.stored[key], time) for key, time in life.link.facts]
+        assert copy.db.rows("SELECT k, version FROM f ORDER BY n") == [
+            (life.dimension.key(key)["k"], version and version.values["scd_key"])
+            for (key, _), version in zip(life.link.facts, versions)], (copy.name, life.link.facts)

@@ -1,0 +1,47 @@
+"""scd_prune. The model keeps all instants, since nothing may come before the limit any more."""
+
+from life.model import ANY, TYPE0
+from life.registry import step, takes_corrections
+from life.sql import call
+
+
+def prune_before(life, argument):
+    limit = life.model.cut(life.rng.randrange(life.oldest, life.now - 1) // 2 * 2)
+    life.run("CALL " + call("scd_prune", "d", **{argument: life.dimension.time(limit)}))
+    life.oldest = limit
+    life.loads.clear()
+    # Nothing tells any longer whether a row gave the type 0 column as NULL, or left it out.
+    for model in [life.model, *(model for _, model in life.saved)]:
+        for key in model.observed if TYPE0 in model.columns else []:
+            model.rewrite(key, lambda given: given | {TYPE0: ANY}
+                          if given.get(TYPE0) is None else given, end=limit)
+
+
+@step(0.7)
+def prune_marks(life):
+    prune_before(life, "marks_before")
+
+
+@step(0.7, takes_corrections)
+def prune_versions(life):
+    prune_before(life, "versions_before")
+    model = life.model
+    for key in life.keys:
+        versions = life.stored(key)
+        used = life.link.used(key, versions) if life.link else []
+        unused = [each for each in versions
+                  if each.end is not None and each.end <= life.oldest and each not in used]
+        if unused:
+            # What a partial row took from a removed version stays.
+            model.observed[key] = tuple(
+                each._replace(given=model.state(key, each.time)) if each.time < life.oldest
+                else each for each in model.observed[key])
+            for version in unused:
+                model.rewrite(key, lambda given: None, version.start, version.end)
+            model.blur_overwritten(key)
+
+
+@step(0.3, lambda life: True)
+def prune_audit(life):
+    life.run("CALL scd_prune('d', audit_before => now())")
+    del life.saved[:-1]

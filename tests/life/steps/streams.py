@@ -1,0 +1,37 @@
+"""Debezium's events, and its truncations."""
+
+from datetime import datetime, timedelta, timezone
+
+from life import source
+from life.dimension import LOG_POSITION
+from life.model import Sweep
+from life.registry import step, takes_loads
+from life.sql import table
+from life.steps.loads import draw_events
+
+EPOCH = datetime.fromtimestamp(0, timezone.utc)
+
+
+def message(dimension, at, **fields):
+    microseconds = (dimension.time(at.time) - EPOCH) // timedelta(microseconds=1)
+    return {"source": {"ts_us": microseconds, "lsn": int(at.time * 32 + at.rank * 2)}, **fields}
+
+
+@step(6, lambda life: takes_loads(life) and life.dimension.tiebreak == LOG_POSITION)
+def stream(life):
+    dimension = life.dimension
+    rows = [(key, row if row.given is None else row._replace(given=life.values(dimension.columns)))
+            for key, row in draw_events(life, life.some_keys(0.5), ranked=True)]
+    # No event shares the place of a truncation.
+    truncations = [Sweep(life.past(ranked=True), 7.5, None)] * (life.rng.random() < 0.5)
+    messages = [message(dimension, each, op="t") for each in truncations] + [
+        message(dimension, row, op="d", before=dimension.key(key)) if row.given is None else
+        message(dimension, row, op="u", after=dimension.key(key) | dimension.spelled(row.given))
+        for key, row in rows]
+    life.rng.shuffle(messages)
+    topic = table("topic", {"event": "jsonb"}, [[each] for each in messages])
+    life.change(source.load(f"SELECT event FROM {topic}", json_column="event", envelope="debezium"),
+                is_load=True, can_be_undone=True)
+    life.observe(rows)
+    for each in truncations:
+        life.model.sweep(each, {})
