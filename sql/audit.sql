@@ -61,14 +61,10 @@ CALL scd_restore('d', 0);
 SELECT k, shout, n IS NOT NULL FROM d ORDER BY k;
 
 -- What cannot be rebuilt is refused.
-ALTER TABLE d ALTER kept TYPE smallint;
-SELECT count(*) FROM scd_at_revision(NULL::d, 7);
-SELECT count(*) FROM scd_changes('d', 0);
-SELECT count(*) FROM scd_at_revision(NULL::d, scd_revision('d'));
 SELECT scd_alter('d', audit => false);
-SELECT count(*) FROM scd_at_revision(NULL::d, 8);
+SELECT count(*) FROM scd_at_revision(NULL::d, 7);
 SELECT scd_alter('d', audit => true);
-CALL scd_restore('d', 8);
+CALL scd_restore('d', 7);
 
 -- So is a trail with a hole, or with lines that scd did not write.
 CREATE TABLE e (k int, v text);
@@ -78,9 +74,11 @@ DELETE FROM e;
 DELETE FROM e_scd_changes WHERE revision = 2;
 SELECT * FROM scd_at_revision(NULL::e, 0);
 CALL scd_restore('e', 0);
+DELETE FROM e_scd_log WHERE revision = 2;
 CREATE FUNCTION read_lines(stored text, width int) RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE e_scd_changes SET lines = stored, columns = width;
+    UPDATE e_scd_log SET inserted = regexp_count(stored, '^D', 1, 'n');
     RETURN (SELECT string_agg(e::text, '') FROM scd_at_revision(NULL::e, 0) e);
 EXCEPTION WHEN data_exception THEN
     RETURN SQLERRM;

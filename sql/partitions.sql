@@ -1,4 +1,4 @@
--- Partitions get the triggers of their dimension, and move its audit horizon when they bring or take rows.
+-- Partitions get the triggers of their dimension, and the rows that they bring or take are a revision.
 \set SHOW_CONTEXT never
 \pset format unaligned
 \pset tuples_only on
@@ -20,7 +20,7 @@ CREATE VIEW triggers AS
 SELECT relname, count(*) FILTER (WHERE tgenabled = 'A') FROM pg_class LEFT JOIN pg_trigger ON tgrelid = pg_class.oid
 WHERE relnamespace = 'partitioning'::regnamespace AND relkind IN ('r', 'p') AND relname !~ '_scd_' GROUP BY 1 ORDER BY 1;
 CREATE VIEW horizon AS
-SELECT partitions, coalesce(audit_from, -1) > (SELECT max(revision) FROM d_scd_log), audit_from_reason
+SELECT partitions, audit_from, (SELECT concat_ws(' ', operation, inserted, deleted) FROM d_scd_log ORDER BY revision DESC LIMIT 1)
 FROM scd_dimensions WHERE dimension::text = 'd';
 
 -- New, empty partitions at any level

@@ -48,7 +48,8 @@ class History:
         self.clock = 100
         table, options = SETUPS[setup]
         db.run(f"{table}; INSERT INTO d SELECT k, 'a', 'p' FROM generate_series(100, 160) k")
-        db.run(f"SELECT scd_register('d', '{{k}}', {options})")
+        self.register = f"SELECT scd_register('d', '{{k}}', {options})"
+        db.run(self.register)
         self.save()
 
     def read(self, source):
@@ -126,6 +127,20 @@ class History:
         ]))
         self.db.run("SELECT scd_disable_triggers('d')")
 
+    def unseen_dml(self):
+        before, after = self.random.choice([
+            ("ALTER TABLE d DISABLE TRIGGER ALL", "ALTER TABLE d ENABLE TRIGGER ALL"),
+            ("SELECT scd_unregister('d')", self.register),
+            ('DROP TRIGGER "~scd_end" ON d; DROP TRIGGER "0_scd_row" ON d', self.register)])
+        self.db.run(before)
+        self.db.run("UPDATE d SET v = %s WHERE k <= %s", self.value(), self.key())
+        self.db.run("DELETE FROM d WHERE k = %s", self.key())
+        self.db.run(after)
+
+    def retype(self):
+        self.db.run("ALTER TABLE d ALTER w TYPE " + self.random.choice(
+            ["varchar(20)", "text USING upper(w)", "text USING nullif(w, 'a')"]))
+
     def truncate(self):
         self.db.run("TRUNCATE d RESTART IDENTITY")
 
@@ -173,7 +188,8 @@ class History:
         weights = {
             self.events: 12, self.snapshot: 2, self.upsert: 2, self.raw_dml: 6,
             self.versioned_dml: 2, self.truncate: 1, self.add_column: 1,
-            self.change_added_column: 4, self.restore: 8, self.forget: 1}
+            self.change_added_column: 4, self.restore: 8, self.forget: 1,
+            self.unseen_dml: 4, self.retype: 2}
         self.random.choices(list(weights), list(weights.values()))[0]()
         self.save()
 

@@ -18,7 +18,7 @@ def version(db):
 
 
 def audit_warnings(db):
-    said = [n for n in db.notices if n.startswith("the audit of") and "pauses" not in n]
+    said = [n for n in db.notices if n.startswith("the audit of")]
     db.notices.clear()
     return said
 
@@ -38,29 +38,32 @@ def test_type_changes(db):
         ("int", "7", "numeric(12, 2)", "7.00"), ("small", "1.5", "numeric(6, 2)", "1.50"),
         ("int[]", "'{7}'", "bigint[]", "{7}"), ("mood", "'sad'", "text USING v", "sad"),
         ("varchar(3)", "'abc'", "varchar(4)", "abc"), ("bigint", "7", "text", "7"),
-        ("bigint", "7", "int", None), ("numeric", "1.5", "bigint", None),
-        ("numeric(4, 1)", "1.5", "numeric(4, 2)", None), ("real", "0.1", "float8", None),
-        ("int", "7", "bigint USING v * 2", None), ("text", "'abc'", "varchar(2)", None),
-        ("char(3)", "'a'", "text", None), ("timestamp", "'2020-01-01'", "timestamptz", None),
+        ("bigint", "7", "int", "7"), ("numeric", "1.5", "bigint", None),
+        ("numeric(4, 1)", "1.5", "numeric(4, 2)", "1.50"), ("real", "0.1", "float8", "0.1"),
+        ("int", "7", "bigint USING v * 2", "7"), ("text", "'abc'", "varchar(2)", None),
+        ("char(3)", "'a'", "text", "a"), ("timestamp", "'2020-01-01'", "date", "2020-01-01"),
+        ("timestamp", "'2020-01-01 10:00'", "date", None),
+        ("numeric", "1.45", "numeric(3, 1)", None),
+        ("text", "'04.03.2024'", "date USING v::date", None),
         ("regclass", "'pg_class'", "oid", None),
     ]:
         overwritten(db, old, value)
         db.run(f"ALTER TABLE d ALTER v TYPE {new}")
-        assert len(audit_warnings(db)) == (past is None), (old, new)
+        assert db.one("SELECT count(*) FROM scd_changes('d', 0)") == 3, (old, new)
         if past is None:
-            refused(db, "CALL scd_restore('d', 1)", "22000", "type of a column")
+            refused(db, "CALL scd_restore('d', 1)", "22000", "does not hold today")
         else:
             db.run("CALL scd_restore('d', 1)")
             assert db.one("SELECT v::text FROM d") == past
         db.run("DROP TABLE d")
 
 
-def test_disabled_triggers_end_the_audit_only_after_a_change(db):
+def test_disabled_triggers_end_the_audit_only_if_it_is_pruned(db):
     for table, meanwhile, ends in [
         ("d", "VACUUM FREEZE d", False), ("d1", "SELECT 1", False),
         ("d", "ALTER TABLE d ALTER k SET STATISTICS 5", False),
-        ("d", "UPDATE d SET v = 'c' WHERE k = 1", True), ("d1", "DELETE FROM d1", True),
-        ("d1", "UPDATE d2 SET v = 'c'", True), ("d", "ALTER TABLE d ALTER v TYPE char(2)", True),
+        ("d", "UPDATE d SET v = 'c' WHERE k = 1", False), ("d1", "DELETE FROM d1", False),
+        ("d1", "UPDATE d2 SET v = 'c'", False), ("d", "ALTER TABLE d ALTER v TYPE char(1)", False),
         ("d", "CALL scd_prune('d', audit_before => now())", True),
     ]:
         db.run(HALVES)
@@ -78,7 +81,7 @@ def test_disabled_triggers_end_the_audit_only_after_a_change(db):
 
 def test_a_dropped_side_table_is_announced(db):
     overwritten(db, "int", "1")
-    db.run("DROP TABLE d_scd_marks")
+    db.run("DROP TABLE d_scd_changes")
     assert db.notices == ["dimension public.d has lost a side table, and takes no writes",
                           "the audit of public.d ends because a side table was dropped"]
 
@@ -117,7 +120,8 @@ def test_a_cancelled_detach_is_not_taken_for_missing_rows(db):
         refused(db, sql, "22000", "FINALIZE")
     hint = db.one("SELECT hint FROM scd_check('d') WHERE problem = 'detach_pending'")
     db.run(hint.removeprefix("Run ").rstrip("."))
-    assert len(audit_warnings(db)) == 1 and db.rows("SELECT * FROM scd_check('d')") == []
+    assert db.rows("SELECT v FROM scd_at_revision(NULL::d, 1)") == [("a",), ("a",)]
+    assert db.rows("SELECT * FROM scd_check('d')") == []
 
 
 def test_not_null_not_valid_promises_nothing(db):
@@ -153,15 +157,15 @@ def test_partitions_that_would_break_a_history(db):
         refused(db, "SELECT scd_register('d', '{k}')", "42P16", 'generates column "v"')
 
 
-def test_a_changed_row_type_ends_the_audit(db):
+def test_a_changed_row_type_holds_no_old_value(db):
     for change in ["ALTER TABLE parent DROP a, ADD c int", "ALTER TABLE parent ADD c int",
                    "DROP DOMAIN part CASCADE"]:
         db.run("""BEGIN; CREATE DOMAIN part AS int; CREATE TABLE parent (a part, b int);
             CREATE TABLE child () INHERITS (parent)""")
         overwritten(db, "child", "'(1,2)'")
         db.run(change)
-        assert audit_warnings(db), change
-        refused(db, "CALL scd_restore('d', 1)", "22000", "public.child")
+        assert db.one("SELECT data ->> 'v' FROM scd_changes('d', 1, 1)") == "(1,2)", change
+        refused(db, "CALL scd_restore('d', 1)", "22000", "type child")
         db.run("ROLLBACK")
 
 
@@ -171,8 +175,11 @@ def test_renaming_what_a_regclass_names(db):
     db.run("ALTER TABLE t RENAME TO other")
     assert db.one("SELECT v::text FROM scd_at_revision(NULL::d, 1)") == "t2"
     db.run("ALTER TABLE t2 RENAME TO t3")
-    assert len(audit_warnings(db)) == 1
-    refused(db, "SELECT scd_at_revision(NULL::d, 1)", "22000", "renamed")
+    db.run("CREATE TABLE t2 ()")
+    assert db.one("SELECT v::text FROM scd_at_revision(NULL::d, 1)") == "t3"
+    db.run("DROP TABLE t3")
+    assert db.one("SELECT data ->> 'v' FROM scd_changes('d', 1, 1)") == "public.t2"
+    refused(db, "SELECT scd_at_revision(NULL::d, 1)", "22000", "does not hold today")
 
 
 def test_forgetting_an_array_key(db):

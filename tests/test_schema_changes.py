@@ -52,8 +52,8 @@ def test_retyped_key_keeps_its_marks(dim, change, key):
     observe(dim, "d", f"{key} AS k, 'b' AS v, 1 AS w", 5)
     dim.run("UPDATE d SET v = 'c'")
     assert dim.one("SELECT string_agg(v, '' ORDER BY valid_from) FROM d") == "abac"
-    with pytest.raises(psycopg.DataError, match="type of a column"):
-        dim.run("CALL scd_restore('d', 1)")
+    dim.run("CALL scd_restore('d', 2)")
+    assert dim.rows("SELECT v, is_current FROM d") == [("a", True)]
     dim.run("CALL scd_restore('d', %s)", retyped)
     assert rows_of(dim, "d") == before
     assert dim.rows("SELECT * FROM scd_check('d')") == []
@@ -85,7 +85,9 @@ def test_column_added_again_starts_afresh(dim):
 @pytest.mark.parametrize("change", [
     "ALTER TABLE d ALTER k TYPE text USING 'no. ' || k",
     "DELETE FROM scd_dimensions; SELECT scd_register('d', '{k}', type2 => '{v}')",
-], ids=["retyped key", "registered anew"])
+    """SELECT scd_unregister('d'); ALTER TABLE d RENAME k TO id;
+       ALTER TABLE d ADD k text; UPDATE d SET k = 'no. ' || id; SELECT scd_register('d', '{k}')""",
+], ids=["retyped key", "registered anew", "another key"])
 def test_forgetting_reaches_the_audit_from_before(db, change):
     db.run("""CREATE TABLE d (junk int, k int, v text);
               SELECT scd_register('d', '{k}', type2 => '{v}'), scd_enable_triggers('d');
@@ -143,14 +145,16 @@ def test_dropping_the_extension_keeps_the_data(dim):
         dim.run("CALL scd_restore('d', 1)")
 
 
-def test_unregistering_frees_the_extension(db):
+@pytest.mark.parametrize("purge", [False, True])
+def test_unregistering_frees_the_extension(db, purge):
     warehouse.build(db)
+    db.run('ALTER TABLE "Gold".customer ENABLE ROW LEVEL SECURITY')
     before = [rows_of(db, table) for table in warehouse.DIMENSIONS]
     db.run("SELECT scd_drop_flow(name) FROM scd_flows")
-    db.run("SELECT scd_unregister(dimension) FROM scd_dimensions")
+    db.run("SELECT scd_unregister(dimension, %s) FROM scd_dimensions", purge)
     db.run("DROP EXTENSION scd")
     assert [rows_of(db, table) for table in warehouse.DIMENSIONS] == before
-    assert db.rows(r"SELECT relname FROM pg_class WHERE relkind = 'r' AND relname ~ '_scd_'") == []
+    assert db.one("SELECT bool_or(relname ~ '_scd_marks$') FROM pg_class") != purge
 
 
 def test_dropping_the_schema_that_holds_everything(dim):

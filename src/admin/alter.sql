@@ -1,4 +1,4 @@
--- Changing and ending a registration.
+-- Changing a registration.
 
 CREATE FUNCTION scd_alter(
     dimension regclass, type2 text[] = NULL, type1 text[] = NULL, type1_scope text = NULL,
@@ -42,27 +42,3 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION scd_alter IS 'changes the settings of a dimension; NULL keeps a setting, and a listed column moves to that list';
-
-CREATE FUNCTION scd_unregister(dimension regclass) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    d scd_internal.dimensions;
-BEGIN
-    -- A table that was restored without its catalog row has only triggers to lose.
-    IF NOT EXISTS (SELECT FROM scd_internal.present_triggers(dimension)) THEN
-        PERFORM scd_internal.registered(dimension);
-    END IF;
-    PERFORM scd_internal.drop_readers(dimension);
-    PERFORM scd_internal.lock_table(dimension, readers_too => true);
-    PERFORM scd_internal.require_untracked(dimension);
-    PERFORM scd_internal.ask_shards(dimension, 'unregister') WHERE scd_internal.is_registered(dimension);
-    DELETE FROM scd_internal.dimensions stored WHERE stored.dimension = scd_unregister.dimension RETURNING * INTO d;
-    PERFORM scd_internal.detach_triggers(dimension);
-    IF d.triggers THEN
-        PERFORM scd_internal.drop_open_version_index(d);
-    END IF;
-    PERFORM scd_internal.drop_side_tables(scd_internal.verified_side_tables(d));
-    PERFORM scd_internal.drop_idle_channels() WHERE scd_internal.is_sharded(dimension);
-END
-$$;
-COMMENT ON FUNCTION scd_unregister IS 'makes a dimension a plain table: its rows and constraints stay, its marks and audit go';

@@ -11,6 +11,7 @@
 #include "commands/tablecmds.h"
 #include "executor/spi.h"
 #include "parser/parse_type.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -43,19 +44,24 @@ only_converts(const Node *expression, const char *column, Oid type, int32 typmod
 static void
 judge_retype(Oid relid, const AlterTableCmd *retype)
 {
-	const ColumnDef *definition = castNode(ColumnDef, retype->def);
 	Oid types[] = {REGCLASSOID, TEXTOID, REGTYPEOID, INT4OID, BOOLOID};
 	Datum values[lengthof(types)] = {ObjectIdGetDatum(relid), CStringGetTextDatum(retype->name)};
-	int32 typmod;
-	Oid type;
 
-	/* The command itself reports an unknown type, with its position. */
-	if (!OidIsValid(LookupTypeNameOid(NULL, definition->typeName, true)))
-		return;
-	typenameTypeIdAndMod(NULL, definition->typeName, &type, &typmod);
-	values[2] = ObjectIdGetDatum(type);
-	values[3] = Int32GetDatum(typmod);
-	values[4] = BoolGetDatum(only_converts(definition->raw_default, retype->name, type, typmod));
+	if (retype->subtype == AT_AlterColumnType)
+	{
+		const ColumnDef *definition = castNode(ColumnDef, retype->def);
+		int32 typmod;
+		Oid type;
+
+		/* The command itself reports an unknown type, with its position. */
+		if (!OidIsValid(LookupTypeNameOid(NULL, definition->typeName, true)))
+			return;
+		typenameTypeIdAndMod(NULL, definition->typeName, &type, &typmod);
+		values[2] = ObjectIdGetDatum(type);
+		values[3] = Int32GetDatum(typmod);
+		values[4] =
+			BoolGetDatum(only_converts(definition->raw_default, retype->name, type, typmod));
+	}
 	SPI_execute_with_args("SELECT scd_internal.before_retype($1, $2, $3, $4, $5)", lengthof(types),
 						  types, values, NULL, false, 0);
 }
@@ -90,31 +96,46 @@ static void
 before_alter(AlterTableStmt *statement)
 {
 	ListCell *cell;
-	Oid relid;
 
 	if (has_part(statement, AT_AddColumn) || has_part(statement, AT_DropColumn) ||
 		has_part(statement, AT_AlterColumnType))
 		prepare_readers("hollow_readers", statement->relation);
 	else if (has_part(statement, AT_ChangeOwner))
 		prepare_readers("lock_readers", statement->relation);
-	if (!has_part(statement, AT_AlterColumnType))
-		return;
 
-	/* With the checks and the lock of the command. */
-	relid = AlterTableLookupRelation(statement, AccessExclusiveLock);
 	foreach (cell, statement->cmds)
-		if (OidIsValid(relid) && lfirst_node(AlterTableCmd, cell)->subtype == AT_AlterColumnType)
-			judge_retype(relid, lfirst(cell));
+	{
+		const AlterTableCmd *part = lfirst(cell);
+		/* With the checks and the lock of the command. */
+		Oid relid = part->subtype == AT_AlterColumnType || part->subtype == COMPAT_AT_SET_EXPRESSION
+						? AlterTableLookupRelation(statement, AccessExclusiveLock)
+						: InvalidOid;
+
+		if (OidIsValid(relid))
+			judge_retype(relid, part);
+	}
 }
 
 static void
 before_drop(const DropStmt *statement)
 {
+	ArrayBuildState *tables = initArrayResult(REGCLASSOID, CurrentMemoryContext, false);
+	Oid type = REGCLASSARRAYOID;
+	Datum argument;
 	ListCell *cell;
 
 	foreach (cell, statement->objects)
+	{
+		RangeVar *table = makeRangeVarFromNameList(lfirst(cell));
+
 		prepare_readers(statement->behavior == DROP_CASCADE ? "lock_readers" : "drop_readers",
-						makeRangeVarFromNameList(lfirst(cell)));
+						table);
+		accumArrayResult(tables, ObjectIdGetDatum(RangeVarGetRelid(table, NoLock, true)), false,
+						 REGCLASSOID, CurrentMemoryContext);
+	}
+	argument = makeArrayResult(tables, CurrentMemoryContext);
+	SPI_execute_with_args("SELECT scd_internal.before_dropping_partitions($1)", 1, &type, &argument,
+						  NULL, false, 0);
 }
 
 void

@@ -1,67 +1,75 @@
--- Stopping, pausing and resuming the audit, as the setting and the triggers require.
+-- Pausing, resuming and stopping the audit, as DDL, the setting and the triggers require.
 --
--- While a trigger is disabled the audit is only paused. If the table then still has the very same
--- tuples, and its log the same revisions, nothing was missed.
+-- A pause begins with an image of the table, and ends with a revision that holds the difference.
+-- audit_pause has that revision's arguments meanwhile.
 
-CREATE FUNCTION scd_internal.fingerprint(d scd_internal.dimensions) RETURNS text
+-- A restore brings the triggers of side tables after their rows.
+CREATE FUNCTION scd_internal.can_record(d scd_internal.dimensions) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT NOT scd_internal.is_sharded(d.dimension) AND NOT EXISTS (SELECT FROM scd_internal.damaged_side_tables(d))
+           AND ARRAY[d.log_table, d.changes_table] <@ scd_internal.verified_side_tables(d)
+$$;
+COMMENT ON FUNCTION scd_internal.can_record IS 'whether the side tables of a dimension can take a revision for DDL';
+
+-- The command may have locked just one partition, or nothing.
+CREATE FUNCTION scd_internal.without_writers(relation regclass) RETURNS scd_internal.dimensions
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    fingerprint text;
 BEGIN
-    IF current_setting('transaction_isolation') NOT IN ('read committed', 'read uncommitted')
-       OR EXISTS (SELECT FROM scd_internal.damaged_side_tables(d))
-       OR row_security_active(d.dimension) OR NOT has_table_privilege(d.dimension, 'SELECT') THEN
-        RETURN NULL;
-    END IF;
-    EXECUTE format('SELECT ROW(count(*), sum(hash_record_extended(ROW(tableoid, ctid, xmin), 0)), (SELECT count(*) FROM %s), $1) FROM %s',
-                   d.log_table, d.dimension) INTO fingerprint USING scd_internal.last_revision_drawn(d);
-    RETURN fingerprint;
+    EXECUTE format('LOCK TABLE %s IN SHARE ROW EXCLUSIVE MODE', relation);
+    RETURN (SELECT d FROM scd_internal.dimensions d WHERE dimension = relation);
 END
 $$;
-COMMENT ON FUNCTION scd_internal.fingerprint IS 'a value that any write to a dimension or its log changes; NULL if the caller cannot see them all';
+COMMENT ON FUNCTION scd_internal.without_writers IS 'the catalog row of a dimension, once all its writers have finished';
 
-CREATE FUNCTION scd_internal.pause_capture(d scd_internal.dimensions) RETURNS void
+CREATE FUNCTION scd_internal.pause_capture(relation regclass, cause text, arguments jsonb = '{}') RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    cause CONSTANT text := 'a trigger of scd was disabled';
-    fingerprint text := scd_internal.fingerprint(d);
+    d scd_internal.dimensions := scd_internal.without_writers(relation);
 BEGIN
-    IF fingerprint IS NULL THEN
-        PERFORM scd_internal.stop_capture(d.dimension, cause);
+    IF d.audit_from IS NULL THEN
+        RETURN;
+    ELSIF d.audit_paused_at IS NULL AND scd_internal.can_record(d) THEN
+        d.audit_pause := jsonb_build_object('cause', cause);
+        d.audit_paused_at := scd_internal.store_image(relation, d.audit_pause || arguments);
+    ELSIF d.audit_paused_at IS NULL THEN
+        PERFORM scd_internal.stop_capture(relation, cause);
         RETURN;
     END IF;
-    UPDATE scd_internal.dimensions
-    SET audit_from = NULL, audit_from_at = NULL, audit_from_reason = cause,
-        audit_pause = jsonb_build_object('from', audit_from, 'at', audit_from_at, 'reason', audit_from_reason, 'fingerprint', fingerprint)
-    WHERE dimension = d.dimension AND audit_from IS NOT NULL;
-    RAISE NOTICE 'the audit of % pauses while a trigger of scd is disabled', d.dimension
-        USING DETAIL = 'After a write in that time, no earlier revision can be read or restored.';
+    UPDATE scd_internal.dimensions SET audit_paused_at = d.audit_paused_at, audit_pause = d.audit_pause || arguments WHERE dimension = relation;
 END
 $$;
-COMMENT ON FUNCTION scd_internal.pause_capture IS 'stops the audit, and keeps what it takes to go on if nothing is written';
+COMMENT ON FUNCTION scd_internal.pause_capture IS 'keeps the past readable while rows may change unseen';
 
-CREATE FUNCTION scd_internal.resume_capture(d scd_internal.dimensions) RETURNS void
+CREATE FUNCTION scd_internal.resume_capture(relation regclass, operation text = 'ALTER', arguments jsonb = '{}') RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    d scd_internal.dimensions := scd_internal.without_writers(relation);
+    is_whole boolean;
+    is_replaced boolean := false;
 BEGIN
-    IF d.audit_pause IS NOT NULL THEN
-        -- The command may have locked just one partition.
-        EXECUTE format('LOCK TABLE %s IN SHARE ROW EXCLUSIVE MODE', d.dimension);
-        IF scd_internal.fingerprint(d) = d.audit_pause ->> 'fingerprint' THEN
-            UPDATE scd_internal.dimensions
-            SET audit_from = (audit_pause ->> 'from')::bigint, audit_from_at = (audit_pause ->> 'at')::timestamptz,
-                audit_from_reason = audit_pause ->> 'reason', audit_pause = NULL
-            WHERE dimension = d.dimension AND audit_pause IS NOT NULL;
-        ELSE
-            PERFORM scd_internal.stop_capture(d.dimension, 'it changed while a trigger of scd was disabled');
-        END IF;
+    IF d.audit_paused_at IS NULL THEN
+        RETURN false;
     END IF;
-    UPDATE scd_internal.dimensions SET audit_from = scd_internal.next_revision(d), audit_from_at = clock_timestamp()
-    WHERE dimension = d.dimension AND audit_from IS NULL;
+    arguments := arguments || d.audit_pause || jsonb_build_object('resumes', d.audit_paused_at);
+    UPDATE scd_internal.dimensions SET audit_pause = NULL, audit_paused_at = NULL WHERE dimension = relation;
+    EXECUTE format($sql$SELECT details -> 'chunks' = (SELECT to_jsonb(count(*)) FROM %s WHERE revision = $1) FROM %s WHERE revision = $1$sql$,
+                   d.changes_table, d.log_table) INTO is_whole USING d.audit_paused_at;
+    IF is_whole AND d.audit_from < d.audit_paused_at THEN
+        is_replaced := scd_internal.record_difference(relation, d.audit_paused_at, NOT arguments ? 'former_locator', operation, arguments);
+    ELSE
+        PERFORM scd_internal.move_horizon(relation, 'its changes were pruned or deleted during a pause');
+    END IF;
+    -- The log need not show a pause within one command.
+    EXECUTE format($sql$DELETE FROM %1$s WHERE revision = %3$s;
+                        DELETE FROM %2$s WHERE revision = %3$s AND details -> 'arguments' ? 'for_command';
+                        UPDATE %2$s SET details = details || '{"chunks": 0}' WHERE revision = %3$s$sql$,
+                   d.changes_table, d.log_table, d.audit_paused_at);
+    RETURN is_replaced AND NOT arguments ? 'rekeyed';
 END
 $$;
-COMMENT ON FUNCTION scd_internal.resume_capture IS 'goes on with a paused audit if it missed nothing, and else starts it anew';
+COMMENT ON FUNCTION scd_internal.resume_capture IS 'ends a pause with a revision, and says whether every row was replaced in it';
 
--- A trigger that is merely missing stops nothing: a restore brings the catalog back before the
+-- A trigger that is merely missing pauses nothing: a restore brings the catalog back before the
 -- triggers. The event trigger for drops reports those that really went.
 CREATE FUNCTION scd_internal.review_capture(relation regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -71,14 +79,56 @@ DECLARE
 BEGIN
     IF NOT d.audit THEN
         PERFORM scd_internal.stop_capture(relation, 'audit was off');
-    ELSIF d.audit_from IS NOT NULL AND 'disabled' = ANY (states) THEN
-        PERFORM scd_internal.pause_capture(d);
-    ELSIF d.audit_from IS NULL AND states = '{always}' AND array_position(scd_internal.side_tables(d), NULL) IS NULL THEN
-        PERFORM scd_internal.resume_capture(d);
+    ELSIF 'disabled' = ANY (states) AND d.audit_from IS NOT NULL AND d.audit_paused_at IS NULL THEN
+        PERFORM scd_internal.pause_capture(relation, 'a trigger of scd was disabled');
+    ELSIF states <> '{always}' OR array_position(scd_internal.side_tables(d), NULL) IS NOT NULL OR d.audit_pause ? 'for_command' THEN
+        RETURN;
+    ELSIF d.audit_from IS NULL THEN
+        UPDATE scd_internal.dimensions SET audit_from = scd_internal.next_revision(d), audit_from_at = clock_timestamp()
+        WHERE dimension = relation AND audit_from IS NULL;
+    ELSIF d.audit_paused_at IS NOT NULL AND scd_internal.can_record(d) THEN
+        PERFORM scd_internal.resume_capture(relation);
     END IF;
 END
 $$;
-COMMENT ON FUNCTION scd_internal.review_capture IS 'stops or resumes the audit horizon, as the setting and the triggers require';
+COMMENT ON FUNCTION scd_internal.review_capture IS 'pauses, resumes or stops the audit, as the setting and the triggers require';
+
+-- As the owner, since the caller may be a definer. During a pause, the difference says it all.
+CREATE FUNCTION scd_internal.log_alteration(relation regclass, cause text, arguments jsonb) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    d scd_internal.dimensions := scd_internal.without_writers(relation);
+BEGIN
+    IF d.audit_from IS NULL OR d.audit_paused_at IS NOT NULL THEN
+        RETURN;
+    ELSIF NOT scd_internal.can_record(d) THEN
+        PERFORM scd_internal.move_horizon(relation, cause);
+        RETURN;
+    ELSIF arguments ? 'incomplete' THEN
+        RAISE WARNING 'no earlier revision of % can be restored, because %', relation, cause;
+    END IF;
+    PERFORM scd_internal.as_owner(relation, format(
+        $sql$INSERT INTO %s VALUES (DEFAULT, clock_timestamp(), %L, 'ALTER', 0, 0, 0, 0, scd_internal.details(%L))$sql$,
+        d.log_table, coalesce(nullif(current_setting('role'), 'none'), session_user), arguments || jsonb_build_object('cause', cause)));
+END
+$$;
+COMMENT ON FUNCTION scd_internal.log_alteration IS 'makes a revision that only says how older changes are to be read; see alterations.h';
+
+CREATE FUNCTION scd_internal.capture_partitions(relation regclass, leaves regclass[], arrive boolean, cause text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    d scd_internal.dimensions := scd_internal.registered(relation);
+BEGIN
+    IF d.audit_from IS NULL OR d.audit_paused_at IS NOT NULL THEN
+        RETURN;
+    ELSIF NOT scd_internal.can_record(d) THEN
+        PERFORM scd_internal.move_horizon(relation, cause);
+    ELSIF NOT scd_internal.record_partitions(relation, leaves, arrive, jsonb_build_object('cause', cause)) THEN
+        RAISE WARNING 'no earlier revision of % can be restored, because % that its owner cannot read', relation, cause;
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.capture_partitions IS 'records the rows that come or go with partitions';
 
 -- A restore of the data alone disables triggers, but brings the audit of its rows. Every dump turns the setting off,
 -- and sets the sequence last. A dimension that was registered here has drawn no number only while it is at revision 0.

@@ -21,6 +21,7 @@ PG_FUNCTION_INFO_V1(scd_moves_object);
 PG_FUNCTION_INFO_V1(scd_renamed_from);
 PG_FUNCTION_INFO_V1(scd_extends_text_form);
 PG_FUNCTION_INFO_V1(scd_changes_text_form);
+PG_FUNCTION_INFO_V1(scd_renamed_label);
 PG_FUNCTION_INFO_V1(scd_adds_index);
 PG_FUNCTION_INFO_V1(scd_retyped_columns);
 PG_FUNCTION_INFO_V1(scd_conversion);
@@ -85,6 +86,19 @@ scd_changes_text_form(PG_FUNCTION_ARGS)
 {
 	PG_RETURN_BOOL(DatumGetBool(scd_extends_text_form(fcinfo)) ||
 				   subcommands(PG_GETARG_COMMAND(0), AT_DropColumn) != NIL);
+}
+
+Datum
+scd_renamed_label(PG_FUNCTION_ARGS)
+{
+	const AlterEnumStmt *rename = (const AlterEnumStmt *) PG_GETARG_COMMAND(0)->parsetree;
+	Datum labels[2];
+
+	if (rename == NULL || !IsA(rename, AlterEnumStmt) || rename->oldVal == NULL)
+		PG_RETURN_NULL();
+	labels[0] = CStringGetTextDatum(rename->oldVal);
+	labels[1] = CStringGetTextDatum(rename->newVal);
+	PG_RETURN_ARRAYTYPE_P(construct_array(labels, 2, TEXTOID, -1, false, TYPALIGN_INT));
 }
 
 Datum

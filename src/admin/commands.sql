@@ -37,6 +37,10 @@ CREATE FUNCTION scd_internal.changes_text_form(command pg_ddl_command) RETURNS b
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_extends_text_form';
 COMMENT ON FUNCTION scd_internal.changes_text_form IS 'whether a command renames an enum label, or adds a field of a row type';
 
+CREATE FUNCTION scd_internal.renamed_label(command pg_ddl_command) RETURNS text[]
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_renamed_label';
+COMMENT ON FUNCTION scd_internal.renamed_label IS 'the former and the new label, if the command renamed one of an enum';
+
 CREATE FUNCTION scd_internal.adds_index(command pg_ddl_command) RETURNS boolean
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_adds_index';
 COMMENT ON FUNCTION scd_internal.adds_index IS 'whether a command makes a unique index or an exclusion constraint';

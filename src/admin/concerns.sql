@@ -7,6 +7,8 @@ LANGUAGE sql STABLE
 BEGIN ATOMIC
     SELECT true FROM scd_internal.dimensions WHERE dimension::oid = relation OR live_table::oid = relation
     UNION ALL
+    SELECT true FROM scd_internal.unregistered WHERE dimension::oid = relation
+    UNION ALL
     SELECT true FROM scd_internal.links WHERE fact::oid = relation
     UNION ALL
     SELECT true FROM scd_internal.fact_rejects WHERE fact::oid = relation
@@ -34,6 +36,8 @@ BEGIN
     RETURN QUERY SELECT true
     WHERE EXISTS (SELECT FROM scd_internal.dimensions d
                   WHERE scd_internal.side_tables(d) || dimension || live_table || partitions || live_partitions && dropped)
+       OR EXISTS (SELECT FROM scd_internal.unregistered
+                  WHERE ARRAY[dimension, marks_table, state_table, log_table, changes_table, rejects_table] && dropped)
        OR EXISTS (SELECT FROM scd_internal.links WHERE fact = ANY (dropped))
        OR EXISTS (SELECT FROM scd_internal.fact_rejects WHERE fact = ANY (dropped) OR rejects_table = ANY (dropped))
        OR EXISTS (SELECT FROM scd_internal.flows WHERE target = ANY (dropped) OR cardinality(source_names) > 1 AND dropped <> '{}')

@@ -89,7 +89,6 @@ COMMENT ON EVENT TRIGGER scd_on_drop IS 'follows dropped tables, partitions, col
 CREATE FUNCTION scd_internal.after_rewrite() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM scd_internal.follow_rewrite();
     PERFORM scd_internal.note_live_rewrite();
 END
 $$;

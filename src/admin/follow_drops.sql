@@ -2,13 +2,37 @@
 -- The catalog is then changed as definer, since a drop can cascade from another role's schema,
 -- type or partition.
 
+-- As TRUNCATE would, this keeps their rows in the audit. The locks are those of the command.
+CREATE FUNCTION scd_internal.before_dropping_partitions(named regclass[]) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    going record;
+    leaves regclass[];
+BEGIN
+    FOR going IN
+        SELECT dimension, member, inhparent::regclass AS parent
+        FROM unnest(named) member JOIN pg_inherits ON inhrelid = member JOIN scd_internal.dimensions ON dimension = pg_partition_root(member)
+        WHERE dimension <> ALL (named) AND format = scd_internal.stored_format() AND NOT EXISTS (
+            SELECT FROM pg_class WHERE oid IN (dimension, inhparent, member) AND (relkind = 'f' OR NOT pg_has_role(relowner, 'USAGE')))
+    LOOP
+        EXECUTE format('LOCK TABLE ONLY %s; LOCK TABLE %s', going.parent, going.member);
+        SELECT ARRAY(SELECT relid FROM pg_partition_tree(going.member) WHERE relid = ANY (partitions)) INTO leaves
+        FROM scd_internal.registered(going.dimension);
+        PERFORM scd_internal.capture_partitions(going.dimension, leaves, false, 'a partition was dropped') WHERE leaves <> '{}';
+        UPDATE scd_internal.dimensions SET partitions = ARRAY(SELECT unnest(partitions) EXCEPT SELECT unnest(leaves) ORDER BY 1)
+        WHERE dimension = going.dimension;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.before_dropping_partitions IS 'records the rows of the partitions that DROP TABLE is about to take from a dimension';
+
 CREATE FUNCTION scd_internal.drop_abandoned_side_tables() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     d scd_internal.dimensions;
 BEGIN
     FOR d IN
-        SELECT * FROM scd_internal.dimensions WHERE dimension = ANY (ARRAY(
+        SELECT * FROM scd_internal.side_table_holders() WHERE dimension = ANY (ARRAY(
             SELECT objid FROM pg_event_trigger_dropped_objects() WHERE object_type = 'table'))
     LOOP
         BEGIN
@@ -22,6 +46,11 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.drop_abandoned_side_tables IS 'drops the side tables of dropped dimensions';
 
+CREATE FUNCTION scd_internal.unless_among(relation regclass, dropped regclass[]) RETURNS regclass
+LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN relation <> ALL (dropped) THEN relation END;
+COMMENT ON FUNCTION scd_internal.unless_among IS 'a table, or NULL if it is one of these';
+
 CREATE FUNCTION scd_internal.follow_dropped_tables(dropped regclass[]) RETURNS void
 LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -29,26 +58,28 @@ DECLARE
     d scd_internal.dimensions;
 BEGIN
     DELETE FROM scd_internal.dimensions WHERE dimension = ANY (dropped);
+    DELETE FROM scd_internal.unregistered WHERE dimension = ANY (dropped);
+    UPDATE scd_internal.unregistered SET (marks_table, state_table, log_table, changes_table, rejects_table) =
+        (scd_internal.unless_among(marks_table, dropped), scd_internal.unless_among(state_table, dropped), scd_internal.unless_among(log_table, dropped),
+         scd_internal.unless_among(changes_table, dropped), scd_internal.unless_among(rejects_table, dropped))
+    WHERE dimension = ANY (claimants);
     FOR d IN
-        UPDATE scd_internal.dimensions stored
-        SET marks_table = CASE WHEN marks_table <> ALL (dropped) THEN marks_table END,
-            state_table = CASE WHEN state_table <> ALL (dropped) THEN state_table END,
-            log_table = CASE WHEN log_table <> ALL (dropped) THEN log_table END,
-            changes_table = CASE WHEN changes_table <> ALL (dropped) THEN changes_table END,
-            rejects_table = CASE WHEN rejects_table <> ALL (dropped) THEN rejects_table END
+        UPDATE scd_internal.dimensions SET (marks_table, state_table, log_table, changes_table, rejects_table) =
+            (scd_internal.unless_among(marks_table, dropped), scd_internal.unless_among(state_table, dropped), scd_internal.unless_among(log_table, dropped),
+             scd_internal.unless_among(changes_table, dropped), scd_internal.unless_among(rejects_table, dropped))
         WHERE dimension = ANY (claimants) RETURNING *
     LOOP
         -- A dropped dimension's side tables go before its catalog row.
         CONTINUE WHEN NOT EXISTS (SELECT FROM pg_class WHERE oid = d.dimension);
         RAISE WARNING 'dimension % has lost a side table, and takes no writes', d.dimension
             USING HINT = 'Roll back to keep what it held, or repeat scd_register to get an empty one.';
-        PERFORM scd_internal.stop_capture(d.dimension, 'a side table was dropped');
+        PERFORM scd_internal.stop_capture(d.dimension, 'a side table was dropped') WHERE num_nulls(d.log_table, d.changes_table) > 0;
     END LOOP;
     FOR d IN
         UPDATE scd_internal.dimensions SET partitions = ARRAY(SELECT unnest(partitions) EXCEPT SELECT unnest(dropped) ORDER BY 1)
         WHERE partitions && dropped RETURNING *
     LOOP
-        PERFORM scd_internal.move_horizon(d.dimension, 'a partition was dropped');
+        PERFORM scd_internal.log_alteration(d.dimension, 'a partition was dropped with its rows', '{"incomplete": true}');
     END LOOP;
 END
 $$;
@@ -84,6 +115,7 @@ BEGIN
         WHERE classid = 'pg_class'::regclass AND objsubid > 0 AND NOT is_temporary
     LOOP
         PERFORM scd_internal.follow_dropped_column(d, dropped.name) FROM scd_internal.dimensions d WHERE dimension = dropped.objid;
+        UPDATE scd_internal.unregistered SET audit_columns = array_replace(audit_columns, dropped.name, NULL) WHERE dimension = dropped.objid;
         PERFORM scd_internal.follow_type(scd_internal.row_type(dropped.objid));
     END LOOP;
 
@@ -93,7 +125,8 @@ BEGIN
               WHERE object_type = 'trigger' AND NOT is_temporary) bearer(relation)
         GROUP BY 1
     LOOP
-        PERFORM scd_internal.stop_capture(dimension, 'a trigger of scd was dropped') FROM scd_internal.dimensions d
+        PERFORM scd_internal.as_owner(dimension, format('SELECT scd_internal.pause_capture(%s, %L)', dimension::oid, 'a trigger of scd was dropped'))
+        FROM scd_internal.dimensions d
         WHERE dimension = dropped.root
           AND EXISTS (SELECT FROM scd_internal.expected_triggers(d) WHERE relation = ANY (dropped.relations) AND state = 'missing');
     END LOOP;

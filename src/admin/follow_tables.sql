@@ -39,7 +39,8 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.follow_columns IS 'enters new columns in the lists, and takes vanished ones out';
 
-CREATE FUNCTION scd_internal.follow_partitions(relation regclass, created regclass[]) RETURNS void
+-- Of partitions that came or went unseen, some writes may have been recorded and others not.
+CREATE FUNCTION scd_internal.follow_partitions(relation regclass, created regclass[], is_seen boolean = true) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     d scd_internal.dimensions := scd_internal.registered(relation);
@@ -54,13 +55,14 @@ BEGIN
     UPDATE scd_internal.dimensions
     SET partitions = ARRAY(SELECT unnest(partitions || added) EXCEPT SELECT unnest(removed) ORDER BY 1)
     WHERE dimension = relation;
+    PERFORM scd_internal.log_alteration(relation, 'its partitions changed unseen', '{"incomplete": true}') WHERE NOT is_seen;
 
     IF removed <> '{}' THEN
         -- The stored list could name any table, but only a detached one has lost its row triggers.
         PERFORM scd_internal.detach_triggers(top)
         FROM (SELECT DISTINCT coalesce(pg_partition_root(oid), oid) FROM pg_class WHERE oid = ANY (removed)) detached(top)
         WHERE NOT EXISTS (SELECT FROM scd_internal.present_triggers(top) WHERE tgfoid = 'scd_internal.after_row'::regproc);
-        PERFORM scd_internal.move_horizon(relation, 'a partition was detached');
+        PERFORM scd_internal.capture_partitions(relation, removed, false, 'a partition was detached') WHERE is_seen;
     END IF;
     IF added <> '{}' THEN
         PERFORM scd_internal.require_key_partitioning(d);
@@ -70,9 +72,7 @@ BEGIN
             SELECT member FROM unnest(added) leaf, pg_partition_ancestors(leaf) member
             EXCEPT SELECT member FROM unnest(d.partitions) leaf, pg_partition_ancestors(leaf) member
             EXCEPT SELECT relation));
-        IF NOT added <@ created THEN
-            PERFORM scd_internal.move_horizon(relation, 'a partition was attached');
-        END IF;
+        PERFORM scd_internal.capture_partitions(relation, added, true, 'a partition was attached') WHERE is_seen AND NOT added <@ created;
     END IF;
 END
 $$;
@@ -119,11 +119,13 @@ BEGIN
                 PERFORM scd_internal.rename_in_view(relation, scd_internal.renamed_from(ddl.command), name)
                 FROM scd_internal.columns(relation) WHERE ddl.objsubid > 0 AND number = ddl.objsubid;
                 conversions := conversions || scd_internal.follow_retype(relation, ddl);
-                PERFORM scd_internal.after_retype(relation);
             END IF;
             PERFORM scd_internal.follow_table(relation, ddl.objid,
                 moved => relation = ddl.objid AND ddl.objsubid = 0 AND scd_internal.moves_object(ddl.command));
+            conversions := conversions || ARRAY(SELECT format('SELECT scd_internal.after_retype(%s)', relation::oid)
+                                                FROM scd_internal.registered(relation) WHERE audit_pause ? 'for_command');
         END LOOP;
+        conversions := conversions || scd_internal.follow_unregistered(ddl);
     END LOOP;
     RETURN array_remove(conversions, NULL);
 END

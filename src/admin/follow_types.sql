@@ -28,7 +28,7 @@ BEGIN
                 RAISE EXCEPTION 'cannot convert key column "%" of % with the help of columns outside the key', key.name, d.dimension
                     USING ERRCODE = 'feature_not_supported',
                           DETAIL = 'The marks of the dimension hold only keys and times, and must be converted too.',
-                          HINT = 'Read only key columns in USING, or first drop the marks with scd_prune and marks_before.';
+                          HINT = 'Read only key columns in USING, or first drop the marks with scd_prune and marks_before, or with scd_unregister and purge.';
             END IF;
             key.conversion := 'NULL';
         END IF;

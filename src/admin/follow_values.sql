@@ -1,4 +1,4 @@
--- Moving the audit horizon when DDL makes the stored text of old values mean something else.
+-- Following DDL that changes stored values, or what their text means.
 
 CREATE FUNCTION scd_internal.numeric_digits(type regtype, typmod integer, OUT whole integer, OUT fraction integer)
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -39,80 +39,90 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.widens IS 'whether the new type reads the text of every old value as just what a cast would give';
 
--- The old type is gone by the end of the command, so the verdict waits for it in a setting.
+-- A new expression of a generated column comes without a type.
 CREATE FUNCTION scd_internal.before_retype(relation regclass, column_name text, new_type regtype, new_typmod integer, only_converts boolean)
 RETURNS void
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT set_config('scd_ddl.values_changed', relation::oid::text, true) FROM scd_internal.columns(relation)
-    WHERE scd_internal.is_registered(relation) AND name = column_name
-      AND NOT (only_converts AND scd_internal.widens(type, typmod, new_type, new_typmod))
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    d scd_internal.dimensions;
+    old_type regtype;
+    arguments jsonb := '{}';
+BEGIN
+    SELECT * INTO d FROM scd_internal.side_table_holders() WHERE dimension = coalesce(pg_partition_root(relation), relation);
+    SELECT type INTO old_type FROM scd_internal.columns(relation)
+    WHERE name = column_name AND NOT (only_converts AND scd_internal.widens(type, typmod, new_type, new_typmod));
+    IF d.dimension IS NULL OR old_type IS NULL THEN
+        RETURN;
+    ELSIF column_name = ANY (d.business_key) THEN
+        arguments := '{"rekeyed": true}';
+        PERFORM scd_internal.outdate_rejected_keys(d) WHERE NOT only_converts;
+    END IF;
+    IF scd_internal.type_under_domains(old_type) = 'bpchar'::regtype THEN
+        arguments := arguments || jsonb_build_object('unpadded', coalesce(d.audit_pause -> 'unpadded', '[]') || to_jsonb(scd_internal.slots(d, ARRAY[column_name])));
+    END IF;
+    UPDATE scd_internal.unregistered SET audit_pause = audit_pause || arguments WHERE dimension = d.dimension;
+    IF NOT FOUND THEN
+        PERFORM scd_internal.pause_capture(d.dimension, 'the values of a column were converted', arguments || '{"for_command": true}');
+    END IF;
+END
 $$;
-COMMENT ON FUNCTION scd_internal.before_retype IS 'notes an ALTER COLUMN TYPE on a dimension that does more than widen';
+COMMENT ON FUNCTION scd_internal.before_retype IS 'pauses the audit for an ALTER COLUMN that does more than widen';
 
 CREATE FUNCTION scd_internal.after_retype(relation regclass) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT scd_internal.move_horizon(relation, 'the type of a column was changed'), set_config('scd_ddl.values_changed', '', true)
-    WHERE current_setting('scd_ddl.values_changed', true) = relation::oid::text
+    UPDATE scd_internal.dimensions SET audit_pause = audit_pause - 'for_command' WHERE dimension = relation;
+    SELECT scd_internal.review_capture(relation);
 $$;
-COMMENT ON FUNCTION scd_internal.after_retype IS 'moves the audit horizon if before_retype saw cause';
+COMMENT ON FUNCTION scd_internal.after_retype IS 'ends the pause that before_retype began, unless a trigger is disabled too';
 
-CREATE FUNCTION scd_internal.follow_rewrite() RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    for_new_values CONSTANT integer := 2;
-    rewritten regclass := pg_event_trigger_table_rewrite_oid();
-BEGIN
-    PERFORM scd_internal.move_horizon(dimension, 'the expression of a generated column was changed')
-    FROM scd_internal.dimensions
-    WHERE dimension = coalesce(pg_partition_root(rewritten), rewritten) AND pg_event_trigger_table_rewrite_reason() & for_new_values <> 0
-      AND ARRAY(SELECT name FROM scd_internal.columns(dimension)) <@ audit_columns;
-END
-$$;
-COMMENT ON FUNCTION scd_internal.follow_rewrite IS 'moves the audit horizon when a rewrite computes stored values anew';
-
-CREATE FUNCTION scd_internal.dimensions_storing(stored regtype) RETURNS SETOF regclass
+CREATE FUNCTION scd_internal.columns_storing(stored regtype) RETURNS TABLE (dimension regclass, slots integer[], is_plain boolean)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    WITH RECURSIVE container(type) AS (
-        SELECT stored::oid
+    WITH RECURSIVE container(type, arrays, is_nested) AS (
+        SELECT stored::oid, 0, false
         UNION
-        SELECT CASE classid WHEN 'pg_type'::regclass THEN objid ELSE (SELECT reltype FROM pg_class WHERE oid = objid) END
+        SELECT t.oid, arrays + (t.typelem = type)::integer, is_nested OR t.typtype NOT IN ('b', 'd')
         FROM container JOIN pg_depend ON refclassid = 'pg_type'::regclass AND refobjid = type
-        WHERE classid IN ('pg_type'::regclass, 'pg_class'::regclass))
-    SELECT dimension FROM container JOIN pg_type ON oid = type JOIN scd_internal.dimensions ON dimension = typrelid
-    WHERE type <> stored
+        JOIN pg_type t ON t.oid = CASE classid WHEN 'pg_type'::regclass THEN objid
+                                               WHEN 'pg_class'::regclass THEN (SELECT reltype FROM pg_class WHERE oid = objid) END)
+    SELECT dimension, array_agg(DISTINCT (scd_internal.slots(d, ARRAY[attname::text]))[1]), arrays <= 1 AND NOT is_nested
+    FROM container JOIN pg_attribute ON atttypid = type AND attnum > 0 JOIN scd_internal.dimensions d ON dimension = attrelid
+    WHERE audit_from IS NOT NULL GROUP BY 1, 3 ORDER BY 1, 3
 $$;
-COMMENT ON FUNCTION scd_internal.dimensions_storing IS 'the dimensions with a column that holds this type, also inside an array, domain, range or row';
+COMMENT ON FUNCTION scd_internal.columns_storing IS 'the audited columns that hold a type: plainly, as its domains and arrays do, or inside a range or row';
 
-CREATE FUNCTION scd_internal.follow_type(changed regtype) RETURNS void
-LANGUAGE sql STRICT SET search_path = pg_catalog, pg_temp AS $$
-    SELECT scd_internal.move_horizon(dimension, format('type %s was changed', changed)) FROM scd_internal.dimensions_storing(changed) dimension
+CREATE FUNCTION scd_internal.follow_type(changed regtype, labels text[] = NULL) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.log_alteration(dimension, format('type %s was changed', changed),
+               jsonb_build_object('slots', slots, 'from', coalesce(labels[1], ''), 'to', CASE WHEN is_plain THEN labels[2] END))
+    FROM scd_internal.columns_storing(changed)
 $$;
-COMMENT ON FUNCTION scd_internal.follow_type IS 'moves the audit horizon of each dimension that stores a type';
+COMMENT ON FUNCTION scd_internal.follow_type IS 'logs a renamed label, or changed fields, in each dimension that stores a type';
 
 CREATE FUNCTION scd_internal.audit_mentions(dimension regclass, name text) RETURNS boolean
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_audit_mentions';
 COMMENT ON FUNCTION scd_internal.audit_mentions IS 'whether the stored changes may hold a qualified name, or one that starts with this schema and a dot';
 
 -- A regclass value is stored as the name that its relation had.
-CREATE FUNCTION scd_internal.follow_named_relation(former_name text) RETURNS void
-LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION scd_internal.follow_named_relation(former_name text, name text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    naming_types oid[] := ARRAY(SELECT oid FROM pg_type WHERE coalesce(nullif(typbasetype, 0), oid) IN ('regclass'::regtype, 'regclass[]'::regtype));
-    d scd_internal.dimensions;
+    naming record;
 BEGIN
-    FOR d IN
-        SELECT * FROM scd_internal.dimensions WHERE num_nonnulls(audit_from, audit_pause) > 0 AND EXISTS (
-            SELECT FROM pg_attribute WHERE attrelid = dimension AND attnum > 0 AND atttypid = ANY (naming_types))
+    FOR naming IN
+        SELECT dimension, array_agg((scd_internal.slots(d, ARRAY[attname::text]))[1]) AS slots
+        FROM scd_internal.dimensions d JOIN pg_attribute ON attrelid = dimension AND attnum > 0
+        WHERE audit_from IS NOT NULL AND atttypid = ANY (ARRAY(
+            SELECT oid FROM pg_type WHERE coalesce(nullif(typbasetype, 0), oid) IN ('regclass'::regtype, 'regclass[]'::regtype)))
+        GROUP BY dimension ORDER BY dimension
     LOOP
-        IF EXISTS (SELECT FROM scd_internal.damaged_side_tables(d)) THEN
-            CONTINUE;
-        ELSIF scd_internal.audit_mentions(d.dimension, former_name) THEN
-            PERFORM scd_internal.move_horizon(d.dimension, 'a relation that its past rows name was renamed');
-        END IF;
+        CONTINUE WHEN EXISTS (SELECT FROM scd_internal.damaged_side_tables(scd_internal.registered(naming.dimension)));
+        PERFORM scd_internal.log_alteration(naming.dimension, 'a relation that its past rows name was renamed',
+                                            jsonb_build_object('slots', naming.slots, 'from', former_name, 'to', name))
+        WHERE scd_internal.audit_mentions(naming.dimension, former_name);
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION scd_internal.follow_named_relation IS 'moves the audit horizon of each dimension whose stored changes name a relation that has moved';
+COMMENT ON FUNCTION scd_internal.follow_named_relation IS 'logs the new name of a relation in each dimension whose stored changes have the old one';
 
 -- As definer, because the owner of a type or relation need not own the dimensions that use it.
 CREATE FUNCTION scd_internal.follow_types() RETURNS void
@@ -127,18 +137,18 @@ BEGIN
     FOR ddl IN SELECT classid, objid, schema_name, command FROM pg_event_trigger_ddl_commands() LOOP
         SELECT * INTO former FROM scd_internal.moved_from(ddl.command);
         IF scd_internal.changes_text_form(ddl.command) AND ddl.classid = 'pg_type'::regclass THEN
-            PERFORM scd_internal.follow_type(ddl.objid);
+            PERFORM scd_internal.follow_type(ddl.objid, scd_internal.renamed_label(ddl.command));
         ELSIF scd_internal.changes_text_form(ddl.command) THEN
             PERFORM scd_internal.follow_type(scd_internal.row_type(member)) FROM scd_internal.partition_tree(ddl.objid);
         ELSIF ddl.classid = 'pg_namespace'::regclass THEN
-            PERFORM scd_internal.follow_named_relation(quote_ident(former.schema) || '.');
+            PERFORM scd_internal.follow_named_relation(quote_ident(former.schema) || '.', NULL) WHERE former.schema IS NOT NULL;
         ELSIF ddl.classid = 'pg_class'::regclass AND coalesce(former.relation, former.schema) IS NOT NULL THEN
             -- Each rename of a dimension brings a dozen of its side objects along.
             PERFORM scd_internal.follow_named_relation(
-                format('%I.%I', coalesce(former.schema, ddl.schema_name), coalesce(former.relation, relname)))
+                format('%I.%I', coalesce(former.schema, ddl.schema_name), coalesce(former.relation, relname)), oid::regclass::text)
             FROM pg_class WHERE oid = ddl.objid AND relname !~ '_scd_';
         END IF;
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION scd_internal.follow_types IS 'moves the audit horizon when stored values of an enum, a row type or regclass would read differently';
+COMMENT ON FUNCTION scd_internal.follow_types IS 'logs DDL after which stored values of an enum, a row type or regclass would read differently';

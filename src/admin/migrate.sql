@@ -19,6 +19,25 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.widen_side_table IS 'gives a side table of an earlier release the column that it lacks';
 
+-- 1.1 paused the audit with a hash of the tuples, and went on only if that had not changed.
+CREATE FUNCTION scd_internal.migrate_pause(d scd_internal.dimensions) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    fingerprint text;
+BEGIN
+    IF scd_internal.can_record(d) AND NOT row_security_active(d.dimension) THEN
+        EXECUTE format('SELECT ROW(count(*), sum(hash_record_extended(ROW(tableoid, ctid, xmin), 0)), (SELECT count(*) FROM %s), $1) FROM %s',
+                       d.log_table, d.dimension) INTO fingerprint USING scd_internal.last_revision_drawn(d);
+    END IF;
+    UPDATE scd_internal.dimensions SET audit_from = (audit_pause ->> 'from')::bigint, audit_from_at = (audit_pause ->> 'at')::timestamptz,
+                                       audit_from_reason = audit_pause ->> 'reason'
+    WHERE dimension = d.dimension AND audit_pause ->> 'fingerprint' = fingerprint;
+    UPDATE scd_internal.dimensions SET audit_pause = NULL WHERE dimension = d.dimension;
+    PERFORM scd_internal.pause_capture(d.dimension, 'a trigger of scd was disabled');
+END
+$$;
+COMMENT ON FUNCTION scd_internal.migrate_pause IS 'stores the image for a pause that 1.1 began, if nothing was written since';
+
 CREATE FUNCTION scd_internal.migrate(relation regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -34,6 +53,8 @@ BEGIN
     PERFORM scd_internal.refill_readers(d, only_hollow => false);
     PERFORM scd_internal.add_reader(d, r.namespace, r.name, wanted)
     FROM scd_internal.readers(d) r, scd_internal.reader_arguments() wanted WHERE r.argument = 'timestamptz'::regtype;
+    PERFORM scd_internal.outdate_rejected_keys(d, d.audit_from) WHERE d.audit_from_reason = 'the type of a column was changed';
+    PERFORM scd_internal.migrate_pause(d) WHERE d.audit_pause ? 'fingerprint';
 END
 $$;
 COMMENT ON FUNCTION scd_internal.migrate IS 'brings a dimension to the current format';

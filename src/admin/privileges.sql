@@ -4,6 +4,8 @@
 CREATE TRIGGER protect_all BEFORE TRUNCATE ON scd_dimensions EXECUTE FUNCTION scd_internal.protect_side_table();
 CREATE TRIGGER protect_all BEFORE TRUNCATE ON scd_links EXECUTE FUNCTION scd_internal.protect_side_table();
 CREATE TRIGGER protect_all BEFORE TRUNCATE ON scd_internal.flows EXECUTE FUNCTION scd_internal.protect_side_table();
+CREATE TRIGGER protect_all BEFORE TRUNCATE ON scd_internal.unregistered EXECUTE FUNCTION scd_internal.protect_side_table();
+CREATE TRIGGER protect BEFORE INSERT OR UPDATE OR DELETE ON scd_internal.unregistered FOR EACH ROW EXECUTE FUNCTION scd_internal.protect_catalog();
 
 -- Test tools truncate every table of a schema, and a catalog can be one of them.
 CREATE FUNCTION scd_internal.refuse_truncate() RETURNS trigger
@@ -29,6 +31,7 @@ CREATE TRIGGER refuse_truncate BEFORE TRUNCATE ON scd_internal.flows EXECUTE FUN
 ALTER TABLE scd_dimensions ENABLE ALWAYS TRIGGER protect, ENABLE ALWAYS TRIGGER protect_all, ENABLE ALWAYS TRIGGER refuse_truncate;
 ALTER TABLE scd_links ENABLE ALWAYS TRIGGER protect, ENABLE ALWAYS TRIGGER protect_all, ENABLE ALWAYS TRIGGER refuse_truncate;
 ALTER TABLE scd_internal.flows ENABLE ALWAYS TRIGGER protect, ENABLE ALWAYS TRIGGER protect_all, ENABLE ALWAYS TRIGGER refuse_truncate;
+ALTER TABLE scd_internal.unregistered ENABLE ALWAYS TRIGGER protect, ENABLE ALWAYS TRIGGER protect_all;
 
 -- The TRIGGER and REFERENCES privileges would let a role replace the triggers of scd, or have its
 -- own code run when an event trigger writes a catalog as definer.

@@ -16,15 +16,16 @@ BEGIN
     d.triggers := d.scd_type = 2 AND EXISTS (
         SELECT FROM scd_internal.present_triggers(d.dimension) WHERE tgfoid = 'scd_internal.version_row'::regproc);
     PERFORM scd_internal.detach_triggers(d.dimension);
-    RETURN d;
+    RETURN scd_internal.with_kept_tables(d);
 END
 $$;
 COMMENT ON FUNCTION scd_internal.prepare_table IS 'checks a table before its first registration, and chooses its guard and triggers';
 
-CREATE FUNCTION scd_internal.enter_in_catalog(d scd_internal.dimensions) RETURNS void
+CREATE FUNCTION scd_internal.enter_in_catalog(d scd_internal.dimensions, repaired boolean = false) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     is_new boolean;
+    kept scd_internal.unregistered;
 BEGIN
     PERFORM scd_internal.complete_derived(d);
     PERFORM scd_internal.complete_table(d);
@@ -41,9 +42,11 @@ BEGIN
     IF d.audit AND is_new THEN
         EXECUTE format('SELECT revision, changed_at FROM %s', d.log_table) INTO d.audit_from, d.audit_from_at;
     END IF;
+    DELETE FROM scd_internal.unregistered WHERE dimension = d.dimension RETURNING * INTO kept;
     INSERT INTO scd_internal.dimensions SELECT d.*;
     -- The side tables that it has adopted may be of any age.
     PERFORM scd_internal.migrate(d.dimension) WHERE NOT is_new;
+    PERFORM scd_internal.resume_registration(d, kept, repaired) WHERE kept.dimension IS NOT NULL;
     PERFORM scd_internal.review_capture(d.dimension);
     PERFORM scd_internal.fill_derived(d);
 END
@@ -121,7 +124,7 @@ BEGIN
     FOREACH statement IN ARRAY scd_internal.surrogate_statements(d) LOOP
         EXECUTE statement;
     END LOOP;
-    PERFORM scd_internal.enter_in_catalog(d);
+    PERFORM scd_internal.enter_in_catalog(d, repair);
 END
 $$;
 COMMENT ON FUNCTION scd_register IS 'makes a table a slowly changing dimension; repeating it repairs missing indexes, triggers and side tables';

@@ -16,8 +16,8 @@ COMMENT ON FUNCTION scd_internal.create_missing_objects IS 'creates the indexes 
 CREATE FUNCTION scd_internal.complete_table(d scd_internal.dimensions) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF EXISTS (SELECT FROM scd_internal.expected_triggers(d) WHERE state = 'missing' AND name <> '~scd_version') THEN
-        PERFORM scd_internal.stop_capture(d.dimension, 'a trigger of scd was dropped');
+    IF EXISTS (SELECT FROM scd_internal.expected_triggers(d) WHERE state = 'missing' AND name NOT IN ('~scd_turn', '~scd_version')) THEN
+        PERFORM scd_internal.stop_capture(d.dimension, 'a trigger of scd was dropped') WHERE d.audit_paused_at IS NULL;
     END IF;
     IF EXISTS (SELECT FROM scd_internal.missing_objects(d))
        OR EXISTS (SELECT FROM scd_internal.expected_triggers(d) WHERE state <> 'always') THEN
@@ -65,7 +65,8 @@ BEGIN
         SET (marks_table, state_table, log_table, changes_table, rejects_table) =
             (repaired.marks_table, repaired.state_table, repaired.log_table, repaired.changes_table, repaired.rejects_table)
         WHERE dimension = d.dimension;
-        PERFORM scd_internal.stop_capture(d.dimension, 'a side table was dropped');
+        PERFORM scd_internal.stop_capture(d.dimension, 'a side table was dropped')
+        WHERE (repaired.log_table, repaired.changes_table) IS DISTINCT FROM (d.log_table, d.changes_table);
     END IF;
     PERFORM scd_internal.follow_name(repaired);
     PERFORM scd_internal.follow_row_security(repaired);
@@ -86,7 +87,7 @@ BEGIN
     PERFORM scd_internal.repair_side_tables(scd_internal.registered(wanted.dimension));
     -- In case DDL ran while event triggers were off.
     PERFORM scd_internal.follow_columns(wanted.dimension);
-    PERFORM scd_internal.follow_partitions(wanted.dimension, created => '{}');
+    PERFORM scd_internal.follow_partitions(wanted.dimension, created => '{}', is_seen => false);
 
     d := scd_internal.registered(wanted.dimension);
     PERFORM scd_internal.require_same_settings(d, wanted);

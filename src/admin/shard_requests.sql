@@ -159,7 +159,7 @@ COMMENT ON FUNCTION scd_internal.serve_add_columns IS 'adds the columns that a l
 
 CREATE FUNCTION scd_internal.serve_unregister(relation regclass, arguments jsonb) RETURNS jsonb
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT scd_internal.call_by_name('scd_unregister', relation, '{}') WHERE scd_internal.is_registered(relation);
+    SELECT scd_internal.call_by_name('scd_unregister', relation, arguments) WHERE scd_internal.is_registered(relation);
     SELECT NULL::jsonb;
 $$;
 COMMENT ON FUNCTION scd_internal.serve_unregister IS 'makes a shard a plain table';

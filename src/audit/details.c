@@ -37,6 +37,17 @@ scd_details_begin(void)
 	return details;
 }
 
+ScdDetails *
+scd_details_from(Jsonb *arguments)
+{
+	ScdDetails *details = scd_details_begin();
+	const char *text = JsonbToCString(NULL, &arguments->root, 0);
+
+	if (JB_ROOT_IS_OBJECT(arguments))
+		appendBinaryStringInfo(&details->arguments, text + 1, (int) strlen(text) - 2);
+	return details;
+}
+
 void
 scd_details_add_text(ScdDetails *details, const char *name, const char *value)
 {
@@ -78,7 +89,7 @@ push_text(JsonbParseState **object, const char *name, const char *text)
 
 /* Built, not parsed, because every statement of plain DML needs one. */
 static Datum
-describe(JsonbValue arguments, TimestampTz started_at)
+describe(JsonbValue arguments, TimestampTz started_at, int chunks)
 {
 	int64 elapsed = Max(0, GetCurrentTimestamp() - started_at);
 	int64 xid = (int64) U64FromFullTransactionId(GetTopFullTransactionId());
@@ -87,6 +98,9 @@ describe(JsonbValue arguments, TimestampTz started_at)
 	(void) pushJsonbValue(&object, WJB_BEGIN_OBJECT, NULL);
 	scd_json_push_member(&object, "xid", json_number(int64_to_numeric(xid)));
 	push_text(&object, "actor", scd_actor_setting[0] ? scd_actor_setting : NULL);
+	scd_json_push_member(&object, "chunks",
+						 chunks < 0 ? (JsonbValue){.type = jbvNull}
+									: json_number(int64_to_numeric(chunks)));
 	push_text(&object, "comment", scd_comment[0] ? scd_comment : NULL);
 	scd_json_push_member(&object, "arguments", arguments);
 	scd_json_push_member(&object, "duration_ms",
@@ -106,18 +120,18 @@ json_document(Datum jsonb)
 }
 
 Datum
-scd_details_finish(ScdDetails *details)
+scd_details_finish(ScdDetails *details, int chunks)
 {
 	if (details->arguments.len == 1)
-		return describe((JsonbValue){.type = jbvObject}, details->started_at);
+		return describe((JsonbValue){.type = jbvObject}, details->started_at, chunks);
 	appendStringInfoChar(&details->arguments, '}');
 	return describe(json_document(DirectFunctionCall1(jsonb_in,
 													  CStringGetDatum(details->arguments.data))),
-					details->started_at);
+					details->started_at, chunks);
 }
 
 Datum
 scd_details(PG_FUNCTION_ARGS)
 {
-	return describe(json_document(PG_GETARG_DATUM(0)), GetCurrentStatementStartTimestamp());
+	return describe(json_document(PG_GETARG_DATUM(0)), GetCurrentStatementStartTimestamp(), 0);
 }

@@ -115,15 +115,19 @@ static Datum
 json_row(const Feed *feed, const ScdStay *stay, int width)
 {
 	const ScdDimension *dim = feed->reading.dim;
-	const ScdRow *row = scd_defaults_fill(feed->defaults, stay, width);
+	bool is_whole = !stay->is_lost && stay->misfits == NULL;
+	const ScdRow *row = is_whole ? scd_defaults_fill(feed->defaults, stay, width) : stay->row;
 	JsonbParseState *object = NULL;
 
 	pushJsonbValue(&object, WJB_BEGIN_OBJECT, NULL);
 	for (int i = 0; i < width; i++)
 	{
 		int position = dim->audited.positions[i];
+		const char *misfit = scd_misfit_at(stay->misfits, position);
 
-		if (position != SCD_NO_COLUMN)
+		if (misfit != NULL)
+			scd_json_push_member(&object, dim->columns[position].name, scd_json_string(misfit));
+		else if (position != SCD_NO_COLUMN && !(stay->is_lost && row->isnull[position]))
 			scd_json_push_member(&object, dim->columns[position].name,
 								 json_value(feed, row, position));
 	}
@@ -222,6 +226,8 @@ scd_changes(PG_FUNCTION_ARGS)
 	List *types = list_make4_oid(INT8OID, INT8OID, TEXTOID, JSONBOID);
 
 	scd_require_changes_from(feed.reading, first);
+	if (feed.reading.dim->paused_at > 0)
+		feed.last = Min(feed.last, feed.reading.dim->paused_at - 1);
 	InitMaterializedSRF(fcinfo, 0);
 	feed.converters = make_converters(feed.reading.dim);
 	feed.defaults = scd_defaults_begin(feed.reading.dim, SCD_TO_SHOW);

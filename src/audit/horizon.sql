@@ -19,7 +19,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     UPDATE scd_internal.dimensions d
     SET audit_from = scd_internal.next_revision(d), audit_from_at = clock_timestamp(), audit_from_reason = reason
-    WHERE dimension = relation AND audit_from IS NOT NULL;
+    WHERE dimension = relation AND audit_from IS NOT NULL AND audit_paused_at IS NULL;
     IF FOUND THEN
         RAISE WARNING 'the audit of % starts anew because %', relation, reason
             USING DETAIL = 'No earlier revision can be read or restored.';
@@ -33,8 +33,9 @@ COMMENT ON FUNCTION scd_internal.move_horizon IS 'makes the present state the ol
 CREATE FUNCTION scd_internal.stop_capture(relation regclass, reason text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    UPDATE scd_internal.dimensions SET audit_from = NULL, audit_from_at = NULL, audit_from_reason = reason, audit_pause = NULL
-    WHERE dimension = relation AND num_nonnulls(audit_from, audit_pause) > 0;
+    UPDATE scd_internal.dimensions SET audit_from = NULL, audit_from_at = NULL, audit_from_reason = reason,
+        audit_pause = NULL, audit_paused_at = NULL
+    WHERE dimension = relation AND audit_from IS NOT NULL;
     IF FOUND THEN
         RAISE WARNING 'the audit of % ends because %', relation, reason
             USING DETAIL = 'No earlier revision can be read or restored.';

@@ -34,7 +34,7 @@ scd_audit_mentions(PG_FUNCTION_ARGS)
 {
 	ScdReading reading = scd_reading_begin(PG_GETARG_OID(0));
 	const char *name = text_to_cstring(PG_GETARG_TEXT_PP(1));
-	int64 first = reading.dim->captures_changes ? reading.dim->audit_from : 0;
+	int64 first = reading.dim->audit_from;
 	ScdRange *chunks =
 		scd_range_begin(reading.dim->changes_table, first, PG_INT64_MAX, reading.snapshot);
 	const ScdRow *chunk;

@@ -247,7 +247,7 @@ sort_images(ScdNet *net, TupleDesc desc)
 static Image *
 read_image(TupleTableSlot *slot)
 {
-	Image *image = palloc(sizeof(Image));
+	Image *image = palloc0(sizeof(Image));
 	const Datum *values = slot->tts_values;
 
 	slot_getallattrs(slot);

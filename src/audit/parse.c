@@ -3,23 +3,33 @@
  *		Reads the stored form of changes, which format.h describes.
  *
  * An owner can write to the changes table, so nothing in it is taken on trust.
+ * A line that is older than some DDL is read with care: its values may not fit.
  */
 #include "postgres.h"
 
 #include "access/table.h"
 #include "access/tableam.h"
+#include "access/transam.h"
 #include "audit/parse.h"
 #include "audit/range.h"
+#include "audit/trail.h"
+#include "base/try.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "parser/parse_coerce.h"
+#include "storage/sort.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/numeric.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 
 typedef struct Input
 {
 	bool wanted;
+	int slot; /* of the dimension's column that holds such values */
+	Oid type;
 	FmgrInfo function;
 	Oid parameter;
 	int32 typmod;
@@ -32,12 +42,42 @@ struct ScdParser
 	const ScdFormat *format;
 	TupleDesc desc;
 	Input *inputs; /* by position */
+	bool reads_fields;
+	bool may_fail; /* some input function depends on other objects */
+	MemoryContext context;
 	MemoryContext scratch;
 	List *sought; /* fields, each after its tab, that a chunk must hold to be read */
 
+	Snapshot snapshot;
+	int64 oldest; /* the alterations from this revision on are known */
+	ScdAlterations alterations;
+
 	ScdLine line;
-	int position; /* of the column being read */
+	int64 changes; /* in the current revision; -1 if some were passed over */
+	int position;  /* of the column being read */
 };
+
+/* A line that is read with care. */
+typedef struct Fields
+{
+	ScdParser *parser;
+	ScdColumnList columns;
+	char **texts;
+	List *later; /* the alterations since it was written */
+	int next;
+} Fields;
+
+static int
+slot_for(const ScdParser *parser, int position)
+{
+	const ScdDimension *dim = parser->dim;
+
+	if (parser->kind == SCD_TABLE_DIMENSION)
+		return dim->columns[position].slot;
+	return parser->kind == SCD_TABLE_MARKS && position < dim->key.count
+			   ? dim->columns[dim->key.positions[position]].slot
+			   : SCD_NO_COLUMN;
+}
 
 static void
 want_columns(ScdParser *parser, ScdColumnList columns)
@@ -46,23 +86,30 @@ want_columns(ScdParser *parser, ScdColumnList columns)
 	{
 		int position = columns.positions[i];
 		Input *input;
-		Oid type;
 		Oid function;
+		Oid element;
 
 		if (position == SCD_NO_COLUMN)
 			continue;
 		input = &parser->inputs[position];
 		input->wanted = true;
+		input->slot = slot_for(parser, position);
 		input->typmod = TupleDescAttr(parser->desc, position)->atttypmod;
 		/* A domain may have been narrowed since the value was stored. */
-		type = getBaseTypeAndTypmod(parser->format->types[position], &input->typmod);
-		getTypeInputInfo(type, &function, &input->parameter);
+		input->type = getBaseTypeAndTypmod(parser->format->types[position], &input->typmod);
+		getTypeInputInfo(input->type, &function, &input->parameter);
 		fmgr_info(function, &input->function);
+
+		/* So may one inside an array or a row, and what a regclass names may be gone. */
+		element = type_is_array(input->type) ? input->parameter : input->type;
+		parser->may_fail |= element >= FirstUnpinnedObjectId
+								? get_typtype(element) != TYPTYPE_BASE && !type_is_enum(element)
+								: IsBinaryCoercible(element, OIDOID) && element != INT4OID;
 	}
 }
 
 ScdParser *
-scd_parser_make(const ScdDimension *dim, ScdTableKind kind, bool only_keys)
+scd_parser_of_lines(const ScdDimension *dim, ScdTableKind kind)
 {
 	ScdParser *parser = palloc0(sizeof(ScdParser));
 	Relation table = table_open(scd_table_relid(dim, kind), AccessShareLock);
@@ -72,11 +119,42 @@ scd_parser_make(const ScdDimension *dim, ScdTableKind kind, bool only_keys)
 	parser->format = scd_format_make(dim, kind);
 	parser->desc = CreateTupleDescCopy(RelationGetDescr(table));
 	parser->inputs = palloc0(parser->desc->natts * sizeof(Input));
+	parser->context = CurrentMemoryContext;
 	parser->scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "scd parse", ALLOCSET_DEFAULT_SIZES);
-	want_columns(parser, only_keys ? scd_table_locator(dim, kind).key : parser->format->image);
+	parser->oldest = PG_INT64_MAX;
 	table_close(table, NoLock);
 	return parser;
+}
+
+ScdParser *
+scd_parser_make(const ScdDimension *dim, ScdTableKind kind, bool only_keys)
+{
+	ScdParser *parser = scd_parser_of_lines(dim, kind);
+
+	parser->reads_fields = true;
+	want_columns(parser, only_keys ? scd_table_locator(dim, kind).key : parser->format->image);
+	return parser;
+}
+
+static void
+learn_alterations(ScdParser *parser, int64 oldest)
+{
+	MemoryContext caller = MemoryContextSwitchTo(parser->context);
+	ScdReading reading = {parser->dim, parser->snapshot ? parser->snapshot : GetActiveSnapshot()};
+
+	if (oldest < parser->oldest)
+	{
+		parser->alterations = scd_alterations_after(reading, Max(oldest, 0) - 1);
+		parser->oldest = oldest;
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+const ScdAlterations *
+scd_parser_alterations(const ScdParser *parser)
+{
+	return &parser->alterations;
 }
 
 /* Whether equal values are always written alike. */
@@ -138,7 +216,6 @@ require_well_formed(const ScdParser *parser, bool well_formed)
 				errhint("scd_prune removes them."));
 }
 
-/* A domain inside an array or a row may have been narrowed, or a regclass dropped. */
 static void
 name_column(void *argument)
 {
@@ -189,30 +266,186 @@ read_field(ScdParser *parser, int position, char *text)
 	error_context_stack = context.previous;
 }
 
+static bool
+is_read(const ScdParser *parser, int position)
+{
+	return position != SCD_NO_COLUMN && parser->inputs[position].wanted;
+}
+
+static bool
+is_in_locator(const ScdParser *parser, int position)
+{
+	return list_member_int(scd_positions(parser->format->locator), position);
+}
+
+/* Whether the field fits. If an input function fails, it does not either. */
+static bool
+read_altered_field(const Fields *fields, int position, char *text)
+{
+	ScdParser *parser = fields->parser;
+	const Input *input = &parser->inputs[position];
+	bool may_be_retyped = parser->dim->paused_at > 0;
+	bool is_utc = !may_be_retyped;
+	ListCell *cell;
+
+	foreach (cell, fields->later)
+	{
+		const ScdAlteration *alteration = lfirst(cell);
+
+		if (!scd_respell(alteration, input->slot, input->type, &text))
+			return false;
+		may_be_retyped |= alteration->resumes;
+		is_utc &= !alteration->shifts_times;
+	}
+	read_field(parser, position, text);
+	return !may_be_retyped ||
+		   scd_reads_alike(input->type, text,
+						   OutputFunctionCall(&parser->format->outputs[position],
+											  parser->line.row->values[position]),
+						   is_utc || is_in_locator(parser, position));
+}
+
+static void
+set_aside(const Fields *fields, int number)
+{
+	ScdLine *line = &fields->parser->line;
+	int position = fields->columns.positions[number];
+
+	line->row->isnull[position] = true;
+	line->misfits = scd_misfits_add(line->misfits, position, fields->texts[number]);
+}
+
+static void
+read_altered_fields(void *argument)
+{
+	Fields *fields = argument;
+
+	for (; fields->next < fields->columns.count; fields->next++)
+	{
+		int position = fields->columns.positions[fields->next];
+		char *text = fields->texts[fields->next];
+
+		if (text != NULL && is_read(fields->parser, position) &&
+			!read_altered_field(fields, position, text))
+			set_aside(fields, fields->next);
+	}
+}
+
+static char *
+alias_of(const Fields *fields, const ScdAlteration *boundary)
+{
+	const ScdParser *parser = fields->parser;
+	ScdColumnList locator = parser->format->locator;
+	int count = boundary ? list_length(boundary->former_locator) : locator.count;
+	bool is_needed = boundary != NULL;
+	StringInfoData alias;
+
+	for (int i = 0; i < locator.count; i++)
+		is_needed |= scd_misfit_at(parser->line.misfits, locator.positions[i]) != NULL;
+	if (!is_needed)
+		return NULL;
+	initStringInfo(&alias);
+	appendStringInfo(&alias, INT64_FORMAT, boundary ? boundary->revision : 0);
+	for (int i = 0; i < count; i++)
+	{
+		int number = !scd_line_is_origin(parser->line.letter) ? i
+					 : boundary ? list_nth_int(boundary->former_locator, i)
+					 : parser->kind == SCD_TABLE_DIMENSION ? slot_for(parser, locator.positions[i])
+														   : locator.positions[i];
+		char *text = number < fields->columns.count ? fields->texts[number] : NULL;
+		int position = text ? fields->columns.positions[number] : SCD_NO_COLUMN;
+		ListCell *cell;
+
+		foreach (cell, is_read(parser, position) ? fields->later : NIL)
+			(void) scd_respell(lfirst(cell), slot_for(parser, position), InvalidOid, &text);
+		text = text ? scd_plainest_time(text, true) : "";
+		appendStringInfo(&alias, " %zu:%s", strlen(text), text);
+	}
+	return alias.data;
+}
+
+/* An origin is older than its own revision, and a result is not. */
+static List *
+later_alterations(const ScdParser *parser)
+{
+	const ScdLine *line = &parser->line;
+	List *later = NIL;
+	ListCell *cell;
+
+	foreach (cell, parser->alterations.items)
+	{
+		int64 revision = ((const ScdAlteration *) lfirst(cell))->revision;
+
+		if (revision > line->revision ||
+			(revision == line->revision && scd_line_is_origin(line->letter)))
+			later = lappend(later, lfirst(cell));
+	}
+	return later;
+}
+
+/* The first of them that gave the dimension another locator. */
+static const ScdAlteration *
+boundary_among(const ScdParser *parser, const List *later)
+{
+	ListCell *cell;
+
+	foreach (cell, parser->kind == SCD_TABLE_DIMENSION ? later : NIL)
+		if (((const ScdAlteration *) lfirst(cell))->former_locator != NIL)
+			return lfirst(cell);
+	return NULL;
+}
+
+static ScdColumnList
+columns_of_line(const ScdParser *parser, const ScdAlteration *boundary)
+{
+	const int *by_slot = parser->format->image.positions;
+	ScdColumnList locator = {0};
+	ListCell *cell;
+
+	if (scd_line_is_origin(parser->line.letter))
+		return (ScdColumnList){parser->line.width, unconstify(int *, by_slot)};
+	if (boundary == NULL)
+		return parser->format->locator;
+	locator.positions = palloc(list_length(boundary->former_locator) * sizeof(int));
+	foreach (cell, boundary->former_locator)
+		locator.positions[locator.count++] = by_slot[lfirst_int(cell)];
+	return locator;
+}
+
 static void
 read_fields(ScdParser *parser)
 {
 	ScdLine *line = &parser->line;
 	const char *next = line->fields;
 	const char *end = line->fields + line->length;
-	ScdColumnList columns = parser->format->locator;
+	Fields fields = {parser, .later = later_alterations(parser)};
+	const ScdAlteration *boundary = boundary_among(parser, fields.later);
+	bool needs_care = fields.later != NIL || parser->may_fail || parser->dim->paused_at > 0;
 
-	if (scd_line_is_origin(line->letter))
-		columns = (ScdColumnList){line->width, parser->format->image.positions};
+	fields.columns = columns_of_line(parser, boundary);
+	fields.texts = needs_care ? palloc(fields.columns.count * sizeof(char *)) : NULL;
 	line->row = scd_row_make(parser->desc->natts);
-	for (int i = 0; i < columns.count; i++)
+	line->misfits = NULL;
+	line->alias = NULL;
+	for (int i = 0; i < fields.columns.count; i++)
 	{
-		int position = columns.positions[i];
 		const char *field = next + 1;
 
 		require_well_formed(parser, next < end && *next == '\t');
 		next = memchr(field, '\t', end - field);
 		if (next == NULL)
 			next = end;
-		if (position != SCD_NO_COLUMN && parser->inputs[position].wanted)
-			read_field(parser, position, unescape(parser, field, next));
+		if (needs_care)
+			fields.texts[i] = unescape(parser, field, next);
+		else if (is_read(parser, fields.columns.positions[i]))
+			read_field(parser, fields.columns.positions[i], unescape(parser, field, next));
 	}
 	require_well_formed(parser, next == end);
+	if (!needs_care)
+		return;
+	while (fields.next < fields.columns.count && scd_try(read_altered_fields, &fields) != NULL)
+		set_aside(&fields, fields.next++);
+	line->alias = alias_of(&fields, boundary);
 }
 
 static bool
@@ -231,6 +464,7 @@ open_chunk(ScdParser *parser, const ScdRow *chunk)
 	*line = (ScdLine){.revision = DatumGetInt64(chunk->values[SCD_CHANGES_REVISION]),
 					  .width = DatumGetInt32(chunk->values[SCD_CHANGES_FIELDS]),
 					  .chunk = chunk->tid};
+	learn_alterations(parser, line->revision);
 	require_well_formed(parser, !chunk->isnull[SCD_CHANGES_LINES] && line->width > 0 &&
 									line->width <= parser->format->image.count);
 	return TextDatumGetCString(chunk->values[SCD_CHANGES_LINES]);
@@ -248,7 +482,10 @@ read_line(ScdParser *parser, const char *lines, int offset)
 	line->letter = lines[offset];
 	line->fields = lines + offset + 1;
 	line->length = (int) (end - line->fields);
-	read_fields(parser);
+	if (parser->changes >= 0 && line->letter != SCD_LINE_AFTER)
+		parser->changes++;
+	if (parser->reads_fields)
+		read_fields(parser);
 }
 
 void
@@ -257,8 +494,13 @@ scd_parse_chunk(ScdParser *parser, const ScdRow *chunk, ScdLineVisitor visit, vo
 	const ScdLine *line = &parser->line;
 	char *lines = open_chunk(parser, chunk);
 
-	if (!holds_sought_fields(parser, lines))
+	/* DDL may have given the key another spelling. */
+	if (parser->alterations.items == NIL && parser->dim->paused_at == 0 &&
+		!holds_sought_fields(parser, lines))
+	{
 		lines[0] = '\0';
+		parser->changes = -1;
+	}
 	for (int offset = 0; lines[offset] != '\0'; offset += line->length + 2)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(parser->scratch);
@@ -272,7 +514,7 @@ scd_parse_chunk(ScdParser *parser, const ScdRow *chunk, ScdLineVisitor visit, vo
 	pfree(lines);
 }
 
-const ScdRow *
+const ScdLine *
 scd_parse_again(ScdParser *parser, Snapshot snapshot, ItemPointerData chunk, int offset)
 {
 	MemoryContext caller = MemoryContextSwitchTo(parser->scratch);
@@ -288,24 +530,96 @@ scd_parse_again(ScdParser *parser, Snapshot snapshot, ItemPointerData chunk, int
 	scd_format_unpin_settings(level);
 	table_close(changes, NoLock);
 	MemoryContextSwitchTo(caller);
-	return parser->line.row;
+	return &parser->line;
+}
+
+static void
+report_loss(const ScdParser *parser, int64 revision, const char *detail)
+{
+	ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+			errmsg("the stored changes of revision %lld of dimension %s are incomplete",
+				   (long long) revision, parser->dim->name),
+			errdetail_internal("%s", detail),
+			errhint("Nothing older can be read or restored. Bring the side tables back from a "
+					"backup, or drop the audit so far with scd_prune."));
+}
+
+/* Releases before 2.0 did not log the number of chunks. */
+static void
+require_complete(const ScdParser *parser, const ScdRow *entry, int chunks)
+{
+	int64 revision = DatumGetInt64(entry->values[SCD_LOG_REVISION]);
+	const JsonbValue *stored = scd_logged_detail(entry, "chunks");
+	int64 logged = 0;
+
+	if (stored != NULL && stored->type != jbvNumeric)
+		return;
+	if (stored != NULL &&
+		DatumGetInt32(DirectFunctionCall1(numeric_int4, NumericGetDatum(stored->val.numeric))) !=
+			chunks)
+		report_loss(parser, revision,
+					psprintf("Chunks in the log: %s. In the changes table: %d.",
+							 numeric_normalize(stored->val.numeric), chunks));
+	if (parser->kind != SCD_TABLE_DIMENSION || parser->changes < 0 ||
+		strcmp(TextDatumGetCString(entry->values[SCD_LOG_OPERATION]), "PAUSE") == 0)
+		return;
+	for (int i = SCD_LOG_INSERTED; i <= SCD_LOG_DELETED; i++)
+		logged += DatumGetInt64(entry->values[i]);
+	if (parser->changes > logged ||
+		(parser->changes < logged && revision > parser->alterations.last_erasure))
+		report_loss(parser, revision,
+					psprintf("It changed %lld rows, but the audit holds %lld.", (long long) logged,
+							 (long long) parser->changes));
+}
+
+static int64
+revision_of(const ScdRow *row)
+{
+	StaticAssertStmt((int) SCD_LOG_REVISION == (int) SCD_CHANGES_REVISION, "one position");
+	return DatumGetInt64(row->values[SCD_CHANGES_REVISION]);
+}
+
+void
+scd_parse_revisions(ScdParser *parser, Snapshot snapshot, int64 first, int64 last,
+					ScdLineVisitor visit, void *argument)
+{
+	ScdRange *log = scd_range_begin(parser->dim->log_table, first, last, snapshot);
+	ScdRange *chunks = scd_range_begin(parser->dim->changes_table, first, last, snapshot);
+	const ScdRow *chunk = scd_range_next(chunks, ForwardScanDirection);
+	int level = scd_format_pin_settings();
+	const ScdRow *entry;
+
+	parser->snapshot = snapshot;
+	learn_alterations(parser, first);
+	while ((entry = scd_range_next(log, ForwardScanDirection)) != NULL &&
+		   (chunk == NULL || revision_of(chunk) >= revision_of(entry)))
+	{
+		MemoryContext caller;
+		int count = 0;
+
+		parser->changes = 0;
+		for (; chunk != NULL && revision_of(chunk) == revision_of(entry); count++)
+		{
+			if (DatumGetChar(chunk->values[SCD_CHANGES_RELATION]) == (char) parser->kind)
+				scd_parse_chunk(parser, chunk, visit, argument);
+			chunk = scd_range_next(chunks, ForwardScanDirection);
+		}
+		caller = MemoryContextSwitchTo(parser->scratch);
+		require_complete(parser, entry, count);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(parser->scratch);
+	}
+	if (chunk != NULL)
+		report_loss(parser, revision_of(chunk), "The log has no row for it.");
+	scd_format_unpin_settings(level);
+	scd_range_end(chunks);
+	scd_range_end(log);
 }
 
 void
 scd_parse_after(ScdParser *parser, Snapshot snapshot, int64 revision, ScdLineVisitor visit,
 				void *argument)
 {
-	ScdRange *chunks;
-	const ScdRow *chunk;
-	int level;
-
-	if (revision == PG_INT64_MAX)
-		return;
-	chunks = scd_range_begin(parser->dim->changes_table, revision + 1, PG_INT64_MAX, snapshot);
-	level = scd_format_pin_settings();
-	while ((chunk = scd_range_next(chunks, ForwardScanDirection)) != NULL)
-		if (DatumGetChar(chunk->values[SCD_CHANGES_RELATION]) == (char) parser->kind)
-			scd_parse_chunk(parser, chunk, visit, argument);
-	scd_format_unpin_settings(level);
-	scd_range_end(chunks);
+	if (revision < PG_INT64_MAX)
+		scd_parse_revisions(parser, snapshot, revision + 1, PG_INT64_MAX, visit, argument);
 }

@@ -6,7 +6,7 @@
 #define SCD_PARSE_H
 
 #include "audit/format.h"
-#include "audit/reading.h"
+#include "audit/misfits.h"
 
 typedef struct ScdParser ScdParser;
 
@@ -19,25 +19,37 @@ typedef struct ScdLine
 	int length;
 	ItemPointerData chunk; /* the row of the changes table that holds it */
 	int offset;
-	ScdRow *row; /* null in the columns that the line lacks */
+	ScdRow *row; /* null in the columns that the line lacks, and in its misfits */
+	ScdMisfits *misfits;
+	char *alias; /* its locator as text, if that is no locator of today's table; else NULL */
 } ScdLine;
 
 /* What it allocates in the current memory context is freed after the call. */
 typedef void (*ScdLineVisitor)(const ScdLine *line, void *argument);
 
 extern ScdParser *scd_parser_make(const ScdDimension *dim, ScdTableKind kind, bool only_keys);
+/* This one leaves the fields unread. */
+extern ScdParser *scd_parser_of_lines(const ScdDimension *dim, ScdTableKind kind);
 
 /* Visits the lines of a row of the changes table. The caller pins the settings. */
 extern void scd_parse_chunk(ScdParser *parser, const ScdRow *chunk, ScdLineVisitor visit,
 							void *argument);
 
-/* Visits, in order and with the settings pinned, each line of the later revisions. */
+/*
+ * Visits, in order and with the settings pinned, each line of some revisions.
+ * Raises 22000 for a revision whose stored changes are not what its log row says.
+ */
+extern void scd_parse_revisions(ScdParser *parser, Snapshot snapshot, int64 first, int64 last,
+								ScdLineVisitor visit, void *argument);
 extern void scd_parse_after(ScdParser *parser, Snapshot snapshot, int64 revision,
 							ScdLineVisitor visit, void *argument);
 
-/* The row of a line that was visited with this snapshot. It lasts until the next call. */
-extern const ScdRow *scd_parse_again(ScdParser *parser, Snapshot snapshot, ItemPointerData chunk,
-									 int offset);
+/* What the log says about the revisions that the parser has read. */
+extern const ScdAlterations *scd_parser_alterations(const ScdParser *parser);
+
+/* A line that was visited with this snapshot. It lasts until the next call. */
+extern const ScdLine *scd_parse_again(ScdParser *parser, Snapshot snapshot, ItemPointerData chunk,
+									  int offset);
 
 /* Whether the line is the image of a row that a change replaced or removed. */
 static inline bool

@@ -12,17 +12,22 @@
  * missed, and is refused. Marks and state are not held to that, because
  * scd_prune removes some without a revision. Their first link still says what
  * there was.
+ *
+ * Lines whose locator today's table cannot have are sorted apart, by its text.
+ * Their chains end in the revision that redefined it.
  */
 #include "postgres.h"
 
 #include "access/table.h"
 #include "audit/lookup.h"
 #include "audit/past.h"
+#include "base/compat.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "storage/bufmgr.h"
 #include "storage/scan.h"
 #include "storage/sort.h"
+#include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
@@ -45,8 +50,18 @@ enum
 	LINK_LETTER,
 	LINK_OFFSET, /* of a long line in its chunk; else -1 */
 	LINK_TID,	 /* of that chunk, or of a present row */
+	LINK_MISFITS,
+	LINK_ALIAS,
 	LINK_COLUMNS
 };
+
+typedef struct Link
+{
+	ScdRow row;
+	ScdEvent event;
+	int offset;
+	const ScdMisfits *misfits;
+} Link;
 
 typedef struct Walk
 {
@@ -62,25 +77,57 @@ typedef struct Walk
 	const ScdFormat *format;
 	ScdParser *parser;
 	ScdSort *links;
+	ScdSort *aliased; /* NULL until a line needs it */
+	MemoryContext context;
+	Datum empty; /* a bytea */
 	int64 lines;
-	ScdLookup *lookup; /* NULL if the present rows are among the links */
 
 	bool in_chain;
 	ScdEvent last; /* the chain's latest link */
 } Walk;
 
-static void
-add_link(Walk *walk, const ScdRow *row, ScdEvent event, int offset)
+static ScdSort *
+sort_for_links(const Walk *walk, List *order)
 {
+	List *types = list_concat(list_make5_oid(INT8OID, BOOLOID, INT8OID, INT4OID, CHAROID),
+							  list_make4_oid(INT4OID, TIDOID, BYTEAOID, BYTEAOID));
+
+	order = lappend_int(order, walk->desc->natts + LINK_REVISION);
+	order = lappend_int(order, walk->desc->natts + LINK_IS_RESULT);
+	return scd_sort_begin(scd_widen_desc(walk->desc, types), order);
+}
+
+/* "line" is NULL for a present row. */
+static void
+add_link(Walk *walk, const ScdRow *row, ScdEvent event, const ScdLine *line, int offset)
+{
+	const char *alias = line ? line->alias : NULL;
+	const void *misfits = line && offset < 0 ? line->misfits : NULL;
 	Datum rest[LINK_COLUMNS] = {[LINK_REVISION] = Int64GetDatum(event.revision),
 								[LINK_IS_RESULT] = BoolGetDatum(!scd_line_is_origin(event.letter)),
 								[LINK_ORDINAL] = Int64GetDatum(event.ordinal),
 								[LINK_WIDTH] = Int32GetDatum(event.width),
 								[LINK_LETTER] = CharGetDatum(event.letter),
 								[LINK_OFFSET] = Int32GetDatum(offset),
-								[LINK_TID] = PointerGetDatum(&row->tid)};
+								[LINK_TID] = PointerGetDatum(&row->tid),
+								[LINK_MISFITS] = misfits ? PointerGetDatum(misfits) : walk->empty,
+								[LINK_ALIAS] = alias ? CStringGetTextDatum(alias) : walk->empty};
 
-	scd_sort_put(walk->links, row, rest, LINK_COLUMNS);
+	if (alias != NULL && walk->aliased == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(walk->context);
+
+		walk->aliased = sort_for_links(walk, list_make1_int(walk->desc->natts + LINK_ALIAS));
+		MemoryContextSwitchTo(caller);
+	}
+	scd_sort_put(alias ? walk->aliased : walk->links, row, rest, LINK_COLUMNS);
+}
+
+static bool
+is_sought(const Walk *walk, const ScdRow *row)
+{
+	return walk->key == NULL ||
+		   scd_rows_equal(walk->reading.dim, walk->reading.dim->key, walk->key, row);
 }
 
 static void
@@ -90,19 +137,18 @@ add_line(const ScdLine *line, void *argument)
 	ScdEvent event = {line->revision, walk->lines, line->width, line->letter};
 	ScdRow *locator;
 
-	if (walk->key != NULL &&
-		!scd_rows_equal(walk->reading.dim, walk->reading.dim->key, walk->key, line->row))
+	if (line->alias == NULL && !is_sought(walk, line->row))
 		return;
 	walk->lines++;
 	if (line->length <= LONGEST_SORTED_LINE)
 	{
-		add_link(walk, line->row, event, -1);
+		add_link(walk, line->row, event, line, -1);
 		return;
 	}
 	locator = scd_row_make(walk->desc->natts);
 	scd_row_take(locator, line->row, walk->format->locator);
 	locator->tid = line->chunk;
-	add_link(walk, locator, event, line->offset);
+	add_link(walk, locator, event, line, line->offset);
 }
 
 static ScdEvent
@@ -118,7 +164,7 @@ add_present_rows(Walk *walk, Oid relid)
 	const ScdRow *row;
 
 	while ((row = scd_scan_next(scan)) != NULL)
-		add_link(walk, row, presence(walk), -1);
+		add_link(walk, row, presence(walk), NULL, -1);
 	scd_scan_end(scan);
 }
 
@@ -131,7 +177,7 @@ add_rows_of_key(Walk *walk, Oid relid)
 	int count = scd_lookup(lookup, walk->key, &first);
 
 	for (int i = 0; i < count; i++)
-		add_link(walk, scd_lookup_row(lookup, i), presence(walk), -1);
+		add_link(walk, scd_lookup_row(lookup, i), presence(walk), NULL, -1);
 	scd_lookup_end(lookup);
 }
 
@@ -158,12 +204,25 @@ awaits_origin(const Walk *walk)
 	return walk->in_chain && walk->last.letter != PRESENT && !scd_line_is_origin(walk->last.letter);
 }
 
+/* The feed goes on where the log explains the break: rows were lost, or their keys renamed. */
+static bool
+is_excused(const Walk *walk)
+{
+	const ScdAlterations *alterations = scd_parser_alterations(walk->parser);
+	bool excused = alterations->incomplete != NULL;
+	ListCell *cell;
+
+	foreach (cell, alterations->items)
+		excused |= ((const ScdAlteration *) lfirst(cell))->slots != NIL;
+	return walk->extent == SCD_CHANGES && excused;
+}
+
 static void
 require_sound_chain(const Walk *walk, const ScdRow *row, bool sound)
 {
 	const ScdDimension *dim = walk->reading.dim;
 
-	if (!sound && walk->kind == SCD_TABLE_DIMENSION)
+	if (!sound && walk->kind == SCD_TABLE_DIMENSION && !is_excused(walk))
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 				errmsg("the audit of dimension %s does not agree with its rows", dim->name),
 				errdetail("Key %s was written without a record after revision %lld.",
@@ -171,20 +230,33 @@ require_sound_chain(const Walk *walk, const ScdRow *row, bool sound)
 				errhint("Only revisions after that write can be rebuilt."));
 }
 
+/* The row that the latest link brought is gone without a trace. */
 static void
-follow_link(Walk *walk, const ScdRow *row, ScdEvent event, int offset)
+lose_result(Walk *walk, const Link *link)
 {
-	bool is_present = event.letter == PRESENT;
+	require_sound_chain(walk, &link->row, false);
+	if (walk->extent == SCD_CHANGES && walk->last.revision <= walk->last_revision)
+		walk->visit(&(ScdStay){&link->row, .began = &walk->last, .misfits = link->misfits,
+							   .is_lost = true},
+					walk->argument);
+}
 
-	if (is_present || scd_line_is_origin(event.letter))
+static void
+follow_link(Walk *walk, const Link *link)
+{
+	const ScdEvent *event = &link->event;
+	bool is_present = event->letter == PRESENT;
+
+	if (is_present || scd_line_is_origin(event->letter))
 	{
-		ScdStay stay = {.row = row,
-						.width = event.width,
+		ScdStay stay = {.row = &link->row,
+						.width = event->width,
 						.is_original = !walk->in_chain,
 						.began = awaits_origin(walk) ? &walk->last : NULL,
-						.ended = is_present ? NULL : &event};
+						.ended = is_present ? NULL : event,
+						.misfits = link->misfits};
 
-		require_sound_chain(walk, row, stay.is_original || stay.began);
+		require_sound_chain(walk, &link->row, stay.is_original || stay.began);
 		if (stay.is_original && is_present)
 		{
 			/* No chain begins, so twins that a dropped guard let in are no obstacle. */
@@ -192,72 +264,94 @@ follow_link(Walk *walk, const ScdRow *row, ScdEvent event, int offset)
 				walk->visit(&stay, walk->argument);
 			return;
 		}
-		if ((stay.began ? stay.began : &event)->revision <= walk->last_revision)
+		if ((stay.began ? stay.began : event)->revision <= walk->last_revision)
 		{
-			if (offset >= 0)
-				stay.row = scd_parse_again(walk->parser, walk->reading.snapshot, row->tid, offset);
-			walk->visit(&stay, walk->argument);
+			if (link->offset >= 0)
+			{
+				const ScdLine *line = scd_parse_again(walk->parser, walk->reading.snapshot,
+													  link->row.tid, link->offset);
+
+				stay.row = line->row;
+				stay.misfits = line->misfits;
+			}
+			if (is_sought(walk, stay.row))
+				walk->visit(&stay, walk->argument);
 		}
 	}
-	else
-		require_sound_chain(walk, row, !awaits_origin(walk));
+	else if (awaits_origin(walk))
+		lose_result(walk, link);
 	walk->in_chain = true;
-	walk->last = event;
+	walk->last = *event;
 }
 
 static void
-end_chain(Walk *walk, const ScdRow *locator)
+end_chain(Walk *walk, const Link *last, ScdLookup *lookup)
 {
-	if (walk->lookup)
+	if (lookup)
 	{
 		const ScdRow *present;
-		int count = scd_lookup(walk->lookup, locator, &present);
+		int count = scd_lookup(lookup, &last->row, &present);
 
-		require_sound_chain(walk, locator, count <= 1);
+		require_sound_chain(walk, &last->row, count <= 1);
 		if (count > 0)
-			follow_link(walk, present, presence(walk), -1);
+			follow_link(walk, &(Link){*present, presence(walk), -1});
 	}
-	require_sound_chain(walk, locator, !awaits_origin(walk));
+	if (awaits_origin(walk))
+		lose_result(walk, last);
 	walk->in_chain = false;
 }
 
+static Link
+read_link(const Walk *walk, const ScdRow *sorted)
+{
+	const Datum *rest = sorted->values + walk->desc->natts;
+	const ScdMisfits *misfits = DatumGetByteaPP(rest[LINK_MISFITS]);
+
+	return (Link){{sorted->values, sorted->isnull, *(ItemPointer) DatumGetPointer(rest[LINK_TID])},
+				  {DatumGetInt64(rest[LINK_REVISION]), DatumGetInt64(rest[LINK_ORDINAL]),
+				   DatumGetInt32(rest[LINK_WIDTH]), DatumGetChar(rest[LINK_LETTER])},
+				  DatumGetInt32(rest[LINK_OFFSET]),
+				  VARSIZE_ANY_EXHDR(misfits) > 0 ? misfits : NULL};
+}
+
+/* The links of a chain tie in the first "identity" columns of the order. */
 static void
-follow_chains(Walk *walk)
+follow_chains(Walk *walk, ScdSort *links, int identity, ScdLookup *lookup)
 {
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "scd stay", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
 	const ScdRow *next;
 
-	for (const ScdRow *link = scd_sort_next(walk->links); link != NULL; link = next)
+	for (const ScdRow *sorted = scd_sort_next(links); sorted != NULL; sorted = next)
 	{
-		const Datum *rest = link->values + walk->desc->natts;
-		ScdRow row = {link->values, link->isnull, *(ItemPointer) DatumGetPointer(rest[LINK_TID])};
+		Link link = read_link(walk, sorted);
 
-		follow_link(walk, &row,
-					(ScdEvent){DatumGetInt64(rest[LINK_REVISION]),
-							   DatumGetInt64(rest[LINK_ORDINAL]), DatumGetInt32(rest[LINK_WIDTH]),
-							   DatumGetChar(rest[LINK_LETTER])},
-					DatumGetInt32(rest[LINK_OFFSET]));
-		next = scd_sort_next(walk->links);
-		if (next == NULL || !scd_sort_ties(walk->links, walk->format->locator.count, link, next))
-			end_chain(walk, link);
+		follow_link(walk, &link);
+		next = scd_sort_next(links);
+		if (next == NULL || !scd_sort_ties(links, identity, sorted, next))
+			end_chain(walk, &link, lookup);
 		MemoryContextReset(scratch);
 	}
 	MemoryContextSwitchTo(caller);
+	scd_sort_end(links);
 }
 
-static ScdSort *
-sort_for_links(const Walk *walk)
+/* Returns NULL if it has put the present rows among the links, or none is needed. */
+static ScdLookup *
+find_present_rows(Walk *walk, Oid relid)
 {
-	List *types = list_make5_oid(INT8OID, BOOLOID, INT8OID, INT4OID, CHAROID);
-	List *order = scd_positions(walk->format->locator);
-
-	order = lappend_int(order, walk->desc->natts + LINK_REVISION);
-	order = lappend_int(order, walk->desc->natts + LINK_IS_RESULT);
-	return scd_sort_begin(scd_widen_desc(walk->desc,
-										 list_concat(types, list_make2_oid(INT4OID, TIDOID))),
-						  order);
+	/* The image of a pause stands for them. */
+	if (walk->reading.dim->paused_at > 0)
+		return NULL;
+	if (walk->key != NULL)
+		add_rows_of_key(walk, relid);
+	else if (walk->extent == SCD_ALL_ROWS || walk->lines > LOOKUPS_PER_PAGE * count_pages(relid))
+		add_present_rows(walk, relid);
+	else if (walk->lines > 0)
+		return scd_lookup_begin(relid, walk->desc, walk->format->locator,
+								walk->extent == SCD_CHANGED_ROWS_WITH_TIDS, walk->reading.snapshot);
+	return NULL;
 }
 
 static void
@@ -276,28 +370,33 @@ visit_past(ScdReading reading, ScdTableKind kind, int64 revision, int64 last, Sc
 				 .last_revision = last,
 				 .visit = visit,
 				 .argument = argument,
+				 .context = context,
+				 .empty = CStringGetTextDatum(""),
 				 .desc = RelationGetDescr(table),
 				 .format = scd_format_make(reading.dim, kind)};
-	ScdParser *parser = scd_parser_make(reading.dim, kind, false);
+	const ScdAlteration *incomplete;
+	ScdLookup *lookup;
 
+	walk.parser = scd_parser_make(reading.dim, kind, false);
 	if (key != NULL)
-		scd_parser_seek(parser, key);
-	walk.links = sort_for_links(&walk);
-	walk.parser = parser;
-	scd_parse_after(parser, reading.snapshot, revision, add_line, &walk);
-	if (key != NULL)
-		add_rows_of_key(&walk, relid);
-	else if (extent == SCD_ALL_ROWS || walk.lines > LOOKUPS_PER_PAGE * count_pages(relid))
-		add_present_rows(&walk, relid);
-	else if (walk.lines > 0)
-		walk.lookup = scd_lookup_begin(relid, walk.desc, walk.format->locator,
-									   extent == SCD_CHANGED_ROWS_WITH_TIDS, reading.snapshot);
+		scd_parser_seek(walk.parser, key);
+	walk.links = sort_for_links(&walk, scd_positions(walk.format->locator));
+	scd_parse_after(walk.parser, reading.snapshot, revision, add_line, &walk);
+	incomplete = scd_parser_alterations(walk.parser)->incomplete;
+	if (incomplete != NULL && extent != SCD_CHANGES)
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("revision %lld of dimension %s cannot be rebuilt", (long long) revision,
+					   reading.dim->name),
+				errdetail("Nothing older than revision %lld can be rebuilt because %s.",
+						  (long long) incomplete->revision, incomplete->cause));
 
-	follow_chains(&walk);
-
-	if (walk.lookup)
-		scd_lookup_end(walk.lookup);
-	scd_sort_end(walk.links);
+	if (walk.aliased)
+		follow_chains(&walk, walk.aliased, 1, NULL);
+	lookup = find_present_rows(&walk, relid);
+	follow_chains(&walk, walk.links, walk.format->locator.count, lookup);
+	if (lookup)
+		scd_lookup_end(lookup);
+	scd_require_same_partitions(reading);
 	table_close(table, NoLock);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
@@ -322,6 +421,5 @@ void
 scd_visit_changes(ScdReading reading, int64 revision, int64 last, ScdStayVisitor visit,
 				  void *argument)
 {
-	visit_past(reading, SCD_TABLE_DIMENSION, revision, last, SCD_CHANGED_ROWS, NULL, visit,
-			   argument);
+	visit_past(reading, SCD_TABLE_DIMENSION, revision, last, SCD_CHANGES, NULL, visit, argument);
 }

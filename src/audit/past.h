@@ -25,6 +25,8 @@ typedef struct ScdStay
 	bool is_original;	   /* the table held it at the revision */
 	const ScdEvent *began; /* NULL for an original row */
 	const ScdEvent *ended; /* NULL for a present row */
+	const ScdMisfits *misfits;
+	bool is_lost; /* only the locator is known; this occurs only in scd_visit_changes */
 } ScdStay;
 
 /* What it allocates in the current memory context is freed after the call. */
@@ -33,8 +35,8 @@ typedef void (*ScdStayVisitor)(const ScdStay *stay, void *argument);
 typedef enum ScdExtent
 {
 	SCD_ALL_ROWS,
-	SCD_CHANGED_ROWS, /* leaves out the rows that are both original and present */
-	SCD_CHANGED_ROWS_WITH_TIDS
+	SCD_CHANGED_ROWS_WITH_TIDS, /* leaves out the rows that are both original and present */
+	SCD_CHANGES					/* likewise, and makes do where the log says that rows were lost */
 } ScdExtent;
 
 extern void scd_visit_past(ScdReading reading, ScdTableKind kind, int64 revision, ScdExtent extent,

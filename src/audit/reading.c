@@ -10,6 +10,7 @@
 #include "postgres.h"
 
 #include "access/table.h"
+#include "audit/alterations.h"
 #include "audit/range.h"
 #include "audit/reading.h"
 #include "audit/trail.h"
@@ -28,7 +29,7 @@ scd_reading_begin(Oid relid)
 
 	scd_require_privileges(scd_dimension(relid), ACL_SELECT);
 	LockRelationOid(relid, AccessShareLock);
-	list_free(find_all_inheritors(relid, AccessShareLock, NULL));
+	reading.members = find_all_inheritors(relid, AccessShareLock, NULL);
 	reading.snapshot = RegisterSnapshot(GetLatestSnapshot());
 	reading.snapshot->curcid = Min(reading.snapshot->curcid, unrecorded);
 	/* Not from the cache, which hears of a prune only after the snapshot can see it. */
@@ -46,6 +47,16 @@ scd_reading_end(ScdReading reading)
 	UnregisterSnapshot(reading.snapshot);
 }
 
+void
+scd_require_same_partitions(ScdReading reading)
+{
+	if (!equal(reading.members, find_all_inheritors(reading.dim->relid, NoLock, NULL)))
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("the partitions of dimension %s changed while its audit was read",
+					   reading.dim->name),
+				errhint("Try again."));
+}
+
 int64
 scd_newest_revision(ScdReading reading, int64 limit, TimestampTz at)
 {
@@ -59,8 +70,8 @@ scd_newest_revision(ScdReading reading, int64 limit, TimestampTz at)
 			newest = DatumGetInt64(row->values[SCD_LOG_REVISION]);
 	scd_range_end(log);
 	/* The horizon is a revision too, though the log may have no row for it. */
-	return dim->captures_changes && dim->audit_from_at <= at ? Max(newest, dim->audit_from)
-															 : newest;
+	return dim->audit_from_at <= at && dim->audit_from < PG_INT64_MAX ? Max(newest, dim->audit_from)
+																	  : newest;
 }
 
 /* Scans leave such a partition out, though no revision says that its rows went. */
@@ -86,12 +97,27 @@ static void
 require_capture(const ScdDimension *dim)
 {
 	refuse_pending_detach(dim);
-	if (!dim->captures_changes)
+	if (!dim->captures_changes && dim->paused_at == 0)
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 				errmsg("changes to dimension %s are not being recorded", dim->name),
 				errdetail("Recording stopped because %s.", dim->audit_from_reason),
 				dim->audit ? errhint("scd_check says what to mend.")
 						   : errhint("Turn it on with scd_alter(..., audit => true)."));
+}
+
+/* The changes of a revision in a pause are part of the one that ends it. */
+static bool
+lies_in_pause(ScdReading reading, int64 revision)
+{
+	const ScdDimension *dim = reading.dim;
+	ScdRange *log =
+		scd_range_begin(dim->log_table, dim->audit_from + 1, revision, reading.snapshot);
+	const ScdRow *entry = scd_range_next(log, BackwardScanDirection);
+	const JsonbValue *chunks = entry ? scd_logged_detail(entry, "chunks") : NULL;
+
+	scd_range_end(log);
+	return (chunks != NULL && chunks->type == jbvNull) ||
+		   (dim->paused_at > 0 && revision >= dim->paused_at);
 }
 
 void
@@ -113,6 +139,12 @@ scd_require_state_at(ScdReading reading, int64 revision)
 					   dim->name),
 				errdetail("Nothing older than revision %lld can be rebuilt because %s.",
 						  (long long) dim->audit_from, dim->audit_from_reason));
+	if (lies_in_pause(reading, revision))
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("revision %lld of dimension %s cannot be rebuilt", (long long) revision,
+					   dim->name),
+				errdetail("A trigger of scd was disabled or missing then."),
+				errhint("Choose a revision from before the PAUSE in scd_log, or after its end."));
 }
 
 void

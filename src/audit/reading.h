@@ -12,6 +12,7 @@ typedef struct ScdReading
 {
 	const ScdDimension *dim;
 	Snapshot snapshot;
+	List *members; /* the table and its partitions */
 } ScdReading;
 
 /* Raises 42501 unless the caller can read the whole dimension. */
@@ -24,6 +25,9 @@ extern int64 scd_newest_revision(ScdReading reading, int64 limit, TimestampTz at
 /* Each raises 22000 unless the trail has what the name says. */
 extern void scd_require_state_at(ScdReading reading, int64 revision);
 extern void scd_require_changes_from(ScdReading reading, int64 revision);
+
+/* Raises 40001 if a partition was attached since, whose revision the snapshot may not see. */
+extern void scd_require_same_partitions(ScdReading reading);
 
 extern int64 scd_revision_argument(FunctionCallInfo fcinfo, int argument, const char *name);
 

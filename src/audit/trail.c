@@ -67,9 +67,32 @@ chunk_for(ScdTrail *trail, ScdTableKind kind)
 		MemoryContext caller = MemoryContextSwitchTo(trail->context);
 
 		chunk->format = scd_format_make(trail->dim, kind);
+		chunk->width = chunk->format->image.count;
 		initStringInfo(&chunk->lines);
 		if (trail->changes == NULL)
 			trail->changes = scd_table_open(trail->dim, SCD_TABLE_CHANGES, SCD_FIRE_CONSTRAINTS);
+		MemoryContextSwitchTo(caller);
+	}
+	return chunk;
+}
+
+ScdFormat *
+scd_trail_format(ScdTrail *trail, ScdTableKind kind)
+{
+	return chunk_for(trail, kind)->format;
+}
+
+static ScdChunk *
+narrow_chunk(ScdTrail *trail, int width)
+{
+	ScdChunk *chunk = &trail->chunks[3];
+
+	if (chunk->width == 0)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(trail->context);
+
+		*chunk = (ScdChunk){.kind = SCD_TABLE_DIMENSION, .width = width};
+		initStringInfo(&chunk->lines);
 		MemoryContextSwitchTo(caller);
 	}
 	return chunk;
@@ -84,7 +107,7 @@ store_chunk(ScdTrail *trail, ScdChunk *chunk)
 	scd_row_set(row, SCD_CHANGES_REVISION, Int64GetDatum(trail->revision));
 	scd_row_set(row, SCD_CHANGES_CHUNK, Int32GetDatum(trail->stored_chunks++));
 	scd_row_set(row, SCD_CHANGES_RELATION, CharGetDatum((char) chunk->kind));
-	scd_row_set(row, SCD_CHANGES_FIELDS, Int32GetDatum(chunk->format->image.count));
+	scd_row_set(row, SCD_CHANGES_FIELDS, Int32GetDatum(chunk->width));
 	scd_row_set(row, SCD_CHANGES_LINES, PointerGetDatum(lines));
 	scd_table_write_one(trail->changes, NULL, row);
 	resetStringInfo(&chunk->lines);
@@ -147,6 +170,9 @@ scd_trail_record_text(ScdTrail *trail, ScdTableKind kind, const ScdRowText *imag
 	if (!trail->dim->captures_changes)
 		return;
 	chunk = chunk_for(trail, kind);
+	if (kind == SCD_TABLE_DIMENSION && image_before && image_before->width > 0 &&
+		image_before->width < chunk->width)
+		chunk = narrow_chunk(trail, image_before->width);
 	if (image_before)
 		appendStringInfo(&chunk->lines, "%c%s\n",
 						 locator_after ? SCD_LINE_BEFORE : SCD_LINE_DELETED, image_before->fields);
@@ -179,7 +205,9 @@ scd_trail_finish(ScdTrail *trail, const char *operation, ScdDetails *details)
 	scd_row_set(row, SCD_LOG_CLOSED, Int64GetDatum(trail->counts.closed));
 	scd_row_set(row, SCD_LOG_UPDATED, Int64GetDatum(trail->counts.updated));
 	scd_row_set(row, SCD_LOG_DELETED, Int64GetDatum(trail->counts.deleted));
-	scd_row_set(row, SCD_LOG_DETAILS, scd_details_finish(details));
+	scd_row_set(row, SCD_LOG_DETAILS,
+				scd_details_finish(details,
+								   trail->dim->captures_changes ? trail->stored_chunks : -1));
 	scd_table_write_one(log, NULL, row);
 	scd_table_close(log);
 }

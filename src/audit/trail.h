@@ -47,6 +47,7 @@ typedef struct ScdChunk
 {
 	ScdTableKind kind;
 	ScdFormat *format;
+	int width;
 	StringInfoData lines;
 } ScdChunk;
 
@@ -58,7 +59,7 @@ typedef struct ScdTrail
 	ScdCounts counts;
 	ScdTable *changes;
 	int32 stored_chunks;
-	ScdChunk chunks[3];
+	ScdChunk chunks[4]; /* the last is for images of the dimension that lack some columns */
 } ScdTrail;
 
 /* A row's part in a change, as text: the fields that format.h describes. */
@@ -66,12 +67,15 @@ typedef struct ScdRowText
 {
 	const char *fields;
 	bool is_open;
+	int width; /* of an image, if it may lack the newest columns */
 } ScdRowText;
 
 extern void scd_counts_add(ScdCounts *counts, const ScdDimension *dim, const ScdEdit *edit);
 
 /* Draws the revision's number, so call it once no writer can get in between. */
 extern ScdTrail *scd_trail_begin(const ScdDimension *dim);
+
+extern ScdFormat *scd_trail_format(ScdTrail *trail, ScdTableKind kind);
 
 /* The edits of a revision must be net. Those of the dimension are counted, even without audit. */
 extern void scd_trail_record(ScdTrail *trail, ScdTableKind kind, const ScdEdit *edits, int count);

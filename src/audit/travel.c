@@ -18,6 +18,7 @@ typedef struct Travel
 	const ScdDimension *dim;
 	ScdDefaults *defaults;
 	ReturnSetInfo *result;
+	int64 revision;
 } Travel;
 
 static void
@@ -31,16 +32,18 @@ return_original(const ScdStay *stay, void *argument)
 {
 	Travel *travel = argument;
 
-	if (stay->is_original)
-		return_row(travel->result,
-				   scd_defaults_fill(travel->defaults, stay, travel->dim->audited.count));
+	if (!stay->is_original)
+		return;
+	scd_refuse_misfits(stay->misfits, travel->dim->desc, travel->dim, travel->revision);
+	return_row(travel->result,
+			   scd_defaults_fill(travel->defaults, stay, travel->dim->audited.count));
 }
 
 void
 scd_return_revision(FunctionCallInfo fcinfo, ScdReading reading, int64 revision, const ScdRow *key)
 {
 	Travel travel = {reading.dim, scd_defaults_begin(reading.dim, SCD_TO_SHOW),
-					 (ReturnSetInfo *) fcinfo->resultinfo};
+					 (ReturnSetInfo *) fcinfo->resultinfo, revision};
 
 	if (reading.dim->is_sharded)
 		scd_report_sharded(reading.dim->relid, "reading a past revision");

@@ -30,6 +30,12 @@
 #define COMPAT_AT_ADD_COLUMN_RECURSE AT_AddColumnRecurse
 #endif
 
+#if PG_VERSION_NUM >= 170000
+#define COMPAT_AT_SET_EXPRESSION AT_SetExpression
+#else
+#define COMPAT_AT_SET_EXPRESSION AT_AlterColumnType
+#endif
+
 #if PG_VERSION_NUM >= 180000
 #define SINCE_18(...) , __VA_ARGS__
 #else

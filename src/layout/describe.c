@@ -326,13 +326,15 @@ describe_audit(ScdDimension *dim, Entry entry)
 {
 	NullableDatum from = field(entry, "audit_from");
 	NullableDatum from_at = field(entry, "audit_from_at");
+	NullableDatum paused_at = field(entry, "audit_paused_at");
 
 	dim->audit = DatumGetBool(field(entry, "audit").value);
-	dim->captures_changes = dim->audit && !from.isnull;
+	dim->captures_changes = dim->audit && !from.isnull && paused_at.isnull;
+	dim->paused_at = from.isnull || paused_at.isnull ? 0 : DatumGetInt64(paused_at.value);
 	dim->audit_from = from.isnull ? PG_INT64_MAX : DatumGetInt64(from.value);
 	dim->audit_from_at = from_at.isnull ? DT_NOEND : DatumGetTimestampTz(from_at.value);
 	dim->audit_from_reason = text_field(entry, "audit_from_reason");
-	if (dim->captures_changes)
+	if (!from.isnull)
 	{
 		Bitmapset *audited = NULL;
 

@@ -125,6 +125,7 @@ typedef struct ScdDimension
 	bool audit;
 	bool captures_changes; /* audit is on and nothing has interrupted it */
 	ScdColumnList audited; /* SCD_NO_COLUMN for a dropped column's slot */
+	int64 paused_at; /* the revision that holds an image of the table, or 0; see audit/pause.c */
 	int64 audit_from;
 	TimestampTz audit_from_at;
 	const char *audit_from_reason;

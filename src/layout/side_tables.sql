@@ -12,10 +12,13 @@ COMMENT ON FUNCTION scd_internal.side_tables IS 'the side tables of a dimension,
 CREATE FUNCTION scd_internal.claimants(VARIADIC tables regclass[]) RETURNS regclass[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN ARRAY(SELECT dimension FROM scd_internal.dimensions d WHERE scd_internal.side_tables(d) && tables);
+    RETURN ARRAY(SELECT dimension FROM scd_internal.dimensions d WHERE scd_internal.side_tables(d) && tables
+                 UNION ALL
+                 SELECT dimension FROM scd_internal.unregistered
+                 WHERE ARRAY[marks_table, state_table, log_table, changes_table, rejects_table] && tables);
 END
 $$;
-COMMENT ON FUNCTION scd_internal.claimants IS 'the dimensions that name any of these tables as a side table';
+COMMENT ON FUNCTION scd_internal.claimants IS 'the present and former dimensions that name any of these tables as a side table';
 
 -- An owner can edit their catalog row, and must not steer a superuser's DDL at another table.
 CREATE FUNCTION scd_internal.verified_side_tables(d scd_internal.dimensions) RETURNS regclass[]

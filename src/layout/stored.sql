@@ -48,7 +48,8 @@ CREATE TABLE scd_dimensions (
     live_columns text[] NOT NULL DEFAULT '{}',
     live_excluded text[] NOT NULL DEFAULT '{}',
     live_partitions regclass[] NOT NULL DEFAULT '{}',
-    format integer NOT NULL DEFAULT 1
+    format integer NOT NULL DEFAULT 1,
+    audit_paused_at bigint
 );
 COMMENT ON TABLE scd_dimensions IS 'registered dimensions; change them with scd_alter';
 COMMENT ON COLUMN scd_dimensions.added_columns IS 'the list that a column added later joins';
@@ -60,10 +61,11 @@ COMMENT ON COLUMN scd_dimensions.audit_columns IS 'fields of an audited row, in 
 COMMENT ON COLUMN scd_dimensions.audit_from IS 'oldest revision that can be rebuilt; NULL while changes are not captured';
 COMMENT ON COLUMN scd_dimensions.audit_from_reason IS 'why nothing older can be rebuilt';
 COMMENT ON COLUMN scd_dimensions.period_type IS 'the type of the period columns; if it has no zone, open_end and initial_from hold its values in UTC';
-COMMENT ON COLUMN scd_dimensions.audit_pause IS 'while a trigger is disabled: where the audit goes on from if nothing is written';
+COMMENT ON COLUMN scd_dimensions.audit_pause IS 'during a pause: what the log will say of its end';
 COMMENT ON COLUMN scd_dimensions.keep_audit IS 'how long revisions are kept; NULL for ever';
 COMMENT ON COLUMN scd_dimensions.keep_marks IS 'how long marks and snapshot times are kept; NULL for ever';
 COMMENT ON COLUMN scd_dimensions.format IS 'of the side tables; scd_maintain brings an older one up to date';
+COMMENT ON COLUMN scd_dimensions.audit_paused_at IS 'while a trigger is disabled or missing: the revision that holds an image of the table';
 
 CREATE INDEX scd_dimensions_side_tables ON scd_dimensions
     USING gin ((ARRAY[marks_table, state_table, log_table, changes_table, rejects_table])) WITH (fastupdate = off);
@@ -77,3 +79,25 @@ COMMENT ON VIEW scd_internal.dimensions IS 'scd_dimensions under a name that nev
 
 -- Row security would break a non-superuser's dump, so a trigger checks owners.
 GRANT SELECT, INSERT, UPDATE, DELETE ON scd_dimensions, scd_internal.dimensions TO PUBLIC;
+
+-- The columns mean what those of scd_dimensions do. The slots are those of audit_columns.
+CREATE TABLE scd_internal.unregistered (
+    dimension regclass PRIMARY KEY,
+    key_slots integer[] NOT NULL,
+    start_slot integer,
+    side_schema text,
+    audit_columns text[] NOT NULL,
+    audit_from bigint,
+    audit_from_at timestamptz,
+    audit_from_reason text NOT NULL,
+    audit_pause jsonb,
+    audit_paused_at bigint,
+    marks_table regclass,
+    state_table regclass,
+    log_table regclass,
+    changes_table regclass,
+    rejects_table regclass
+);
+COMMENT ON TABLE scd_internal.unregistered IS 'former dimensions, whose side tables wait for the next registration';
+SELECT pg_catalog.pg_extension_config_dump('scd_internal.unregistered', 'WHERE false');
+GRANT SELECT, INSERT, UPDATE, DELETE ON scd_internal.unregistered TO PUBLIC;

@@ -37,6 +37,8 @@ typedef struct Differences
 	const ScdDimension *dim;
 	ScdDefaults *defaults; /* NULL for a side table */
 	ScdDeriver *deriver;   /* likewise, and if no column is derived */
+	int64 revision;
+	TupleDesc desc;
 	ScdSort *sort;
 	int ncolumns;
 	int identity_columns; /* at the head of the sort's order */
@@ -53,6 +55,9 @@ add_difference(const ScdStay *stay, void *argument)
 	/* It came and went. */
 	if (!stay->is_original && stay->ended)
 		return;
+	if (stay->is_original)
+		scd_refuse_misfits(stay->misfits, differences->desc, differences->dim,
+						   differences->revision);
 	if (stay->is_original && differences->defaults)
 		row = scd_defaults_fill(differences->defaults, stay, differences->dim->audited.count);
 	scd_sort_put(differences->sort, row, rest, DIFFERENCE_COLUMNS);
@@ -66,6 +71,8 @@ find_differences(ScdReading reading, ScdTableKind kind, int64 revision)
 	TupleDesc desc = scd_widen_desc(RelationGetDescr(table), list_make2_oid(BOOLOID, TIDOID));
 	List *order = scd_positions(scd_format_locator(dim, kind));
 	Differences differences = {.dim = dim,
+							   .revision = revision,
+							   .desc = desc,
 							   .ncolumns = RelationGetNumberOfAttributes(table),
 							   .identity_columns = list_length(order)};
 
@@ -157,7 +164,8 @@ explain_constraint(void *unused)
 	if (ERRCODE_TO_CATEGORY(geterrcode()) == ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION &&
 		geterrcode() != ERRCODE_FOREIGN_KEY_VIOLATION)
 		errhint("Restored rows must meet today's constraints, also in columns that were added "
-				"since. Drop the constraint for the restore, or choose a later revision.");
+				"since, and need a partition. Drop the constraint for the restore, create the "
+				"partition, or choose a later revision.");
 }
 
 Datum
@@ -172,6 +180,11 @@ scd_restore(PG_FUNCTION_ARGS)
 	ScdTrail *trail;
 	List *answers;
 
+	if (reading.dim->paused_at > 0)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot restore dimension %s while a trigger of scd is disabled or missing",
+					   reading.dim->name),
+				errhint("Enable its triggers, or repeat scd_register."));
 	scd_require_state_at(reading, revision);
 	trail = scd_trail_begin_everywhere(reading.dim, "restore",
 									   psprintf("{\"revision\": " INT64_FORMAT "}", revision),

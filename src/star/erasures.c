@@ -7,12 +7,8 @@
  */
 #include "postgres.h"
 
-#include "audit/range.h"
-#include "audit/reading.h"
-#include "audit/trail.h"
+#include "audit/alterations.h"
 #include "base/release.h"
-#include "utils/builtins.h"
-#include "utils/datum.h"
 
 SCD_FUNCTION_INFO(scd_erased_after);
 
@@ -20,16 +16,13 @@ Datum
 scd_erased_after(PG_FUNCTION_ARGS)
 {
 	ScdReading reading = scd_reading_begin(scd_dimension_argument(fcinfo, 0)->relid);
-	ScdRange *log =
-		scd_range_begin(reading.dim->log_table, Min(PG_GETARG_INT64(1), PG_INT64_MAX - 1) + 1,
-						PG_INT64_MAX, reading.snapshot);
-	Datum forget = CStringGetTextDatum("FORGET");
-	const ScdRow *row;
+	ScdAlterations since = scd_alterations_after(reading, PG_GETARG_INT64(1));
+	bool is_lacking = since.last_erasure >= 0 || since.incomplete != NULL;
+	ListCell *cell;
 
-	do
-		row = scd_range_next(log, ForwardScanDirection);
-	while (row != NULL && !datum_image_eq(row->values[SCD_LOG_OPERATION], forget, false, -1));
-	scd_range_end(log);
+	/* Older lines may name keys that today's columns cannot hold. */
+	foreach (cell, since.items)
+		is_lacking |= ((const ScdAlteration *) lfirst(cell))->resumes;
 	scd_reading_end(reading);
-	PG_RETURN_BOOL(row != NULL);
+	PG_RETURN_BOOL(is_lacking);
 }

@@ -123,7 +123,7 @@ COMMENT ON FUNCTION scd_restate IS 're-points the facts whose version is wrong o
 
 CREATE FUNCTION scd_internal.erased_after(dimension regclass, revision bigint) RETURNS boolean
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_erased_after';
-COMMENT ON FUNCTION scd_internal.erased_after IS 'whether scd_forget made one of the later revisions';
+COMMENT ON FUNCTION scd_internal.erased_after IS 'whether the later revisions may fail to name a key that changed, as after an erasure';
 
 -- Records the revision first: what commits later has a higher one, and is visited next time.
 CREATE FUNCTION scd_internal.catch_up_sql(link scd_internal.links) RETURNS SETOF text
@@ -134,7 +134,7 @@ DECLARE
     changes_known boolean;
 BEGIN
     -- A crash empties an unlogged dimension and its audit, and leaves no trace of that.
-    IF d.audit_from IS NOT NULL AND has_table_privilege(link.dimension, 'SELECT')
+    IF d.audit_from IS NOT NULL AND d.audit_paused_at IS NULL AND has_table_privilege(link.dimension, 'SELECT')
        AND NOT scd_internal.is_unlogged(link.dimension) THEN
         newest := greatest(scd_internal.revision(link.dimension), d.audit_from);
         -- The time tells apart a dimension that was registered anew, whose revisions start again.

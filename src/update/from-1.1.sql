@@ -2,6 +2,9 @@
 
 ALTER TABLE scd_dimensions ADD format integer NOT NULL DEFAULT 1;
 COMMENT ON COLUMN scd_dimensions.format IS 'of the side tables; scd_maintain brings an older one up to date';
+ALTER TABLE scd_dimensions ADD audit_paused_at bigint;
+COMMENT ON COLUMN scd_dimensions.audit_pause IS 'during a pause: what the log will say of its end';
+COMMENT ON COLUMN scd_dimensions.audit_paused_at IS 'while a trigger is disabled or missing: the revision that holds an image of the table';
 
 CREATE OR REPLACE VIEW scd_internal.dimensions AS SELECT * FROM scd_dimensions;
 CREATE OR REPLACE VIEW scd_internal.links AS SELECT * FROM scd_links;
@@ -26,3 +29,24 @@ WHERE key IN ('delete_when', 'reject_when', 'scope') GROUP BY name;
 UPDATE scd_internal.flows f
 SET options = f.options || (SELECT pg_catalog.jsonb_object_agg(key, '<hidden>'::text) FROM pg_catalog.jsonb_each(p.options))
 FROM scd_internal.private_options p WHERE flow = name;
+
+CREATE TABLE scd_internal.unregistered (
+    dimension regclass PRIMARY KEY,
+    key_slots integer[] NOT NULL,
+    start_slot integer,
+    side_schema text,
+    audit_columns text[] NOT NULL,
+    audit_from bigint,
+    audit_from_at timestamptz,
+    audit_from_reason text NOT NULL,
+    audit_pause jsonb,
+    audit_paused_at bigint,
+    marks_table regclass,
+    state_table regclass,
+    log_table regclass,
+    changes_table regclass,
+    rejects_table regclass
+);
+COMMENT ON TABLE scd_internal.unregistered IS 'former dimensions, whose side tables wait for the next registration';
+SELECT pg_catalog.pg_extension_config_dump('scd_internal.unregistered', 'WHERE false');
+GRANT SELECT, INSERT, UPDATE, DELETE ON scd_internal.unregistered TO PUBLIC;

@@ -1,0 +1,48 @@
+/*
+ * alterations.h
+ *		What the log says about how older changes are to be read.
+ *
+ * Stored changes are never converted. DDL that gives their text another meaning
+ * is a revision, whose "arguments" may hold:
+ *
+ *	resumes			it ends a pause, in which any column may have got another type
+ *	shifts_times	times got or lost their zone in it, and that zone was not UTC
+ *	unpadded		the slots that had type char(n) up to then
+ *	former_locator	the slots of the locator up to then; it removes and inserts every row
+ *	slots, from		in these slots, a text that contains "from" may now mean something else
+ *	to				... or rather, the text "from" is now spelled like this
+ *	incomplete		rows came or went that it does not hold
+ */
+#ifndef SCD_ALTERATIONS_H
+#define SCD_ALTERATIONS_H
+
+#include "audit/reading.h"
+#include "layout/row.h"
+#include "utils/jsonb.h"
+
+typedef struct ScdAlteration
+{
+	int64 revision;
+	const char *cause;
+	bool resumes;
+	bool shifts_times;
+	List *unpadded;
+	List *former_locator;
+	List *slots;
+	const char *from;
+	const char *to;
+} ScdAlteration;
+
+typedef struct ScdAlterations
+{
+	List *items;					 /* the oldest first */
+	const ScdAlteration *incomplete; /* the newest that is, or NULL */
+	int64 last_erasure;				 /* up to here, changes may be fewer than the log says */
+} ScdAlterations;
+
+extern ScdAlterations scd_alterations_after(ScdReading reading, int64 revision);
+
+/* A member of the details in a row of the log, or NULL. */
+extern const JsonbValue *scd_logged_detail(const ScdRow *entry, const char *name);
+
+#endif

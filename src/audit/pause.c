@@ -1,0 +1,379 @@
+/*
+ * pause.c
+ *		Records the changes that no trigger sees.
+ *
+ * Before DDL converts a column, or takes the triggers away, every row is stored
+ * as if it were removed. That image ends each chain of the trail, so the past
+ * stays readable whatever happens to the table. Afterwards a sort-merge join of
+ * the image with the rows makes one ordinary revision, and the image goes.
+ *
+ * The join compares text, since the image may not fit today's types.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "audit/parse.h"
+#include "audit/range.h"
+#include "audit/trail.h"
+#include "base/owner.h"
+#include "base/release.h"
+#include "catalog/partition.h"
+#include "catalog/pg_type.h"
+#include "parser/parse_coerce.h"
+#include "storage/activity.h"
+#include "storage/scan.h"
+#include "storage/sort.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/rls.h"
+#include "utils/snapmgr.h"
+
+SCD_FUNCTION_INFO(scd_store_image);
+SCD_FUNCTION_INFO(scd_record_partitions);
+SCD_FUNCTION_INFO(scd_record_difference);
+
+static const ScdTableKind audited[] = {SCD_TABLE_DIMENSION, SCD_TABLE_MARKS, SCD_TABLE_STATE};
+
+/* A row on either side of the join. */
+enum
+{
+	SIDE_LOCATOR,
+	SIDE_IS_PRESENT,
+	SIDE_IMAGE,
+	SIDE_COLUMNS
+};
+
+typedef struct Comparison
+{
+	ScdTrail *trail;
+	ScdTableKind kind;
+	ScdFormat *format;
+	int *slots;		  /* by position */
+	bool *is_time;	  /* likewise */
+	bool pairs;		  /* else the locator has other columns now */
+	int stored_width; /* columns may have been added since */
+	const char *open_end;
+	ScdSort *sort;
+	int64 paired;
+	bool has_twins;
+	bool shifts_times;
+} Comparison;
+
+typedef void (*RowVisitor)(void *argument, ScdTableKind kind, const ScdRow *row);
+
+/* The caller has locked out the writers. */
+static ScdTrail *
+begin_revision(Oid relid)
+{
+	ScdDimension *dim;
+
+	scd_require_ownership(relid);
+	dim = scd_dimension_describe(relid);
+	scd_require_idle(dim, "a change of its definition");
+	if (!dim->captures_changes)
+		elog(ERROR, "changes to dimension %s are not being recorded", dim->name);
+	return scd_trail_begin(dim);
+}
+
+/* On the latest snapshot: DDL converts every row, whatever its transaction can see. */
+static void
+visit_rows(const ScdDimension *dim, ScdTableKind kind, Oid relid, RowVisitor visit, void *argument)
+{
+	Relation table = table_open(scd_table_relid(dim, kind), AccessShareLock);
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	ScdScan *scan = scd_scan_begin(relid, RelationGetDescr(table), snapshot);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "scd image", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	int level = scd_format_pin_settings();
+	const ScdRow *row;
+
+	while ((row = scd_scan_next(scan)) != NULL)
+	{
+		visit(argument, kind, row);
+		MemoryContextReset(scratch);
+	}
+	scd_format_unpin_settings(level);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+	scd_scan_end(scan);
+	UnregisterSnapshot(snapshot);
+	table_close(table, NoLock);
+}
+
+static ScdRowText
+row_text(ScdFormat *format, ScdColumnList fields, const ScdRow *row)
+{
+	StringInfoData text;
+
+	initStringInfo(&text);
+	scd_format_fields(format, &text, fields, row);
+	return (ScdRowText){text.data};
+}
+
+static void
+record_removal(void *trail, ScdTableKind kind, const ScdRow *row)
+{
+	ScdFormat *format = scd_trail_format(trail, kind);
+	ScdRowText image = row_text(format, format->image, row);
+
+	scd_trail_record_text(trail, kind, &image, NULL);
+}
+
+static void
+record_insertion(void *trail, ScdTableKind kind, const ScdRow *row)
+{
+	ScdFormat *format = scd_trail_format(trail, kind);
+	ScdRowText locator = row_text(format, format->locator, row);
+
+	scd_trail_record_text(trail, kind, NULL, &locator);
+}
+
+/* (dimension, arguments) */
+Datum
+scd_store_image(PG_FUNCTION_ARGS)
+{
+	ScdDetails *details = scd_details_from(PG_GETARG_JSONB_P(1));
+	ScdTrail *trail = begin_revision(PG_GETARG_OID(0));
+
+	for (size_t i = 0; i < lengthof(audited); i++)
+		visit_rows(trail->dim, audited[i], scd_table_relid(trail->dim, audited[i]), record_removal,
+				   trail);
+	trail->counts = (ScdCounts){0};
+	scd_trail_finish(trail, "PAUSE", details);
+	PG_RETURN_INT64(trail->revision);
+}
+
+/* The catalog's list of partitions could name any table. */
+static bool
+may_copy(Oid relid, Oid dimension)
+{
+	Relation table = table_open(dimension, AccessShareLock);
+	Oid owner = table->rd_rel->relowner;
+
+	table_close(table, NoLock);
+	if (get_rel_relkind(relid) != RELKIND_RELATION)
+		return false;
+	if (get_rel_relispartition(relid) && list_member_oid(get_partition_ancestors(relid), dimension))
+		return true;
+	return pg_class_aclcheck(relid, owner, ACL_SELECT) == ACLCHECK_OK &&
+		   check_enable_rls(relid, owner, true) != RLS_ENABLED;
+}
+
+/* (dimension, leaf partitions, whether they come or go, arguments) */
+Datum
+scd_record_partitions(PG_FUNCTION_ARGS)
+{
+	ArrayIterator leaves = array_create_iterator(PG_GETARG_ARRAYTYPE_P(1), 0, NULL);
+	ScdDetails *details = scd_details_from(PG_GETARG_JSONB_P(3));
+	ScdTrail *trail = begin_revision(PG_GETARG_OID(0));
+	bool is_complete = true;
+	Datum leaf;
+	bool isnull;
+
+	while (array_iterate(leaves, &leaf, &isnull))
+		if (!isnull && may_copy(DatumGetObjectId(leaf), trail->dim->relid))
+			visit_rows(trail->dim, SCD_TABLE_DIMENSION, DatumGetObjectId(leaf),
+					   PG_GETARG_BOOL(2) ? record_insertion : record_removal, trail);
+		else
+			is_complete = false;
+	if (!is_complete)
+		scd_details_add_json(details, "incomplete", "true");
+	scd_trail_finish(trail, "ALTER", details);
+	PG_RETURN_BOOL(is_complete);
+}
+
+/* The fields of an image, as they are stored. Those that it lacks are null. */
+static char **
+split(const Comparison *join, const char *image)
+{
+	char **fields = palloc(join->format->image.count * sizeof(char *));
+
+	for (int i = 0; i < join->format->image.count; i++)
+	{
+		size_t length = *image == '\t' ? 1 + strcspn(image + 1, "\t") : 0;
+
+		fields[i] = length > 0 ? pnstrdup(image + 1, length - 1) : "\\N";
+		image += length;
+	}
+	return fields;
+}
+
+static char *
+compared_field(const Comparison *join, char **fields, int position)
+{
+	char *field = fields[join->slots[position]];
+
+	return join->is_time[position] ? scd_plainest_time(field, true) : field;
+}
+
+static char *
+locator_of(const Comparison *join, char **fields, bool to_compare)
+{
+	StringInfoData locator;
+
+	initStringInfo(&locator);
+	for (int i = 0; i < join->format->locator.count; i++)
+	{
+		int position = join->format->locator.positions[i];
+
+		appendStringInfoChar(&locator, '\t');
+		appendStringInfoString(&locator, to_compare ? compared_field(join, fields, position)
+													: fields[join->slots[position]]);
+	}
+	return locator.data;
+}
+
+static void
+add_side(Comparison *join, const char *image, bool is_present)
+{
+	Datum side[] = {CStringGetTextDatum(locator_of(join, split(join, image), true)),
+					BoolGetDatum(is_present), CStringGetTextDatum(image)};
+
+	scd_sort_put(join->sort, NULL, side, SIDE_COLUMNS);
+}
+
+static void
+add_present_row(void *argument, ScdTableKind kind, const ScdRow *row)
+{
+	Comparison *join = argument;
+
+	add_side(join, row_text(join->format, join->format->image, row).fields, true);
+}
+
+static void
+add_stored_line(const ScdLine *line, void *argument)
+{
+	Comparison *join = argument;
+
+	join->stored_width = line->width;
+	add_side(join, pnstrdup(line->fields, line->length), false);
+}
+
+static bool
+is_open(const Comparison *join, char **fields)
+{
+	return join->open_end != NULL &&
+		   strcmp(fields[join->slots[join->trail->dim->period.to]], join->open_end) == 0;
+}
+
+/* Either side may be NULL. */
+static void
+record_change(Comparison *join, const ScdRow *stored, const ScdRow *present)
+{
+	ScdRowText before = {stored ? TextDatumGetCString(stored->values[SIDE_IMAGE]) : NULL};
+	char **old = stored ? split(join, before.fields) : NULL;
+	char **now = present ? split(join, TextDatumGetCString(present->values[SIDE_IMAGE])) : NULL;
+	ScdRowText after = {now ? locator_of(join, now, false) : NULL, now && is_open(join, now)};
+	bool differs = !stored || !present;
+
+	for (int i = 0; old && now && i < join->stored_width; i++)
+	{
+		int position = join->format->image.positions[i];
+
+		if (position == SCD_NO_COLUMN ||
+			strcmp(compared_field(join, old, position), compared_field(join, now, position)) == 0)
+			continue;
+		differs = true;
+		join->shifts_times |= join->is_time[position] && *old[i] != '\\' && *now[i] != '\\' &&
+							  !strchr(old[i], '+') != !strchr(now[i], '+');
+	}
+	before.is_open = old && is_open(join, old);
+	before.width = join->stored_width;
+	if (differs)
+		scd_trail_record_text(join->trail, join->kind, old ? &before : NULL, now ? &after : NULL);
+}
+
+static void
+merge(Comparison *join)
+{
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "scd join", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	const ScdRow *row = scd_sort_next(join->sort);
+	bool is_done = false;
+
+	for (const ScdRow *next; row != NULL; row = next)
+	{
+		bool is_present = DatumGetBool(row->values[SIDE_IS_PRESENT]);
+		bool ties = (next = scd_sort_next(join->sort)) && scd_sort_ties(join->sort, 1, row, next);
+		bool is_pair = ties && is_present != DatumGetBool(next->values[SIDE_IS_PRESENT]);
+
+		join->has_twins |= ties && !is_pair && (is_present || join->pairs);
+		is_pair &= join->pairs;
+		if (is_pair)
+			record_change(join, row, next);
+		else if (!is_done)
+			record_change(join, is_present ? NULL : row, is_present ? row : NULL);
+		join->paired += is_pair;
+		is_done = is_pair;
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+}
+
+static Comparison
+join_with_image(ScdTrail *trail, ScdTableKind kind, int64 image, bool pairs)
+{
+	const ScdDimension *dim = trail->dim;
+	Comparison join = {trail, kind, scd_trail_format(trail, kind), .pairs = pairs};
+	ScdParser *parser = scd_parser_of_lines(dim, kind);
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+
+	join.slots = palloc(Max(dim->desc->natts, join.format->image.count) * sizeof(int));
+	join.is_time = palloc(Max(dim->desc->natts, join.format->image.count) * sizeof(bool));
+	for (int i = 0; i < join.format->image.count; i++)
+	{
+		int position = join.format->image.positions[i];
+
+		if (position == SCD_NO_COLUMN)
+			continue;
+		join.slots[position] = i;
+		join.is_time[position] = TypeCategory(join.format->types[position]) == TYPCATEGORY_DATETIME;
+	}
+	if (kind == SCD_TABLE_DIMENSION && dim->has_history)
+	{
+		ScdRow *open = scd_row_make(dim->desc->natts);
+		ScdColumnList end = {1, unconstify(int *, &dim->period.to)};
+		int level = scd_format_pin_settings();
+
+		scd_row_set_period(dim, open, 0, SCD_FOREVER);
+		join.open_end = row_text(join.format, end, open).fields + 1;
+		scd_format_unpin_settings(level);
+	}
+	join.sort = scd_sort_begin(scd_widen_desc(CreateTemplateTupleDesc(0),
+											  list_make3_oid(BYTEAOID, BOOLOID, BYTEAOID)),
+							   list_make2_int(SIDE_LOCATOR, SIDE_IS_PRESENT));
+	scd_parse_revisions(parser, snapshot, image, image, add_stored_line, &join);
+	UnregisterSnapshot(snapshot);
+	visit_rows(dim, kind, scd_table_relid(dim, kind), add_present_row, &join);
+	merge(&join);
+	scd_sort_end(join.sort);
+	return join;
+}
+
+/*
+ * (dimension, the image's revision, whether rows can be told by their locator,
+ * operation, arguments). Returns whether it has lost every row of the image.
+ */
+Datum
+scd_record_difference(PG_FUNCTION_ARGS)
+{
+	ScdDetails *details = scd_details_from(PG_GETARG_JSONB_P(4));
+	ScdTrail *trail = begin_revision(PG_GETARG_OID(0));
+	Comparison rows =
+		join_with_image(trail, SCD_TABLE_DIMENSION, PG_GETARG_INT64(1), PG_GETARG_BOOL(2));
+
+	(void) join_with_image(trail, SCD_TABLE_MARKS, PG_GETARG_INT64(1), true);
+	(void) join_with_image(trail, SCD_TABLE_STATE, PG_GETARG_INT64(1), true);
+	if (rows.shifts_times)
+		scd_details_add_json(details, "shifts_times", "true");
+	if (rows.has_twins)
+		scd_details_add_json(details, "incomplete", "true");
+	scd_trail_finish(trail, TextDatumGetCString(PG_GETARG_DATUM(3)), details);
+	PG_RETURN_BOOL(rows.pairs && rows.paired == 0 && trail->counts.deleted > 0);
+}
