@@ -325,7 +325,7 @@ def test_a_flow_runs_only_as_its_role(db, new_role):
     order(owner, 1, 30)
     refused(db, "CALL scd_run('a_sales')", "42501", owner_name)
     refused(db, "SELECT scd_alter_flow('a_sales', after => '{}')", "42501", owner_name)
-    db.run("CALL scd_run()")
+    refused(db, "CALL scd_run()", "42704", "has no flows")
     assert seen(db) == ["a"]
     for sql in ["CALL scd_run('a_sales')", "SELECT scd_drop_flow('a_sales')",
                 "SELECT scd_create_flow('x', 'd', 'log')",

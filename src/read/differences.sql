@@ -80,7 +80,7 @@ BEGIN
         SELECT starts, coalesce(ends, pg_catalog.lead(starts) OVER life), change, changes, changed_by,
                scd_internal.bar(place, pg_catalog.lead(place) OVER life, change OPERATOR(pg_catalog.=) 'removed')
         FROM (SELECT *, pg_catalog.row_number() OVER (ORDER BY starts) AS n FROM step) numbered
-        FULL JOIN scale USING (n) WINDOW life AS (ORDER BY starts) ORDER BY starts
+        FULL JOIN scale ON numbered.n OPERATOR(pg_catalog.=) scale.n WINDOW life AS (ORDER BY starts) ORDER BY starts
         $query$,
         relation, scd_internal.quoted(scd_internal.compared_columns(d)), scd_internal.key_test(d, business_key),
         scd_internal.period_start(d, 'later'), scd_internal.period_end(d, 'later'),
