@@ -140,6 +140,29 @@ def test_policies_that_cannot_be_applied_show_nothing(owner, tenant):
     assert (versions(tenant), versions(owner)) == ("", ALL_VERSIONS)
 
 
+def test_untracking_and_uninstalling_open_nothing(db, owner, tenant):
+    owner.run("""CREATE POLICY own ON live USING (tenant = current_user);
+                 SELECT scd_untrack('live')""")
+    assert (versions(tenant), versions(owner)) == ("", ALL_VERSIONS)
+    owner.run("SELECT scd_track('live')")
+    assert versions(tenant) == TENANTS_VERSIONS
+    owner.run("""CREATE TABLE f (k int, sk bigint); ALTER TABLE f ENABLE ROW LEVEL SECURITY;
+                 SELECT scd_link('f', 'sk', 'live_history', '{k}');
+                 CALL scd_load_facts('f', query => 'SELECT 1 AS k', on_error => 'reject');
+                 SELECT scd_untrack('live'); SELECT scd_unregister('live_history')""")
+    db.run("DROP EXTENSION scd")
+    assert (versions(tenant), versions(owner)) == ("", ALL_VERSIONS)
+
+
+def test_registering_a_table_under_forced_row_security(db, owner):
+    owner.run("""CREATE TABLE d (k int, v text); CREATE POLICY one ON d USING (k = 1);
+                 ALTER TABLE d ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY""")
+    db.run("""SELECT scd_register('d', '{k}');
+              INSERT INTO d (k, v) VALUES (1, 'X_shown'), (2, 'X_hidden');
+              DELETE FROM d WHERE k = 2""")
+    assert markers(owner, *scans(owner)) == {"X_shown"}
+
+
 def test_a_forced_owner_still_writes_migrates_and_prunes(db, owner, tenant):
     owner.run("""CREATE POLICY own ON live USING (k = 1);
                  ALTER TABLE live FORCE ROW LEVEL SECURITY""")
@@ -191,6 +214,9 @@ def test_a_history_keeps_to_column_grants(owner, login):
     assert friend.rows("SELECT k, is_current FROM live_history") == [(1, True)]
     owner.run("ALTER TABLE live ADD salary text DEFAULT 'X_salary'")
     assert (versions(reader), markers(reader, *scans(reader))) == ("1a", set())
+    owner.run("ALTER TABLE live DROP salary; ALTER TABLE live DROP v")
+    assert markers(reader, *scans(reader)) == set()
+    assert owner.rows("SELECT * FROM scd_check('live_history')") == []
 
 
 def test_rejects_and_texts_show_to_the_owner_and_the_giver(db, owner, login):

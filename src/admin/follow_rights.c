@@ -47,12 +47,19 @@ run_step(const char *sql, Oid relid)
 }
 
 /* Nobody means private tables by ALL TABLES, so those are left out without a word. */
+static bool
+is_wholesale(const Node *statement)
+{
+	return IsA(statement, GrantStmt) &&
+		   ((const GrantStmt *) statement)->targtype == ACL_TARGET_ALL_IN_SCHEMA;
+}
+
 static void
-follow_grant(const GrantStmt *statement)
+follow_grant(bool quietly)
 {
 	ArrayBuildState *tables = initArrayResult(REGCLASSOID, CurrentMemoryContext, false);
 	Oid types[] = {REGCLASSARRAYOID, BOOLOID};
-	Datum arguments[] = {0, BoolGetDatum(statement->targtype == ACL_TARGET_ALL_IN_SCHEMA)};
+	Datum arguments[] = {0, BoolGetDatum(quietly)};
 
 	SPI_execute("SELECT command FROM pg_catalog.pg_event_trigger_ddl_commands()", true, 0);
 	for (uint64 i = 0; i < SPI_processed; i++)
@@ -89,7 +96,9 @@ follow_alter(const AlterTableStmt *statement)
 
 		loosens |= kind == AT_DisableRowSecurity || kind == AT_NoForceRowSecurity;
 		matters |= kind == AT_EnableRowSecurity || kind == AT_ForceRowSecurity ||
-				   ((kind == AT_AddColumn || kind == AT_AttachPartition) && has_triggers(relid));
+				   ((kind == AT_AddColumn || kind == AT_DropColumn || kind == AT_AlterColumnType ||
+					 kind == AT_AttachPartition) &&
+					has_triggers(relid));
 	}
 	if (loosens)
 		run_step("SELECT scd_internal.require_followed_rights($1)", relid);
@@ -101,7 +110,7 @@ static void
 follow(const Node *statement)
 {
 	if (IsA(statement, GrantStmt) && ((const GrantStmt *) statement)->objtype == OBJECT_TABLE)
-		follow_grant((const GrantStmt *) statement);
+		follow_grant(is_wholesale(statement));
 	else if (IsA(statement, AlterTableStmt))
 		follow_alter((const AlterTableStmt *) statement);
 	else if (IsA(statement, CreateStmt) && ((const CreateStmt *) statement)->partbound != NULL)
@@ -122,7 +131,7 @@ follow(const Node *statement)
 
 /*
  * A dump brings its own grants and policies, in an order in which they are not
- * yet in line. Only the target's default privileges are no part of it.
+ * yet in line. The target's default privileges, and ALL TABLES, are no part of it.
  */
 Datum
 scd_on_rights(PG_FUNCTION_ARGS)
@@ -139,7 +148,8 @@ scd_on_rights(PG_FUNCTION_ARGS)
 		strcmp(((const CreateTrigStmt *) statement)->trigname, "scd_protect") == 0)
 		run_step("SELECT scd_internal.trim_grants($1, true)",
 				 named(((const CreateTrigStmt *) statement)->relation));
-	else if (!scd_restores_dump() && (following == NULL || strcmp(following, "on") != 0))
+	else if (is_wholesale(statement) ||
+			 (!scd_restores_dump() && (following == NULL || strcmp(following, "on") != 0)))
 		follow(statement);
 	SPI_finish();
 	PG_RETURN_VOID();

@@ -47,8 +47,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.follow_grants IS 'trims the grants on these tables, and on their histories';
 
--- A restrictive policy needs a permissive one beside it. "scd_open" is that until the user adds their own,
--- and also says that the history has row security only for the live table's sake.
+-- A restrictive policy needs a permissive one beside it. "scd_open" is that, while "scd_live" is there and the user
+-- has added none. It also says that the history has row security only for the live table's sake.
 CREATE FUNCTION scd_internal.screen_history(live pg_class, history pg_class) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -62,8 +62,8 @@ BEGIN
     PERFORM scd_internal.set_policy(history.oid, 'scd_live', live.relrowsecurity,
                 format('AS RESTRICTIVE FOR SELECT USING (scd_internal.live_shows(%I.*))', history.relname)),
             scd_internal.set_policy(history.oid, 'scd_open', live.relrowsecurity AND is_borrowed, format(
-                'USING (NOT EXISTS (SELECT FROM pg_policy WHERE polrelid = %L::regclass AND polpermissive AND polname <> ''scd_open''))',
-                history.oid::regclass)),
+                $policy$USING ((SELECT bool_or(polname = 'scd_live') AND count(*) FILTER (WHERE polpermissive) = 1
+                                FROM pg_policy WHERE polrelid = %L::regclass))$policy$, history.oid::regclass)),
             scd_internal.set_row_security(history.oid, live.relrowsecurity OR stays,
                 live.relrowsecurity AND live.relforcerowsecurity OR stays AND history.relforcerowsecurity);
 END
@@ -71,20 +71,22 @@ $$;
 COMMENT ON FUNCTION scd_internal.screen_history IS 'puts a history, or a partition of one, under the row security of the live table';
 
 -- While its columns are being changed, a history tracks none, and is left alone.
-CREATE FUNCTION scd_internal.screen_dimension(d scd_internal.dimensions) RETURNS void
+CREATE FUNCTION scd_internal.follow_row_security(d scd_internal.dimensions) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT scd_internal.screen_history(live, history)
     FROM pg_class live, scd_internal.partition_tree(d.dimension) JOIN pg_class history ON history.oid = member
     WHERE live.oid = d.live_table AND d.live_columns <> '{}';
     SELECT scd_internal.screen_private_tables(d.dimension, scd_internal.verified_side_tables(d));
     SELECT scd_internal.follow_grants(d.dimension || scd_internal.side_tables(d), quietly => false);
+    SELECT scd_internal.secure_fact_rejects(fact) FROM scd_internal.links JOIN pg_class ON oid = fact
+    WHERE dimension = d.dimension AND pg_has_role(relowner, 'USAGE');
 $$;
-COMMENT ON FUNCTION scd_internal.screen_dimension IS 'brings the row security and grants of a history, and of the side tables of any dimension, in line';
+COMMENT ON FUNCTION scd_internal.follow_row_security IS 'brings the row security and grants of a history, of side tables and of linked facts'' rejects in line';
 
 CREATE FUNCTION scd_internal.follow_rights(relation regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM scd_internal.screen_dimension(d) FROM scd_internal.dimensions d
+    PERFORM scd_internal.follow_row_security(d) FROM scd_internal.dimensions d
     WHERE coalesce(pg_partition_root(relation), relation) IN (dimension, live_table) OR relation = ANY (scd_internal.side_tables(d));
     PERFORM scd_internal.screen_private_tables(fact, ARRAY[rejects_table]), scd_internal.trim_grants(rejects_table, quietly => false)
     FROM scd_internal.fact_rejects WHERE relation IN (fact, rejects_table) AND scd_internal.holds_fact_rejects(rejects_table);

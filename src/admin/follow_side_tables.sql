@@ -64,17 +64,3 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION scd_internal.follow_owner_and_persistence IS 'gives the side tables the owner of their dimension, and makes them as durable';
-
--- Without policies, row security hides a side table from just those who cannot see every row of the dimension.
-CREATE FUNCTION scd_internal.follow_row_security(d scd_internal.dimensions) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET scd_ddl.following_rights = on AS $$
-DECLARE
-    secured boolean := (SELECT relrowsecurity FROM pg_class WHERE oid = d.dimension);
-    side regclass;
-BEGIN
-    FOR side IN SELECT oid FROM pg_class WHERE oid = ANY (scd_internal.verified_side_tables(d)) AND relrowsecurity <> secured LOOP
-        EXECUTE format('ALTER TABLE %s %s ROW LEVEL SECURITY', side, CASE WHEN secured THEN 'ENABLE' ELSE 'DISABLE' END);
-    END LOOP;
-END
-$$;
-COMMENT ON FUNCTION scd_internal.follow_row_security IS 'gives the side tables row security while their dimension has it';

@@ -93,7 +93,7 @@ BEGIN
     END IF;
     PERFORM scd_internal.review_capture(relation) WHERE NOT scd_internal.awaits_its_audit(d);
     IF altered = relation THEN
-        PERFORM scd_internal.follow_row_security(d), scd_internal.follow_readers(d, moved);
+        PERFORM scd_internal.follow_readers(d, moved);
     END IF;
     PERFORM scd_internal.follow_owner_and_persistence(d);
 END

@@ -244,6 +244,9 @@ BEGIN
             HINT = 'Name the live table, not its history.';
     END IF;
     PERFORM scd_internal.lock_live(live, 'access exclusive');
+    -- Without this policy the history stays closed, and no longer depends on the extension.
+    PERFORM scd_internal.set_policy(member, 'scd_live', false, NULL)
+    FROM scd_internal.partition_tree(scd_internal.history_of(live)) WHERE member IS NOT NULL;
     -- The excluded columns stay on record, so that tracking again copies no secret.
     UPDATE scd_internal.dimensions SET (live_table, live_columns, live_partitions) = (NULL, '{}', '{}') WHERE live_table = live;
     PERFORM scd_internal.detach_tracking(ARRAY(SELECT member FROM scd_internal.partition_tree(live)));

@@ -44,13 +44,6 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.judged_grants IS 'the reading grants on a private table or a history, each with the columns that it may cover';
 
--- FORCE guards an owner against their own queries, and they can lift it. So it is enough to know scd's routines by their path.
-CREATE FUNCTION scd_internal.is_own_work(side regclass) RETURNS boolean
-LANGUAGE sql STABLE PARALLEL SAFE
-RETURN translate(current_setting('search_path'), '"', '') = 'pg_catalog, pg_temp'
-       AND pg_has_role((SELECT relowner FROM pg_class WHERE oid = side::oid), 'USAGE');
-COMMENT ON FUNCTION scd_internal.is_own_work IS 'whether a routine of scd is running with the rights of a table''s owner';
-
 CREATE FUNCTION scd_internal.policy_names(relation regclass) RETURNS text[]
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT ARRAY(SELECT polname::text FROM pg_policy WHERE polrelid = relation ORDER BY 1)
@@ -78,10 +71,13 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.set_row_security IS 'switches the row security of a table, unless it is as wanted';
 
--- The policy hides every row from just those who cannot see all of the served table.
+-- The policy hides every row from just those who cannot see all of the served table. FORCE guards an owner against
+-- their own queries, and they can lift it, so it is enough to know scd's routines by their search_path.
 CREATE FUNCTION scd_internal.screen_private_tables(served regclass, tables regclass[]) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT scd_internal.set_policy(side, 'scd_own_work', relrowsecurity, format('USING ((SELECT scd_internal.is_own_work(%L))) WITH CHECK (true)', side)),
+    SELECT scd_internal.set_policy(side, 'scd_own_work', relrowsecurity, format(
+               $policy$USING ((SELECT pg_has_role(relowner, 'USAGE') AND translate(current_setting('search_path'), '"', '') = 'pg_catalog, pg_temp'
+                               FROM pg_class WHERE oid = %L::regclass)) WITH CHECK (true)$policy$, side)),
            scd_internal.set_row_security(side, relrowsecurity, relforcerowsecurity)
     FROM pg_class, unnest(tables) side WHERE oid = served AND scd_internal.is_private(side)
 $$;

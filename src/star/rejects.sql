@@ -32,6 +32,8 @@ BEGIN
         EXECUTE format('ALTER TABLE %s ADD username name, ALTER username SET DEFAULT current_user', side);
     END IF;
     EXECUTE format('CREATE TRIGGER scd_protect BEFORE UPDATE OR DELETE OR TRUNCATE ON %s EXECUTE FUNCTION scd_internal.protect_side_table()', side);
+    -- Or it would stand in the way of DROP EXTENSION.
+    EXECUTE format('ALTER TRIGGER scd_protect ON %s DEPENDS ON EXTENSION scd', side);
     PERFORM scd_internal.enable_always(side, '{scd_protect}'), scd_internal.screen_private_tables(fact, ARRAY[side]);
 END
 $$;
