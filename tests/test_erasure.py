@@ -279,6 +279,16 @@ def test_the_rejects_of_another_roles_facts_go_and_its_code_does_not_run(db, new
     assert traces(db) == []
 
 
+def test_rejects_from_before_a_retyped_key(db):
+    db.run("CREATE TABLE d (k int, v text, n int); SELECT scd_register('d', '{k}')")
+    merge(db, "SELECT 7 k, 'ann@v' v, unnest('{1,bad}'::text[]) n", "on_error => 'reject'")
+    db.run("ALTER TABLE d ALTER k TYPE text USING 'no. ' || k")
+    merge(db, "SELECT 'no. 8' k, 'bob' v, 'bad' n", "on_error => 'reject'")
+    forget(db, k="no. 7")
+    assert traces(db) == []
+    assert db.rows("SELECT data->>'v' FROM scd_rejects('d')") == [("bob",)]
+
+
 def test_dropped_columns_leave_the_audit(d):
     d.run("INSERT INTO d (k, v, n) VALUES ('bob', 'ann@v', 1)")
     d.run("UPDATE d SET n = 2; ALTER TABLE d DROP v")
