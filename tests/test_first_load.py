@@ -33,6 +33,10 @@ def assert_indexed(db, versions=KEYS):
 @pytest.mark.parametrize("statements, builds", [
     ([LOAD], True),
     (["SELECT * FROM scd_apply('d', 's')"], True),
+    (["SELECT (scd_apply('d', 's')).inserted"], True),
+    (["SELECT scd_apply('d', 's'), pg_sleep(0)"], False),
+    (["SELECT scd_apply('d', source) FROM unnest('{s,s}'::regclass[]) source"], False),
+    (["SELECT scd_apply('d', source) FROM (VALUES ('s'::regclass), ('s')) l(source)"], False),
     (["BEGIN", "LOCK d", LOAD, "COMMIT"], True),
     (["BEGIN", LOAD, "COMMIT"], False),
     (["DO $$DECLARE r record; BEGIN FOR r IN SELECT scd_apply('d', 's') LOOP END LOOP; END$$"],
@@ -43,6 +47,16 @@ def test_indexes_are_built_only_if_no_reader_will_wait(db, statements, builds):
     for statement in statements:
         db.run(statement)
     assert (set(db.one(FILES)).isdisjoint(files), db.one(FILES) == files) == (builds, not builds)
+    assert_indexed(db)
+
+
+@pytest.mark.parametrize("later, builds", [([], True), (["SELECT 1"], False)])
+def test_indexes_are_not_built_before_the_end_of_a_pipeline(db, later, builds):
+    files = prepare(db)
+    with db.conn.pipeline():
+        for statement in [LOAD, *later]:
+            psycopg.Cursor(db.conn).execute(statement)
+    assert (db.one(FILES) != files) == builds
     assert_indexed(db)
 
 

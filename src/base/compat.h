@@ -222,4 +222,16 @@ compat_update_row(EState *estate, ResultRelInfo *info, ItemPointer tid, TupleTab
 								 NIL SINCE_16(indexes == TU_Summarizing));
 }
 
+/* From libpq/libpq.h, which would need the headers of Kerberos and OpenSSL to build. */
+extern void pq_startmsgread(void);
+extern void pq_endmsgread(void);
+extern int pq_peekbyte(void);
+#if PG_VERSION_NUM >= 170000
+extern ssize_t pq_buffer_remaining_data(void);
+#define compat_has_unread_input() (pq_buffer_remaining_data() > 0)
+#else
+extern bool pq_buffer_has_data(void);
+#define compat_has_unread_input() pq_buffer_has_data()
+#endif
+
 #endif

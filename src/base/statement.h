@@ -7,7 +7,7 @@
 
 #include "fmgr.h"
 
-/* Whether the client's own CALL or SELECT makes this call, outside a transaction block. */
+/* Whether this call is all that the client's statement does, and the commit follows it. */
 extern bool scd_call_commits_next(FunctionCallInfo fcinfo);
 
 /* Whether the session has the settings with which every dump begins. */
