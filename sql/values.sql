@@ -112,6 +112,7 @@ SELECT *, as_read(type, value, format) FROM (VALUES
     ('numeric', '1,234.50', 'decimal_point'), ('money', '-$1,234.50', 'decimal_point'), ('money', '1,50', 'decimal_comma'),
     ('date', '45355', 'excel_days'), ('timestamptz', '45355.4166666667', 'excel_days'), ('time', '0.4166666667', 'excel_days'),
     ('timestamp', '2024-03-04 09:30 PM', 'YYYY-MM-DD HH12:MI AM'), ('timestamp', '2024-03-04', 'YYYY-MM-DD HH12:MI AM'),
+    ('timestamp', '202403041030', 'YYYYMMDDHH24MISS'), ('time', '10:00:00,5', 'HH24:MI:SS,US'),
     ('timetz', '09:30 -05', 'HH24:MI TZH:TZM'), ('date', '4th MARCH 2024', 'DDth Month YYYY')
 ) v(type, value, format);
 
@@ -216,6 +217,12 @@ SELECT at, doc, visit, v, is_current FROM odd ORDER BY v;
 SELECT count(*) FROM scd_history('odd', :key);
 CALL scd_forget('odd', :key);
 SELECT v FROM odd;
+
+CREATE TABLE prices (price money, n int);
+SELECT scd_register('prices', '{price}', guard => 'trigger');
+CALL scd_merge('prices', query => $$SELECT 1234.5 price, 'x' n$$, on_error => 'reject');
+CALL scd_forget('prices', jsonb_build_object('price', 1234.5::money));
+SELECT count(*) FROM scd_rejects('prices');
 
 -- A table's column and a field of its name must agree.
 CREATE TABLE landing (k text, doc jsonb);

@@ -227,6 +227,10 @@ blank_is_null(ScdConversion *conversion)
 static Datum
 read_number(const ScdConversion *conversion, char *number)
 {
+	/* An argument has no format, and may quote money as PostgreSQL prints it. */
+	if (conversion->type == MONEYOID && conversion->manner.is_argument && strchr(number, '.') &&
+		scd_without_grouping(number, '.'))
+		number = scd_without_grouping(number, '.');
 	if (strchr(number, ',') != NULL && scd_looks_like_number(number))
 		scd_report_ambiguity(ERRCODE_INVALID_TEXT_REPRESENTATION,
 							 psprintf("the comma in \"%s\" could be decimal, or separate thousands",

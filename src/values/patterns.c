@@ -64,12 +64,23 @@ says_the_same(Word given, Word written, bool in_time)
 		return false;
 	if (spare == 0 || kind_of(*written.start) != 1)
 		return spare == 0 && pg_strncasecmp(given.start, written.start, given.length) == 0;
-	if (in_time && written.separator == '.' && spare > 0 &&
+	if (in_time && (written.separator == '.' || written.separator == ',') && spare > 0 &&
 		memcmp(given.start, written.start, given.length) == 0 &&
 		(int) strspn(written.start + given.length, "0") >= spare)
 		return true;
 	return written.length < 4 && kind_of(*given.start) == 1 &&
 		   strtol(given.start, NULL, 10) == strtol(written.start, NULL, 10);
+}
+
+/* As 20240304 for YYYYMMDDHH24MISS. One digit less is rather a number that has lost its first zero. */
+static bool
+ends_within(Word given, Word written, Word midnight)
+{
+	int spare = written.length - given.length;
+
+	return given.length > 0 && spare > 0 && spare % 2 == 0 && midnight.length == written.length &&
+		   memcmp(given.start, written.start, given.length) == 0 &&
+		   memcmp(written.start + given.length, midnight.start + given.length, spare) == 0;
 }
 
 /* The text may end early, where all that follows is as at any midnight. */
@@ -89,7 +100,8 @@ matches(const Pattern *pattern, const char *value, const char *rewritten)
 		midnight = next_word(midnight);
 		in_time |= written.separator == ':' || numbers > 3;
 		numbers += kind_of(*written.start) == 1;
-		if (!says_the_same(given.length > 0 ? given : midnight, written, in_time && given.length))
+		if (!says_the_same(given.length > 0 ? given : midnight, written, in_time && given.length) &&
+			(in_time || !ends_within(given, written, midnight)))
 			return false;
 	} while (written.length > 0);
 	return true;
