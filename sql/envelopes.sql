@@ -35,6 +35,8 @@ SELECT load('debezium', ARRAY[
     event('c', 3, 3, after => concat('{"k": 2, "v": "b", ', :'unchanged', '}')::jsonb), event('d', 3, 3, '{"k": 1}'),
     event('u', 4, 4, '{"k": 2}', concat('{"k": 3, "v": "c", ', :'unchanged', '}')::jsonb)]);
 SELECT load('debezium', ARRAY[event('c', 5, 5, after => concat('{"k": 4, "v": "d", ', :'unchanged', '}')::jsonb)]);
+SELECT load('debezium', ARRAY[event('c', 5, 5, after => concat('{"k": 4, "v": "d", ', :'unchanged', '}')::jsonb)],
+            ', missing_columns => ''null''');
 TABLE history;
 
 -- A truncation is refused unless the load allows for it. It also ends a key that arrives late.
@@ -48,7 +50,7 @@ CALL scd_rewind('d', to_timestamp(7), '{"k": 4}');
 SELECT load('debezium', ARRAY[event('t', 7, 7)]);
 SELECT * FROM history WHERE k > 2;
 -- A restore takes the truncation back.
-CALL scd_restore('d', 3);
+CALL scd_restore('d', 4);
 SELECT load('debezium', ARRAY[event('c', 6, 6, after => '{"k": 5, "v": "e", "big": null}')]);
 SELECT * FROM history WHERE k > 2;
 TRUNCATE d;
@@ -75,6 +77,135 @@ SELECT load('debezium', ARRAY(
 TABLE history;
 TRUNCATE d;
 
+-- The log outranks the clock, and the version that is overtaken keeps its row.
+CREATE FUNCTION change(op text, at int, source jsonb, k int, v text) RETURNS jsonb LANGUAGE sql
+RETURN jsonb_build_object('op', op, 'source', source || jsonb_build_object('ts_ms', at * 1000::bigint),
+                          CASE op WHEN 'd' THEN 'before' ELSE 'after' END, jsonb_build_object('k', k, 'v', v, 'big', NULL));
+SELECT load('debezium', ARRAY[change('c', 1, '{"lsn": 1}', 1, 'a'), change('u', 7, '{"lsn": 2}', 1, 'first')]);
+SELECT scd_key AS overtaken FROM d WHERE is_current \gset
+SELECT load('debezium', ARRAY[change('u', 5, '{"lsn": 3}', 1, 'second')]);
+TABLE history;
+SELECT v FROM d WHERE scd_key = :overtaken;
+-- A day's difference is no skew. A tiebreak, or pruned marks, settle it.
+SELECT load('debezium', ARRAY[change('u', 90000, '{"lsn": 1}', 1, 'new log')]);
+CALL scd_merge('d', json_column => 'doc', envelope => 'debezium', tiebreak => 'n', query => $$
+    SELECT 1 AS n, change('u', 90000, '{"lsn": 2}', 1, 'new log') AS doc UNION ALL SELECT 2, change('u', 89000, '{"lsn": 1}', 1, 'by offset')$$);
+CALL scd_merge('d', json_column => 'doc', envelope => 'debezium', tiebreak => 'n', query => $$SELECT NULL::int AS n, event('t', 1, 1) AS doc$$);
+TABLE history;
+TRUNCATE d;
+SELECT load('debezium', ARRAY[event('t', 1, 900)]);
+SELECT load('debezium', ARRAY[change('c', 90000, '{"lsn": 1}', 1, 'new log')]);
+CALL scd_prune('d', marks_before => to_timestamp(100));
+SELECT load('debezium', ARRAY[change('c', 90000, '{"lsn": 1}', 1, 'new log')]);
+TRUNCATE d;
+-- After a failover, MySQL's positions start afresh.
+SELECT load('debezium', ARRAY[change('c', 1, '{"file": "bin.000900", "pos": 4, "server_id": 1}', 1, 'old server'),
+                              change('r', 1, '{"file": "bin.000900", "pos": 4, "server_id": 0}', 2, 'old server')]);
+SELECT load('debezium', ARRAY[change('u', 2, '{"file": "bin.000001", "pos": 4, "server_id": 2}', 1, 'new server'),
+                              change('u', 9000, '{"file": "bin.000001", "pos": 9, "server_id": 2}', 2, 'new server')]);
+TABLE history;
+TRUNCATE d;
+
+-- A read undoes no change: without a position; nor one that was logged before it, and committed after it.
+SELECT load('debezium', ARRAY[
+    change('r', 5, '{"snapshot": "incremental"}', 1, 'old'), change('u', 2, '{"lsn": 200}', 1, 'new'),
+    change('r', 5, '{"snapshot": "incremental"}', 2, 'old'), change('d', 2, '{"lsn": 210}', 2, NULL),
+    change('r', 5, '{"lsn": 100, "sequence": "[null,\"100\"]"}', 3, 'old'), change('r', 5, '{"lsn": 100, "sequence": "[null,\"100\"]"}', 4, 'old')]);
+SELECT load('debezium', ARRAY[
+    change('u', 4, '{"lsn": 90, "sequence": "[null,\"90\"]"}', 3, 'new'), change('u', 4, '{"lsn": 80, "sequence": "[\"110\",\"80\"]"}', 4, 'new')]);
+TABLE history;
+SELECT load('debezium', ARRAY[change('r', 90000, '{"snapshot": "incremental"}', 1, 'new')]);
+SELECT load('debezium', ARRAY[change('r', 90000, '{"snapshot": "incremental"}', 3, 'missed')]);
+
+-- The last read of a snapshot ends the keys that no read had, also in an earlier load.
+SELECT load('debezium', ARRAY[change('r', 9, '{"lsn": 300, "snapshot": "first"}', 1, 'new')], ', mode => ''snapshot''');
+SELECT load('debezium', ARRAY[change('r', 9, '{"lsn": 300, "snapshot": "last"}', 3, 'new'), change('r', 9, '{"lsn": 300}', NULL, 'bad')],
+            ', mode => ''snapshot'', on_error => ''reject''');
+SELECT load('debezium', ARRAY[change('r', 9, '{"lsn": 300, "snapshot": "last"}', 3, 'new')], ', mode => ''snapshot''');
+TABLE history;
+SELECT load('debezium', ARRAY(SELECT change('c', 10, '{"lsn": 400}', k, 'a') FROM generate_series(10, 29) k));
+SELECT load('debezium', ARRAY[change('r', 11, '{"lsn": 500, "snapshot": "last"}', 3, 'new')], ', mode => ''snapshot''');
+TRUNCATE d;
+
+-- The halves of a changed key may come in two loads. An event that is too late for the new key must come with them.
+SELECT load('debezium', ARRAY[event('c', 1, 1, after => '{"k": 1, "v": "a", "big": "X"}'), event('d', 3, 3, '{"k": 1}')]);
+SELECT load('debezium', ARRAY[event('c', 3, 3, after => concat('{"k": 2, "v": "a", ', :'unchanged', '}')::jsonb)]);
+TABLE history;
+SELECT load('debezium', ARRAY[event('u', 2, 2, after => '{"k": 1, "v": "a", "big": "Y"}')]);
+SELECT load('debezium', ARRAY[event('u', 2, 2, after => '{"k": 1, "v": "a", "big": "Y"}'), event('d', 3, 3, '{"k": 1}'),
+                              event('c', 3, 3, after => concat('{"k": 2, "v": "a", ', :'unchanged', '}')::jsonb)]);
+TABLE history;
+TRUNCATE d;
+
+-- A row that passes through a key leaves it to the row that has it, also if the two are alike.
+SELECT load('debezium', ARRAY[event('c', 1, 1, after => '{"k": 1, "v": "a", "big": "X"}'), event('c', 1, 2, after => '{"k": 2, "v": "b", "big": "X"}')]);
+SELECT load('debezium', ARRAY[event('u', 2, 3, '{"k": 1, "v": "a", "big": "X"}', '{"k": 2, "v": "a", "big": "X"}')]);
+SELECT load('debezium', ARRAY[event('u', 2, 4, '{"k": 2, "v": "a", "big": "X"}', '{"k": 3, "v": "b", "big": "X"}')]);
+SELECT load('debezium', ARRAY[event('u', 3, 5, '{"k": 2, "v": "b", "big": "X"}', '{"k": 3, "v": "b", "big": "X"}'),
+                              event('u', 3, 6, '{"k": 3, "v": "b", "big": "X"}', '{"k": 4, "v": "b", "big": "X"}')]);
+TABLE history;
+TRUNCATE d;
+
+-- Debezium fills in a key that the replica identity lacks. A real 0 shows by its row, or by standing alone.
+SELECT load('debezium', ARRAY(SELECT event('c', 1, k, after => jsonb_build_object('k', k, 'v', 'v' || k, 'big', NULL)) FROM unnest('{0,7}'::int[]) k));
+SELECT load('debezium', ARRAY[event('d', 2, 10, '{"id": 2, "k": 0}')]);
+SELECT load('debezium', ARRAY[event('d', 2, 10, '{"k": 0, "v": "v7", "big": null}')]);
+SELECT load('debezium', ARRAY[event('u', 2, 10, '{"k": 0, "v": "v7", "big": null}', '{"k": 7, "v": "w", "big": null}')]);
+SELECT load('debezium', ARRAY[event('d', 2, 10, '{"k": 0, "v": "v0", "big": null}')]);
+SELECT load('debezium', ARRAY[event('d', 2, 10, '{"k": 0, "v": "v0", "big": null}'), event('c', 3, 11, after => '{"k": 0, "v": "a", "big": null}'),
+                              event('d', 4, 12, '{"k": 0, "v": "", "big": null}')]);
+TABLE history;
+TRUNCATE d;
+
+-- A schema says how to read each field, and what type its new column gets.
+CREATE TABLE described (k int);
+SELECT scd_register('described', '{k}');
+CREATE TABLE samples (field text, type text, name text, more jsonb, value jsonb);
+INSERT INTO samples VALUES
+    ('k', 'int32', NULL, '{}', '1'), ('doc', 'string', NULL, '{}', '"named like the envelope"'), ('small', 'int8', NULL, '{}', '0'),
+    ('price', 'bytes', 'org.apache.kafka.connect.data.Decimal', '{"parameters": {"scale": "2"}}', '"1234"'),
+    ('wide', 'bytes', 'org.apache.kafka.connect.data.Decimal', '{"parameters": {"scale": "-1"}}', '"/wAAAAAAAAAAAA=="'),
+    ('number', 'struct', 'io.debezium.data.VariableScaleDecimal', '{}', '{"scale": 3, "value": "BNI="}'),
+    ('day', 'int32', 'io.debezium.time.Date', '{}', '19786'), ('last_day', 'int32', 'io.debezium.time.Date', '{}', '-2147472692'),
+    ('days', 'array', NULL, '{"items": {"type": "int32", "name": "io.debezium.time.Date"}}', '[-1, null]'),
+    ('milli', 'int64', 'io.debezium.time.Timestamp', '{}', '1709542800123'),
+    ('micro', 'int64', 'io.debezium.time.MicroTimestamp', '{}', '-9223372036854775808'),
+    ('nano', 'int64', 'io.debezium.time.NanoTimestamp', '{}', '9223372036854775807'),
+    ('clock', 'int64', 'io.debezium.time.MicroTime', '{}', '3723000001'), ('took', 'int64', 'io.debezium.time.MicroDuration', '{}', '-90000000'),
+    ('span', 'string', 'io.debezium.time.Interval', '{}', '"P1Y2M3DT4H5M6.78S"'),
+    ('zoned', 'string', 'io.debezium.time.ZonedTimestamp', '{}', '"2024-03-04T09:00:00+02:00"'),
+    ('iso', 'string', 'io.debezium.time.IsoDate', '{}', '"2024-03-04Z"'),
+    ('parts', 'struct', 'io.debezium.time.StructuredZonedTimestamp', '{}',
+     '{"year": 2024, "month": 3, "day": 4, "hour": 9, "minute": 0, "second": 1, "nanos": 5000, "offsetSeconds": -12600}'),
+    ('ancient', 'struct', 'io.debezium.time.StructuredDate', '{}', '{"year": -43, "month": 3, "day": 15}'),
+    ('length', 'struct', 'io.debezium.time.StructuredDuration', '{}', '{"years": 1, "days": -2, "seconds": 3, "nanos": 500000000}'),
+    ('flags', 'bytes', 'io.debezium.data.Bits', '{"parameters": {"length": "10"}}', '"BQE="'), ('raw', 'bytes', NULL, '{}', '"AP8="'),
+    ('raws', 'array', NULL, '{"items": {"type": "bytes"}}', '["AP8="]'),
+    ('j', 'string', 'io.debezium.data.Json', '{}', '"{\"a\": 1}"'), ('ratio', 'double', NULL, '{}', '"NaN"'), ('map', 'map', NULL, '{}', '{"a": "b"}');
+CREATE FUNCTION message(at int) RETURNS jsonb LANGUAGE sql RETURN (
+    SELECT jsonb_build_object('payload', event('u', at, at, after => jsonb_object_agg(field, value)), 'schema', jsonb_build_object('fields', ARRAY[
+        jsonb_build_object('field', 'after', 'fields', jsonb_agg(jsonb_build_object('field', field, 'type', type, 'name', name) || more))]))
+    FROM samples);
+SELECT load('debezium', ARRAY[message(1) -> 'payload'], ', new_columns => ''add''', 'described');
+SELECT load('debezium', ARRAY[message(1)], ', new_columns => ''add''', 'described');
+SELECT field, format_type(atttypid, atttypmod), to_jsonb(described) ->> field
+FROM samples JOIN pg_attribute ON (attrelid, attname) = ('described'::regclass, field), described ORDER BY field COLLATE "C";
+-- Any type that the source's value fits will do, and a load may have several schemas.
+CREATE EXTENSION hstore;
+CREATE TABLE fitted (k int, price text, day text, number bigint, clock interval, map hstore, j hstore, ratio numeric);
+SELECT scd_register('fitted', '{k}');
+UPDATE samples SET value = '{"scale": 0, "value": "AQ=="}' WHERE field = 'number';
+CREATE TABLE messages AS SELECT message(1) AS doc;
+UPDATE samples SET more = '{"parameters": {"scale": "4"}}' WHERE field = 'price';
+UPDATE samples SET value = '{"__debezium_unavailable_value": "__debezium_unavailable_value"}' WHERE field = 'map';
+UPDATE samples SET value = to_jsonb('{"q\"": "\\", "n": null}'::text) WHERE field = 'j';
+UPDATE samples SET type = 'string', value = '"NEGATIVE_INFINITY"' WHERE field = 'ratio';
+INSERT INTO messages VALUES (message(2));
+SET client_min_messages = warning;
+CALL scd_merge('fitted', 'messages', json_column => 'doc', envelope => 'debezium');
+RESET client_min_messages;
+SELECT price, day, number, clock, map, j, ratio FROM fitted ORDER BY valid_from;
+
 -- Values arrive as they were in the table.
 CREATE TABLE typed (k int, j jsonb, js jsonb[], b bytea, ids int[], day date, local timestamp, took interval, price numeric);
 SELECT scd_register('typed', '{k}', time_zone => 'Europe/Berlin');
@@ -92,7 +223,10 @@ SELECT load('wal2json', ARRAY['{"action": "I", "timestamp": "2024-03-04 09:00:00
 SELECT k, j, js, b, ids, day, local, took, price, valid_from FROM typed ORDER BY k, valid_from;
 SELECT load('debezium', ARRAY[event('c', 1, 1, after => '{"k": 3, "took": 90000000}')], ', missing_columns => ''null''', 'typed');
 SELECT load('debezium', ARRAY[event('c', 1, 1, after => '{"k": 3, "local": 1709510400000}')], ', missing_columns => ''null''', 'typed');
-SELECT load('debezium', ARRAY[event('c', 1, 1, after => '{"k": 3, "price": "AJY="}')], :'formats', 'typed');
+SELECT load('debezium', ARRAY[event('c', 1, 1, after => '{"k": 3, "price": "1234"}')], :'formats', 'typed');
+SELECT load('debezium', ARRAY[event('c', 1, 1, after => '{"k": 3, "price": "1234"}')],
+            ', formats => ''{"price": "decimal_point"}'', missing_columns => ''null''', 'typed');
+SELECT price FROM typed WHERE k = 3;
 
 -- What does not fit
 SELECT load('debezium', ARRAY[event('t', 1, 1), jsonb_set(event('t', 1, 2), '{source,table}', '"other"')]);
@@ -101,7 +235,9 @@ SELECT load('debezium', ARRAY['{"k": 1, "v": "flat"}'::jsonb]);
 SELECT load('wal2json', ARRAY['{"action": "D", "identity": [{"name": "k", "value": 1}]}'::jsonb]);
 SELECT load('wal2json', ARRAY['{"change": []}'::jsonb]);
 SELECT load('avro', '{}');
-SELECT load('debezium', '{}', ', mode => ''snapshot''');
+SELECT load('wal2json', '{}', ', mode => ''snapshot''');
+SELECT load('debezium', '{}', ', mode => ''snapshot'', tiebreak => ''n''');
+SELECT load('debezium', ARRAY[event('c', 1, 1, after => '"{}"')]);
 SELECT load('debezium', '{}', ', effective => ''at''');
 CALL scd_merge('d', 'landing', envelope => 'debezium');
 
@@ -134,7 +270,7 @@ CREATE TABLE sale (k int, guessed_key bigint);
 SELECT scd_register('guessed', '{k}'), scd_link('sale', 'guessed_key', 'guessed', '{k}', missing => 'infer');
 CALL scd_load_facts('sale', query => 'SELECT 1 AS k');
 SELECT load('debezium', ARRAY[event('d', 1, 1, '{"k": 1}'), event('c', 1, 1, after => concat('{"k": 2, ', :'unchanged', '}')::jsonb)],
-            dimension => 'guessed');
+            ', missing_columns => ''null''', 'guessed');
 SELECT k, big FROM guessed WHERE k = 2;
 
 SET client_min_messages = error;

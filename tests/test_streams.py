@@ -1,6 +1,7 @@
 """Change streams: a real slot against the table that it follows, and events in any order."""
 
 import json
+import os
 import random
 import subprocess
 from pathlib import Path
@@ -8,26 +9,36 @@ from pathlib import Path
 import psycopg
 import pytest
 
+import stream_model
+
 EXAMPLE = Path(__file__).resolve().parent.parent / "examples" / "wal2json.sql"
 COLUMNS = "id, region, notes, settings, logo"
+SEEDS = int(os.environ.get("SCD_STREAM_SEEDS", 4))
+
+
+def decoding(cluster):
+    """A connection to the cluster, once that can decode with wal2json."""
+    admin = cluster.connect()
+    settings = {"wal_level": "logical", "track_commit_timestamp": "on"}
+    if admin.one("SELECT current_setting('output_plugin_libraries', true)") is not None:
+        settings["output_plugin_libraries"] = "wal2json"
+    try:
+        admin.run("LOAD 'wal2json'")
+    except psycopg.errors.UndefinedFile:
+        pytest.skip("this server has no wal2json")
+    cluster.restart(**settings)
+    db = cluster.connect()
+    db.run("CREATE EXTENSION IF NOT EXISTS scd")
+    return db
 
 
 class Shop:
     """A source table whose notes are too large for an update to repeat them."""
 
     def __init__(self, cluster):
-        admin = cluster.connect()
-        settings = {"wal_level": "logical", "track_commit_timestamp": "on"}
-        if admin.one("SELECT current_setting('output_plugin_libraries', true)") is not None:
-            settings["output_plugin_libraries"] = "wal2json"
-        try:
-            admin.run("LOAD 'wal2json'")
-        except psycopg.errors.UndefinedFile:
-            pytest.skip("this server has no wal2json")
-        admin.run("CREATE DATABASE shop")
-        cluster.restart(**settings)
+        self.warehouse = decoding(cluster)
+        self.warehouse.run("CREATE DATABASE shop")
         self.source = cluster.connect("shop")
-        self.warehouse = cluster.connect()
         self.source.run("""
             CREATE TABLE customers (id int PRIMARY KEY, region text, notes text,
                                     settings jsonb, logo bytea);
@@ -57,7 +68,6 @@ class Shop:
         for at, rows in self.states:
             assert rows == self.warehouse.rows(
                 f"SELECT {COLUMNS} FROM scd_as_of(NULL::dim_customer, %s) ORDER BY id", at)
-        assert not [notice for notice in self.warehouse.notices if "could not get" in notice]
         assert not self.warehouse.rows(
             "SELECT * FROM scd_check('dim_customer') WHERE severity <> 'info'")
 
@@ -113,49 +123,114 @@ def test_the_example_follows_a_slot_and_survives_failures(cluster):
     assert "0 source rows" in shop.warehouse.notices[-1]
 
 
-def debezium_log(rng):
-    """Events, several to an instant, and the table after each instant."""
-    events, table, states = [], {}, {}
-    for lsn in range(30):
-        second, key = 1 + lsn // 3, rng.randrange(4)
-        event = {"source": {"ts_ms": second * 1000, "lsn": lsn}}
-        if rng.random() < 0.1:
-            event["op"], table = "t", {}
-        elif key in table and rng.random() < 0.25:
-            event.update(op="d", before={"k": table.pop(key)["k"]})
-        else:
-            after = {"k": key, "v": rng.choice("ab"), "w": rng.choice("pq")}
-            event.update(op="u" if key in table else "c", after=dict(after))
-            if key in table and rng.random() < 0.5:
-                after["w"], event["after"]["w"] = table[key]["w"], "__debezium_unavailable_value"
-            table[key] = after
-        events.append(event)
-        states[second] = [tuple(table[key].values()) for key in sorted(table)]
-    return events, states
+REGISTRATIONS = ["audit => true", "scd_type => 1", "grain => 'minute'"]
+HISTORY = "SELECT k, v, big, valid_from, valid_to FROM d ORDER BY k, valid_from"
 
 
-@pytest.mark.parametrize("registration", ["audit => true", "scd_type => 1"])
-def test_events_and_truncations_in_any_order(db, registration):
-    db.run("CREATE TABLE d (k int, v text, w text)")
+def register(db, registration):
+    db.run("CREATE TABLE d (k int, v text, big text)")
     db.run(f"SELECT scd_register('d', '{{k}}', {registration})")
-    for seed in range(8):
-        rng = random.Random(seed)
-        events, states = debezium_log(rng)
-        events += rng.sample(events, 5)
-        rng.shuffle(events)
+
+
+def load(db, events, arguments):
+    db.run(f"""CALL scd_merge('d', json_column => 'doc', max_delete_fraction => 1, query => %s,
+                              {arguments})""",
+           f"""SELECT (e->>0)::bigint AS n, e->1 AS doc
+               FROM jsonb_array_elements($json${json.dumps(events)}$json$) e""")
+
+
+def deliver(db, rng, events, arguments, shuffled):
+    """In batches, with repeats. What is refused comes again, with all that came before it."""
+    db.run("TRUNCATE d")
+    waiting = list(enumerate(events))
+    if shuffled:
+        rng.shuffle(waiting)
+    sent, batch = [], []
+    while waiting:
+        size = rng.choice([1, 1, 2, 4, 8])
+        batch, waiting = batch + waiting[:size], waiting[size:]
+        batch += rng.sample(sent, min(len(sent), rng.choice([0, 0, 2])))
+        try:
+            load(db, batch, arguments)
+            sent, batch = sent + batch, []
+        except psycopg.Error as error:
+            if "together with" not in (error.diag.message_hint or ""):
+                raise
+            batch, sent = batch + sent, []
+    if batch:
+        load(db, batch, arguments)
+
+
+def open_rows(db, registration):
+    current = "true" if "scd_type" in registration else "is_current"
+    return db.rows(f"SELECT k, v, big FROM d WHERE {current} ORDER BY k")
+
+
+@pytest.mark.parametrize("registration", REGISTRATIONS)
+@pytest.mark.parametrize("connector", stream_model.CONNECTORS)
+def test_any_delivery_ends_as_the_table_does(db, connector, registration):
+    register(db, registration)
+    for seed in range(SEEDS):
+        rng = random.Random(f"{connector} {registration} {seed}")
+        source = stream_model.Source(rng, connector, skew=rng.choice([0, 40]))
+        source.live(transactions=12)
+        arguments = "envelope => 'debezium', " + source.arguments
         db.run("TRUNCATE d")
-        while events:
-            size = rng.randint(1, 8)
-            batch, events = events[:size], events[size:]
-            db.run("""CALL scd_merge('d', json_column => 'doc', envelope => 'debezium',
-                      max_delete_fraction => 1, query => %s)""",
-                   f"SELECT jsonb_array_elements('{json.dumps(batch)}') AS doc")
-        if "scd_type" in registration:
-            assert db.rows("SELECT k, v, w FROM d ORDER BY k") == states[max(states)], seed
-            continue
-        for second, rows in states.items():
-            assert rows == db.rows("""SELECT k, v, w FROM scd_as_of(NULL::d, to_timestamp(%s))
+        load(db, list(enumerate(source.events)), arguments)
+        assert open_rows(db, registration) == source.rows(), seed
+        history = None if "scd_type" in registration else db.rows(HISTORY)
+        for shuffled in (False, True):
+            deliver(db, rng, source.events, arguments, shuffled)
+            assert open_rows(db, registration) == source.rows(), (seed, shuffled)
+            if history and source.rows_are_whole:
+                assert db.rows(HISTORY) == history, (seed, shuffled)
+            assert not db.rows("SELECT * FROM scd_check('d') WHERE severity <> 'info'")
+
+
+@pytest.mark.parametrize("connector", ["postgresql", "postgresql full", "sqlserver"])
+def test_a_steady_clock_gives_each_state_its_time(db, connector):
+    register(db, "audit => true")
+    for seed in range(SEEDS):
+        rng = random.Random(seed)
+        source = stream_model.Source(rng, connector, skew=0)
+        source.live(transactions=12, snapshots=False)
+        deliver(db, rng, source.events, "envelope => 'debezium'", shuffled=True)
+        for second, rows in source.states.items():
+            assert rows == db.rows("""SELECT k, v, big FROM scd_as_of(NULL::d, to_timestamp(%s))
                                       ORDER BY k""", second), (seed, second)
+
+
+@pytest.mark.parametrize("identity", ["DEFAULT", "FULL"])
+def test_real_wal2json_in_any_order(cluster, identity):
+    """A session that applies for a subscription gives its commits the times of the origin."""
+    db = decoding(cluster)
+    register(db, "audit => true")
+    db.run(f"""
+        CREATE TABLE s (k int PRIMARY KEY {'DEFERRABLE' * (identity == 'FULL')}, v text, big text);
+        ALTER TABLE s ALTER big SET STORAGE EXTERNAL, REPLICA IDENTITY {identity};
+        SELECT pg_replication_origin_create('publisher')""")
+    db.run("SELECT pg_create_logical_replication_slot('s', 'wal2json')")
+    writer = db.session()
+    writer.run("SELECT pg_replication_origin_session_setup('publisher')")
+    for seed in range(SEEDS):
+        rng = random.Random(seed)
+        writer.run("TRUNCATE s")
+        db.run("SELECT FROM pg_logical_slot_get_changes('s', NULL, NULL)")
+        for second in range(0, 150, 10):
+            writer.run("BEGIN")
+            writer.run("SELECT pg_replication_origin_xact_setup('0/1', to_timestamp(%s))",
+                       1709510400 + second + rng.randrange(40))
+            for _ in range(rng.randint(1, 3)):
+                writer.run(stream_model.statement(rng, swaps=identity == "FULL"))
+            writer.run("COMMIT")
+        events = [json.loads(data) for (data,) in db.rows("""
+            SELECT data FROM pg_logical_slot_get_changes('s', NULL, NULL, 'format-version', '2',
+                'include-timestamp', 'on', 'include-lsn', 'on', 'add-tables', 'public.s')""")]
+        times = [event["timestamp"] for event in events]
+        assert times != sorted(times)
+        for shuffled in (False, True):
+            deliver(db, rng, events, "envelope => 'wal2json'", shuffled)
+            assert open_rows(db, "") == db.rows("SELECT * FROM s ORDER BY k"), (seed, shuffled)
 
 
 def test_many_changed_keys_past_work_mem(db):

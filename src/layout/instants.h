@@ -23,8 +23,10 @@ enum
 	SCD_STATE_COLUMNS
 };
 
-/* One row for each truncation in a change stream, with its tiebreak if that is narrow. */
+/* One row for each truncation in a change stream. Its position is packed, or from scd 1.1 the value. */
 #define SCD_TRUNCATIONS "truncation"
+/* Up to this time, the marks' tiebreaks are positions that scd 1.1 stored. */
+#define SCD_FORMER_POSITIONS "positions"
 
 /* One row for the time of each snapshot. The other names have one row at most. */
 #define SCD_SNAPSHOTS "snapshot"

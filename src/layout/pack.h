@@ -75,7 +75,7 @@ scd_pack_keys_equal(ScdPackKey a, ScdPackKey b)
 static inline bool
 scd_is_pack(const ScdRow *state_row)
 {
-	return !state_row->isnull[SCD_STATE_PACKED];
+	return !state_row->isnull[SCD_STATE_PACKED] && !state_row->isnull[SCD_STATE_VALUE];
 }
 
 #endif

@@ -7,6 +7,7 @@
  *	BELOW, ABOVE	the count and the digits of the floor, inverted if that is negative
  *	NARROW			the floor as a bigint, in network order, with its sign inverted
  *	BYTES			the bytes
+ *	POSITION		see position.c
  *
  * A number ends with the digits by which it exceeds its floor. Times and
  * positions in the log are narrow numbers.
@@ -15,6 +16,7 @@
 
 #include "base/compat.h"
 #include "catalog/pg_type.h"
+#include "layout/position.h"
 #include "layout/tiebreak.h"
 #include "libpq/pqformat.h"
 #include "port/pg_bswap.h"
@@ -211,16 +213,14 @@ scd_tiebreak_is_text(Datum tiebreak)
 }
 
 int
-scd_tiebreak_compare(NullableDatum a, NullableDatum b)
+scd_tiebreak_compare_plain(Datum first, Datum second)
 {
-	Bytes left;
-	Bytes right;
+	NullableDatum a = {first};
+	NullableDatum b = {second};
+	Bytes left = bytes_of(first);
+	Bytes right = bytes_of(second);
 	int order;
 
-	if (a.isnull || b.isnull)
-		return 0;
-	left = bytes_of(a.value);
-	right = bytes_of(b.value);
 	if (is_bytes(left) && !is_bytes(right))
 		right = as_text_like(b, left);
 	else if (is_bytes(right) && !is_bytes(left))
@@ -228,4 +228,23 @@ scd_tiebreak_compare(NullableDatum a, NullableDatum b)
 	order = memcmp(left.data, right.data, Min(left.size, right.size));
 	return order != 0 ? (order > 0) - (order < 0)
 					  : (left.size > right.size) - (left.size < right.size);
+}
+
+int
+scd_tiebreak_compare(NullableDatum a, NullableDatum b)
+{
+	ScdPosition left;
+	ScdPosition right;
+	int order;
+
+	if (a.isnull || b.isnull)
+		return 0;
+	if (!scd_tiebreak_is_position(a.value) && !scd_tiebreak_is_position(b.value))
+		return scd_tiebreak_compare_plain(a.value, b.value);
+	left = scd_position_of(a.value);
+	right = scd_position_of(b.value);
+	if (!scd_positions_comparable(&left, &right))
+		return 0;
+	order = scd_position_compare(&left, &right);
+	return order != 0 ? order : (left.revision > right.revision) - (left.revision < right.revision);
 }

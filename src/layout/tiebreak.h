@@ -10,6 +10,8 @@ extern Datum scd_tiebreak_of(Oid type, Datum value);
 
 /* 0 also if either is null: then nothing decides. */
 extern int scd_tiebreak_compare(NullableDatum a, NullableDatum b);
+/* For two that are no positions. */
+extern int scd_tiebreak_compare_plain(Datum first, Datum second);
 
 /* The bigint that scd_tiebreak_of turns into this tiebreak. Null if it is wide, and has none. */
 extern NullableDatum scd_tiebreak_narrow(NullableDatum tiebreak);

@@ -63,6 +63,9 @@ find_column(ScdBinding *binding, const char *name, bool for_argument)
 			pfree(candidate);
 		}
 	}
+	/* An envelope holds the row, and is none of its values. */
+	if (binding->envelope != NULL)
+		matches = list_delete_int(matches, binding->json_column);
 	column = only_match(source, name, matches);
 	if (column != SCD_NO_COLUMN)
 		source->needed = bms_add_member(source->needed, column);
@@ -300,7 +303,7 @@ scd_bind(const ScdLoad *load, ScdSource *source)
 		(void) add_target(binding, options->effective, SCD_ENTRY_AT(dim),
 						  find_column(binding, options->effective, true),
 						  (ScdType){TIMESTAMPTZOID, -1}, "Argument \"effective\" must name one.");
-	if (options->tiebreak != NULL && binding->envelope == NULL)
+	if (options->tiebreak != NULL)
 		bind_tiebreak(binding, options->tiebreak);
 	binding->checkpoint_column = SCD_NO_COLUMN;
 	for (int i = 0; options->checkpoint_column != NULL && i < source->desc->natts; i++)

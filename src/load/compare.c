@@ -67,7 +67,7 @@ may_have_partial_marks(const ScdLoad *load)
 bool
 scd_compare_can_drop(const ScdLoad *load)
 {
-	if (load->options.tiebreak != NULL)
+	if (load->options.tiebreak != NULL || load->options.envelope != SCD_NO_ENVELOPE)
 		return false;
 	if (scd_rows_have_times(&load->options))
 		return true;

@@ -20,7 +20,8 @@ scd_converter_make(const ScdBinding *binding)
 	*converter =
 		(ScdConverter){binding, binding->load,
 					   binding->json_column == SCD_NO_COLUMN ? NULL : scd_field_names_make(binding),
-					   scd_checks_prepare(binding->load)};
+					   scd_checks_prepare(binding->load), palloc(sizeof(ScdConnectSchemas))};
+	*converter->schemas = (ScdConnectSchemas){CurrentMemoryContext};
 	return converter;
 }
 
@@ -30,6 +31,23 @@ condition_holds(const ScdIntakeRow *row, const char *condition, int column)
 	return condition != NULL && DatumGetBool(row->source.values[column]);
 }
 
+/* If the replica identity has other columns, it may lack the key. */
+static bool
+key_may_be_filler(const ScdBinding *binding, const ScdField *fields, const List *unused)
+{
+	bool has_filler = false;
+	bool has_other = false;
+	ListCell *cell;
+
+	for (int i = 0; i < binding->load->dim->key.count; i++)
+		has_filler |= fields[i].value.type != jbvNull && scd_field_is_filler(&fields[i]);
+	for (int i = binding->first_value; has_filler && i < binding->ntargets; i++)
+		has_other |= !scd_field_is_filler(&fields[i]);
+	foreach (cell, has_filler ? unused : NIL)
+		has_other |= !scd_field_is_filler(lfirst(cell));
+	return has_other;
+}
+
 static void
 read_event(const ScdConverter *converter, ScdIntakeRow *row, Jsonb *document)
 {
@@ -37,13 +55,18 @@ read_event(const ScdConverter *converter, ScdIntakeRow *row, Jsonb *document)
 	const ScdEnvelope *envelope = converter->binding->envelope;
 	ScdEvent *event = scd_envelope_unpack(envelope, document);
 	bool is_deletion = event->kind == SCD_EVENT_DELETE;
-	NullableDatum tiebreak = is_deletion ? event->ending : event->beginning;
+	const List *schema = scd_connect_schema(converter->schemas, &event->row_schema);
 	List *unused = NIL;
 
-	row->fields = scd_fields_match(converter->field_names,
-								   is_deletion ? event->old_row : event->new_row, &row->new_fields);
+	row->fields =
+		scd_fields_match(converter->field_names, is_deletion ? event->old_row : event->new_row,
+						 schema, &row->new_fields);
 	if (event->kind == SCD_EVENT_UPDATE && event->old_row != NULL)
-		row->old_fields = scd_fields_match(converter->field_names, event->old_row, &unused);
+		row->old_fields = scd_fields_match(converter->field_names, event->old_row, schema, &unused);
+	if (event->old_row_has_fillers && (is_deletion || row->old_fields != NULL))
+		row->key_may_be_filler =
+			is_deletion ? key_may_be_filler(converter->binding, row->fields, row->new_fields)
+						: key_may_be_filler(converter->binding, row->old_fields, unused);
 	/* Under REPLICA IDENTITY FULL, the old row has the values that the new one leaves out. */
 	for (int i = 0;
 		 row->old_fields && envelope->omits_unchanged && i < converter->binding->ntargets; i++)
@@ -52,8 +75,6 @@ read_event(const ScdConverter *converter, ScdIntakeRow *row, Jsonb *document)
 	row->event = event;
 	scd_entry_stamp(dim, row->entry, event->at,
 					is_deletion ? SCD_ENTRY_GONE : scd_entry_kind(dim, row->entry));
-	if (!tiebreak.isnull)
-		scd_row_set(row->entry, SCD_ENTRY_TIEBREAK(dim), tiebreak.value);
 }
 
 static ScdFault *
@@ -70,7 +91,7 @@ read_document(const ScdConverter *converter, ScdIntakeRow *row, bool gone)
 		read_event(converter, row, document);
 	else
 		row->fields = scd_fields_match(converter->field_names, is_object ? &document->root : NULL,
-									   &row->new_fields);
+									   NIL, &row->new_fields);
 	if (gone || is_object || binding->envelope != NULL)
 		return NULL;
 	return scd_fault(ERRCODE_INVALID_PARAMETER_VALUE,
@@ -264,7 +285,12 @@ former_key(const ScdConverter *converter, const ScdIntakeRow *row)
 	if (!may_differ)
 		return NULL;
 	old.entry = scd_row_make(SCD_ENTRY_COLUMNS(dim));
-	return convert_targets(converter, &old, dim->key.count) == NULL ? old.entry : NULL;
+	if (convert_targets(converter, &old, dim->key.count) != NULL)
+		return NULL;
+	old.nconverted = converter->binding->first_value;
+	if (row->key_may_be_filler)
+		(void) convert_targets(converter, &old, converter->binding->ntargets);
+	return old.entry;
 }
 
 bool
@@ -295,9 +321,22 @@ convert_rest(const ScdConverter *converter, ScdIntakeRow *row)
 	if (row->event != NULL)
 		fault = check_time(load, load->options.json_column,
 						   scd_row_value(row->entry, SCD_ENTRY_AT(load->dim)));
-	if (fault != NULL || (row->event != NULL && row->event->kind == SCD_EVENT_TRUNCATE))
+	if (fault != NULL)
 		return fault;
+	if (row->event != NULL && row->event->kind == SCD_EVENT_TRUNCATE)
+	{
+		row->nconverted = load->dim->key.count;
+		gone = true;
+	}
 	fault = convert_targets(converter, row, gone ? binding->first_value : binding->ntargets);
+	if (fault == NULL && row->event != NULL && load->options.tiebreak != NULL &&
+		row->entry->isnull[SCD_ENTRY_TIEBREAK(load->dim)])
+		return scd_fault(ERRCODE_NULL_VALUE_NOT_ALLOWED,
+						 psprintf("the tiebreak in column \"%s\" is null", load->options.tiebreak),
+						 "Give every event its place in the order.");
+	if (fault == NULL && row->key_may_be_filler && row->event->kind == SCD_EVENT_DELETE &&
+		convert_targets(converter, row, binding->ntargets) != NULL)
+		return scd_filler_key_fault();
 	if (fault != NULL || gone || converter->checks == NULL)
 		return fault;
 	return scd_checks_fault(converter->checks, row->entry, scd_entry_kept(load->dim, row->entry));
@@ -327,6 +366,8 @@ scd_converter_blame(const ScdConverter *converter, ScdIntakeRow *row, const Erro
 	const ScdTarget *target = &binding->targets[row->nconverted];
 	bool in_document = binding->json_column != SCD_NO_COLUMN && row->fields == NULL;
 
+	if (row->fault == NULL && row->key_may_be_filler && row->event->kind == SCD_EVENT_DELETE)
+		row->fault = scd_filler_key_fault();
 	if (row->fault != NULL)
 		return true;
 	row->fault =

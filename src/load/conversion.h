@@ -14,6 +14,7 @@ typedef struct ScdConverter
 	const ScdLoad *load;
 	ScdFieldNames *field_names;
 	ScdChecks *checks;
+	ScdConnectSchemas *schemas;
 } ScdConverter;
 
 extern ScdConverter *scd_converter_make(const ScdBinding *binding);

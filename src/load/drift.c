@@ -96,6 +96,28 @@ field_names_fault(const ScdDimension *dim, const List *fields)
 	return fault;
 }
 
+/* Without a schema, a number or a text of Debezium's may stand for something else. */
+static ScdFault *
+field_types_fault(const ScdLoad *load, const ScdNameMap *formats, const List *fields)
+{
+	const ScdEnvelope *envelope = scd_envelope_of(&load->options);
+	ListCell *cell;
+
+	foreach (cell, envelope && envelope->encodes_numbers ? fields : NIL)
+	{
+		const ScdField *field = lfirst(cell);
+
+		if (field->type == NULL && scd_name_map_find(formats, field->name) == NULL &&
+			scd_connect_may_be_encoded(&field->value))
+			return scd_fault(
+				ERRCODE_INDETERMINATE_DATATYPE,
+				psprintf("cannot add column \"%s\": its value may be an encoded number or time",
+						 field->name),
+				"Have the connector's converter write the schema (schemas.enable), or add the column yourself.");
+	}
+	return NULL;
+}
+
 static const char *
 planned_like(const Addition *addition, const char *name)
 {
@@ -177,7 +199,8 @@ plan_fields(void *context, ScdIntakeRow *row)
 	ListCell *cell;
 
 	if (row->fault != NULL || scd_entry_kind(dim, row->entry) == SCD_ENTRY_GONE ||
-		field_names_fault(dim, row->new_fields) != NULL)
+		field_names_fault(dim, row->new_fields) != NULL ||
+		field_types_fault(addition->load, addition->formats, row->new_fields) != NULL)
 		return;
 	foreach (cell, row->new_fields)
 	{
@@ -186,7 +209,8 @@ plan_fields(void *context, ScdIntakeRow *row)
 
 		if (is_unplanned(addition, field))
 			plan_column(addition, field->name,
-						(ScdType){kind == jbvBool	   ? BOOLOID
+						(ScdType){field->type != NULL  ? field->type->type
+								  : kind == jbvBool	   ? BOOLOID
 								  : kind == jbvNumeric ? NUMERICOID
 								  : kind == jbvString  ? TEXTOID
 													   : JSONBOID,
@@ -271,6 +295,7 @@ scd_drift_begin(const ScdBinding *binding)
 	ListCell *cell;
 
 	drift->load = binding->load;
+	drift->formats = &binding->formats;
 	foreach (cell, binding->new_columns)
 	{
 		const char *name = list_nth(binding->source->names, lfirst_int(cell));
@@ -307,6 +332,8 @@ scd_drift_check_fields(ScdDrift *drift, const ScdIntakeRow *row)
 			(policy == SCD_POLICY_ACCEPT && field->value.type == jbvNull))
 			continue;
 		fault = policy == SCD_POLICY_ACCEPT ? field_names_fault(dim, row->new_fields) : NULL;
+		if (fault == NULL && policy == SCD_POLICY_ACCEPT)
+			fault = field_types_fault(drift->load, drift->formats, row->new_fields);
 		return fault ? fault
 					 : scd_fault(ERRCODE_UNDEFINED_COLUMN,
 								 psprintf("dimension %s has no column for JSON field \"%s\"",

@@ -10,6 +10,7 @@
 typedef struct ScdDrift
 {
 	const ScdLoad *load;
+	const ScdNameMap *formats;
 	List *ignored; /* names */
 	bool ignored_more;
 } ScdDrift;

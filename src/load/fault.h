@@ -32,4 +32,13 @@ scd_null_fault(const char *column)
 					 "Give it a value.");
 }
 
+static inline ScdFault *
+scd_filler_key_fault(void)
+{
+	return scd_fault(ERRCODE_NOT_NULL_VIOLATION,
+					 "the old row's key may be a filler for what the replica identity lacks",
+					 "The source table's replica identity must include the business key. If it "
+					 "does, load the event after the key's earlier ones.");
+}
+
 #endif

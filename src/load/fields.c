@@ -16,8 +16,6 @@
 #define REMEMBERED_NAMES 4096
 #define RECENT_NAMES 64
 
-#define MILLISECOND_DIGITS 13
-
 /* What fields of one name are for. */
 typedef struct Meaning
 {
@@ -182,7 +180,7 @@ next_field(JsonbIterator **iterator, JsonbValue *key, JsonbValue *value)
 }
 
 ScdField *
-scd_fields_match(ScdFieldNames *names, JsonbContainer *row, List **new_fields)
+scd_fields_match(ScdFieldNames *names, JsonbContainer *row, const List *schema, List **new_fields)
 {
 	ScdField *fields = palloc0(names->binding->ntargets * sizeof(ScdField));
 	JsonbIterator *iterator = row ? JsonbIteratorInit(row) : NULL;
@@ -200,6 +198,7 @@ scd_fields_match(ScdFieldNames *names, JsonbContainer *row, List **new_fields)
 		ListCell *cell;
 
 		field.value = value;
+		field.type = scd_connect_type(schema, &key, ordinal);
 		if (meaning->is_new)
 			note_new(new_fields, field);
 		foreach (cell, meaning->other_targets)
@@ -222,55 +221,13 @@ scd_fields_alike(const ScdField *a, const ScdField *b)
 		   memcmp(a->value.val.string.val, b->value.val.string.val, a->value.val.string.len) == 0;
 }
 
-/* PostgreSQL would read some of these, as seconds or as digits of a date. */
-static void
-refuse_bare_time(const ScdConversion *conversion, const JsonbValue *value)
-{
-	const char *unit;
-
-	if (conversion->format != NULL || (conversion->category != TYPCATEGORY_DATETIME &&
-									   conversion->category != TYPCATEGORY_TIMESPAN))
-		return;
-	unit = conversion->type == DATEOID ? "epoch_days" : "epoch_us";
-	/* In microseconds, it would be before May 1970. */
-	if ((conversion->type == TIMESTAMPOID || conversion->type == TIMESTAMPTZOID) &&
-		VARSIZE_ANY_EXHDR(scd_json_text(value)) <= MILLISECOND_DIGITS)
-		unit = "epoch_ms";
-	ereport(
-		ERROR, errcode(ERRCODE_INVALID_DATETIME_FORMAT),
-		errmsg("a number does not tell its unit of time"),
-		errhint("Give the column \"%s\" in \"formats\", or the unit that the connector is set to.",
-				unit));
-}
-
-static void
-advise_on_decimals(void *unused)
-{
-	errhint("If the connector writes decimals as bytes, set its decimal.handling.mode to string.");
-}
-
-static NullableDatum
-convert_decimal(ScdConversion *conversion, const JsonbValue *value)
-{
-	ErrorContextCallback callback = {error_context_stack, advise_on_decimals};
-	NullableDatum converted;
-
-	error_context_stack = &callback;
-	converted = scd_convert_json(conversion, value);
-	error_context_stack = callback.previous;
-	return converted;
-}
-
 NullableDatum
 scd_field_convert(const ScdField *field, const ScdTarget *target, const ScdEnvelope *envelope)
 {
 	ScdConversion *conversion = target->from_field ? target->from_field : target->conversion;
-	const JsonbValue *value = &field->value;
-	bool may_be_encoded = envelope != NULL && envelope->encodes_numbers && value->type != jbvNull;
+	JsonbValue value = field->value;
 
-	if (may_be_encoded && value->type == jbvNumeric)
-		refuse_bare_time(conversion, value);
-	else if (may_be_encoded && conversion->type == NUMERICOID)
-		return convert_decimal(conversion, value);
-	return scd_convert_json(conversion, value);
+	if (envelope != NULL && envelope->encodes_numbers)
+		value = scd_connect_decode(field->type, value, conversion);
+	return scd_convert_json(conversion, &value);
 }

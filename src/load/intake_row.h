@@ -23,6 +23,7 @@ typedef struct ScdIntakeRow
 	ScdField *old_fields; /* of an update; NULL if it has none */
 	ScdRow *former_key;	  /* NULL unless the event changes the key */
 	bool has_placeholder;
+	bool key_may_be_filler; /* of the old row, whose entry then has its values too */
 } ScdIntakeRow;
 
 #endif

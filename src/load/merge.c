@@ -136,7 +136,7 @@ read_source(Call *call, ScdSource *source)
 
 	call->binding = scd_bind(load, source);
 	call->drift = scd_drift_begin(call->binding);
-	call->stream = scd_stream_begin(load, (ScdEntrySink){add_entry, call});
+	call->stream = scd_stream_begin(load, call->binding, (ScdEntrySink){add_entry, call});
 	load->source_rows = scd_intake_run(call->binding, (ScdIntakeHooks){NULL, take_row, call});
 	scd_drift_finish(call->drift);
 	scd_rejects_check_share(load);

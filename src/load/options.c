@@ -188,12 +188,14 @@ scd_envelope_of(const ScdOptions *options)
 static void
 complete_envelope(ScdOptions *options)
 {
-	const char *rival = options->mode == SCD_MODE_SNAPSHOT ? "mode => 'snapshot'"
-						: options->effective			   ? "\"effective\""
-						: options->as_of_column			   ? "\"as_of_column\""
-						: !options->scope.isnull		   ? "\"scope\""
-						: options->tiebreak				   ? "\"tiebreak\""
-														   : NULL;
+	const char *rival = options->effective					 ? "\"effective\""
+						: options->as_of_column				 ? "\"as_of_column\""
+						: !options->scope.isnull			 ? "\"scope\""
+						: options->mode != SCD_MODE_SNAPSHOT ? NULL
+						: options->tiebreak ? "both \"tiebreak\" and mode => 'snapshot'"
+						: options->envelope == SCD_ENVELOPE_WAL2JSON
+							? "mode => 'snapshot' for wal2json"
+							: NULL;
 
 	if (options->json_column == NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -204,7 +206,6 @@ complete_envelope(ScdOptions *options)
 				errmsg("argument \"envelope\" cannot go with %s", rival),
 				errhint("Leave that out: the events give their own times, order and deletions."));
 	options->effective = "time of the event";
-	options->tiebreak = "position in the log";
 }
 
 static ScdOptions
@@ -220,7 +221,7 @@ completed(ScdOptions options)
 				errhint("Leave out \"as_of\"; each snapshot takes its time from the column."));
 	if (options.envelope != SCD_NO_ENVELOPE)
 		complete_envelope(&options);
-	if (options.mode == SCD_MODE_SNAPSHOT)
+	if (options.mode == SCD_MODE_SNAPSHOT && options.envelope == SCD_NO_ENVELOPE)
 		options.kind = options.effective ? SCD_LOAD_DATED_SNAPSHOT : SCD_LOAD_SNAPSHOT;
 	else
 		options.kind = options.effective ? SCD_LOAD_EVENTS : SCD_LOAD_UPSERT;

@@ -5,7 +5,7 @@
 #ifndef SCD_PARCELS_H
 #define SCD_PARCELS_H
 
-#include "load/journal.h"
+#include "load/changes.h"
 
 typedef struct ScdParcelFormat ScdParcelFormat;
 

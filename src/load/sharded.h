@@ -5,7 +5,7 @@
 #ifndef SCD_LOAD_SHARDED_H
 #define SCD_LOAD_SHARDED_H
 
-#include "load/journal.h"
+#include "load/changes.h"
 #include "load/stack.h"
 
 typedef struct ScdScatter ScdScatter;

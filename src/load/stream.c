@@ -2,37 +2,54 @@
  * stream.c
  *		Takes the events of an envelope on to the diff.
  *
- * Most events are one entry, and pass at once. A truncation and a changed key
- * reach beyond their own key, and wait for the end of the source.
+ * An event becomes an entry for each key that it concerns, with its position as
+ * the tiebreak. They are sorted by key, and log_order.c gives them their times.
  */
 #include "postgres.h"
 
-#include "load/heirs.h"
+#include "common/hashfn.h"
+#include "load/entries.h"
 #include "load/kept.h"
+#include "load/key_changes.h"
+#include "load/log_order.h"
 #include "load/stream.h"
-#include "load/truncations.h"
+#include "utils/datum.h"
+#include "utils/memutils.h"
+
+/* The reads of one snapshot share a position. */
+typedef struct Reading
+{
+	Datum before; /* the tiebreak just below theirs */
+	TimestampTz since;
+	bool is_complete;
+} Reading;
 
 struct ScdStream
 {
-	ScdLoad *load;
+	ScdPast past;
+	const ScdBinding *binding;
 	ScdEntrySink sink;
 	MemoryContext context;
 	const char *table;
-	ScdJournal *journal;
-	List *truncations;
-	Bitmapset *heirs_lack;
+	ScdEntrySort *sort;
+	ScdTruncations *truncations;
+	ScdKeyChanges *key_changes;
+	uint64 last_deletion; /* its pair */
+	List *readings;
 };
 
 ScdStream *
-scd_stream_begin(ScdLoad *load, ScdEntrySink sink)
+scd_stream_begin(ScdLoad *load, const ScdBinding *binding, ScdEntrySink sink)
 {
 	ScdStream *stream;
 
-	if (scd_envelope_of(&load->options) == NULL)
+	if (binding->envelope == NULL)
 		return NULL;
 	stream = palloc(sizeof(ScdStream));
-	*stream =
-		(ScdStream){load, sink, CurrentMemoryContext, .journal = scd_journal_begin(load->dim)};
+	*stream = (ScdStream){scd_past_begin(load), binding, sink, CurrentMemoryContext,
+						  .sort = scd_entry_sort_begin(load)};
+	stream->truncations = scd_truncations_begin(&stream->past);
+	stream->key_changes = scd_key_changes_begin(&stream->past);
 	return stream;
 }
 
@@ -54,44 +71,243 @@ require_one_table(ScdStream *stream, const ScdIntakeRow *row)
 }
 
 static void
-add_entry(const ScdStream *stream, const ScdIntakeRow *row, const ScdRow *entry, bool is_heir)
+sort_entry(void *stream, const ScdRow *entry)
 {
-	scd_journal_add(stream->journal, entry, row->event->ending, row->former_key ? row->number : 0,
-					is_heir);
-	if (!is_heir)
-		stream->sink.add(stream->sink.context, entry);
+	scd_entry_sort_put(((ScdStream *) stream)->sort, entry);
+}
+
+static void
+add_entry(ScdStream *stream, ScdRow *entry, ScdPosition position)
+{
+	scd_row_set(entry, SCD_ENTRY_TIEBREAK(stream->past.load->dim),
+				scd_position_tiebreak(&position));
+	sort_entry(stream, entry);
+}
+
+/* Of the values that the dimension takes, as the event spells them. Never 0. */
+static uint32
+hash_row(const ScdBinding *binding, const ScdField *fields)
+{
+	uint32 sum = 0;
+
+	for (int i = binding->first_value; i < binding->ntargets; i++)
+	{
+		const JsonbValue *value = &fields[i].value;
+		uint32 hash = binding->load->dim->columns[binding->targets[i].position].slot;
+
+		if (value->type == jbvBinary)
+			hash = hash_combine(hash, hash_bytes((const unsigned char *) value->val.binary.data,
+												 value->val.binary.len));
+		else if (value->type != jbvNull)
+			JsonbHashScalarValue(value, &hash);
+		sum += value->type == jbvNull ? 0 : murmurhash32(hash);
+	}
+	return sum | 1;
+}
+
+/* What an old row says of the row that it ends. "new" is NULL for a deletion. */
+static void
+describe_old_row(const ScdBinding *binding, const ScdField *old, const ScdField *new,
+				 ScdPosition *position)
+{
+	int given = 0;
+	bool is_partial = old == NULL;
+
+	position->flags |= SCD_POSITION_ENDS;
+	for (int i = binding->first_value; !is_partial && i < binding->ntargets; i++)
+	{
+		if (old[i].name == NULL)
+			is_partial = new != NULL &&new[i].name != NULL;
+		else
+			is_partial = binding->envelope->is_placeholder &&
+						 binding->envelope->is_placeholder(&old[i].value);
+		given += old[i].name != NULL;
+		if (old[i].name == NULL ? new == NULL
+								: binding->envelope->is_placeholder && scd_field_is_filler(&old[i]))
+			position->flags |= SCD_POSITION_DOUBTFUL;
+	}
+	if (is_partial || (given == 0 && binding->first_value < binding->ntargets))
+		position->flags |= SCD_POSITION_RESETS;
+	else
+		position->old_row = hash_row(binding, old);
+}
+
+/* Debezium's halves of a changed key are two events with one time and place. Never 0. */
+static uint64
+pair_of(const ScdEvent *event)
+{
+	const bytea *offset = event->position.offset;
+
+	return hash_bytes_extended(offset ? (const unsigned char *) VARDATA_ANY(offset)
+									  : (const unsigned char *) "",
+							   offset ? (int) VARSIZE_ANY_EXHDR(offset) : 0, event->at) |
+		   1;
+}
+
+static void
+note_read(ScdStream *stream, const ScdEvent *event, ScdPosition position)
+{
+	MemoryContext caller;
+	Reading *reading = NULL;
+	Datum before;
+	ListCell *cell;
+
+	position.flags |= SCD_POSITION_ENDS | SCD_POSITION_RESETS | SCD_POSITION_ALL_KEYS;
+	before = scd_position_tiebreak(&position);
+	foreach (cell, stream->readings)
+		if (datum_image_eq(((Reading *) lfirst(cell))->before, before, false, -1))
+			reading = lfirst(cell);
+	caller = MemoryContextSwitchTo(stream->context);
+	if (reading == NULL)
+	{
+		reading = palloc(sizeof(Reading));
+		*reading = (Reading){datumCopy(before, false, -1), event->at};
+		stream->readings = lappend(stream->readings, reading);
+	}
+	MemoryContextSwitchTo(caller);
+	reading->since = Min(reading->since, event->at);
+	reading->is_complete |= event->ends_snapshot;
+}
+
+static void
+add_row(ScdStream *stream, const ScdIntakeRow *row, ScdPosition position)
+{
+	const ScdDimension *dim = stream->past.load->dim;
+	const ScdEvent *event = row->event;
+	bool is_partial = !row->entry->isnull[SCD_ENTRY_KEPT(dim)];
+
+	if (event->kind == SCD_EVENT_UPDATE && row->former_key == NULL)
+		describe_old_row(stream->binding, row->old_fields, row->fields, &position);
+	/* Only an insertion that is half of a key's change has a placeholder. */
+	if (is_partial &&
+		(row->former_key != NULL || (event->kind == SCD_EVENT_INSERT && row->has_placeholder &&
+									 !(position.flags & SCD_POSITION_SNAPSHOT))))
+	{
+		position.flags |= SCD_POSITION_INHERITS;
+		position.pair = row->former_key ? 2 * row->number : pair_of(event);
+		scd_key_changes_expect(stream->key_changes, position.pair, event->at,
+							   row->former_key != NULL || position.pair == stream->last_deletion);
+	}
+	if (!is_partial && !(position.flags & SCD_POSITION_RESETS))
+		position.new_row = hash_row(stream->binding, row->fields);
+	if (is_partial || position.flags & SCD_POSITION_SNAPSHOT)
+		position.flags |= SCD_POSITION_RESETS;
+	position.flags |= SCD_POSITION_BEGINS;
+	add_entry(stream, row->entry, position);
 }
 
 void
 scd_stream_add(ScdStream *stream, const ScdIntakeRow *row)
 {
-	const ScdDimension *dim = stream->load->dim;
+	const ScdLoad *load = stream->past.load;
+	const ScdDimension *dim = load->dim;
 	const ScdEvent *event = row->event;
-	/* Only an insertion that is half of a key's change has a placeholder. */
-	const Bitmapset *lacks =
-		row->former_key || (event->kind == SCD_EVENT_INSERT && row->has_placeholder)
-			? scd_entry_kept(dim, row->entry)
-			: NULL;
-	MemoryContext caller;
+	ScdPosition position = event->position;
 
 	require_one_table(stream, row);
+	if (!row->entry->isnull[SCD_ENTRY_TIEBREAK(dim)])
+		position = (ScdPosition){position.flags & SCD_POSITION_SNAPSHOT, SCD_LOG_TIEBREAK,
+								 DatumGetByteaPP(row->entry->values[SCD_ENTRY_TIEBREAK(dim)])};
+	if (load->options.mode == SCD_MODE_SNAPSHOT && event->is_of_whole_table)
+		note_read(stream, event, position);
 	if (row->former_key != NULL)
-		add_entry(stream, row, scd_entry_gone(dim, row->former_key, event->at, event->ending),
-				  false);
-	if (event->kind != SCD_EVENT_TRUNCATE)
-		add_entry(stream, row, row->entry, lacks != NULL);
-	caller = MemoryContextSwitchTo(stream->context);
+	{
+		ScdPosition end = position;
+
+		describe_old_row(stream->binding, row->old_fields, row->fields, &end);
+		end.pair = row->entry->isnull[SCD_ENTRY_KEPT(dim)] ? 0 : 2 * row->number;
+		end.flags |= row->key_may_be_filler ? SCD_POSITION_KEY_DOUBTFUL : 0;
+		scd_entry_stamp(dim, row->former_key, event->at, SCD_ENTRY_GONE);
+		add_entry(stream, row->former_key, end);
+	}
 	if (event->kind == SCD_EVENT_TRUNCATE)
-		stream->truncations = scd_truncations_add(stream->truncations, event->at, event->ending);
-	stream->heirs_lack = bms_add_members(stream->heirs_lack, lacks);
-	MemoryContextSwitchTo(caller);
+	{
+		position.flags |= SCD_POSITION_ENDS | SCD_POSITION_RESETS | SCD_POSITION_ALL_KEYS;
+		scd_truncations_add(stream->truncations, event->at, scd_position_tiebreak(&position));
+	}
+	else if (scd_entry_kind(dim, row->entry) == SCD_ENTRY_GONE)
+	{
+		describe_old_row(stream->binding, event->kind == SCD_EVENT_DELETE ? row->fields : NULL,
+						 NULL, &position);
+		position.flags |= row->key_may_be_filler ? SCD_POSITION_KEY_DOUBTFUL : 0;
+		if (stream->binding->envelope->is_placeholder != NULL)
+			stream->last_deletion = position.pair = pair_of(event);
+		add_entry(stream, row->entry, position);
+	}
+	else
+		add_row(stream, row, position);
+}
+
+static void
+end_absent_keys(const ScdStream *stream)
+{
+	const ScdLoad *load = stream->past.load;
+	ListCell *cell;
+
+	foreach (cell, stream->readings)
+	{
+		const Reading *reading = lfirst(cell);
+
+		if (!reading->is_complete)
+			ereport(
+				NOTICE,
+				errmsg("the snapshot of %s ends no key, because its last read is not in the source",
+					   scd_time_text(reading->since)));
+		else if (load->rejected > 0)
+			ereport(
+				ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg(
+					"the snapshot has bad rows, so it cannot tell which keys of dimension %s are gone",
+					load->dim->name),
+				errdetail("The first bad row: %s.", load->first_rejection),
+				errhint("Mend the rows, or load the events with mode => 'upsert'."));
+		else
+			scd_truncations_add(stream->truncations, reading->since, reading->before);
+	}
 }
 
 void
 scd_stream_finish(ScdStream *stream)
 {
-	if (stream->heirs_lack != NULL)
-		scd_heirs_complete(stream->load, stream->journal, stream->heirs_lack, stream->sink);
-	scd_truncations_apply(stream->load, stream->truncations, stream->journal, stream->sink);
-	scd_journal_end(stream->journal);
+	const ScdDimension *dim = stream->past.load->dim;
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "scd events of a key", ALLOCSET_DEFAULT_SIZES);
+	TupleTableSlot *slot;
+	List *held;
+	ListCell *cell;
+
+	end_absent_keys(stream);
+	scd_truncations_probe(stream->truncations, (ScdEntrySink){sort_entry, stream});
+	scd_key_changes_recall(stream->key_changes, (ScdEntrySink){sort_entry, stream});
+	for (slot = scd_entry_sort_next(stream->sort); slot != NULL; MemoryContextReset(scratch))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(scratch);
+		List *changes = NIL;
+
+		do
+		{
+			CHECK_FOR_INTERRUPTS();
+			changes = lappend(changes, scd_change_of(dim, scd_row_from_slot(slot, NULL)));
+			slot = scd_entry_sort_next(stream->sort);
+		} while (slot != NULL &&
+				 scd_rows_equal(dim, dim->key, ((ScdChange *) linitial(changes))->entry,
+								&(ScdRow){slot->tts_values, slot->tts_isnull}));
+		if (!scd_key_changes_hold(stream->key_changes, changes))
+			scd_log_order(&stream->past, stream->truncations, changes, stream->sink);
+		MemoryContextSwitchTo(caller);
+	}
+	scd_entry_sort_end(stream->sort);
+	held = scd_key_changes_complete(stream->key_changes);
+	foreach (cell, held)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(scratch);
+
+		if (lfirst(cell) != NIL)
+			scd_log_order(&stream->past, stream->truncations, list_copy(lfirst(cell)),
+						  stream->sink);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextDelete(scratch);
+	scd_truncations_finish(stream->truncations);
 }

@@ -5,15 +5,15 @@
 #ifndef SCD_STREAM_H
 #define SCD_STREAM_H
 
+#include "load/changes.h"
 #include "load/intake_row.h"
-#include "load/journal.h"
 
 typedef struct ScdStream ScdStream;
 
 /* NULL for a load without an envelope. */
-extern ScdStream *scd_stream_begin(ScdLoad *load, ScdEntrySink sink);
+extern ScdStream *scd_stream_begin(ScdLoad *load, const ScdBinding *binding, ScdEntrySink sink);
 extern void scd_stream_add(ScdStream *stream, const ScdIntakeRow *row);
-/* Call it after the last row. It hands on the entries that had to wait for that. */
+/* Call it after the last row. It hands on the entries. */
 extern void scd_stream_finish(ScdStream *stream);
 
 #endif

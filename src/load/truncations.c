@@ -1,10 +1,10 @@
 /*
  * truncations.c
- *		Ends every key where a change stream says that its table was truncated.
+ *		Ends every key where a change stream says that its table was truncated, or read whole.
  *
- * A truncation is a "gone" for each stored key that is alive then, and for each
- * key that an earlier event gives. Such an event can come in a later load, so the
- * state table remembers every truncation.
+ * A truncation is an event of each key that is alive at its place in the log. A complete
+ * snapshot is a truncation just before its reads, which spares the keys that it read.
+ * An earlier event can come in a later load, so the state table remembers them all.
  */
 #include "postgres.h"
 
@@ -12,6 +12,7 @@
 #include "layout/instants.h"
 #include "layout/tiebreak.h"
 #include "load/members.h"
+#include "load/policy.h"
 #include "load/truncations.h"
 #include "storage/scan.h"
 #include "utils/datum.h"
@@ -20,201 +21,284 @@
 
 typedef struct Truncation
 {
-	TimestampTz at;
-	NullableDatum tiebreak;
+	ScdChange change;
 	bool is_given; /* by this load, perhaps again after a rewind of one key */
 	bool is_new;
 	ScdRow *stored; /* NULL unless the state table has a row for its time */
 } Truncation;
 
-typedef struct Ender
+struct ScdTruncations
 {
-	const ScdDimension *dim;
-	List *truncations;
-	ScdEntrySink sink;
-} Ender;
+	const ScdPast *past;
+	MemoryContext context;
+	List *list; /* in order of time until they are probed, and then in that of the log */
+	bool has_given;
+	int64 alive;
+	int64 truncated;
+	int64 absent;
+};
 
-/* The list is in order of time. Of those at one time, only the last counts. */
 static Truncation *
-place(List **truncations, TimestampTz at, NullableDatum tiebreak)
+nth(const ScdTruncations *truncations, int index)
 {
-	int index = list_length(*truncations);
+	return list_nth(truncations->list, index);
+}
+
+/* Of those at one time, only the last counts. */
+static Truncation *
+place(ScdTruncations *truncations, TimestampTz at, ScdPosition position)
+{
+	int index = list_length(truncations->list);
+	ScdChange change = {.time = at, .at = at, .position = position};
 	Truncation *truncation;
 
-	while (index > 0 && ((Truncation *) list_nth(*truncations, index - 1))->at >= at)
+	while (index > 0 && nth(truncations, index - 1)->change.time >= at)
 		index--;
-	if (index == list_length(*truncations) ||
-		((Truncation *) list_nth(*truncations, index))->at != at)
+	if (index == list_length(truncations->list) || nth(truncations, index)->change.time != at)
+		truncations->list = list_insert_nth(truncations->list, index, palloc0(sizeof(Truncation)));
+	truncation = nth(truncations, index);
+	if (truncation->change.position.flags == 0 || truncation->change.position.log == SCD_LOG_NONE ||
+		scd_change_compare(&change, &truncation->change) > 0)
 	{
-		truncation = palloc(sizeof(Truncation));
-		*truncation = (Truncation){at, {.isnull = true}};
-		*truncations = list_insert_nth(*truncations, index, truncation);
+		truncation->is_new =
+			truncation->stored == NULL || truncation->change.position.log != SCD_LOG_NONE;
+		truncation->change = change;
+		scd_change_set_position(&truncation->change, position);
 	}
-	truncation = list_nth(*truncations, index);
-	if (!tiebreak.isnull &&
-		(truncation->tiebreak.isnull || scd_tiebreak_compare(tiebreak, truncation->tiebreak) > 0))
-		truncation->tiebreak = (NullableDatum){datumCopy(tiebreak.value, false, -1), false};
 	return truncation;
 }
 
-List *
-scd_truncations_add(List *truncations, TimestampTz at, NullableDatum tiebreak)
+ScdTruncations *
+scd_truncations_begin(const ScdPast *past)
 {
-	Truncation *truncation = place(&truncations, at, tiebreak);
-
-	truncation->is_given = truncation->is_new = true;
-	return truncations;
-}
-
-static List *
-with_remembered(const ScdLoad *load, List *truncations, TimestampTz from)
-{
+	ScdTruncations *truncations = palloc(sizeof(ScdTruncations));
+	const ScdLoad *load = past->load;
 	ScdRow *row;
 
-	scd_table_seek(load->state, scd_state_make(SCD_TRUNCATIONS, from), from, ForwardScanDirection,
-				   load->seek_snapshot);
+	*truncations = (ScdTruncations){past, CurrentMemoryContext};
+	scd_table_seek(load->state, scd_state_make(SCD_TRUNCATIONS, SCD_NEVER), load->marks_before,
+				   ForwardScanDirection, load->seek_snapshot);
 	while ((row = scd_table_next(load->state)) != NULL)
 	{
-		NullableDatum tiebreak = scd_row_value(row, SCD_STATE_VALUE);
+		ScdPosition position = {SCD_POSITION_ENDS | SCD_POSITION_RESETS};
 		Truncation *truncation;
 
-		if (!tiebreak.isnull)
-			tiebreak.value = scd_tiebreak_of(INT8OID, tiebreak.value);
-		truncation = place(&truncations, scd_state_time(row), tiebreak);
+		if (!row->isnull[SCD_STATE_PACKED])
+			position = scd_position_of(row->values[SCD_STATE_PACKED]);
+		else if (!row->isnull[SCD_STATE_VALUE])
+			position = scd_position_of(scd_tiebreak_of(INT8OID, row->values[SCD_STATE_VALUE]));
+		position.flags |= SCD_POSITION_ALL_KEYS;
+		truncation = place(truncations, scd_state_time(row), position);
 		truncation->stored = row;
-		truncation->is_new &= scd_tiebreak_compare(truncation->tiebreak, tiebreak) > 0;
+		truncation->is_new = false;
 	}
 	return truncations;
 }
 
-static void
-end_key(const Ender *ender, const ScdRow *key, const Truncation *truncation)
+void
+scd_truncations_add(ScdTruncations *truncations, TimestampTz at, Datum tiebreak)
 {
-	ender->sink.add(ender->sink.context,
-					scd_entry_gone(ender->dim, key, truncation->at, truncation->tiebreak));
+	MemoryContext caller = MemoryContextSwitchTo(truncations->context);
+
+	place(truncations, at, scd_position_of(datumCopy(tiebreak, false, -1)))->is_given =
+		truncations->has_given = true;
+	MemoryContextSwitchTo(caller);
 }
 
-static void
-end_recorded_key(void *context, ScdRow *record)
+static ScdRow *
+end_of(const ScdDimension *dim, const ScdRow *key, const Truncation *truncation)
 {
-	const Ender *ender = context;
-	const ScdDimension *dim = ender->dim;
-	TimestampTz at = scd_entry_time(dim, record);
-	ListCell *cell;
+	return scd_entry_gone(dim, key, truncation->change.at, truncation->change.tiebreak);
+}
 
-	if (scd_entry_kind(dim, record) != SCD_ENTRY_PRESENT)
-		return;
-	foreach (cell, ender->truncations)
+/* The last one before the version's start may yet be later in the log. */
+static void
+probe_version(const ScdTruncations *truncations, const ScdRow *version, ScdEntrySink sink)
+{
+	const ScdDimension *dim = truncations->past->load->dim;
+
+	for (int i = list_length(truncations->list) - 1; i >= 0; i--)
 	{
-		const Truncation *truncation = lfirst(cell);
+		const Truncation *truncation = nth(truncations, i);
 
-		if (at < truncation->at ||
-			(at == truncation->at &&
-			 scd_tiebreak_compare(scd_row_value(record, SCD_ENTRY_TIEBREAK(dim)),
-								  truncation->tiebreak) < 0))
-		{
-			end_key(ender, record, truncation);
-			return;
-		}
+		if (!truncation->is_given || truncation->change.at >= scd_row_end(dim, version))
+			continue;
+		sink.add(sink.context, end_of(dim, version, truncation));
+		if (truncation->change.at < scd_row_start(dim, version))
+			break;
 	}
 }
 
-/* Returns whether a new truncation ends it. */
-static bool
-end_version(const Ender *ender, const ScdRow *version)
+static int
+compare_truncations(const ListCell *a, const ListCell *b)
 {
-	bool is_ended = false;
-	ListCell *cell;
-
-	foreach (cell, ender->truncations)
-	{
-		const Truncation *truncation = lfirst(cell);
-
-		if (truncation->is_given && scd_row_start(ender->dim, version) <= truncation->at &&
-			truncation->at < scd_row_end(ender->dim, version))
-		{
-			end_key(ender, version, truncation);
-			is_ended |= truncation->is_new;
-		}
-	}
-	return is_ended;
+	return scd_change_compare(lfirst(a), lfirst(b));
 }
 
-/* Like an empty snapshot, it gets no allowance for a few keys. */
-static void
-check_share(const ScdLoad *load, int64 ended, int64 alive)
+void
+scd_truncations_probe(ScdTruncations *truncations, ScdEntrySink sink)
 {
-	if (ended > 0 && (double) ended / (double) alive > load->options.max_delete_fraction)
-		ereport(
-			ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-			errmsg(
-				"a truncation in the source would end %lld of the %lld live keys of dimension %s",
-				(long long) ended, (long long) alive, load->dim->name),
-			errhint(
-				"If that is meant, give max_delete_fraction => 1. Else leave the event out in a query."));
-}
-
-static void
-end_stored_keys(const ScdLoad *load, const Ender *ender)
-{
-	ScdScan *scan = scd_scan_begin(load->dim->relid, load->dim->desc, GetActiveSnapshot());
-	MemoryContext scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "scd truncation", ALLOCSET_DEFAULT_SIZES);
+	const ScdLoad *load = truncations->past->load;
+	MemoryContext scratch;
 	const ScdRow *version;
-	int64 alive = 0;
-	int64 ended = 0;
+	ScdScan *scan;
 
+	list_sort(truncations->list, compare_truncations);
+	for (int i = list_length(truncations->list) - 2; i >= 0; i--)
+		nth(truncations, i)->change.at =
+			Min(nth(truncations, i)->change.time, nth(truncations, i + 1)->change.at);
+	if (!truncations->has_given)
+		return;
+	scan = scd_scan_begin(load->dim->relid, load->dim->desc, GetActiveSnapshot());
+	scratch = AllocSetContextCreate(CurrentMemoryContext, "scd truncation", ALLOCSET_DEFAULT_SIZES);
 	while ((version = scd_scan_next(scan)) != NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(scratch);
 
 		if (!scd_members_hide(load->members, version))
 		{
-			bool is_open = scd_row_is_open(load->dim, version);
-
-			alive += is_open;
-			ended += end_version(ender, version) && is_open;
+			truncations->alive += scd_row_is_open(load->dim, version);
+			probe_version(truncations, version, sink);
 		}
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(scratch);
 	}
 	MemoryContextDelete(scratch);
 	scd_scan_end(scan);
-	check_share(load, ended, alive);
+}
+
+/* The first that follows the change, or else is it. NULL if there is none. */
+static const Truncation *
+first_from(const ScdTruncations *truncations, const ScdChange *change)
+{
+	int index = list_length(truncations->list);
+
+	while (index > 0 && scd_change_compare(&nth(truncations, index - 1)->change, change) >= 0)
+		index--;
+	return index < list_length(truncations->list) ? nth(truncations, index) : NULL;
+}
+
+static bool
+is_added(const ScdChange *change)
+{
+	return change->origin == SCD_CHANGE_GIVEN && scd_change_is(change, SCD_POSITION_ALL_KEYS);
+}
+
+/* "previous" and "next" are the key's changes around it, and may be NULL. */
+static bool
+has_effect(const ScdTruncations *truncations, const ScdChange *end, const ScdChange *previous,
+		   const ScdChange *next)
+{
+	if (next != NULL && scd_change_is(end, SCD_POSITION_SNAPSHOT) &&
+		scd_change_is(next, SCD_POSITION_SNAPSHOT) &&
+		scd_positions_share_offset(&end->position, &next->position))
+		return false;
+	if (previous != NULL && is_added(previous))
+		return false;
+	/* An end that a load has not seen whole may leave another row behind. */
+	if (previous != NULL && (!scd_change_is_gone(previous) || previous->time >= end->time ||
+							 !scd_change_is(previous, SCD_POSITION_RESETS)))
+		return true;
+	return scd_past_version(truncations->past, end->entry, end->time) != NULL;
+}
+
+/* For the first new truncation of a key that no stored event follows. */
+static bool
+count_end(ScdTruncations *truncations, const ScdChange *end, TimestampTz stored_until)
+{
+	const Truncation *truncation = first_from(truncations, end);
+	const ScdRow *version;
+
+	if (truncation == NULL || !truncation->is_new)
+		return false;
+	version = scd_past_version(truncations->past, end->entry, Max(end->time, stored_until));
+	if (version != NULL && scd_row_is_open(truncations->past->load->dim, version))
+		++*(scd_change_is(end, SCD_POSITION_SNAPSHOT) ? &truncations->absent
+													  : &truncations->truncated);
+	return true;
+}
+
+static void
+count_key(ScdTruncations *truncations, const List *changes)
+{
+	int index = list_length(changes);
+	TimestampTz stored_until;
+
+	while (index > 0 &&
+		   ((const ScdChange *) list_nth(changes, index - 1))->origin == SCD_CHANGE_GIVEN)
+		index--;
+	stored_until = index > 0 ? ((const ScdChange *) list_nth(changes, index - 1))->time : SCD_NEVER;
+	for (; index < list_length(changes); index++)
+		if (is_added(list_nth(changes, index)) &&
+			count_end(truncations, list_nth(changes, index), stored_until))
+			return;
+}
+
+List *
+scd_truncations_insert(ScdTruncations *truncations, List *changes)
+{
+	const ScdDimension *dim = truncations->past->load->dim;
+	List *result = NIL;
+
+	if (truncations->list == NIL)
+		return changes;
+	for (int i = 0; i < list_length(changes); i++)
+	{
+		ScdChange *change = list_nth(changes, i);
+		const ScdChange *next = i + 1 < list_length(changes) ? list_nth(changes, i + 1) : NULL;
+		const Truncation *truncation;
+
+		if (is_added(change) &&
+			!has_effect(truncations, change, result ? llast(result) : NULL, next))
+			continue;
+		result = lappend(result, change);
+		truncation =
+			scd_change_is(change, SCD_POSITION_ALL_KEYS) ? NULL : first_from(truncations, change);
+		if (truncation == NULL ||
+			(next != NULL && scd_change_compare(&truncation->change, next) >= 0) ||
+			(change->origin != SCD_CHANGE_GIVEN && !truncation->is_given &&
+			 scd_change_is(change, SCD_POSITION_RESETS)))
+			continue;
+		if (next == NULL && change->origin == SCD_CHANGE_GIVEN && !scd_change_is_gone(change) &&
+			scd_change_is_far_behind(change, &truncation->change))
+			scd_refuse_order(truncations->past, change, &truncation->change);
+		change = scd_change_of(dim, end_of(dim, change->entry, truncation));
+		if (has_effect(truncations, change, llast(result), next))
+			result = lappend(result, change);
+	}
+	count_key(truncations, result);
+	return result;
 }
 
 static void
 remember(const ScdLoad *load, const Truncation *truncation)
 {
-	ScdEdit edit = {truncation->stored, scd_state_make(SCD_TRUNCATIONS, truncation->at)};
-	NullableDatum narrow = scd_tiebreak_narrow(truncation->tiebreak);
+	ScdEdit edit = {truncation->stored, scd_state_make(SCD_TRUNCATIONS, truncation->change.time)};
 
-	if (!narrow.isnull)
-		scd_row_set(edit.after, SCD_STATE_VALUE, narrow.value);
+	scd_row_set(edit.after, SCD_STATE_PACKED, truncation->change.tiebreak);
 	scd_table_write(load->state, &edit, 1);
 	scd_trail_record(load->trail, SCD_TABLE_STATE, &edit, 1);
 }
 
 void
-scd_truncations_apply(ScdLoad *load, List *truncations, ScdJournal *journal, ScdEntrySink sink)
+scd_truncations_finish(ScdTruncations *truncations)
 {
-	TimestampTz from = Min(journal->earliest,
-						   truncations ? ((Truncation *) linitial(truncations))->at : SCD_FOREVER);
-	Ender ender = {load->dim, with_remembered(load, truncations, from), sink};
-	bool has_given = false;
-	ListCell *cell;
+	const ScdLoad *load = truncations->past->load;
 
-	if (ender.truncations == NIL)
-		return;
-	foreach (cell, ender.truncations)
-	{
-		const Truncation *truncation = lfirst(cell);
-
-		has_given |= truncation->is_given;
-		if (truncation->is_new && !load->options.dry_run)
-			remember(load, truncation);
-	}
-	if (has_given)
-		end_stored_keys(load, &ender);
-	scd_journal_read(journal, end_recorded_key, &ender);
+	/* Like an empty snapshot, a truncation gets no allowance for a few keys. */
+	if (truncations->truncated > 0 &&
+		(double) truncations->truncated / (double) truncations->alive >
+			load->options.max_delete_fraction)
+		ereport(
+			ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+			errmsg(
+				"a truncation in the source would end %lld of the %lld live keys of dimension %s",
+				(long long) truncations->truncated, (long long) truncations->alive,
+				load->dim->name),
+			errhint(
+				"If that is meant, give max_delete_fraction => 1. Else leave the event out in a query."));
+	scd_policy_check_absences(load, truncations->absent, truncations->alive, true);
+	for (int i = 0; i < list_length(truncations->list) && !load->options.dry_run; i++)
+		if (nth(truncations, i)->is_new)
+			remember(load, nth(truncations, i));
 }

@@ -9,6 +9,7 @@
 
 #include "base/json.h"
 #include "catalog/pg_type.h"
+#include "common/hashfn.h"
 #include "layout/tiebreak.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
@@ -41,20 +42,22 @@ static bool
 is_placeholder_string(const JsonbValue *value)
 {
 	for (size_t i = 0; value->type == jbvString && i < lengthof(placeholders); i++)
-		if ((size_t) value->val.string.len == strlen(placeholders[i]) &&
-			memcmp(value->val.string.val, placeholders[i], value->val.string.len) == 0)
+		if (scd_json_is(*value, placeholders[i]))
 			return true;
 	return false;
 }
 
-/* An array holds the placeholder as its one element, or else one byte of it in each. */
+/* A map holds it as its one pair, and an array as its one element, or one byte of it in each. */
 static bool
 is_placeholder(const JsonbValue *value)
 {
 	JsonbContainer *array = value->type == jbvBinary ? value->val.binary.data : NULL;
 
-	if (array == NULL || !JsonContainerIsArray(array))
+	if (array == NULL)
 		return is_placeholder_string(value);
+	if (JsonContainerIsObject(array))
+		return JsonContainerSize(array) == 1 &&
+			   scd_json_is(scd_json_member(array, UNAVAILABLE), UNAVAILABLE);
 	if (JsonContainerSize(array) == 1)
 		return is_placeholder_string(getIthJsonbValueFromContainer(array, 0));
 	if (JsonContainerSize(array) != strlen(UNAVAILABLE))
@@ -79,10 +82,9 @@ is_about_no_row(JsonbContainer *payload)
 				   (scd_json_member(payload, "ts_us").type != jbvNull) +
 				   (scd_json_member(payload, "ts_ns").type != jbvNull);
 	JsonbValue status = scd_json_member(payload, "status");
-	const char *bound = status.type == jbvString ? text_to_cstring(scd_json_text(&status)) : "";
 
-	return (times > 0 && times == JsonContainerSize(payload)) || strcmp(bound, "BEGIN") == 0 ||
-		   strcmp(bound, "END") == 0 || scd_json_container(payload, "tableChanges") != NULL;
+	return (times > 0 && times == JsonContainerSize(payload)) || scd_json_is(status, "BEGIN") ||
+		   scd_json_is(status, "END") || scd_json_container(payload, "tableChanges") != NULL;
 }
 
 static ScdEventKind
@@ -131,28 +133,141 @@ time_of(JsonbContainer *source)
 	return count * unit + SetEpochTimestamp();
 }
 
+/* A binary log is one server's. A snapshot read names none, and so goes with any. */
+static uint16
+log_of(JsonbContainer *source)
+{
+	JsonbValue file = scd_json_member(source, "file");
+	int64 server = scd_json_integer(source, "server_id");
+	int length = file.type == jbvString ? file.val.string.len : 0;
+
+	if (length == 0)
+		return SCD_LOG_OTHERS;
+	if (server == 0)
+		return SCD_LOG_ANY;
+	while (length > 0 && isdigit((unsigned char) file.val.string.val[length - 1]))
+		length--;
+	return SCD_LOG_OTHERS +
+		   hash_bytes_extended((unsigned char *) file.val.string.val, length, server) %
+			   (PG_UINT16_MAX - SCD_LOG_OTHERS);
+}
+
 /* The parts are padded, so that their bytes compare as their numbers do. */
 static void
-read_position_parts(JsonbContainer *source, ScdEvent *event)
+read_position_parts(JsonbContainer *source, ScdPosition *position)
 {
-	StringInfoData position;
+	int64 scn = scd_json_integer(source, "scn");
+	int64 commit_scn = scd_json_integer(source, "commit_scn");
+	StringInfoData offset;
 
-	initStringInfo(&position);
+	initStringInfo(&offset);
 	for (size_t i = 0; i < lengthof(position_parts); i++)
 	{
 		JsonbValue part = scd_json_member(source, position_parts[i]);
 
 		if (part.type != jbvNull)
-			appendStringInfo(&position, "%*s", POSITION_PART_WIDTH,
+			appendStringInfo(&offset, "%*s", POSITION_PART_WIDTH,
 							 text_to_cstring(scd_json_text(&part)));
 	}
-	if (position.len == 0)
+	if (offset.len == 0)
 		return;
-	event->ending =
-		(NullableDatum){scd_tiebreak_of(BYTEAOID, CStringGetTextDatum(position.data)), false};
-	appendStringInfoChar(&position, '+');
-	event->beginning =
-		(NullableDatum){scd_tiebreak_of(BYTEAOID, CStringGetTextDatum(position.data)), false};
+	position->log = log_of(source);
+	position->visible = Max(scn, commit_scn);
+	/* A read that names only a commit has seen it. */
+	if (position->flags & SCD_POSITION_SNAPSHOT &&
+		(scn != 0 ? commit_scn == 0 : offset.len == POSITION_PART_WIDTH))
+	{
+		appendStringInfoChar(&offset, '~');
+		position->visible += 0 < position->visible && position->visible < PG_INT64_MAX;
+	}
+	position->offset = DatumGetByteaPP(scd_tiebreak_of(BYTEAOID, CStringGetTextDatum(offset.data)));
+}
+
+/*
+ * PostgreSQL's "sequence" is a text like ["10","20"]: the last commit that the connector
+ * passed, or null, and the LSN. An incremental read has no other position.
+ */
+static void
+read_sequence(JsonbValue sequence, ScdEvent *event)
+{
+	const char *text = pnstrdup(sequence.val.string.val, sequence.val.string.len);
+	const char *second = strchr(text, ',');
+	int64 last_commit = strtoll(text + strspn(text, "[\" "), NULL, 10);
+	int64 lsn = second ? strtoll(second + strspn(second, ",\" "), NULL, 10) : 0;
+
+	if (lsn == 0)
+		return;
+	if (event->position.offset == NULL)
+		scd_event_set_lsn(event, lsn);
+	event->position.visible = Max(last_commit, lsn);
+	if (last_commit == 0 && !(event->position.flags & SCD_POSITION_SNAPSHOT))
+		event->position.flags |= SCD_POSITION_FIRST;
+}
+
+static void
+read_position(JsonbContainer *source, ScdEvent *event)
+{
+	JsonbValue lsn = scd_json_member(source, "lsn");
+	JsonbValue sequence = scd_json_member(source, "sequence");
+
+	if (lsn.type == jbvNumeric)
+		scd_event_set_lsn(event, integer_of(lsn));
+	else
+		read_position_parts(source, &event->position);
+	if (sequence.type == jbvString && event->position.log != SCD_LOG_ANY &&
+		event->position.log < SCD_LOG_OTHERS)
+		read_sequence(sequence, event);
+	if (event->position.offset == NULL && event->position.flags & SCD_POSITION_SNAPSHOT)
+		event->position.log = SCD_LOG_ANY;
+	event->old_row_has_fillers =
+		event->position.log == SCD_LOG_WAL || event->position.log == SCD_LOG_NONE;
+}
+
+static void
+read_snapshot_marker(JsonbContainer *source, ScdEvent *event)
+{
+	JsonbValue marker = scd_json_member(source, "snapshot");
+
+	event->position.flags = SCD_POSITION_SNAPSHOT;
+	event->is_of_whole_table = !scd_json_is(marker, "incremental");
+	event->ends_snapshot =
+		scd_json_is(marker, "last") || scd_json_is(marker, "last_in_data_collection");
+}
+
+static JsonbContainer *
+row_of(JsonbContainer *payload, const char *name)
+{
+	JsonbValue row = scd_json_member(payload, name);
+
+	if (row.type == jbvString ||
+		(row.type == jbvNull &&
+		 scd_json_is(scd_json_member(scd_json_container(payload, "source"), "connector"),
+					 "mongodb")))
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("events of Debezium's MongoDB connector are not supported"),
+			errhint(
+				"Take the document, the time and the order out of each event in a query, and load that without \"envelope\"."));
+	return row.type == jbvBinary ? row.val.binary.data : NULL;
+}
+
+/* The rows before and after share one. */
+static JsonbValue
+row_schema_of(JsonbContainer *document)
+{
+	JsonbContainer *members = scd_json_container(scd_json_container(document, "schema"), "fields");
+
+	for (uint32 i = 0; members && JsonContainerIsArray(members) && i < JsonContainerSize(members);
+		 i++)
+	{
+		const JsonbValue *member = getIthJsonbValueFromContainer(members, i);
+		JsonbValue name =
+			scd_json_member(member->type == jbvBinary ? member->val.binary.data : NULL, "field");
+
+		if (scd_json_is(name, "before") || scd_json_is(name, "after"))
+			return scd_json_member(member->val.binary.data, "fields");
+	}
+	return (JsonbValue){jbvNull};
 }
 
 /* NULL for a tombstone. */
@@ -174,20 +289,19 @@ unpack(JsonbContainer *document, ScdEvent *event)
 {
 	JsonbContainer *payload = payload_of(document);
 	JsonbContainer *source;
-	JsonbValue lsn;
 
 	event->kind = payload ? kind_of(payload) : SCD_EVENT_NONE;
 	if (event->kind == SCD_EVENT_NONE)
 		return;
-	event->old_row = scd_json_container(payload, "before");
-	event->new_row = scd_json_container(payload, "after");
+	event->old_row = row_of(payload, "before");
+	event->new_row = row_of(payload, "after");
+	if (payload != document)
+		event->row_schema = row_schema_of(document);
 	source = scd_json_container(payload, "source");
 	event->at = time_of(source);
-	lsn = scd_json_member(source, "lsn");
-	if (lsn.type == jbvNumeric)
-		scd_event_set_position(event, integer_of(lsn));
-	else
-		read_position_parts(source, event);
+	if (scd_json_letter(payload, "op") == 'r')
+		read_snapshot_marker(source, event);
+	read_position(source, event);
 	scd_event_name_table(event, source, "db");
 	scd_event_name_table(event, source, "schema");
 	scd_event_name_table(event, source, "table");

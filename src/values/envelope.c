@@ -4,8 +4,10 @@
  */
 #include "postgres.h"
 
+#include "base/json.h"
 #include "catalog/pg_type.h"
 #include "layout/tiebreak.h"
+#include "utils/builtins.h"
 #include "values/envelope.h"
 
 ScdEvent *
@@ -13,7 +15,6 @@ scd_envelope_unpack(const ScdEnvelope *envelope, Jsonb *document)
 {
 	ScdEvent *event = palloc0(sizeof(ScdEvent));
 
-	event->ending.isnull = event->beginning.isnull = true;
 	if (document == NULL || (JB_ROOT_IS_SCALAR(document) &&
 							 getIthJsonbValueFromContainer(&document->root, 0)->type == jbvNull))
 		return event;
@@ -53,15 +54,29 @@ scd_json_letter(JsonbContainer *object, const char *name)
 																		: '\0');
 }
 
-void
-scd_event_set_position(ScdEvent *event, int64 position)
+int64
+scd_json_integer(JsonbContainer *object, const char *name)
 {
-	if (position < 0 || position > PG_INT64_MAX / 2)
+	JsonbValue value = scd_json_member(object, name);
+
+	return value.type == jbvNull ? 0 : pg_strtoint64(text_to_cstring(scd_json_text(&value)));
+}
+
+bool
+scd_json_is(JsonbValue value, const char *string)
+{
+	return value.type == jbvString && (size_t) value.val.string.len == strlen(string) &&
+		   memcmp(value.val.string.val, string, value.val.string.len) == 0;
+}
+
+void
+scd_event_set_lsn(ScdEvent *event, int64 lsn)
+{
+	if (lsn < 0)
 		ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
 				errmsg("the event's position in the log is out of range"));
-	event->ending = (NullableDatum){scd_tiebreak_of(INT8OID, Int64GetDatum(position * 2)), false};
-	event->beginning =
-		(NullableDatum){scd_tiebreak_of(INT8OID, Int64GetDatum(position * 2 + 1)), false};
+	event->position.log = SCD_LOG_WAL;
+	event->position.offset = DatumGetByteaPP(scd_tiebreak_of(INT8OID, Int64GetDatum(lsn)));
 }
 
 void

@@ -5,8 +5,8 @@
 #ifndef SCD_ENVELOPE_H
 #define SCD_ENVELOPE_H
 
-#include "datatype/timestamp.h"
-#include "utils/jsonb.h"
+#include "layout/position.h"
+#include "values/connect_schema.h"
 
 typedef enum ScdEventKind
 {
@@ -24,9 +24,11 @@ typedef struct ScdEvent
 	JsonbContainer *old_row;
 	JsonbContainer *new_row;
 	TimestampTz at;
-	/* Tiebreaks. What an event ends comes before what it begins, and both before the next event. */
-	NullableDatum ending;
-	NullableDatum beginning;
+	ScdPosition position;
+	JsonbValue row_schema;	  /* Kafka Connect's; a JSON null if the message has none */
+	bool old_row_has_fillers; /* for what the replica identity lacks */
+	bool is_of_whole_table;	  /* a read of a snapshot that is not incremental */
+	bool ends_snapshot;
 	StringInfoData table;
 } ScdEvent;
 
@@ -37,7 +39,7 @@ typedef struct ScdEnvelope
 	const char *binary_format;
 	bool omits_unchanged; /* an update lacks large values that it did not change ... */
 	bool (*is_placeholder)(const JsonbValue *value); /* ... or has these instead; may be NULL */
-	bool encodes_numbers; /* times are bare numbers on the wall clock, and decimals may be bytes */
+	bool encodes_numbers;							 /* see connect_schema.h */
 } ScdEnvelope;
 
 extern const ScdEnvelope scd_debezium;
@@ -50,7 +52,9 @@ extern ScdEvent *scd_envelope_unpack(const ScdEnvelope *envelope, Jsonb *documen
 extern JsonbValue scd_json_member(JsonbContainer *object, const char *name);
 extern JsonbContainer *scd_json_container(JsonbContainer *object, const char *name);
 extern char scd_json_letter(JsonbContainer *object, const char *name);
-extern void scd_event_set_position(ScdEvent *event, int64 position);
+extern int64 scd_json_integer(JsonbContainer *object, const char *name); /* 0 for a null */
+extern bool scd_json_is(JsonbValue value, const char *string);
+extern void scd_event_set_lsn(ScdEvent *event, int64 lsn);
 extern void scd_event_name_table(ScdEvent *event, JsonbContainer *object, const char *part);
 
 #endif

@@ -21,9 +21,10 @@
 #define UNIX_EPOCH_DAY (UNIX_EPOCH_JDATE - POSTGRES_EPOCH_JDATE)
 #define LAST_DAY (date2j(9999, 12, 31) - POSTGRES_EPOCH_JDATE)
 
-/* Debezium writes an infinite timestamp as one of these, in any unit. */
-#define EPOCH_INFINITY "9223372036825200000"
-#define EPOCH_MINUS_INFINITY "-9223372036832400000"
+/* How Debezium writes infinity and -infinity: in any unit, in its newer releases, and as days. */
+static const char *const epoch_infinities[] = {"9223372036825200000", "-9223372036832400000",
+											   "9223372036854775807", "-9223372036854775808",
+											   "-2147472692",		  "-2147472691"};
 
 Datum
 scd_number_read(const char *value)
@@ -61,8 +62,10 @@ read_epoch(const ScdNotation *format, const char *value)
 {
 	int64 time;
 
-	if (strcmp(value, EPOCH_INFINITY) == 0 || strcmp(value, EPOCH_MINUS_INFINITY) == 0)
-		return TimestampGetDatum(*value == '-' ? DT_NOBEGIN : DT_NOEND);
+	for (size_t i = 0;
+		 i < lengthof(epoch_infinities) - (format->nanoseconds == NANOSECONDS_PER_DAY ? 0 : 2); i++)
+		if (strcmp(value, epoch_infinities[i]) == 0)
+			return TimestampGetDatum(i % 2 ? DT_NOBEGIN : DT_NOEND);
 	if (pg_add_s64_overflow(scaled(value, format->nanoseconds, 3), UNIX_EPOCH_DAY * USECS_PER_DAY,
 							&time) ||
 		!IS_VALID_TIMESTAMP(time) || time / USECS_PER_DAY > LAST_DAY + 1)

@@ -58,9 +58,9 @@ unpack(JsonbContainer *document, ScdEvent *event)
 		DatumGetTimestampTz(DirectFunctionCall3(timestamptz_in,
 												required_string(document, "timestamp"),
 												ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)));
-	scd_event_set_position(event, (int64) DatumGetLSN(DirectFunctionCall1(pg_lsn_in,
-																		  required_string(document,
-																						  "lsn"))));
+	scd_event_set_lsn(event,
+					  (int64) DatumGetLSN(DirectFunctionCall1(pg_lsn_in,
+															  required_string(document, "lsn"))));
 	scd_event_name_table(event, document, "schema");
 	scd_event_name_table(event, document, "table");
 }

@@ -1,0 +1,100 @@
+/*
+ * changes.h
+ *		One key's change events, from the source and from its marks.
+ */
+#ifndef SCD_CHANGES_H
+#define SCD_CHANGES_H
+
+#include "layout/position.h"
+#include "load/load.h"
+
+typedef enum ScdChangeOrigin
+{
+	SCD_CHANGE_GIVEN,  /* by this load */
+	SCD_CHANGE_MARKED, /* the highest of a stored instant */
+	SCD_CHANGE_GIVER,  /* a lower one, from which the instant still has columns */
+	SCD_CHANGE_LISTED  /* a lower one, which only the instant's outcome names */
+} ScdChangeOrigin;
+
+/* An event, as it concerns one key. */
+typedef struct ScdChange
+{
+	ScdChangeOrigin origin;
+	TimestampTz time; /* by its own clock, or of its mark */
+	TimestampTz at;	  /* when it takes effect */
+	Datum tiebreak;
+	ScdPosition position;
+	ScdRow *entry;	  /* for a stored one, only the key until scd_change_entry has read it */
+	Bitmapset *lacks; /* the columns that it does not give */
+	bool has_values;
+} ScdChange;
+
+/* What the dimension knows of earlier events. */
+typedef struct ScdPast
+{
+	ScdLoad *load;
+	bool has_marks;
+	TimestampTz former_until; /* up to here, plain tiebreaks are positions that scd 1.1 stored */
+	int64 revision;			  /* for positions */
+} ScdPast;
+
+extern ScdPast scd_past_begin(ScdLoad *load);
+/* NULL if there is none, or only a member. */
+extern ScdRow *scd_past_version(const ScdPast *past, const ScdRow *key, TimestampTz at);
+/* The highest comes first. It has no tiebreak if the mark is of no event. */
+extern List *scd_past_changes(const ScdPast *past, const ScdRow *mark, ScdRow *key);
+/* These give the changes of each of a key's marks, from the newest on, and then NIL. */
+extern void scd_past_seek(const ScdPast *past, const ScdRow *key);
+extern List *scd_past_next(const ScdPast *past, ScdRow *key);
+
+/* The change keeps the entry. */
+extern ScdChange *scd_change_of(const ScdDimension *dim, ScdRow *entry);
+extern void scd_change_set_position(ScdChange *change, ScdPosition position);
+/* A new entry that says what the change does, at this time. */
+extern ScdRow *scd_change_entry(const ScdPast *past, ScdChange *change, TimestampTz at);
+/* By the log, and by the clock where the two are not in one log. */
+extern int scd_change_compare(const ScdChange *a, const ScdChange *b);
+
+static inline bool
+scd_change_is(const ScdChange *change, int flags)
+{
+	return (change->position.flags & flags) != 0;
+}
+
+static inline bool
+scd_change_is_gone(const ScdChange *change)
+{
+	return !scd_change_is(change, SCD_POSITION_BEGINS | SCD_POSITION_HELD);
+}
+
+static inline bool
+scd_changes_are_one_event(const ScdChange *a, const ScdChange *b)
+{
+	return scd_positions_comparable(&a->position, &b->position) &&
+		   scd_position_compare(&a->position, &b->position) == 0;
+}
+
+/*
+ * Whether a change that is lower in the log is so much later by the clock, that more
+ * likely the log began anew. The user's tiebreak is beyond doubt.
+ */
+static inline bool
+scd_change_is_far_behind(const ScdChange *change, const ScdChange *higher)
+{
+	return change->time - higher->time > USECS_PER_DAY && change->position.log != SCD_LOG_TIEBREAK;
+}
+
+extern void scd_refuse_order(const ScdPast *past, const ScdChange *change, const ScdChange *higher);
+
+/* An entry that says that the key of a row is gone. */
+extern ScdRow *scd_entry_gone(const ScdDimension *dim, const ScdRow *key, TimestampTz at,
+							  Datum tiebreak);
+
+/* Takes an entry on to the next stage. It may leave garbage behind. */
+typedef struct ScdEntrySink
+{
+	void (*add)(void *context, const ScdRow *entry);
+	void *context;
+} ScdEntrySink;
+
+#endif
