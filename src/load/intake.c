@@ -49,7 +49,8 @@ convert_row(const Intake *intake, ScdIntakeRow *row)
 static inline void
 hand_on(const Intake *intake, ScdIntakeRow *row)
 {
-	ScdFault *fault = intake->key_rules && row->nconverted >= intake->load->dim->key.count
+	ScdFault *fault = intake->key_rules && row->nconverted >= intake->load->dim->key.count &&
+							  !scd_row_key_is_null(intake->load->dim, row->entry)
 						  ? scd_new_key_fault(intake->key_rules, row->entry)
 						  : NULL;
 
