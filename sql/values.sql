@@ -271,6 +271,11 @@ SELECT data->>'k' AS k, reason FROM scd_rejects('d') WHERE revision = (SELECT ma
 -- Nor does such a row add a column.
 CALL scd_merge('d', missing_columns => 'null', on_error => 'reject', json_column => 'doc', new_columns => 'add', query => $$
     SELECT unnest(ARRAY['{"k": "e", "n": 5, "of_bad": 1}', '{"k": "f", "n": 1, "of_good": 1}']::jsonb[]) AS doc$$);
+-- Whatever else makes it bad: its scope, its key, a new field, or the lack of one.
+CALL scd_merge('d', on_error => 'reject', json_column => 'doc', new_columns => 'add', scope => '{"region": "in"}', query => $$
+    SELECT '{"k": "g", "n": 1, "amount": 1, "born": null, "region": "in", "score": 1, "of_good": 1}' || given doc
+    FROM unnest(ARRAY['{"region": "out", "of_outside": 1}', '{"k": "g ", "of_padded": 1}', '{"of_sound": 1}',
+                      '{"k": "h", "of_sound": "x", "of_misfit": 1}', '{"k": "i", "of_partial": 1}']::jsonb[]) given$$);
 SELECT attname FROM pg_attribute WHERE attrelid = 'd'::regclass AND starts_with(attname, 'of_');
 
 -- Facts share all of this, loaded directly or by a flow.

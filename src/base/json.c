@@ -35,19 +35,16 @@ scd_json_text(const JsonbValue *value)
 }
 
 Datum
-scd_json_elements(JsonbContainer *array, bool as_json)
+scd_json_elements(JsonbContainer *array)
 {
-	Oid type = as_json ? JSONBOID : TEXTOID;
-	ArrayBuildState *elements = initArrayResult(type, CurrentMemoryContext, false);
+	ArrayBuildState *elements = initArrayResult(TEXTOID, CurrentMemoryContext, false);
 
 	for (uint32 i = 0; i < JsonContainerSize(array); i++)
 	{
 		JsonbValue *element = getIthJsonbValueFromContainer(array, i);
-		Datum value = as_json ? JsonbPGetDatum(JsonbValueToJsonb(element))
-							  : PointerGetDatum(scd_json_text(element));
 
-		(void) accumArrayResult(elements, value, element->type == jbvNull, type,
-								CurrentMemoryContext);
+		(void) accumArrayResult(elements, PointerGetDatum(scd_json_text(element)),
+								element->type == jbvNull, TEXTOID, CurrentMemoryContext);
 	}
 	return makeArrayResult(elements, CurrentMemoryContext);
 }

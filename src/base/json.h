@@ -9,8 +9,8 @@
 
 /* As the ->> operator gives it. NULL for a JSON null. */
 extern text *scd_json_text(const JsonbValue *value);
-/* A jsonb[] or else a text[], in which a JSON null is NULL. */
-extern Datum scd_json_elements(JsonbContainer *array, bool as_json);
+/* A text[], in which a JSON null is NULL. */
+extern Datum scd_json_elements(JsonbContainer *array);
 
 static inline JsonbValue
 scd_json_string(const char *string)

@@ -9,11 +9,13 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "base/try.h"
 #include "catalog/heap.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
 #include "layout/rights.h"
 #include "load/drift.h"
+#include "load/scoping.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
@@ -28,7 +30,11 @@ typedef struct Addition
 	const ScdNameMap *formats;
 	List *names;
 	List *folded_names;
+	List *types;
 	StringInfoData clauses;
+	int from_columns;		 /* those that come first, and that every row has */
+	ScdLoad scoped;			 /* the load, with its scope read ahead of time */
+	const ScdIntakeRow *row; /* in hand */
 } Addition;
 
 static ScdFault *
@@ -148,6 +154,7 @@ plan_column(Addition *addition, const char *name, ScdType type, Oid collation)
 	if (OidIsValid(collation) && collation != get_typcollation(type.oid))
 		appendStringInfo(&addition->clauses, " COLLATE %s", generate_collation_name(collation));
 	addition->names = lappend(addition->names, pstrdup(name));
+	addition->types = lappend_oid(addition->types, type.oid);
 	addition->folded_names = lappend(addition->folded_names, scd_fold_name(name));
 	MemoryContextSwitchTo(caller);
 }
@@ -191,6 +198,48 @@ has_unplanned_field(void *addition, const ScdIntakeRow *row)
 	return false;
 }
 
+/* Raises an error if the row in hand would not fit the columns that are planned for its fields. */
+static void
+try_fields(void *context)
+{
+	const Addition *addition = context;
+	int given = addition->from_columns;
+	ListCell *cell;
+
+	foreach (cell, addition->row->new_fields)
+	{
+		const ScdField *field = lfirst(cell);
+		ScdManner manner = {field->name, addition->load->dim->time_zone,
+							scd_name_map_find(addition->formats, field->name)};
+		Oid type = manner.format ? scd_notation_named(manner.format, field->name)->type : TEXTOID;
+
+		for (int i = addition->from_columns; i < list_length(addition->names); i++)
+			if (strcmp(list_nth(addition->folded_names, i), scd_fold_name(field->name)) == 0)
+			{
+				type = list_nth_oid(addition->types, i);
+				given++;
+			}
+		(void) scd_convert_json(scd_conversion_make((ScdType){TEXTOID, -1}, (ScdType){type, -1},
+													manner),
+								&field->value);
+	}
+	if (given < list_length(addition->names) &&
+		addition->load->options.missing_columns == SCD_MISSING_ERROR)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN), errmsg("the row lacks a new column"));
+}
+
+/* A load that aborts on a bad row adds nothing anyway, and should give that row's own reason. */
+static bool
+will_be_rejected(Addition *addition, const ScdIntakeRow *row)
+{
+	if (addition->load->options.on_error == SCD_ON_ERROR_ABORT)
+		return false;
+	addition->row = row;
+	return (addition->scoped.scope != NULL &&
+			scd_scoping_fault(&addition->scoped, row->entry) != NULL) ||
+		   (row->event == NULL && scd_try(try_fields, addition) != NULL);
+}
+
 static void
 plan_fields(void *context, ScdIntakeRow *row)
 {
@@ -200,7 +249,8 @@ plan_fields(void *context, ScdIntakeRow *row)
 
 	if (row->fault != NULL || scd_entry_kind(dim, row->entry) == SCD_ENTRY_GONE ||
 		field_names_fault(dim, row->new_fields) != NULL ||
-		field_types_fault(addition->load, addition->formats, row->new_fields) != NULL)
+		field_types_fault(addition->load, addition->formats, row->new_fields) != NULL ||
+		will_be_rejected(addition, row))
 		return;
 	foreach (cell, row->new_fields)
 	{
@@ -256,15 +306,27 @@ add_planned(Addition *addition)
 						   addition->load->dim->name, scd_quoted_names(addition->names)));
 }
 
+static void
+read_scope(void *context)
+{
+	ScdLoad *load = context;
+
+	load->scope = scd_scope_read(load->dim, DatumGetJsonbP(load->options.scope.value));
+}
+
 void
 scd_drift_add_columns(const ScdLoad *load, ScdSource *source)
 {
 	ScdBinding *binding = scd_bind(load, source);
-	Addition addition = {load, &binding->formats};
+	Addition addition = {load, &binding->formats, .scoped = *load};
 
 	binding->is_survey = true;
 	initStringInfo(&addition.clauses);
 	plan_source_columns(&addition, binding);
+	addition.from_columns = list_length(addition.names);
+	/* It may name a column that is yet to be added. The load reads it again, and reports any error. */
+	if (!load->options.scope.isnull)
+		(void) scd_try(read_scope, &addition.scoped);
 	/* A source that selects * from the dimension would change its shape with it. */
 	if (addition.names != NIL || binding->json_column != SCD_NO_COLUMN)
 		scd_source_spool(source);

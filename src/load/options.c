@@ -260,7 +260,7 @@ from_json(const Option *option, JsonbValue *value)
 		return from_text(option, option->by_default);
 	if (option->type == TEXTARRAYOID && value->type == jbvBinary &&
 		JsonContainerIsArray(value->val.binary.data))
-		return (NullableDatum){scd_json_elements(value->val.binary.data, false), false};
+		return (NullableDatum){scd_json_elements(value->val.binary.data), false};
 	return from_text(option, text_to_cstring(scd_json_text(value)));
 }
 
