@@ -89,12 +89,17 @@ ROLLBACK TO emptied;
 SELECT run('timed', '2024-02-10', '{"scd": {"max_delete_fraction": 1}}');
 ROLLBACK;
 
--- A changed config is followed. An audit is not given up for that.
+-- A changed config is followed. An audit goes on through that.
 SELECT run('timed', '2024-02-08', '{"dbt_valid_to_current": "date ''9999-12-31''", "unique_key": ["id", "name"], "hard_deletes": "ignore"}');
 SELECT business_key, (SELECT count(*) FROM timed WHERE dbt_valid_to = '9999-12-31') FROM scd_dimensions WHERE dimension = 'timed'::regclass;
 SELECT run('timed', '2024-02-08'), run('timed', '2024-02-08', '{"scd": {"audit": true, "guard": "exclusion"}}');
 SELECT business_key, open_end, audit, guard FROM scd_dimensions WHERE dimension = 'timed'::regclass;
-SELECT run('timed', '2024-02-08', '{"dbt_valid_to_current": "''infinity''", "scd": {"audit": true}}');
+SELECT scd_revision('timed') AS audited \gset
+CREATE TABLE as_audited AS TABLE timed;
+SELECT run('timed', '2024-02-08', '{"dbt_valid_to_current": "''infinity''", "unique_key": ["id", "note"], "hard_deletes": "ignore"}');
+SELECT business_key, open_end, audit FROM scd_dimensions WHERE dimension = 'timed'::regclass;
+SELECT ARRAY(SELECT t::text FROM scd_at_revision(NULL::timed, :audited) t ORDER BY 1) = ARRAY(SELECT t::text FROM as_audited t ORDER BY 1);
+SELECT run('timed', '2024-02-08');
 SELECT run('timed', '2024-02-08', '{"scd": {"mode": "snapshot"}}');
 
 -- Released, it is as dbt would have it. Damaged, it is reported, and repaired on request.

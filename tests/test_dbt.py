@@ -331,7 +331,7 @@ def test_warnings_reach_dbt(owner, tmp_path):
     assert project.console.count("Please update snapshot config") == 1
 
 
-def test_an_audit_outlasts_a_wider_column(owner, tmp_path):
+def test_an_audit_outlasts_a_wider_column_and_a_run_without_scd(owner, tmp_path):
     db = owner
     db.run("CREATE TABLE source AS SELECT 1 id, 'a'::varchar(1) v, 'x'::text note")
     project = project_in(tmp_path, db)
@@ -344,6 +344,12 @@ def test_an_audit_outlasts_a_wider_column(owner, tmp_path):
               UPDATE source SET v = 'wider'""")
     succeed(project, "snapshot", "--warn-error")
     assert db.one("SELECT v FROM marts.audited WHERE dbt_valid_to IS NULL") == "wider"
+
+    db.run("ALTER TABLE source ALTER note TYPE text; UPDATE source SET v = 'by dbt'")
+    for config in [{**CHECKED, "meta": {"scd": False}}, CHECKED]:
+        project.snapshot("audited", "select * from public.source", config)
+        succeed(project, "snapshot", "--warn-error")
+    assert db.one("SELECT count(*) FROM marts.audited") == 4
     assert db.rows(
         "SELECT v, note FROM scd_at_revision(NULL::marts.audited, %s) ORDER BY v", revision
     ) == [("a", "x"), ("b", "x")]

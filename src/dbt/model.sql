@@ -97,14 +97,6 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.dbt_add_columns IS 'adds those of the wanted columns that a view has, and returns their names';
 
-CREATE FUNCTION scd_internal.dbt_require_followed(target regclass, fixed text[], mend text) RETURNS void
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT scd_internal.fail('42710', format('%s is registered with another %s', target, array_to_string(fixed, ', ')),
-               'Registering it anew would lose its audit and marks.', format('Undo that change of the config, or %s first.', mend))
-    WHERE fixed <> '{}'
-$$;
-COMMENT ON FUNCTION scd_internal.dbt_require_followed IS 'refuses a change of the config that takes a new registration';
-
 -- Not pinned, because the query is the user's. A new table is empty, and has the columns of the query.
 CREATE FUNCTION scd_internal.dbt_model(target regclass, query text, business_key jsonb, options jsonb, is_new boolean) RETURNS scd_result
 LANGUAGE plpgsql AS $$
@@ -134,7 +126,9 @@ BEGIN
         DROP VIEW pg_temp.scd_dbt_source;
     END IF;
     IF scd_internal.is_registered(target) THEN
-        PERFORM scd_internal.dbt_require_followed(target, scd_internal.dbt_follow_config(target, registration), 'call scd_unregister');
+        PERFORM scd_internal.fail('42710', format('%s is registered with another %s', target, array_to_string(fixed, ', ')),
+                                  hint => 'Undo that change of the config, or call scd_unregister first.')
+        FROM scd_internal.dbt_follow_config(target, registration) fixed WHERE fixed <> '{}';
     ELSE
         EXECUTE 'SELECT ' || scd_internal.call_sql('scd_register', target, registration);
     END IF;

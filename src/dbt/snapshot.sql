@@ -68,7 +68,9 @@ BEGIN
         'valid_from', (parse_ident(c.dbt_valid_from))[1], 'valid_to', (parse_ident(c.dbt_valid_to))[1], 'open_end', open_end,
         'is_current', NULL, 'surrogate', 'none', 'guard', 'trigger',
         -- Only a config that says so ends an audit.
-        'audit', EXISTS (SELECT FROM scd_internal.dimensions WHERE dimension = target AND audit)) || scd_internal.arguments_for('scd_register', c.scd));
+        'audit', EXISTS (SELECT FROM scd_internal.dimensions WHERE dimension = target AND audit
+                         UNION ALL SELECT FROM scd_internal.unregistered WHERE dimension = target AND audit_paused_at IS NOT NULL))
+        || scd_internal.arguments_for('scd_register', c.scd));
 END
 $$;
 COMMENT ON FUNCTION scd_internal.dbt_registration IS 'the arguments of scd_register for a snapshot table';
@@ -78,18 +80,13 @@ LANGUAGE plpgsql AS $$
 DECLARE
     valid_to text := registration ->> 'valid_to';
     was_open text := format('%I IS NULL', valid_to);
-    fixed text[];
-    d scd_internal.dimensions;
 BEGIN
     IF scd_internal.is_registered(target) THEN
-        fixed := scd_internal.dbt_follow_config(target, registration);
-        IF fixed = '{}' THEN
+        IF scd_internal.dbt_follow_config(target, registration) = '{}' THEN
             RETURN;
         END IF;
-        d := scd_internal.registered(target);
-        PERFORM scd_internal.dbt_require_followed(target, fixed, 'run once with the config scd: false') WHERE d.audit;
+        was_open := scd_internal.open_test(scd_internal.registered(target));
         PERFORM scd_internal.dbt_release(target);
-        was_open := scd_internal.open_test(d);
     END IF;
     -- When dbt_valid_to_current changes, dbt leaves the rows that are open as they are.
     EXECUTE format('UPDATE %s SET %I = %L WHERE %s AND %2$I IS DISTINCT FROM %3$L', target, valid_to, registration ->> 'open_end', was_open);
