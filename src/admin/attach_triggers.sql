@@ -49,7 +49,8 @@ CREATE FUNCTION scd_internal.keep_triggers_always() RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT scd_internal.enable_always(tgrelid, array_agg(DISTINCT tgname))
     FROM pg_event_trigger_ddl_commands() JOIN pg_trigger ON tgrelid = objid JOIN pg_proc ON pg_proc.oid = tgfoid
-    WHERE classid = 'pg_class'::regclass AND tgenabled = 'O' AND tgname ~ '^(0_|~)?scd_' AND pronamespace = 'scd_internal'::regnamespace
+    WHERE classid = 'pg_class'::regclass AND tgenabled = 'O' AND pronamespace = 'scd_internal'::regnamespace
+      AND tgfoid <> 'scd_internal.restore_dumped_row'::regproc
     GROUP BY tgrelid
 $$;
 COMMENT ON FUNCTION scd_internal.keep_triggers_always IS 'makes the triggers of scd on an altered table fire always again';

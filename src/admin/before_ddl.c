@@ -92,10 +92,23 @@ has_part(const AlterTableStmt *statement, AlterTableType kind)
 	return false;
 }
 
+/* With the checks and the lock of the command. */
+Oid
+scd_lock_for_conversion(Node *statement)
+{
+	AlterTableStmt *alter = (AlterTableStmt *) statement;
+
+	if (!IsA(statement, AlterTableStmt) ||
+		!(has_part(alter, AT_AlterColumnType) || has_part(alter, COMPAT_AT_SET_EXPRESSION)))
+		return InvalidOid;
+	return AlterTableLookupRelation(alter, AccessExclusiveLock);
+}
+
 static void
 before_alter(AlterTableStmt *statement)
 {
 	ListCell *cell;
+	Oid relid;
 
 	if (has_part(statement, AT_AddColumn) || has_part(statement, AT_DropColumn) ||
 		has_part(statement, AT_AlterColumnType))
@@ -103,15 +116,12 @@ before_alter(AlterTableStmt *statement)
 	else if (has_part(statement, AT_ChangeOwner))
 		prepare_readers("lock_readers", statement->relation);
 
-	foreach (cell, statement->cmds)
+	relid = scd_lock_for_conversion((Node *) statement);
+	foreach (cell, OidIsValid(relid) ? statement->cmds : NIL)
 	{
 		const AlterTableCmd *part = lfirst(cell);
-		/* With the checks and the lock of the command. */
-		Oid relid = part->subtype == AT_AlterColumnType || part->subtype == COMPAT_AT_SET_EXPRESSION
-						? AlterTableLookupRelation(statement, AccessExclusiveLock)
-						: InvalidOid;
 
-		if (OidIsValid(relid))
+		if (part->subtype == AT_AlterColumnType || part->subtype == COMPAT_AT_SET_EXPRESSION)
 			judge_retype(relid, part);
 	}
 }

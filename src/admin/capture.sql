@@ -30,7 +30,8 @@ BEGIN
         RETURN;
     ELSIF d.audit_paused_at IS NULL AND scd_internal.can_record(d) THEN
         d.audit_pause := jsonb_build_object('cause', cause);
-        d.audit_paused_at := scd_internal.store_image(relation, d.audit_pause || arguments);
+        d.audit_paused_at := scd_internal.store_image(relation, d.audit_pause || CASE WHEN scd_internal.is_converting(relation)
+                                                                                       THEN '{"for_command": true}' ELSE '{}' END::jsonb);
     ELSIF d.audit_paused_at IS NULL THEN
         PERFORM scd_internal.stop_capture(relation, cause);
         RETURN;
@@ -39,6 +40,18 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION scd_internal.pause_capture IS 'keeps the past readable while rows may change unseen';
+
+CREATE FUNCTION scd_internal.is_converting(relation regclass) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN current_setting('scd_ddl.converting', true) IS NOT DISTINCT FROM relation::oid::text;
+COMMENT ON FUNCTION scd_internal.is_converting IS 'whether the running command has paused the audit of a dimension';
+
+CREATE FUNCTION scd_internal.pause_for_command(relation regclass, cause text, arguments jsonb = '{}') RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT set_config('scd_ddl.converting', relation::oid::text, true);
+    SELECT scd_internal.pause_capture(relation, cause, arguments);
+$$;
+COMMENT ON FUNCTION scd_internal.pause_for_command IS 'pauses the audit until resume_after_command';
 
 CREATE FUNCTION scd_internal.resume_capture(relation regclass, operation text = 'ALTER', arguments jsonb = '{}') RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -81,17 +94,24 @@ BEGIN
         PERFORM scd_internal.stop_capture(relation, 'audit was off');
     ELSIF 'disabled' = ANY (states) AND d.audit_from IS NOT NULL AND d.audit_paused_at IS NULL THEN
         PERFORM scd_internal.pause_capture(relation, 'a trigger of scd was disabled');
-    ELSIF states <> '{always}' OR array_position(scd_internal.side_tables(d), NULL) IS NOT NULL OR d.audit_pause ? 'for_command' THEN
+    ELSIF states <> '{always}' OR array_position(scd_internal.side_tables(d), NULL) IS NOT NULL OR scd_internal.is_converting(relation) THEN
         RETURN;
     ELSIF d.audit_from IS NULL THEN
         UPDATE scd_internal.dimensions SET audit_from = scd_internal.next_revision(d), audit_from_at = clock_timestamp()
         WHERE dimension = relation AND audit_from IS NULL;
     ELSIF d.audit_paused_at IS NOT NULL AND scd_internal.can_record(d) THEN
-        PERFORM scd_internal.resume_capture(relation);
+        PERFORM scd_internal.resume_capture(relation), scd_internal.mend_derived(d);
     END IF;
 END
 $$;
 COMMENT ON FUNCTION scd_internal.review_capture IS 'pauses, resumes or stops the audit, as the setting and the triggers require';
+
+CREATE FUNCTION scd_internal.resume_after_command(relation regclass) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT set_config('scd_ddl.converting', '', true);
+    SELECT scd_internal.review_capture(relation);
+$$;
+COMMENT ON FUNCTION scd_internal.resume_after_command IS 'ends the pause of a command, unless a trigger is disabled too';
 
 -- As the owner, since the caller may be a definer. During a pause, the difference says it all.
 CREATE FUNCTION scd_internal.log_alteration(relation regclass, cause text, arguments jsonb) RETURNS void

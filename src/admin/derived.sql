@@ -148,6 +148,24 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.fill_derived IS 'brings the stored rows in line with the derivations, unless these are all among the filled ones';
 
+CREATE FUNCTION scd_internal.mend_derived(d scd_internal.dimensions) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF scd_internal.derivations(d) <> '{}' AND NOT scd_internal.is_sharded(d.dimension) THEN
+        PERFORM scd_internal.advance_surrogate(d), scd_internal.derive_all(d.dimension) FROM scd_internal.misderived(d.dimension) LIMIT 1;
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.mend_derived IS 'derives afresh, as a revision, if a stored value is wrong';
+
+CREATE FUNCTION scd_internal.require_derived_values(d scd_internal.dimensions) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.mend_derived(d);
+    SELECT scd_internal.fail('23505', format('key (%s) of dimension %s would share its entity number', business_key, d.dimension), detail, hint)
+    FROM scd_internal.shared_entities(d) WHERE NOT scd_internal.is_sharded(d.dimension)
+$$;
+COMMENT ON FUNCTION scd_internal.require_derived_values IS 'mends the derived values after DDL, or refuses what no derivation can mend';
+
 CREATE FUNCTION scd_internal.require_no_copies(d scd_internal.dimensions, dropped text) RETURNS void
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT scd_internal.fail('2BP01', format('cannot drop column "%s" of dimension %s, because column "%s" is derived from it', dropped, d.dimension, name),

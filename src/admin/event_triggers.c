@@ -4,11 +4,13 @@
  *
  * A command on a temporary table passes at once, and one on another table after
  * one query of the catalogs. Whatever is not plainly unrelated goes on to the
- * steps in event_triggers.sql.
+ * steps in event_triggers.sql, which run at READ COMMITTED.
  */
 #include "postgres.h"
 
 #include "admin/before_ddl.h"
+#include "admin/follow_rights.h"
+#include "base/isolation.h"
 #include "base/release.h"
 #include "base/statement.h"
 #include "catalog/namespace.h"
@@ -25,17 +27,20 @@ PG_FUNCTION_INFO_V1(scd_before_ddl);
 SCD_FUNCTION_INFO(scd_on_ddl);
 SCD_FUNCTION_INFO(scd_on_drop);
 SCD_FUNCTION_INFO(scd_on_rewrite);
+SCD_FUNCTION_INFO(scd_on_rights);
 
-static const EventTriggerData *
-event_of(FunctionCallInfo fcinfo)
+static Datum
+follow_event(FunctionCallInfo fcinfo, void (*follow)(void *event))
 {
 	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
 		ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
 				errmsg("function must be called as an event trigger"));
-	return (const EventTriggerData *) fcinfo->context;
+	SPI_connect();
+	scd_at_read_committed(follow, fcinfo->context);
+	SPI_finish();
+	PG_RETURN_VOID();
 }
 
-/* On the latest snapshot, since the table may have been registered after the transaction's. */
 static bool
 has_row(SPIPlanPtr *plan, const char *sql, Oid relid)
 {
@@ -109,24 +114,30 @@ has_trigger_of_scd(Oid relid)
 		relid);
 }
 
-Datum
-scd_before_ddl(PG_FUNCTION_ARGS)
+static bool
+is_concerned(const Node *statement)
 {
-	Node *statement = event_of(fcinfo)->parsetree;
-	bool awaits_update = scd_awaits_update();
-	bool is_concerned = false;
+	bool (*test)(Oid) = scd_awaits_update() ? has_trigger_of_scd : concerns;
 	ListCell *cell;
 
-	SPI_connect();
 	foreach (cell, subjects_before(statement))
-		is_concerned |= (awaits_update ? has_trigger_of_scd : concerns)(lfirst_oid(cell));
-	if (is_concerned)
+		if (test(lfirst_oid(cell)))
+			return true;
+	return false;
+}
+
+/* The table may be registered by whoever a conversion has to wait for. */
+static void
+before_command(void *event)
+{
+	Node *statement = ((EventTriggerData *) event)->parsetree;
+
+	if (is_concerned(statement) ||
+		(OidIsValid(scd_lock_for_conversion(statement)) && is_concerned(statement)))
 	{
 		scd_require_update();
 		scd_prepare_for_ddl(statement);
 	}
-	SPI_finish();
-	PG_RETURN_VOID();
 }
 
 static bool
@@ -165,18 +176,15 @@ may_have_concerned(const Node *statement)
 	}
 }
 
-Datum
-scd_on_ddl(PG_FUNCTION_ARGS)
+static void
+after_command(void *argument)
 {
-	const EventTriggerData *event = event_of(fcinfo);
+	const EventTriggerData *event = argument;
 	Oid type = TEXTOID;
 	Datum tag = CStringGetTextDatum(GetCommandTagName(event->tag));
 
-	SPI_connect();
 	if (may_have_concerned(event->parsetree))
 		SPI_execute_with_args("SELECT scd_internal.after_ddl($1)", 1, &type, &tag, NULL, false, 0);
-	SPI_finish();
-	PG_RETURN_VOID();
 }
 
 /* pg_restore --clean drops a dimension without CASCADE, and its facts later. */
@@ -189,14 +197,13 @@ spares_dependents(const Node *statement)
 		   !scd_restores_dump();
 }
 
-Datum
-scd_on_drop(PG_FUNCTION_ARGS)
+static void
+after_drop(void *event)
 {
 	static SPIPlanPtr lasting;
 	static SPIPlanPtr tied;
-	const Node *statement = event_of(fcinfo)->parsetree;
+	const Node *statement = ((EventTriggerData *) event)->parsetree;
 
-	SPI_connect();
 	if (has_row(&lasting,
 				"SELECT FROM pg_catalog.pg_event_trigger_dropped_objects() WHERE NOT is_temporary",
 				InvalidOid) &&
@@ -206,17 +213,41 @@ scd_on_drop(PG_FUNCTION_ARGS)
 			SPI_execute("SELECT scd_internal.require_no_links_left()", false, 0);
 		SPI_execute("SELECT scd_internal.after_drop()", false, 0);
 	}
-	SPI_finish();
-	PG_RETURN_VOID();
+}
+
+static void
+before_rewrite(void *event)
+{
+	if (concerns(DatumGetObjectId(OidFunctionCall0(F_PG_EVENT_TRIGGER_TABLE_REWRITE_OID))))
+		SPI_execute("SELECT scd_internal.note_live_rewrite()", false, 0);
+}
+
+Datum
+scd_before_ddl(PG_FUNCTION_ARGS)
+{
+	return follow_event(fcinfo, before_command);
+}
+
+Datum
+scd_on_ddl(PG_FUNCTION_ARGS)
+{
+	return follow_event(fcinfo, after_command);
+}
+
+Datum
+scd_on_drop(PG_FUNCTION_ARGS)
+{
+	return follow_event(fcinfo, after_drop);
 }
 
 Datum
 scd_on_rewrite(PG_FUNCTION_ARGS)
 {
-	(void) event_of(fcinfo);
-	SPI_connect();
-	if (concerns(DatumGetObjectId(OidFunctionCall0(F_PG_EVENT_TRIGGER_TABLE_REWRITE_OID))))
-		SPI_execute("SELECT scd_internal.after_rewrite()", false, 0);
-	SPI_finish();
-	PG_RETURN_VOID();
+	return follow_event(fcinfo, before_rewrite);
+}
+
+Datum
+scd_on_rights(PG_FUNCTION_ARGS)
+{
+	return follow_event(fcinfo, scd_follow_rights);
 }

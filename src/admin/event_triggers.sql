@@ -86,17 +86,9 @@ CREATE EVENT TRIGGER scd_on_drop ON sql_drop EXECUTE FUNCTION scd_internal.on_dr
 ALTER EVENT TRIGGER scd_on_drop ENABLE ALWAYS;
 COMMENT ON EVENT TRIGGER scd_on_drop IS 'follows dropped tables, partitions, columns and triggers';
 
-CREATE FUNCTION scd_internal.after_rewrite() RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM scd_internal.note_live_rewrite();
-END
-$$;
-COMMENT ON FUNCTION scd_internal.after_rewrite IS 'keeps dimensions in step with rewrites';
-
 CREATE FUNCTION scd_internal.on_rewrite() RETURNS event_trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_on_rewrite';
-COMMENT ON FUNCTION scd_internal.on_rewrite IS 'calls after_rewrite if a command may concern scd';
+COMMENT ON FUNCTION scd_internal.on_rewrite IS 'calls note_live_rewrite if a command may concern scd';
 
 CREATE EVENT TRIGGER scd_on_rewrite ON table_rewrite EXECUTE FUNCTION scd_internal.on_rewrite();
 ALTER EVENT TRIGGER scd_on_rewrite ENABLE ALWAYS;

@@ -1,13 +1,13 @@
 /*
  * follow_rights.c
- *		The event trigger for commands that change who can read a table.
+ *		Following the commands that change who can read a table.
  *
  * Other commands pass on a look at the parse tree. follow_rights.sql has the steps.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "base/release.h"
+#include "admin/follow_rights.h"
 #include "base/statement.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
@@ -18,8 +18,6 @@
 #include "utils/array.h"
 #include "utils/guc.h"
 #include "utils/syscache.h"
-
-SCD_FUNCTION_INFO(scd_on_rights);
 
 /* As every live table, history and private table has. */
 static bool
@@ -133,17 +131,12 @@ follow(const Node *statement)
  * A dump brings its own grants and policies, in an order in which they are not
  * yet in line. The target's default privileges, and ALL TABLES, are no part of it.
  */
-Datum
-scd_on_rights(PG_FUNCTION_ARGS)
+void
+scd_follow_rights(void *event)
 {
 	const char *following = GetConfigOption("scd_ddl.following_rights", true, false);
-	const Node *statement;
+	const Node *statement = ((const EventTriggerData *) event)->parsetree;
 
-	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
-		ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
-				errmsg("function must be called as an event trigger"));
-	statement = ((const EventTriggerData *) fcinfo->context)->parsetree;
-	SPI_connect();
 	if (IsA(statement, CreateTrigStmt) &&
 		strcmp(((const CreateTrigStmt *) statement)->trigname, "scd_protect") == 0)
 		run_step("SELECT scd_internal.trim_grants($1, true)",
@@ -151,6 +144,4 @@ scd_on_rights(PG_FUNCTION_ARGS)
 	else if (is_wholesale(statement) ||
 			 (!scd_restores_dump() && (following == NULL || strcmp(following, "on") != 0)))
 		follow(statement);
-	SPI_finish();
-	PG_RETURN_VOID();
 }

@@ -73,6 +73,7 @@ BEGIN
             EXCEPT SELECT member FROM unnest(d.partitions) leaf, pg_partition_ancestors(leaf) member
             EXCEPT SELECT relation));
         PERFORM scd_internal.capture_partitions(relation, added, true, 'a partition was attached') WHERE is_seen AND NOT added <@ created;
+        PERFORM scd_internal.advance_surrogate(d), scd_internal.require_derived_values(d) WHERE is_seen AND NOT added <@ created;
     END IF;
 END
 $$;
@@ -122,8 +123,10 @@ BEGIN
             END IF;
             PERFORM scd_internal.follow_table(relation, ddl.objid,
                 moved => relation = ddl.objid AND ddl.objsubid = 0 AND scd_internal.moves_object(ddl.command));
-            conversions := conversions || ARRAY(SELECT format('SELECT scd_internal.after_retype(%s)', relation::oid)
-                                                FROM scd_internal.registered(relation) WHERE audit_pause ? 'for_command');
+            IF scd_internal.is_converting(relation) THEN
+                PERFORM scd_internal.require_converted_copies(relation, ddl);
+                conversions := conversions || format('SELECT scd_internal.after_retype(%s)', relation::oid);
+            END IF;
         END LOOP;
         conversions := conversions || scd_internal.follow_unregistered(ddl);
     END LOOP;

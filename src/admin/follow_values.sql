@@ -62,7 +62,7 @@ BEGIN
     END IF;
     UPDATE scd_internal.unregistered SET audit_pause = audit_pause || arguments WHERE dimension = d.dimension;
     IF NOT FOUND THEN
-        PERFORM scd_internal.pause_capture(d.dimension, 'the values of a column were converted', arguments || '{"for_command": true}');
+        PERFORM scd_internal.pause_for_command(d.dimension, 'the values of a column were converted', arguments);
     END IF;
 END
 $$;
@@ -70,10 +70,23 @@ COMMENT ON FUNCTION scd_internal.before_retype IS 'pauses the audit for an ALTER
 
 CREATE FUNCTION scd_internal.after_retype(relation regclass) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    UPDATE scd_internal.dimensions SET audit_pause = audit_pause - 'for_command' WHERE dimension = relation;
-    SELECT scd_internal.review_capture(relation);
+    SELECT scd_internal.resume_after_command(relation);
+    SELECT scd_internal.require_derived_values(scd_internal.registered(relation));
 $$;
-COMMENT ON FUNCTION scd_internal.after_retype IS 'ends the pause that before_retype began, unless a trigger is disabled too';
+COMMENT ON FUNCTION scd_internal.after_retype IS 'finishes a conversion of values, once the marks have followed';
+
+-- Without history, nothing else holds the value before.
+CREATE FUNCTION scd_internal.require_converted_copies(relation regclass, ddl record) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM scd_internal.fail('0A000', format('cannot convert column "%s" of dimension %s without column "%s"', source, relation, name),
+                              hint => 'It holds the previous value. Convert both in one ALTER TABLE.')
+    FROM scd_internal.registered(relation) d, scd_internal.derived_columns(d.derived)
+    WHERE d.scd_type = 1 AND kind = 'previous' AND name <> ALL (scd_internal.retyped_columns(ddl.command))
+      AND scd_internal.conversion(ddl.command, source, '{}', relation) IS NOT NULL;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.require_converted_copies IS 'refuses a USING clause that would leave a previous value behind';
 
 CREATE FUNCTION scd_internal.columns_storing(stored regtype) RETURNS TABLE (dimension regclass, slots integer[], is_plain boolean)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$

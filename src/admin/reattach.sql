@@ -54,7 +54,7 @@ DECLARE
     was jsonb := to_jsonb(OLD) - scd_internal.passing_fields();
     is_now jsonb := to_jsonb(NEW) - scd_internal.passing_fields();
 BEGIN
-    IF was IS DISTINCT FROM is_now AND current_setting('scd_ddl.restoring', true) IS DISTINCT FROM 'on' THEN
+    IF was IS DISTINCT FROM is_now AND current_setting('scd_ddl.restoring', true) IS DISTINCT FROM 'on' AND NOT scd_internal.is_mirroring() THEN
         PERFORM scd_internal.save_setups(ARRAY(
             SELECT to_regclass(coalesce(is_now, was) ->> field) FROM unnest('{dimension,fact,target}'::text[]) field));
     END IF;
@@ -69,6 +69,11 @@ CREATE TRIGGER save AFTER INSERT OR UPDATE OR DELETE ON scd_internal.flows FOR E
 CREATE TRIGGER save AFTER INSERT ON scd_internal.private_options FOR EACH ROW EXECUTE FUNCTION scd_internal.save_changed_row();
 CREATE TRIGGER save AFTER INSERT OR UPDATE OR DELETE ON scd_internal.fact_rejects
     FOR EACH ROW EXECUTE FUNCTION scd_internal.save_changed_row();
+ALTER TABLE scd_dimensions ENABLE ALWAYS TRIGGER save;
+ALTER TABLE scd_links ENABLE ALWAYS TRIGGER save;
+ALTER TABLE scd_internal.flows ENABLE ALWAYS TRIGGER save;
+ALTER TABLE scd_internal.private_options ENABLE ALWAYS TRIGGER save;
+ALTER TABLE scd_internal.fact_rejects ENABLE ALWAYS TRIGGER save;
 
 -- A rename changes no catalog row, but does change the names in its copy.
 CREATE FUNCTION scd_internal.save_moved_setups() RETURNS void
@@ -82,7 +87,9 @@ BEGIN
         FROM pg_event_trigger_ddl_commands()
         WHERE classid IN ('pg_namespace'::regclass, 'pg_class'::regclass) AND objsubid = 0 AND scd_internal.moves_object(command)
     LOOP
-        PERFORM scd_internal.save_setups(moved || ARRAY(SELECT dimension FROM scd_internal.dimensions WHERE live_table = ANY (moved)));
+        PERFORM scd_internal.save_setups(moved || scd_internal.claimants(VARIADIC moved)
+            || ARRAY(SELECT dimension FROM scd_internal.dimensions WHERE live_table = ANY (moved)
+                     UNION ALL SELECT fact FROM scd_internal.fact_rejects WHERE rejects_table = ANY (moved)));
     END LOOP;
 END
 $$;

@@ -75,6 +75,7 @@ BEGIN
     ELSE
         RETURN QUERY SELECT p.severity, p.problem, p.business_key, p.detail, p.hint
         FROM scd_internal.row_problems(d, dimension, errors_only => false) p;
+        RETURN QUERY SELECT 'error', 'derived_mismatch', * FROM scd_internal.derived_problems(d);
         RETURN QUERY SELECT p.severity, p.problem, NULL, p.detail, p.hint FROM scd_internal.audit_problems(d) p;
         RETURN QUERY SELECT * FROM scd_internal.tracking_problems(d);
     END IF;

@@ -10,6 +10,7 @@
 
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "base/release.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_extension.h"
 #include "catalog/pg_subscription_rel.h"
@@ -18,6 +19,8 @@
 #include "replication/logicalworker.h"
 #include "replication/worker_internal.h"
 #include "utils/lsyscache.h"
+
+SCD_FUNCTION_INFO(scd_sql_is_mirroring);
 
 static Oid
 catalog_table(void)
@@ -38,4 +41,10 @@ scd_is_mirroring(void)
 
 	return IsLogicalWorker() && GetSubscriptionRelState(MySubscription->oid, catalog_table(),
 														&unused) != SUBREL_STATE_UNKNOWN;
+}
+
+Datum
+scd_sql_is_mirroring(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(scd_is_mirroring());
 }
