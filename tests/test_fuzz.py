@@ -55,7 +55,16 @@ DEBEZIUM = [
         "after": {"k": 4, "region": "EU", "v": "__debezium_unavailable_value", "price": "1.50",
                   "born": 19786, "tags": [7], "doc": '{"a": 1}', "raw": "AP8="}}},
     {"op": "d", "before": KEY, "source": {**SOURCE, "file": "bin.000002", "pos": 9, "row": 1}},
-    {"op": "t", "source": {**SOURCE, "lsn": 7}}]
+    {"op": "t", "source": {**SOURCE, "lsn": 7}},
+    {"schema": {"fields": [{"field": "after", "fields": [
+        {"field": "price", "name": "org.apache.kafka.connect.data.Decimal",
+         "parameters": {"scale": "2"}},
+        {"field": "v", "name": "io.debezium.data.Bits", "parameters": {"length": "9"}},
+        {"field": "seen", "name": "io.debezium.time.StructuredTimestamp"},
+        {"field": "tags", "type": "array", "items": {"type": "int32"}, "default": []}]}]},
+     "payload": {"op": "r", "source": {**SOURCE, "scn": "9", "snapshot": "last"},
+                 "after": {"k": 5, "region": "EU", "price": "AJY=", "v": "AP8=", "tags": [7],
+                           "seen": {"year": 2024, "month": 3, "day": 4}}}}]
 CHANGE = {"timestamp": "2024-03-04 09:00:00+01", "schema": "public", "table": "t"}
 IDENTITY = [{"name": name, "type": "text", "value": value} for name, value in KEY.items()]
 WAL2JSON = [

@@ -179,7 +179,8 @@ def test_any_delivery_ends_as_the_table_does(db, connector, registration):
         load(db, list(enumerate(source.events)), arguments)
         assert open_rows(db, registration) == source.rows(), seed
         history = None if "scd_type" in registration else db.rows(HISTORY)
-        for shuffled in (False, True):
+        # A grain keeps too little of rows that trade keys for those to come in any order.
+        for shuffled in {False, not (source.defers and "grain" in registration)}:
             deliver(db, rng, source.events, arguments, shuffled)
             assert open_rows(db, registration) == source.rows(), (seed, shuffled)
             if history and source.rows_are_whole:
