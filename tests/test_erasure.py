@@ -377,6 +377,19 @@ def test_a_tracked_row_is_redacted_without_a_version(live, key):
     assert_sound(live)
 
 
+def test_a_partitioned_live_table_with_a_domain(db):
+    db.run("""CREATE DOMAIN mail AS text CHECK (VALUE ~ '@');
+              CREATE TABLE live (k int PRIMARY KEY, w mail,
+                                 host text GENERATED ALWAYS AS (split_part(w, '@', 2)) STORED)
+              PARTITION BY LIST (k);
+              CREATE TABLE part PARTITION OF live DEFAULT;
+              INSERT INTO live VALUES (1, 'ann@old'); SELECT scd_track('live', 'd')""")
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState):
+        db.run("""CALL scd_redact('part', NULL, '{"w": null}')""")
+    db.run("""CALL scd_redact('live', NULL, '{"w": "x@y"}')""")
+    assert db.rows("SELECT w, host FROM d") == [("x@y", "y")]
+
+
 def test_an_excluded_column_keeps_its_live_value(live):
     live.run("SELECT scd_track('live', 'd', exclude => '{w,shout}')")
     live.run("""CALL scd_redact('d', '{"k": 1}', '{"w": null, "shout": null}')""")

@@ -15,9 +15,6 @@ LIVES = int(os.environ.get("SCD_LIVES", 30))
 KEYS = int(os.environ.get("SCD_LIFE_KEYS", 8))
 STEPS = 12
 
-pytestmark = pytest.mark.xfail(
-    reason="scopes, truncations and dropped partitions lose instants; scd.shortcuts is missing")
-
 
 @pytest.fixture(scope="module")
 def databases(template_with_extension):

@@ -37,7 +37,7 @@ BEGIN
     WHERE EXISTS (SELECT FROM scd_internal.dimensions d
                   WHERE scd_internal.side_tables(d) || dimension || live_table || partitions || live_partitions && dropped)
        OR EXISTS (SELECT FROM scd_internal.unregistered
-                  WHERE ARRAY[dimension, marks_table, state_table, log_table, changes_table, rejects_table] && dropped)
+                  WHERE ARRAY[dimension, marks_table, state_table, log_table, changes_table, rejects_table, members_table] && dropped)
        OR EXISTS (SELECT FROM scd_internal.links WHERE fact = ANY (dropped))
        OR EXISTS (SELECT FROM scd_internal.fact_rejects WHERE fact = ANY (dropped) OR rejects_table = ANY (dropped))
        OR EXISTS (SELECT FROM scd_internal.flows WHERE target = ANY (dropped) OR cardinality(source_names) > 1 AND dropped <> '{}')

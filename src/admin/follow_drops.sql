@@ -59,14 +59,14 @@ DECLARE
 BEGIN
     DELETE FROM scd_internal.dimensions WHERE dimension = ANY (dropped);
     DELETE FROM scd_internal.unregistered WHERE dimension = ANY (dropped);
-    UPDATE scd_internal.unregistered SET (marks_table, state_table, log_table, changes_table, rejects_table) =
+    UPDATE scd_internal.unregistered SET (marks_table, state_table, log_table, changes_table, rejects_table, members_table) =
         (scd_internal.unless_among(marks_table, dropped), scd_internal.unless_among(state_table, dropped), scd_internal.unless_among(log_table, dropped),
-         scd_internal.unless_among(changes_table, dropped), scd_internal.unless_among(rejects_table, dropped))
+         scd_internal.unless_among(changes_table, dropped), scd_internal.unless_among(rejects_table, dropped), scd_internal.unless_among(members_table, dropped))
     WHERE dimension = ANY (claimants);
     FOR d IN
-        UPDATE scd_internal.dimensions SET (marks_table, state_table, log_table, changes_table, rejects_table) =
+        UPDATE scd_internal.dimensions SET (marks_table, state_table, log_table, changes_table, rejects_table, members_table) =
             (scd_internal.unless_among(marks_table, dropped), scd_internal.unless_among(state_table, dropped), scd_internal.unless_among(log_table, dropped),
-             scd_internal.unless_among(changes_table, dropped), scd_internal.unless_among(rejects_table, dropped))
+             scd_internal.unless_among(changes_table, dropped), scd_internal.unless_among(rejects_table, dropped), scd_internal.unless_among(members_table, dropped))
         WHERE dimension = ANY (claimants) RETURNING *
     LOOP
         -- A dropped dimension's side tables go before its catalog row.

@@ -5,7 +5,8 @@
 
 CREATE FUNCTION scd_internal.has_former_shape(side regclass, columns text[]) RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT columns[cardinality(columns)] IN ('detail bytea', 'packed bytea') AND scd_internal.has_shape(side, trim_array(columns, 1))
+    SELECT EXISTS (SELECT FROM unnest(columns) WITH ORDINALITY c(definition, n)
+                   WHERE definition IN ('detail bytea', 'packed bytea', 'scope jsonb') AND scd_internal.has_shape(side, columns[:n - 1]))
 $$;
 COMMENT ON FUNCTION scd_internal.has_former_shape IS 'whether a table has these columns as an earlier release made them';
 
@@ -13,11 +14,27 @@ CREATE FUNCTION scd_internal.widen_side_table(side regclass, columns text[]) RET
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF scd_internal.has_former_shape(side, columns) THEN
-        EXECUTE format('ALTER TABLE %s ADD %s', side, columns[cardinality(columns)]);
+        EXECUTE format('ALTER TABLE %s %s', side, (
+            SELECT string_agg(CASE definition WHEN 'scope jsonb' THEN concat(
+                       (SELECT format('DROP CONSTRAINT %1$I, ADD CONSTRAINT %1$I PRIMARY KEY (name, scope, at), ', conname)
+                        FROM pg_constraint WHERE conrelid = side AND contype = 'p'), 'ADD scope jsonb NOT NULL DEFAULT ''{}''')
+                   ELSE 'ADD ' || definition END, ', ' ORDER BY n)
+            FROM unnest(columns) WITH ORDINALITY c(definition, n), pg_class WHERE oid = side AND n > relnatts));
     END IF;
 END
 $$;
-COMMENT ON FUNCTION scd_internal.widen_side_table IS 'gives a side table of an earlier release the column that it lacks';
+COMMENT ON FUNCTION scd_internal.widen_side_table IS 'gives a side table of an earlier release the columns that it lacks';
+
+CREATE FUNCTION scd_internal.add_members_table(d scd_internal.dimensions) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    side regclass := scd_internal.create_side_table(d, 'members');
+BEGIN
+    PERFORM scd_internal.make_private(side), scd_internal.secure_side_table(side, '{}');
+    UPDATE scd_internal.dimensions SET members_table = side WHERE dimension = d.dimension;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.add_members_table IS 'gives a dimension of an earlier release the side table that it lacks';
 
 -- 1.1 paused the audit with a hash of the tuples, and went on only if that had not changed.
 CREATE FUNCTION scd_internal.migrate_pause(d scd_internal.dimensions) RETURNS void
@@ -49,6 +66,9 @@ BEGIN
     d := scd_internal.registered(relation);
     PERFORM scd_internal.widen_side_table(side.relation, side.columns) FROM scd_internal.side_table_kinds(d) side
     WHERE side.relation = ANY (scd_internal.verified_side_tables(d));
+    PERFORM scd_internal.add_members_table(d) WHERE d.members_table IS NULL;
+    d := scd_internal.registered(relation);
+    PERFORM scd_internal.convert_former_stores(d);
     -- The view showed the open versions, and no function took a bare date as it was written.
     PERFORM scd_internal.refill_readers(d, only_hollow => false);
     PERFORM scd_internal.add_reader(d, r.namespace, r.name, wanted)

@@ -62,8 +62,8 @@ DECLARE
 BEGIN
     IF scd_internal.side_tables(repaired) <> scd_internal.side_tables(d) THEN
         UPDATE scd_internal.dimensions
-        SET (marks_table, state_table, log_table, changes_table, rejects_table) =
-            (repaired.marks_table, repaired.state_table, repaired.log_table, repaired.changes_table, repaired.rejects_table)
+        SET (marks_table, state_table, log_table, changes_table, rejects_table, members_table) =
+            (repaired.marks_table, repaired.state_table, repaired.log_table, repaired.changes_table, repaired.rejects_table, repaired.members_table)
         WHERE dimension = d.dimension;
         PERFORM scd_internal.stop_capture(d.dimension, 'a side table was dropped')
         WHERE (repaired.log_table, repaired.changes_table) IS DISTINCT FROM (d.log_table, d.changes_table);

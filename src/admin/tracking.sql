@@ -164,13 +164,12 @@ DECLARE
                    WHERE c.name <> ALL (excluded || key)
                      AND (c.name = ANY (scd_internal.structural_columns(d) || scd_internal.generated_columns(d.dimension))
                           OR d.derived ? c.name));
-    has_members boolean;
+    has_members boolean := scd_internal.has_members(d);
 BEGIN
     IF EXISTS (SELECT FROM scd_internal.partition_tree(d.dimension) JOIN pg_class ON oid = member WHERE relkind = 'f') THEN
         RAISE EXCEPTION 'a history cannot have shards' USING ERRCODE = 'feature_not_supported',
             HINT = 'Track each table on the server that holds it.';
     END IF;
-    EXECUTE format('SELECT EXISTS (SELECT FROM %s WHERE at = ''-infinity'')', d.marks_table) INTO has_members;
     IF d.scd_type = 1 OR d.type0 <> '{}' OR has_members THEN
         RAISE EXCEPTION 'a history cannot have %',
             CASE WHEN d.scd_type = 1 THEN 'scd_type 1' WHEN has_members THEN 'reserved or inferred members' ELSE 'type0 columns' END

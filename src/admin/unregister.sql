@@ -9,9 +9,9 @@ DECLARE
     d scd_internal.dimensions;
 BEGIN
     SELECT u.dimension, ARRAY(SELECT u.audit_columns[slot + 1] FROM unnest(u.key_slots) slot), u.side_schema, u.audit_columns, u.audit_pause,
-           u.marks_table, u.state_table, u.log_table, u.changes_table, u.rejects_table
+           u.marks_table, u.state_table, u.log_table, u.changes_table, u.rejects_table, u.members_table
     INTO d.dimension, d.business_key, d.side_schema, d.audit_columns, d.audit_pause,
-         d.marks_table, d.state_table, d.log_table, d.changes_table, d.rejects_table;
+         d.marks_table, d.state_table, d.log_table, d.changes_table, d.rejects_table, d.members_table;
     RETURN d;
 END
 $$;
@@ -31,7 +31,7 @@ BEGIN
     INSERT INTO scd_internal.unregistered
     VALUES (d.dimension, scd_internal.slots(d, d.business_key), (scd_internal.slots(d, ARRAY[d.valid_from]))[1], d.side_schema,
             d.audit_columns, d.audit_from, d.audit_from_at, d.audit_from_reason, d.audit_pause, d.audit_paused_at,
-            d.marks_table, d.state_table, d.log_table, d.changes_table, d.rejects_table);
+            d.marks_table, d.state_table, d.log_table, d.changes_table, d.rejects_table, d.members_table);
     FOREACH side IN ARRAY scd_internal.verified_side_tables(d) LOOP
         IF side = d.rejects_table THEN
             EXECUTE format('DELETE FROM %s WHERE revision = -1', side);
@@ -115,10 +115,11 @@ DECLARE
 BEGIN
     IF former.business_key <> d.business_key THEN
         RAISE NOTICE 'the marks of % are dropped, because they are of another business key', d.dimension;
-        PERFORM scd_internal.drop_side_tables(ARRAY[former.marks_table]) WHERE former.marks_table = ANY (scd_internal.verified_side_tables(former));
+        PERFORM scd_internal.drop_side_tables(ARRAY[relation]) FROM scd_internal.side_table_kinds(former)
+        WHERE kind IN ('marks', 'members') AND relation = ANY (scd_internal.verified_side_tables(former));
     END IF;
-    SELECT marks_table, state_table, log_table, changes_table, rejects_table
-    INTO d.marks_table, d.state_table, d.log_table, d.changes_table, d.rejects_table
+    SELECT marks_table, state_table, log_table, changes_table, rejects_table, members_table
+    INTO d.marks_table, d.state_table, d.log_table, d.changes_table, d.rejects_table, d.members_table
     FROM scd_internal.unregistered WHERE dimension = d.dimension;
     RETURN d;
 END
@@ -129,7 +130,7 @@ CREATE FUNCTION scd_internal.forget_instants(d scd_internal.dimensions) RETURNS 
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM scd_internal.pause_capture(d.dimension, 'the marks outlived their rows', '{"for_command": true}');
-    EXECUTE format('DELETE FROM %s; DELETE FROM %s', d.marks_table, d.state_table);
+    PERFORM scd_internal.clear_stores(d);
     PERFORM scd_internal.after_retype(d.dimension);
 END
 $$;
@@ -148,8 +149,8 @@ BEGIN
     UPDATE scd_internal.dimensions SET audit_columns = d.audit_columns WHERE dimension = d.dimension;
     PERFORM scd_internal.follow_columns(d.dimension);
     IF kept.key_slots <> scd_internal.slots(d, d.business_key) THEN
-        EXECUTE format($sql$DELETE FROM %s WHERE starts_with(name, 'packed'); UPDATE %s SET lines = '', columns = 1 WHERE relation <> 'd'$sql$,
-                       d.state_table, d.changes_table);
+        PERFORM scd_internal.drop_keyed_state(d);
+        EXECUTE format($sql$UPDATE %s SET lines = '', columns = 1 WHERE relation <> 'd'$sql$, d.changes_table);
         PERFORM scd_internal.outdate_rejected_keys(d);
     END IF;
     IF former_locator <> scd_internal.slots(d, d.business_key || d.valid_from) THEN

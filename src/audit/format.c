@@ -10,7 +10,6 @@
 #include "audit/format.h"
 #include "base/settings.h"
 #include "catalog/pg_type.h"
-#include "layout/instants.h"
 #include "miscadmin.h"
 #include "utils/datetime.h"
 #include "utils/guc.h"
@@ -37,18 +36,20 @@ scd_format_locator(const ScdDimension *dim, ScdTableKind kind)
 	return list;
 }
 
-static Oid
-column_type(const ScdDimension *dim, ScdTableKind kind, int position)
+static List *
+column_types(const ScdDimension *dim, ScdTableKind kind)
 {
-	int at = kind == SCD_TABLE_MARKS ? SCD_MARK_AT(dim) : SCD_STATE_AT;
+	List *types = NIL;
 
-	if (kind == SCD_TABLE_DIMENSION)
-		return dim->columns[position].type;
-	if (position == (kind == SCD_TABLE_MARKS ? SCD_MARK_DETAIL(dim) : SCD_STATE_PACKED))
-		return BYTEAOID;
-	if (position >= at)
-		return position == at ? TIMESTAMPTZOID : INT8OID;
-	return kind == SCD_TABLE_MARKS ? dim->columns[dim->key.positions[position]].type : TEXTOID;
+	if (kind == SCD_TABLE_STATE)
+		return list_make5_oid(TEXTOID, TIMESTAMPTZOID, INT8OID, BYTEAOID, JSONBOID);
+	for (int i = 0; i < (kind == SCD_TABLE_DIMENSION ? dim->desc->natts : dim->key.count); i++)
+		types =
+			lappend_oid(types,
+						dim->columns[kind == SCD_TABLE_DIMENSION ? i : dim->key.positions[i]].type);
+	if (kind == SCD_TABLE_MARKS)
+		return list_concat(types, list_make3_oid(TIMESTAMPTZOID, INT8OID, BYTEAOID));
+	return kind == SCD_TABLE_MEMBERS ? lappend_oid(types, BOOLOID) : types;
 }
 
 static bool
@@ -63,12 +64,10 @@ ScdFormat *
 scd_format_make(const ScdDimension *dim, ScdTableKind kind)
 {
 	ScdFormat *format = palloc0(sizeof(ScdFormat));
-	int ncolumns;
+	List *types = column_types(dim, kind);
+	int ncolumns = list_length(types);
 
 	format->locator = scd_format_locator(dim, kind);
-	ncolumns = kind == SCD_TABLE_DIMENSION ? dim->desc->natts
-			   : kind == SCD_TABLE_MARKS   ? SCD_MARK_COLUMNS(dim)
-										   : SCD_STATE_COLUMNS;
 	format->image = kind == SCD_TABLE_DIMENSION ? dim->audited : first_columns(ncolumns);
 	format->types = palloc0(ncolumns * sizeof(Oid));
 	format->outputs = palloc0(ncolumns * sizeof(FmgrInfo));
@@ -77,7 +76,7 @@ scd_format_make(const ScdDimension *dim, ScdTableKind kind)
 		Oid output;
 		bool is_varlena;
 
-		format->types[i] = column_type(dim, kind, i);
+		format->types[i] = list_nth_oid(types, i);
 		if (!OidIsValid(format->types[i]))
 			continue;
 		format->needs_settings |= !ignores_settings(format->types[i]);

@@ -7,14 +7,14 @@
 #include "audit/net.h"
 #include "audit/nets.h"
 #include "utils/memutils.h"
-
-static const ScdTableKind kinds[] = {SCD_TABLE_DIMENSION, SCD_TABLE_MARKS, SCD_TABLE_STATE};
+#include "utils/resowner.h"
 
 struct ScdNets
 {
 	const ScdDimension *dim;
 	MemoryContext context;
-	ScdNet *of[lengthof(kinds)]; /* made on first use */
+	ResourceOwner owner;
+	ScdNet *of[SCD_STORES]; /* made on first use */
 };
 
 ScdNets *
@@ -24,35 +24,56 @@ scd_nets_begin(const ScdDimension *dim)
 		AllocSetContextCreate(CurrentMemoryContext, "scd nets", ALLOCSET_DEFAULT_SIZES);
 	ScdNets *nets = MemoryContextAlloc(context, sizeof(ScdNets));
 
-	*nets = (ScdNets){dim, context};
+	*nets = (ScdNets){dim, context, CurrentResourceOwner};
 	return nets;
 }
 
 void
 scd_nets_add(ScdNets *nets, ScdTableKind kind, const ScdEdit *edits, int count)
 {
-	int index = 0;
+	ScdNet **net = &nets->of[scd_store_index(kind)];
 
-	while (index < (int) lengthof(kinds) - 1 && kinds[index] != kind)
-		index++;
-	Assert(kinds[index] == kind);
-	if (nets->of[index] == NULL && count > 0)
+	if (*net == NULL && count > 0)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(nets->context);
+		ResourceOwner owner = CurrentResourceOwner;
 
-		nets->of[index] = kind == SCD_TABLE_DIMENSION ? scd_net_begin(nets->dim)
-													  : scd_net_begin_side(nets->dim, kind);
+		CurrentResourceOwner = nets->owner;
+		*net = kind == SCD_TABLE_DIMENSION ? scd_net_begin(nets->dim)
+										   : scd_net_begin_side(nets->dim, kind);
+		CurrentResourceOwner = owner;
 		MemoryContextSwitchTo(caller);
 	}
 	for (int i = 0; i < count; i++)
-		scd_net_add(nets->of[index], edits[i].before, edits[i].after);
+		scd_net_add(*net, edits[i].before, edits[i].after);
+}
+
+bool
+scd_nets_are_empty(const ScdNets *nets)
+{
+	for (int i = 0; i < SCD_STORES; i++)
+		if (nets->of[i] != NULL)
+			return false;
+	return true;
 }
 
 void
-scd_nets_finish(ScdNets *nets, ScdTrail *trail)
+scd_nets_roll_back(ScdNets *nets, SubTransactionId aborted)
 {
-	for (size_t i = 0; i < lengthof(kinds); i++)
+	for (int i = 0; nets != NULL && i < SCD_STORES; i++)
 		if (nets->of[i] != NULL)
-			(void) scd_net_finish(nets->of[i], trail);
-	MemoryContextDelete(nets->context);
+			scd_net_roll_back(nets->of[i], aborted);
+}
+
+ScdTrail *
+scd_nets_finish(ScdNets *nets, ScdTrail *trail, bool are_disjoint)
+{
+	bool holds_trail = trail == NULL;
+
+	for (int i = 0; i < SCD_STORES; i++)
+		if (nets->of[i] != NULL)
+			trail = (are_disjoint ? scd_net_finish_disjoint : scd_net_finish)(nets->of[i], trail);
+	if (!holds_trail)
+		MemoryContextDelete(nets->context);
+	return trail;
 }

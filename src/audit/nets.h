@@ -9,9 +9,15 @@
 
 typedef struct ScdNets ScdNets;
 
+/* They live under the current memory context and resource owner. */
 extern ScdNets *scd_nets_begin(const ScdDimension *dim);
 extern void scd_nets_add(ScdNets *nets, ScdTableKind kind, const ScdEdit *edits, int count);
-/* Records their net effect, and frees them. */
-extern void scd_nets_finish(ScdNets *nets, ScdTrail *trail);
+extern bool scd_nets_are_empty(const ScdNets *nets);
+extern void scd_nets_roll_back(ScdNets *nets, SubTransactionId aborted);
+/*
+ * Records their net effect, and frees them. Given no trail, it begins one in their memory
+ * if anything changed. Returns the trail. Disjoint writes, of which no two concern one row, need no sort.
+ */
+extern ScdTrail *scd_nets_finish(ScdNets *nets, ScdTrail *trail, bool are_disjoint);
 
 #endif

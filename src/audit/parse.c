@@ -74,7 +74,7 @@ slot_for(const ScdParser *parser, int position)
 
 	if (parser->kind == SCD_TABLE_DIMENSION)
 		return dim->columns[position].slot;
-	return parser->kind == SCD_TABLE_MARKS && position < dim->key.count
+	return parser->kind != SCD_TABLE_STATE && position < dim->key.count
 			   ? dim->columns[dim->key.positions[position]].slot
 			   : SCD_NO_COLUMN;
 }

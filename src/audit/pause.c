@@ -35,8 +35,6 @@ SCD_FUNCTION_INFO(scd_store_image);
 SCD_FUNCTION_INFO(scd_record_partitions);
 SCD_FUNCTION_INFO(scd_record_difference);
 
-static const ScdTableKind audited[] = {SCD_TABLE_DIMENSION, SCD_TABLE_MARKS, SCD_TABLE_STATE};
-
 /* A row on either side of the join. */
 enum
 {
@@ -139,9 +137,9 @@ scd_store_image(PG_FUNCTION_ARGS)
 	ScdDetails *details = scd_details_from(PG_GETARG_JSONB_P(1));
 	ScdTrail *trail = begin_revision(PG_GETARG_OID(0));
 
-	for (size_t i = 0; i < lengthof(audited); i++)
-		visit_rows(trail->dim, audited[i], scd_table_relid(trail->dim, audited[i]), record_removal,
-				   trail);
+	for (int i = 0; i < SCD_STORES; i++)
+		visit_rows(trail->dim, scd_stores[i], scd_table_relid(trail->dim, scd_stores[i]),
+				   record_removal, trail);
 	trail->counts = (ScdCounts){0};
 	scd_trail_finish(trail, "PAUSE", details);
 	PG_RETURN_INT64(trail->revision);
@@ -368,8 +366,8 @@ scd_record_difference(PG_FUNCTION_ARGS)
 	Comparison rows =
 		join_with_image(trail, SCD_TABLE_DIMENSION, PG_GETARG_INT64(1), PG_GETARG_BOOL(2));
 
-	(void) join_with_image(trail, SCD_TABLE_MARKS, PG_GETARG_INT64(1), true);
-	(void) join_with_image(trail, SCD_TABLE_STATE, PG_GETARG_INT64(1), true);
+	for (int i = 1; i < SCD_STORES; i++)
+		(void) join_with_image(trail, scd_stores[i], PG_GETARG_INT64(1), true);
 	if (rows.shifts_times)
 		scd_details_add_json(details, "shifts_times", "true");
 	if (rows.has_twins)

@@ -45,10 +45,8 @@ scd_trail_begin(const ScdDimension *dim)
 
 	trail->dim = dim;
 	trail->context = CurrentMemoryContext;
-	trail->chunks[0].kind = SCD_TABLE_DIMENSION;
-	trail->chunks[1].kind = SCD_TABLE_MARKS;
-	trail->chunks[2].kind = SCD_TABLE_STATE;
 	LockRelationOid(dim->log_table, RowExclusiveLock);
+	LockRelationOid(dim->changes_table, RowExclusiveLock);
 	scd_require_unaltered(dim);
 	trail->revision = scd_sequence_draw(dim->revision_sequence);
 	return trail;
@@ -57,15 +55,13 @@ scd_trail_begin(const ScdDimension *dim)
 static ScdChunk *
 chunk_for(ScdTrail *trail, ScdTableKind kind)
 {
-	ScdChunk *chunk = trail->chunks;
+	ScdChunk *chunk = &trail->chunks[scd_store_index(kind)];
 
-	Assert(kind == SCD_TABLE_DIMENSION || kind == SCD_TABLE_MARKS || kind == SCD_TABLE_STATE);
-	while (chunk->kind != kind)
-		chunk++;
 	if (chunk->format == NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(trail->context);
 
+		chunk->kind = kind;
 		chunk->format = scd_format_make(trail->dim, kind);
 		chunk->width = chunk->format->image.count;
 		initStringInfo(&chunk->lines);
@@ -85,7 +81,7 @@ scd_trail_format(ScdTrail *trail, ScdTableKind kind)
 static ScdChunk *
 narrow_chunk(ScdTrail *trail, int width)
 {
-	ScdChunk *chunk = &trail->chunks[3];
+	ScdChunk *chunk = &trail->chunks[SCD_STORES];
 
 	if (chunk->width == 0)
 	{

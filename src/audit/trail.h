@@ -59,7 +59,8 @@ typedef struct ScdTrail
 	ScdCounts counts;
 	ScdTable *changes;
 	int32 stored_chunks;
-	ScdChunk chunks[4]; /* the last is for images of the dimension that lack some columns */
+	ScdChunk
+		chunks[SCD_STORES + 1]; /* the last is for images of the dimension that lack some columns */
 } ScdTrail;
 
 /* A row's part in a change, as text: the fields that format.h describes. */

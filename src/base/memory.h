@@ -1,11 +1,20 @@
 /*
  * memory.h
- *		Gives back what a subtransaction no longer uses.
+ *		Keeps memory bounded.
  */
 #ifndef SCD_MEMORY_H
 #define SCD_MEMORY_H
 
-/* From now on in this backend, as each subtransaction commits. */
+#include "miscadmin.h"
+
+/* What a stage may hold before it hands its rows on. More would only outgrow the CPU's cache. */
+static inline Size
+scd_batch_bytes(void)
+{
+	return (Size) Min(Max(work_mem, 256), 2048) * 1024;
+}
+
+/* Gives back what a subtransaction no longer uses: from now on in this backend, as each commits. */
 extern void scd_release_subtransaction_memory(void);
 
 #endif

@@ -11,6 +11,12 @@
 
 PG_MODULE_MAGIC;
 
+static const struct config_enum_entry shortcuts[] = {{"auto", SCD_SHORTCUTS_AUTO},
+													 {"off", SCD_SHORTCUTS_OFF},
+													 {"on", SCD_SHORTCUTS_ON},
+													 {0}};
+
+int scd_shortcuts;
 char *scd_actor_setting;
 char *scd_comment;
 char *scd_effective_time;
@@ -29,6 +35,10 @@ _PG_init(void)
 							   "The time at which plain DML opens and closes versions.",
 							   "Empty means the start of the transaction.", &scd_effective_time, "",
 							   PGC_USERSET, 0, NULL, NULL, NULL);
+	DefineCustomEnumVariable("scd.shortcuts", "Whether loads take the shortcuts for large sources.",
+							 "For tests: no result depends on it.", &scd_shortcuts,
+							 SCD_SHORTCUTS_AUTO, shortcuts, PGC_USERSET,
+							 GUC_NOT_IN_SAMPLE | GUC_NO_SHOW_ALL, NULL, NULL, NULL);
 	MarkGUCPrefixReserved("scd");
 }
 

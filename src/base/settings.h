@@ -5,6 +5,14 @@
 #ifndef SCD_SETTINGS_H
 #define SCD_SETTINGS_H
 
+typedef enum ScdShortcuts
+{
+	SCD_SHORTCUTS_AUTO,
+	SCD_SHORTCUTS_OFF,
+	SCD_SHORTCUTS_ON
+} ScdShortcuts;
+
+extern int scd_shortcuts;
 extern char *scd_actor_setting;
 extern char *scd_comment;
 extern char *scd_effective_time;

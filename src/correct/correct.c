@@ -61,6 +61,8 @@ observe(const ScdTimeline *stored, const ScdKeyPlan *plan, const Correction *cor
 	for (int i = 0; i < dim->loaded.count; i++)
 		if (!bms_is_member(dim->loaded.positions[i], correction->named))
 			scd_observation_leave_out(dim, observation, dim->loaded.positions[i]);
+	if (observation->givers != NULL)
+		observation->givers->is_correction = true;
 	return observation;
 }
 
@@ -157,8 +159,9 @@ overwrite(const ScdDimension *dim, ScdKeyPlan *plan, const Correction *correctio
 
 /* A member, or the row of a dimension without history, has no periods to split. */
 static void
-correct_only_row(const ScdDimension *dim, ScdKeyPlan *plan, const Correction *correction)
+correct_only_row(ScdWriter *writer, ScdKeyPlan *plan, const Correction *correction)
 {
+	const ScdDimension *dim = writer->dim;
 	ScdRow *stored = linitial(plan->versions);
 	ScdRow *row = NULL;
 
@@ -167,16 +170,18 @@ correct_only_row(const ScdDimension *dim, ScdKeyPlan *plan, const Correction *co
 		row = with_values(dim, stored, correction->values, correction->versioned);
 		scd_row_take(row, correction->values, correction->overwritten);
 	}
-	else if (plan->member_mark != NULL)
-		scd_edits_add(&plan->edits.marks, plan->member_mark, NULL);
+	else
+		scd_member_set(writer, stored, SCD_MEMBER_NONE);
 	scd_edits_add(&plan->edits.versions, stored, row);
 }
 
 static void
-correct_key(const ScdDimension *dim, ScdKeyPlan *plan, const Correction *correction)
+correct_key(ScdWriter *writer, ScdKeyPlan *plan, const Correction *correction)
 {
+	const ScdDimension *dim = writer->dim;
+
 	if (plan->member != SCD_MEMBER_NONE || (!dim->has_history && plan->versions != NIL))
-		correct_only_row(dim, plan, correction);
+		correct_only_row(writer, plan, correction);
 	else
 	{
 		if (correction->values == NULL || correction->versioned.count > 0)
@@ -194,7 +199,7 @@ correct_any_key(ScdRewrite *rewrite, ScdKeyPlan *plan, void *context)
 	const Correction *correction = context;
 
 	if (plan->member == SCD_MEMBER_NONE || (correction->values && !is_bounded(correction)))
-		correct_key(rewrite->dim, plan, correction);
+		correct_key(rewrite->writer, plan, correction);
 }
 
 static void
@@ -208,7 +213,7 @@ correct_one_key(ScdRewrite *rewrite, const ScdRow *key, const Correction *correc
 					   scd_row_key_text(rewrite->dim, key), rewrite->dim->name,
 					   plan->member == SCD_MEMBER_RESERVED ? "a reserved" : "an inferred"),
 				errhint("Leave out valid_from and valid_to."));
-	correct_key(rewrite->dim, plan, correction);
+	correct_key(rewrite->writer, plan, correction);
 	scd_rewrite_write(rewrite, plan);
 }
 

@@ -26,17 +26,6 @@ renamed(const ScdDimension *dim, const ScdRow *version, const ScdRow *key)
 	return row;
 }
 
-static ScdRow *
-renamed_mark(const ScdRewrite *rewrite, const ScdRow *mark, const ScdRow *key)
-{
-	const ScdDimension *dim = rewrite->dim;
-	ScdRow *row = scd_row_copy(mark, rewrite->marks->ncolumns);
-
-	for (int i = 0; i < dim->key.count; i++)
-		scd_row_set(row, i, key->values[dim->key.positions[i]]);
-	return row;
-}
-
 static List *
 observe_both(const ScdDimension *dim, const ScdKeyPlan *old, const ScdKeyPlan *new)
 {
@@ -158,7 +147,7 @@ move_marks(const ScdRewrite *rewrite, const ScdKeyPlan *old, ScdKeyPlan *new)
 		scd_edits_add(marks, mark,
 					  scd_timeline_knows(&ours, scd_mark_instant(dim, mark))
 						  ? NULL
-						  : renamed_mark(rewrite, mark, new->key));
+						  : scd_side_row_for(dim, mark, SCD_MARK_COLUMNS(dim), new->key));
 	}
 }
 
@@ -189,13 +178,8 @@ move_key(const ScdRewrite *rewrite, ScdKeyPlan *old, ScdKeyPlan *new)
 
 	if (displaced != NULL)
 		scd_edits_add(&new->edits.versions, displaced, NULL);
-	if (new->member_mark != NULL &&new->member == SCD_MEMBER_NONE)
-		scd_edits_add(&new->edits.marks, new->member_mark, NULL);
-	if (old->member_mark != NULL)
-		scd_edits_add(&new->edits.marks, old->member_mark,
-					  old->member != SCD_MEMBER_NONE
-						  ? renamed_mark(rewrite, old->member_mark, new->key)
-						  : NULL);
+	scd_member_set(rewrite->writer, old->key, SCD_MEMBER_NONE);
+	scd_member_set(rewrite->writer, new->key, (new->versions != NIL ? new : old)->member);
 }
 
 static const ScdRow *
@@ -260,9 +244,13 @@ scd_rekey(PG_FUNCTION_ARGS)
 	const ScdRow *old_key = scd_given_key(dim, scd_given_argument(fcinfo, 1, "old_key"), "old_key");
 	const ScdRow *new_key = read_new_key(dim, scd_given_argument(fcinfo, 2, "new_key"), old_key);
 	bool merge = DatumGetBool(scd_given_argument(fcinfo, 3, "merge"));
-	ScdKeyPlan *old = scd_correction_read(rewrite, old_key);
-	ScdKeyPlan *new = scd_rewrite_read(rewrite, new_key);
+	ScdKeyPlan *old;
+	ScdKeyPlan *new;
 
+	scd_history_unfold(rewrite->writer, SCD_ALL_OF(old_key), new_key);
+	scd_history_unfold(rewrite->writer, SCD_ALL_OF(new_key), new_key);
+	old = scd_correction_read(rewrite, old_key);
+	new = scd_rewrite_read(rewrite, new_key);
 	if (new->versions != NIL)
 	{
 		require_mergeable(dim, old, new, merge);
@@ -276,7 +264,6 @@ scd_rekey(PG_FUNCTION_ARGS)
 	/* Without a merge, derived columns go on from the old key's versions. */
 	old->edits = new->edits;
 	scd_rewrite_write(rewrite, new->versions != NIL ? new : old);
-	scd_rewrite_packs(rewrite, old_key, SCD_NEVER, new->key);
 	scd_correction_end(rewrite, "REKEY", old_key, new->key);
 	PG_RETURN_VOID();
 }

@@ -25,7 +25,8 @@ BEGIN
     PERFORM scd_internal.queue(relation);
     PERFORM scd_internal.ask_shards(relation, 'prune', jsonb_build_object('audit_before', audit_before, 'marks_before', marks_before))
     WHERE scd_internal.is_sharded(relation) AND num_nonnulls(audit_before, marks_before) > 0;
-    PERFORM scd_internal.prune_marks(scd_internal.registered(relation), marks_before);
+    PERFORM scd_internal.lock_out_writers(relation) WHERE marks_before IS NOT NULL;
+    PERFORM scd_internal.drop_marks_before(scd_internal.registered(relation), marks_before);
     PERFORM scd_internal.prune_audit(scd_internal.registered(relation), audit_before);
 END
 $$;
@@ -88,13 +89,9 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     d scd_internal.dimensions := scd_internal.registered(relation);
     marks_before timestamptz := clock_timestamp() - d.keep_marks;
-    pruned_before timestamptz;
 BEGIN
-    IF lazily AND marks_before IS NOT NULL THEN
-        EXECUTE format('SELECT max(at) FROM %s WHERE name = ''marks_before''', d.state_table) INTO pruned_before;
-        IF marks_before - pruned_before < least(d.keep_marks / 10, '1 day') THEN
-            marks_before := NULL;
-        END IF;
+    IF lazily AND marks_before - scd_internal.marks_before(d) < least(d.keep_marks / 10, '1 day') THEN
+        marks_before := NULL;
     END IF;
     PERFORM scd_internal.prune(relation, clock_timestamp() - d.keep_audit, marks_before) WHERE coalesce(d.keep_audit, d.keep_marks) IS NOT NULL;
 END

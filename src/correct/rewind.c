@@ -9,11 +9,6 @@
 
 #include "base/release.h"
 #include "correct/correction.h"
-#include "layout/pack.h"
-#include "storage/scan.h"
-#include "utils/builtins.h"
-#include "utils/memutils.h"
-#include "utils/rel.h"
 
 SCD_FUNCTION_INFO(scd_rewind);
 
@@ -43,74 +38,16 @@ rewind_versions(ScdRewrite *rewrite, ScdKeyPlan *plan, void *context)
 	}
 }
 
-static bool
-is_forgotten(const ScdDimension *dim, const ScdRow *mark, TimestampTz at)
-{
-	return scd_mark_time(dim, mark) >= at && scd_member_kind(dim, mark) == SCD_MEMBER_NONE;
-}
-
-static void
-rewind_mark(ScdRewrite *rewrite, ScdRow *mark, TimestampTz at)
-{
-	if (is_forgotten(rewrite->dim, mark, at))
-		scd_rewrite_side(rewrite, rewrite->marks, mark, NULL);
-}
-
-/* Times that keys share go too. Loads that need order may go back as far as "at". */
-static void
-rewind_state(ScdRewrite *rewrite, ScdRow *row, TimestampTz at)
-{
-	const char *name = TextDatumGetCString(row->values[SCD_STATE_NAME]);
-
-	if (scd_state_time(row) < at || scd_state_time(row) == SCD_NEVER ||
-		strcmp(name, SCD_MARKS_BEFORE) == 0 || strncmp(name, SCD_PACKED, strlen(SCD_PACKED)) == 0)
-		return;
-	if (strncmp(name, SCD_LAST_AS_OF, strlen(SCD_LAST_AS_OF)) != 0)
-		scd_rewrite_side(rewrite, rewrite->state, row, NULL);
-	else if (scd_state_time(row) > at)
-		scd_rewrite_side(rewrite, rewrite->state, row, scd_state_make(name, at));
-}
-
-static void
-rewind_table(ScdRewrite *rewrite, const ScdTable *table, TimestampTz at,
-			 void (*rewind_row)(ScdRewrite *, ScdRow *, TimestampTz))
-{
-	ScdScan *scan = scd_scan_begin(RelationGetRelid(table->rel), RelationGetDescr(table->rel),
-								   rewrite->snapshot);
-	MemoryContext memory =
-		AllocSetContextCreate(CurrentMemoryContext, "scd rewind", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(memory);
-	const ScdRow *row;
-
-	while ((row = scd_scan_next(scan)) != NULL)
-	{
-		rewind_row(rewrite, unconstify(ScdRow *, row), at);
-		MemoryContextReset(memory);
-	}
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(memory);
-	scd_scan_end(scan);
-}
-
-static TimestampTz
-state_time(const ScdRewrite *rewrite, const char *name)
-{
-	return scd_state_time(scd_state_newest(rewrite->state, name, rewrite->snapshot));
-}
-
 static void
 rewind_key(ScdRewrite *rewrite, const ScdRow *key, TimestampTz at)
 {
 	ScdKeyPlan *plan = scd_correction_read(rewrite, key);
-	TimestampTz newest_snapshot = state_time(rewrite, SCD_SNAPSHOTS);
-	ListCell *cell;
+	TimestampTz newest_snapshot = scd_times_newest(rewrite->writer, key);
 
 	rewind_versions(rewrite, plan, &at);
-	foreach (cell, plan->marks)
-		if (is_forgotten(rewrite->dim, lfirst(cell), at))
-			scd_edits_add(&plan->edits.marks, lfirst(cell), NULL);
 	scd_rewrite_write(rewrite, plan);
-	if (newest_snapshot != SCD_NEVER && newest_snapshot >= at)
+	if (newest_snapshot != SCD_NEVER && newest_snapshot >= at &&
+		newest_snapshot != scd_times_last(rewrite->writer, SCD_TRUNCATIONS, NULL))
 		ereport(NOTICE,
 				errmsg("the times of snapshots up to %s stay known, since all keys share them",
 					   scd_time_text(newest_snapshot)),
@@ -120,7 +57,7 @@ rewind_key(ScdRewrite *rewrite, const ScdRow *key, TimestampTz at)
 static void
 require_rewindable(const ScdRewrite *rewrite, TimestampTz at)
 {
-	TimestampTz marks_before = state_time(rewrite, SCD_MARKS_BEFORE);
+	TimestampTz marks_before = scd_times(rewrite->writer)->marks_before;
 
 	if (!rewrite->dim->has_history)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -150,10 +87,9 @@ scd_rewind(PG_FUNCTION_ARGS)
 	else
 	{
 		scd_rewrite_all_keys(rewrite, scd_time_before(dim, at), rewind_versions, &at);
-		rewind_table(rewrite, rewrite->marks, at, rewind_mark);
-		rewind_table(rewrite, rewrite->state, at, rewind_state);
+		scd_times_rewind(rewrite->writer, at);
 	}
-	scd_rewrite_packs(rewrite, key, at, NULL);
+	(void) scd_history_drop(rewrite->writer, (ScdExtent){key, at, SCD_FOREVER});
 	scd_correction_end(rewrite, "REWIND", key, NULL);
 	PG_RETURN_VOID();
 }

@@ -33,7 +33,7 @@ typedef struct Window
 } Window;
 
 ScdDeriver *
-scd_deriver_begin(const ScdDimension *dim, ScdTable *table, Snapshot snapshot, int64 revision)
+scd_deriver_begin(const ScdDimension *dim, int64 revision)
 {
 	ScdDeriver *deriver;
 
@@ -43,8 +43,6 @@ scd_deriver_begin(const ScdDimension *dim, ScdTable *table, Snapshot snapshot, i
 	*deriver = (ScdDeriver){.dim = dim,
 							.kinds = palloc(dim->derived.count * sizeof(ScdKind *)),
 							.draws_numbers = revision != SCD_DRY_RUN,
-							.table = table,
-							.snapshot = snapshot,
 							.revision = revision,
 							.now = GetCurrentTimestamp(),
 							.actor = scd_actor(),

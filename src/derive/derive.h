@@ -33,12 +33,8 @@ typedef struct ScdKeyChange
 /* As a revision: nothing will be written, so no sequence may move. */
 #define SCD_DRY_RUN (-1)
 
-/*
- * NULL if the dimension has no such columns. The table is read with the
- * snapshot; both may be NULL for a caller that always knows the versions.
- */
-extern ScdDeriver *scd_deriver_begin(const ScdDimension *dim, ScdTable *table, Snapshot snapshot,
-									 int64 revision);
+/* NULL if the dimension has no such columns. A caller that does not know the versions sets its table. */
+extern ScdDeriver *scd_deriver_begin(const ScdDimension *dim, int64 revision);
 
 /*
  * Fills the columns in the edits' new rows, drops the edits that then change

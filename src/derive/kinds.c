@@ -29,18 +29,6 @@ copy_value(ScdRow *row, int position, const ScdRow *from, int from_position)
 }
 
 static void
-set_integer(const ScdDimension *dim, ScdRow *row, int position, int64 number)
-{
-	Datum value = Int64GetDatum(number);
-
-	if (dim->columns[position].type == INT4OID)
-		value = DirectFunctionCall1(int84, value);
-	else if (dim->columns[position].type == INT2OID)
-		value = DirectFunctionCall1(int82, value);
-	scd_row_set(row, position, value);
-}
-
-static void
 set_name(const ScdDimension *dim, ScdRow *row, int position, const char *name)
 {
 	const ScdColumn *column = &dim->columns[position];
@@ -102,7 +90,7 @@ fill_entity(const ScdDeriver *deriver, const ScdDerivedColumn *column, const Scd
 	if (lowest != NULL)
 		copy_value(around->row, position, lowest, position);
 	else if (around->row->isnull[position] && deriver->draws_numbers)
-		set_integer(dim, around->row, position, draw_number(deriver, column));
+		scd_row_set_integer(dim, around->row, position, draw_number(deriver, column));
 }
 
 static void
@@ -111,9 +99,9 @@ fill_version(const ScdDeriver *deriver, const ScdDerivedColumn *column, const Sc
 	const ScdRow *previous = around->previous;
 	int64 before = previous ? scd_row_integer(deriver->dim, previous, column->position) : 0;
 
-	set_integer(deriver->dim, around->row, column->position,
-				DatumGetInt64(DirectFunctionCall2(int8pl, Int64GetDatum(before),
-												  Int64GetDatum(1))));
+	scd_row_set_integer(deriver->dim, around->row, column->position,
+						DatumGetInt64(DirectFunctionCall2(int8pl, Int64GetDatum(before),
+														  Int64GetDatum(1))));
 }
 
 static void
@@ -156,7 +144,7 @@ fill_changed_at(const ScdDeriver *deriver, const ScdDerivedColumn *column, const
 static void
 fill_revision(const ScdDeriver *deriver, const ScdDerivedColumn *column, const ScdAround *around)
 {
-	set_integer(deriver->dim, around->row, column->position, deriver->revision);
+	scd_row_set_integer(deriver->dim, around->row, column->position, deriver->revision);
 }
 
 /* Whoever moves a version's start, corrects its values or builds it afresh has started it anew. */

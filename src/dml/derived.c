@@ -8,10 +8,11 @@
  */
 #include "postgres.h"
 
-#include "derive/touched.h"
 #include "dml/derived.h"
+#include "dml/members.h"
+#include "history/derived.h"
+#include "history/history.h"
 #include "replication/logicalworker.h"
-#include "utils/snapmgr.h"
 
 /*
  * Writers that rewrite other versions would lock those in different orders. And a
@@ -28,7 +29,7 @@ scd_derived_needs_turns(const ScdDimension *dim)
 		return true;
 	if (!dim->versions_dml && OidIsValid(dim->live_table))
 		return false;
-	deriver = scd_deriver_begin(dim, NULL, NULL, 0);
+	deriver = scd_deriver_begin(dim, 0);
 	return dim->versions_dml ? scd_derive_rewrites(deriver) : deriver->reads_neighbours;
 }
 
@@ -37,21 +38,9 @@ scd_derived_begin(ScdFrame *frame)
 {
 	if (frame->dim->derived.revision != SCD_NO_COLUMN)
 		frame->trail = scd_trail_begin(frame->dim);
-	frame->deriver =
-		scd_deriver_begin(frame->dim, NULL, NULL, frame->trail ? frame->trail->revision : 0);
+	frame->deriver = scd_deriver_begin(frame->dim, frame->trail ? frame->trail->revision : 0);
 	if (frame->deriver != NULL)
 		frame->deriver->keeps_lastval = true;
-}
-
-static const ScdRow *
-version_before(ScdStatement *statement, const ScdRow *row)
-{
-	const ScdDimension *dim = statement->frame->dim;
-	ScdTable *table = scd_statement_table(statement, SCD_TABLE_DIMENSION);
-
-	scd_table_seek(table, row, scd_time_before(dim, scd_row_start(dim, row)), BackwardScanDirection,
-				   SnapshotSelf);
-	return scd_table_next(table);
 }
 
 void
@@ -79,7 +68,8 @@ scd_derived_prepare(ScdStatement *statement, const ScdEdit *edit)
 	if (is_new && edit->before)
 		around.previous = edit->before;
 	else if (deriver->reads_neighbours)
-		around.previous = version_before(statement, row);
+		around.previous =
+			scd_version_from(statement->writer, row, scd_time_before(dim, scd_row_start(dim, row)));
 	around.earliest = around.previous ? around.previous : row;
 	/* The row will conflict, and ON CONFLICT must see the values that it was given. */
 	if (edit->before == NULL && scd_row_is_open(dim, around.earliest))
@@ -103,27 +93,26 @@ scd_derived_close(ScdStatement *statement, const ScdEdit *edit, ScdRow *closed)
 void
 scd_derived_follow(ScdStatement *statement, const ScdEdit *edit)
 {
-	ScdDeriver deriver = *statement->frame->deriver;
+	const ScdDimension *dim = statement->frame->dim;
 	ScdEdits edits = {0};
 	const ScdRow *row = edit->before ? edit->before : edit->after;
-	TimestampTz start = scd_row_start(deriver.dim, row);
+	TimestampTz start = scd_row_start(dim, row);
 
-	if (!scd_derive_rewrites(&deriver))
+	if (!scd_derive_rewrites(statement->frame->deriver))
 		return;
 	if (edit->after)
-		start = Min(start, scd_row_start(deriver.dim, edit->after));
-	deriver.table = scd_statement_table(statement, SCD_TABLE_DIMENSION);
-	deriver.snapshot = SnapshotSelf;
-	scd_derive(&deriver, (ScdKeyChange){row, &edits, .suspect_from = &start});
+		start = Min(start, scd_row_start(dim, edit->after));
+	scd_history_complete(statement->writer, (ScdKeyChange){row, &edits, .suspect_from = &start});
 	statement->frame->may_overlap |= edits.count > 0;
-	for (int i = 0; i < edits.count; i++)
-		scd_statement_write(statement, SCD_TABLE_DIMENSION, edits.items[i].before,
-							edits.items[i].after);
+	scd_writer_write(statement->writer, SCD_TABLE_DIMENSION, &edits);
 }
 
 void
 scd_derived_note(ScdStatement *statement, const ScdEdit *edit)
 {
+	const ScdDimension *dim = statement->frame->dim;
+	ScdEdit noted = *edit;
+
 	/* A subscriber receives the values that the publisher has worked out. */
 	if (IsLogicalWorker())
 		return;
@@ -134,27 +123,21 @@ scd_derived_note(ScdStatement *statement, const ScdEdit *edit)
 		statement->touched = scd_touched_begin(statement->frame->deriver);
 		MemoryContextSwitchTo(caller);
 	}
-	scd_touched_add(statement->touched, edit);
+	if (edit->after != NULL && scd_edit_ends_member(statement, edit))
+		scd_row_set_inferred(dim, noted.after = scd_row_copy(edit->after, dim->desc->natts), false);
+	scd_touched_add(statement->touched, &noted);
 }
 
-static void
-audit_edits(void *statement, const ScdEdits *edits)
-{
-	for (int i = 0; i < edits->count; i++)
-		scd_statement_audit(statement, SCD_TABLE_DIMENSION, edits->items[i].before,
-							edits->items[i].after);
-}
-
-/* By a table of its own: the statement's would leave foreign keys to a query that may be over. */
+/* By a writer of its own: the statement's would leave foreign keys to a query that may be over. */
 void
 scd_derived_finish(ScdStatement *statement)
 {
 	MemoryContext caller = MemoryContextSwitchTo(statement->context);
-	ScdTable *table =
-		scd_table_open(statement->frame->dim, SCD_TABLE_DIMENSION, SCD_FIRE_CONSTRAINTS);
+	ScdWriter *writer = scd_writer_begin(statement->frame->dim, SCD_WRITE_QUIETLY, NULL);
 
+	writer->nets = statement->frame->nets;
 	statement->frame->may_overlap = true;
-	scd_touched_finish(statement->touched, table, audit_edits, statement);
-	scd_table_close(table);
+	scd_touched_finish(statement->touched, writer);
+	scd_writer_end(writer);
 	MemoryContextSwitchTo(caller);
 }

@@ -6,8 +6,7 @@
  * has no BEFORE trigger, which would slow every COPY.
  *
  * Marks follow a version to its new key: those within its period, and all that
- * are left once the old key has no version. They leave at once but arrive at the
- * statement's end, so that keys can be shifted or swapped.
+ * are left once the old key has no version.
  */
 #include "postgres.h"
 
@@ -15,11 +14,9 @@
 #include "access/xact.h"
 #include "commands/trigger.h"
 #include "dml/edits.h"
-#include "layout/instants.h"
+#include "dml/members.h"
+#include "history/marks.h"
 #include "layout/rights.h"
-#include "miscadmin.h"
-#include "storage/packs.h"
-#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
@@ -27,7 +24,7 @@
 static bool
 is_still_stored(ScdStatement *statement, ScdRow *row)
 {
-	ScdTable *table = scd_statement_table(statement, SCD_TABLE_DIMENSION);
+	ScdTable *table = scd_writer_versions(statement->writer);
 	Relation leaf = scd_table_leaf(table, row)->info->ri_RelationDesc;
 	TupleTableSlot *slot = table_slot_create(leaf, NULL);
 	bool stored = table_tuple_fetch_row_version(leaf, &row->tid, SnapshotSelf, slot);
@@ -66,90 +63,29 @@ follow_period(ScdStatement *statement, const ScdEdit *edit, bool assigns_flag)
 	statement->frame->may_overlap = true;
 	/* A command cannot update a row that it wrote. */
 	CommandCounterIncrement();
-	scd_statement_write(statement, SCD_TABLE_DIMENSION, row, flagged);
-}
-
-static bool
-has_versions(ScdStatement *statement, const ScdRow *row)
-{
-	ScdTable *table = scd_statement_table(statement, SCD_TABLE_DIMENSION);
-
-	scd_table_seek(table, row, SCD_FOREVER, BackwardScanDirection, SnapshotSelf);
-	return scd_table_next(table) != NULL;
+	scd_writer_write_one(statement->writer, SCD_TABLE_DIMENSION, row, flagged);
 }
 
 static void
-send_mark(ScdStatement *statement, ScdRow *mark, const ScdRow *version)
+follow_row(ScdStatement *statement, const ScdEdit *edit)
 {
 	const ScdDimension *dim = statement->frame->dim;
-	ScdTable *marks = scd_statement_table(statement, SCD_TABLE_MARKS);
-	ScdRow *moved = scd_row_copy(mark, marks->ncolumns);
+	const ScdRow *before = edit->before;
+	ScdExtent extent = SCD_ALL_OF(before);
 
-	for (int i = 0; i < dim->key.count; i++)
-		scd_row_set(moved, i, version->values[dim->key.positions[i]]);
-	if (statement->moving_marks == NULL)
+	if (scd_edit_ends_member(statement, edit))
 	{
-		MemoryContext caller = MemoryContextSwitchTo(statement->context);
-
-		statement->moving_marks = tuplestore_begin_heap(false, false, work_mem);
-		MemoryContextSwitchTo(caller);
+		statement->frame->may_overlap = true;
+		scd_member_set(statement->writer, before ? before : edit->after, SCD_MEMBER_NONE);
 	}
-	tuplestore_putvalues(statement->moving_marks, RelationGetDescr(marks->rel), moved->values,
-						 moved->isnull);
-	statement->frame->may_overlap = true;
-}
-
-typedef struct Move
-{
-	ScdStatement *statement;
-	const ScdRow *version;
-	TimestampTz until;
-} Move;
-
-static bool
-send_packed_mark(void *context, ScdRow *mark)
-{
-	const Move *move = context;
-
-	if (scd_mark_time(move->statement->frame->dim, mark) >= move->until)
-		return false;
-	send_mark(move->statement, mark, move->version);
-	return true;
-}
-
-static void
-write_pack(void *move, ScdRow *before, ScdRow *after)
-{
-	scd_statement_write(((Move *) move)->statement, SCD_TABLE_STATE, before, after);
-}
-
-static void
-follow_key(ScdStatement *statement, const ScdRow *before, const ScdRow *after)
-{
-	const ScdDimension *dim = statement->frame->dim;
-	ScdTable *marks;
-	bool takes_all;
-	TimestampTz from;
-	ScdRow *mark;
-
-	if (scd_rows_equal(dim, dim->key, before, after) || scd_row_key_is_null(dim, before) ||
-		scd_row_key_is_null(dim, after))
+	if (before == NULL || edit->after == NULL ||
+		scd_rows_equal(dim, dim->key, before, edit->after) || scd_row_key_is_null(dim, before) ||
+		scd_row_key_is_null(dim, edit->after))
 		return;
-	takes_all = !has_versions(statement, before);
-	from = takes_all ? SCD_NEVER : scd_row_start(dim, before);
-	marks = scd_statement_table(statement, SCD_TABLE_MARKS);
-	scd_table_seek(marks, scd_mark_make(dim, before, from), from, ForwardScanDirection,
-				   SnapshotSelf);
-	while ((mark = scd_table_next(marks)) != NULL &&
-		   (takes_all || scd_mark_time(dim, mark) < scd_row_end(dim, before)))
-	{
-		send_mark(statement, mark, after);
-		scd_statement_write(statement, SCD_TABLE_MARKS, mark, NULL);
-	}
-	scd_packs_cut(scd_statement_table(statement, SCD_TABLE_STATE),
-				  &(ScdPackCut){before, from, send_packed_mark, write_pack,
-								&(Move){statement, after,
-										takes_all ? SCD_FOREVER : scd_row_end(dim, before)}});
+	if (scd_version_from(statement->writer, before, SCD_FOREVER) != NULL)
+		extent = (ScdExtent){before, scd_row_start(dim, before), scd_row_end(dim, before)};
+	statement->frame->may_overlap = true;
+	scd_history_move(statement->writer, extent, edit->after);
 }
 
 /* An UPDATE that moves a row to another partition reports a deletion, and then an insertion. */
@@ -165,7 +101,7 @@ follow_move(ScdStatement *statement, const ScdEdit *edit)
 		ScdRow *before = scd_row_make(desc->natts);
 
 		heap_deform_tuple(statement->departed, desc, before->values, before->isnull);
-		follow_key(statement, before, edit->after);
+		follow_row(statement, &(ScdEdit){before, edit->after});
 		heap_freetuple(statement->departed);
 		statement->departed = NULL;
 	}
@@ -174,10 +110,11 @@ follow_move(ScdStatement *statement, const ScdEdit *edit)
 void
 scd_follow_edit(ScdStatement *statement, const ScdEdit *edit, bool assigns_flag)
 {
-	if (edit->before && edit->after)
-		follow_key(statement, edit->before, edit->after);
-	else if (statement->frame->events == 1 << TRIGGER_EVENT_UPDATE && statement->outer == NULL)
+	if ((edit->before == NULL || edit->after == NULL) &&
+		statement->frame->events == 1 << TRIGGER_EVENT_UPDATE && statement->outer == NULL)
 		follow_move(statement, edit);
+	else
+		follow_row(statement, edit);
 	if (edit->after && statement->frame->dim->has_history)
 		follow_period(statement, edit, assigns_flag);
 }
@@ -185,33 +122,5 @@ scd_follow_edit(ScdStatement *statement, const ScdEdit *edit, bool assigns_flag)
 void
 scd_finish_edits(ScdStatement *statement)
 {
-	ScdTable *marks;
-	TupleTableSlot *slot;
-	MemoryContext scratch;
-	MemoryContext caller;
-
-	if (statement->moving_marks == NULL)
-		return;
-	marks = scd_statement_table(statement, SCD_TABLE_MARKS);
-	slot = MakeSingleTupleTableSlot(RelationGetDescr(marks->rel), &TTSOpsMinimalTuple);
-	scratch = AllocSetContextCreate(CurrentMemoryContext, "scd mark", ALLOCSET_DEFAULT_SIZES);
-	while (tuplestore_gettupleslot(statement->moving_marks, true, false, slot))
-	{
-		ScdRow *mark;
-		const ScdRow *next;
-
-		caller = MemoryContextSwitchTo(scratch);
-		mark = scd_row_from_slot(slot, NULL);
-		scd_table_seek(marks, mark, scd_table_time_of(marks, mark), ForwardScanDirection,
-					   SnapshotSelf);
-		next = scd_table_next(marks);
-		if (next == NULL || scd_table_time_of(marks, next) != scd_table_time_of(marks, mark))
-			scd_statement_write(statement, SCD_TABLE_MARKS, NULL, mark);
-		MemoryContextSwitchTo(caller);
-		MemoryContextReset(scratch);
-	}
-	MemoryContextDelete(scratch);
-	ExecDropSingleTupleTableSlot(slot);
-	tuplestore_end(statement->moving_marks);
-	statement->moving_marks = NULL;
+	scd_history_end_moves(statement->writer);
 }

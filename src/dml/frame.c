@@ -24,20 +24,8 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-static const ScdTableKind audited_kinds[SCD_AUDITED_TABLES] = {SCD_TABLE_DIMENSION, SCD_TABLE_MARKS,
-															   SCD_TABLE_STATE};
-
 /* In TopTransactionContext. */
 static List *frames;
-
-static int
-index_of(ScdTableKind kind)
-{
-	for (int i = 0; i < SCD_AUDITED_TABLES; i++)
-		if (audited_kinds[i] == kind)
-			return i;
-	elog(ERROR, "tables of kind '%c' are not audited", kind);
-}
 
 static ScdFrame *
 find_frame(Oid relid)
@@ -103,11 +91,8 @@ finish_frame(ScdFrame *frame)
 					   "as they were",
 					   frame->dim->name),
 				errhint("To edit history directly, call scd_disable_triggers first."));
-	for (int i = 0; i < SCD_AUDITED_TABLES; i++)
-		if (frame->nets[i] != NULL)
-			trail = frame->may_overlap
-						? scd_net_finish(frame->nets[i], trail ? trail : frame->trail)
-						: scd_net_finish_disjoint(frame->nets[i], trail ? trail : frame->trail);
+	if (frame->nets != NULL && !scd_nets_are_empty(frame->nets))
+		trail = scd_nets_finish(frame->nets, frame->trail, !frame->may_overlap);
 	if (trail != NULL)
 		scd_trail_finish(trail, operation_of(frame), frame->details);
 	MemoryContextSwitchTo(caller);
@@ -124,7 +109,7 @@ pop_statement(ScdFrame *frame)
 	if (statement->touched != NULL)
 		scd_derived_finish(statement);
 	scd_end_turn(statement);
-	scd_statement_close_tables(statement);
+	scd_writer_end(statement->writer);
 	frame->innermost = statement->outer;
 	MemoryContextDelete(statement->context);
 	if (frame->innermost == NULL)
@@ -162,9 +147,7 @@ forget_aborted(SubTransactionId aborted)
 		if (frame->innermost == NULL)
 			frames = list_delete_nth_cell(frames, i);
 		else
-			for (int j = 0; j < SCD_AUDITED_TABLES; j++)
-				if (frame->nets[j] != NULL)
-					scd_net_roll_back(frame->nets[j], aborted);
+			scd_nets_roll_back(frame->nets, aborted);
 	}
 }
 
@@ -211,11 +194,17 @@ open_frame(Oid relid)
 	frame = palloc0(sizeof(ScdFrame));
 	frame->dim = dim;
 	frame->context = CurrentMemoryContext;
-	frame->owner = CurTransactionResourceOwner;
 	frame->command = running_command();
 	frame->trigger_depth = scd_trigger_depth();
 	if (dim->audit)
+	{
+		ResourceOwner owner = CurrentResourceOwner;
+
 		frame->details = scd_details_begin();
+		CurrentResourceOwner = CurTransactionResourceOwner;
+		frame->nets = scd_nets_begin(dim);
+		CurrentResourceOwner = owner;
+	}
 	scd_derived_begin(frame);
 	MemoryContextSwitchTo(TopTransactionContext);
 	frames = lappend(frames, frame);
@@ -229,6 +218,7 @@ push_statement(Oid relid, int event, bool announced)
 	ScdFrame *frame = find_frame(relid);
 	int statement_depth = scd_trigger_depth();
 	MemoryContext context;
+	MemoryContext caller;
 	ScdStatement *statement;
 
 	if (frame == NULL)
@@ -240,7 +230,12 @@ push_statement(Oid relid, int event, bool announced)
 		frame->events |= 1 << event;
 
 	context = AllocSetContextCreate(CurTransactionContext, "scd statement", ALLOCSET_SMALL_SIZES);
-	statement = MemoryContextAllocZero(context, sizeof(ScdStatement));
+	caller = MemoryContextSwitchTo(context);
+	statement = palloc0(sizeof(ScdStatement));
+	statement->writer = scd_writer_begin(frame->dim, SCD_WRITE_ROWS, NULL);
+	MemoryContextSwitchTo(caller);
+	statement->writer->nets = frame->nets;
+	statement->writer->deriver = frame->deriver;
 	statement->frame = frame;
 	statement->outer = frame->innermost;
 	statement->subtransaction = GetCurrentSubTransactionId();
@@ -293,35 +288,6 @@ scd_statement_end(ScdStatement *statement)
 	pop_statement(statement->frame);
 }
 
-ScdTable *
-scd_statement_table(ScdStatement *statement, ScdTableKind kind)
-{
-	ScdTable **table = &statement->tables[index_of(kind)];
-
-	if (*table == NULL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(statement->context);
-
-		*table = scd_table_open(statement->frame->dim, kind, SCD_FIRE_CONSTRAINTS);
-		scd_table_join_statement(*table);
-		(*table)->trusts_periods =
-			statement->frame->dim->versions_dml || OidIsValid(statement->frame->dim->live_table);
-		MemoryContextSwitchTo(caller);
-	}
-	return *table;
-}
-
-void
-scd_statement_close_tables(ScdStatement *statement)
-{
-	for (int i = 0; i < SCD_AUDITED_TABLES; i++)
-	{
-		if (statement->tables[i] != NULL)
-			scd_table_close(statement->tables[i]);
-		statement->tables[i] = NULL;
-	}
-}
-
 HeapTuple
 scd_statement_keep_row(const ScdStatement *statement, const ScdRow *row)
 {
@@ -330,36 +296,4 @@ scd_statement_keep_row(const ScdStatement *statement, const ScdRow *row)
 
 	MemoryContextSwitchTo(caller);
 	return tuple;
-}
-
-void
-scd_statement_audit(ScdStatement *statement, ScdTableKind kind, const ScdRow *before,
-					const ScdRow *after)
-{
-	ScdFrame *frame = statement->frame;
-	ScdNet **net = &frame->nets[index_of(kind)];
-
-	if (!frame->dim->audit)
-		return;
-	if (*net == NULL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(frame->context);
-		ResourceOwner owner = CurrentResourceOwner;
-
-		CurrentResourceOwner = frame->owner;
-		*net = kind == SCD_TABLE_DIMENSION ? scd_net_begin(frame->dim)
-										   : scd_net_begin_side(frame->dim, kind);
-		CurrentResourceOwner = owner;
-		MemoryContextSwitchTo(caller);
-	}
-	scd_net_add(*net, before, after);
-}
-
-void
-scd_statement_write(ScdStatement *statement, ScdTableKind kind, ScdRow *before, ScdRow *after)
-{
-	ScdEdit edit = {before, after};
-
-	scd_table_write(scd_statement_table(statement, kind), &edit, 1);
-	scd_statement_audit(statement, kind, edit.before, edit.after);
 }

@@ -5,21 +5,14 @@
 #ifndef SCD_FRAME_H
 #define SCD_FRAME_H
 
-#include "audit/net.h"
-#include "base/sequence.h"
+#include "history/writer.h"
 #include "storage/lock.h"
-#include "utils/resowner.h"
-#include "utils/tuplestore.h"
-
-/* The dimension, its marks and its state. */
-#define SCD_AUDITED_TABLES 3
 
 /* An outermost statement, with everything that it sets off on the same dimension. */
 typedef struct ScdFrame
 {
 	const ScdDimension *dim;
 	MemoryContext context;
-	ResourceOwner owner;
 	struct ScdStatement *innermost;
 
 	CommandId command; /* of the outermost statement */
@@ -27,7 +20,7 @@ typedef struct ScdFrame
 	int events;			   /* of the outermost statement: bits numbered by TRIGGER_EVENT_* */
 	const char *operation; /* for the log, if the events do not tell */
 	ScdDetails *details;
-	ScdNet *nets[SCD_AUDITED_TABLES];
+	ScdNets *nets;				/* NULL while audit is off */
 	bool may_overlap;			/* two writes may concern one row */
 	ScdTrail *trail;			/* begun early if rows hold their revision */
 	struct ScdDeriver *deriver; /* NULL if no column is derived */
@@ -50,7 +43,7 @@ typedef struct ScdStatement
 	int trigger_depth;
 	bool announced; /* by a statement trigger */
 	MemoryContext context;
-	ScdTable *tables[SCD_AUDITED_TABLES];
+	ScdWriter *writer; /* use it with CurTransactionResourceOwner current */
 
 	/* For when.c */
 	bool knows_effective_time;
@@ -59,16 +52,12 @@ typedef struct ScdStatement
 	/* For version.c: a closed version that made way for the row being inserted. */
 	HeapTuple displaced;
 
-	/* For track/record.c */
-	ScdNumbers identities;
-
 	/* For keys.c */
 	bool has_turn;
 	LOCKTAG turn;
 
 	/* For edits.c */
 	HeapTuple departed; /* on its way to another partition */
-	Tuplestorestate *moving_marks;
 
 	/* For derived.c */
 	struct ScdTouched *touched;
@@ -80,15 +69,7 @@ extern ScdStatement *scd_statement_of_row(Oid relid, int event);
 extern ScdStatement *scd_statement_innermost(Oid relid);
 extern void scd_statement_end(ScdStatement *statement);
 
-/* Open until the statement ends. Use it with CurTransactionResourceOwner current. */
-extern ScdTable *scd_statement_table(ScdStatement *statement, ScdTableKind kind);
-extern void scd_statement_close_tables(ScdStatement *statement);
 /* A copy that lasts until the statement ends. */
 extern HeapTuple scd_statement_keep_row(const ScdStatement *statement, const ScdRow *row);
-extern void scd_statement_audit(ScdStatement *statement, ScdTableKind kind, const ScdRow *before,
-								const ScdRow *after);
-/* Writes and audits. */
-extern void scd_statement_write(ScdStatement *statement, ScdTableKind kind, ScdRow *before,
-								ScdRow *after);
 
 #endif

@@ -124,7 +124,7 @@ scd_guard_edit(ScdStatement *statement, const ScdEdit *edit)
 					   scd_rows_equal(dim, dim->key, edit->before, edit->after)))
 		return;
 
-	table = scd_statement_table(statement, SCD_TABLE_DIMENSION);
+	table = scd_writer_versions(statement->writer);
 	CommandCounterIncrement();
 	while (wait_for_rival(table, edit->after, from, to))
 		CHECK_FOR_INTERRUPTS();

@@ -69,7 +69,7 @@ scd_end_turn(ScdStatement *statement)
 ScdRow *
 scd_await_last_version(ScdStatement *statement, const ScdRow *row)
 {
-	ScdTable *table = scd_statement_table(statement, SCD_TABLE_DIMENSION);
+	ScdTable *table = scd_writer_versions(statement->writer);
 	SnapshotData dirty;
 	ScdRow *last;
 
@@ -93,7 +93,7 @@ scd_await_last_version(ScdStatement *statement, const ScdRow *row)
 static bool
 lock_version(ScdStatement *statement, ScdRow *version)
 {
-	ScdTable *table = scd_statement_table(statement, SCD_TABLE_DIMENSION);
+	ScdTable *table = scd_writer_versions(statement->writer);
 	ScdLeaf *leaf = scd_table_leaf(table, version);
 	TM_FailureData failure;
 	TM_Result result = table_tuple_lock(leaf->info->ri_RelationDesc, &version->tid, SnapshotSelf,

@@ -24,6 +24,7 @@
 #include "layout/mirror.h"
 #include "replication/logicalworker.h"
 #include "utils/rel.h"
+#include "utils/resowner.h"
 
 SCD_FUNCTION_INFO(scd_begin_statement);
 SCD_FUNCTION_INFO(scd_end_statement);
@@ -269,7 +270,7 @@ scd_after_row(PG_FUNCTION_ARGS)
 	if (makes_versions(dim))
 		scd_version_after(statement, &edit);
 	else
-		scd_statement_audit(statement, SCD_TABLE_DIMENSION, edit.before, edit.after);
+		scd_writer_audit(statement->writer, edit.before, edit.after);
 	if (dim->guarded_by_trigger)
 		scd_guard_edit(statement, &edit);
 	if (!dim->versions_dml && statement->frame->deriver != NULL)

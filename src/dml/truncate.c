@@ -15,10 +15,9 @@
 #include "catalog/pg_type.h"
 #include "dml/truncate.h"
 #include "executor/spi.h"
+#include "history/marks.h"
 #include "storage/bufmgr.h"
-#include "storage/packs.h"
 #include "storage/scan.h"
-#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
@@ -30,53 +29,18 @@ typedef struct PartitionTest
 	ResultRelInfo *info;
 	AttrMap *to_root;
 	TupleTableSlot *slot;
-	ScdStatement *statement;
 } PartitionTest;
 
 static bool
-belongs(const PartitionTest *test, const ScdRow *mark)
+belongs(void *context, const ScdRow *mark)
 {
+	const PartitionTest *test = context;
 	ScdRow *row = scd_row_make(test->dim->desc->natts);
 
-	for (int i = 0; i < test->dim->key.count; i++)
-		scd_row_set(row, test->dim->key.positions[i], mark->values[i]);
+	scd_side_row_key(test->dim, mark, row);
 	scd_row_to_slot(row, test->slot, test->to_root);
 	ResetPerTupleExprContext(test->estate);
 	return ExecPartitionCheck(test->info, test->slot, test->estate, false);
-}
-
-static void
-clear_side_table(ScdStatement *statement, ScdTableKind kind, const PartitionTest *only)
-{
-	ScdTable *table = scd_statement_table(statement, kind);
-	ScdScan *scan = scd_scan_begin(RelationGetRelid(table->rel), RelationGetDescr(table->rel),
-								   GetActiveSnapshot());
-	MemoryContext scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "scd truncation", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(scratch);
-	const ScdRow *row;
-
-	while ((row = scd_scan_next(scan)) != NULL)
-	{
-		if (only == NULL || belongs(only, row))
-			scd_statement_write(statement, kind, unconstify(ScdRow *, row), NULL);
-		MemoryContextReset(scratch);
-	}
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(scratch);
-	scd_scan_end(scan);
-}
-
-static bool
-takes_packed_mark(void *test, ScdRow *mark)
-{
-	return belongs(test, mark);
-}
-
-static void
-write_pack(void *test, ScdRow *before, ScdRow *after)
-{
-	scd_statement_write(((PartitionTest *) test)->statement, SCD_TABLE_STATE, before, after);
 }
 
 static void
@@ -87,10 +51,8 @@ clear_marks_of_partition(ScdStatement *statement, Relation partition)
 	InitResultRelInfo(test.info, partition, 0, NULL, 0);
 	test.to_root = compat_column_map(RelationGetDescr(partition), test.dim->desc);
 	test.slot = MakeSingleTupleTableSlot(RelationGetDescr(partition), &TTSOpsVirtual);
-	test.statement = statement;
-	clear_side_table(statement, SCD_TABLE_MARKS, &test);
-	scd_packs_cut(scd_statement_table(statement, SCD_TABLE_STATE),
-				  &(ScdPackCut){NULL, SCD_NEVER, takes_packed_mark, write_pack, &test});
+	(void) scd_history_drop(statement->writer,
+							(ScdExtent){NULL, SCD_NEVER, SCD_FOREVER, true, belongs, &test});
 	ExecDropSingleTupleTableSlot(test.slot);
 	FreeExecutorState(test.estate);
 }
@@ -103,7 +65,7 @@ audit_rows(ScdStatement *statement, Relation leaf)
 	const ScdRow *row;
 
 	while ((row = scd_scan_next(scan)) != NULL)
-		scd_statement_audit(statement, SCD_TABLE_DIMENSION, row, NULL);
+		scd_writer_audit(statement->writer, row, NULL);
 	scd_scan_end(scan);
 }
 
@@ -129,14 +91,13 @@ scd_prepare_truncation(ScdStatement *statement, Relation truncated)
 	if (RelationGetRelid(truncated) == dim->relid)
 	{
 		statement->frame->truncates_all = true;
-		clear_side_table(statement, SCD_TABLE_MARKS, NULL);
-		clear_side_table(statement, SCD_TABLE_STATE, NULL);
+		scd_history_clear(statement->writer);
 	}
 	else if (truncated->rd_rel->relkind == RELKIND_RELATION)
 		clear_marks_of_partition(statement, truncated);
 	PopActiveSnapshot();
 	/* TRUNCATE cannot rebuild an index that is open. */
-	scd_statement_close_tables(statement);
+	scd_writer_close(statement->writer);
 	statement->frame->had_log = has_pages(dim, SCD_TABLE_LOG);
 	statement->frame->had_changes = has_pages(dim, SCD_TABLE_CHANGES);
 }
@@ -179,9 +140,8 @@ scd_end_truncation(ScdStatement *statement)
 
 	if (OidIsValid(dim->live_table))
 		require_empty_live_table(frame);
-	for (int i = 0; lost_trail && i < SCD_AUDITED_TABLES; i++)
-		if (frame->nets[i] != NULL)
-			scd_net_roll_back(frame->nets[i], statement->subtransaction);
+	if (lost_trail)
+		scd_nets_roll_back(frame->nets, statement->subtransaction);
 	scd_statement_end(statement);
 	if (lost_trail)
 		restart_audit(dim->relid);

@@ -17,32 +17,20 @@
 #include "access/xact.h"
 #include "commands/trigger.h"
 #include "dml/derived.h"
-#include "dml/identity.h"
 #include "dml/keys.h"
 #include "dml/members.h"
 #include "dml/refusals.h"
 #include "dml/version.h"
 #include "dml/when.h"
 #include "dml/written.h"
-#include "layout/instants.h"
+#include "history/history.h"
 #include "timeline/timeline.h"
-#include "utils/snapmgr.h"
-
-/* The key's last version that starts at or before this time. */
-static ScdRow *
-version_from(ScdStatement *statement, const ScdRow *row, TimestampTz at)
-{
-	ScdTable *table = scd_statement_table(statement, SCD_TABLE_DIMENSION);
-
-	scd_table_seek(table, row, at, BackwardScanDirection, SnapshotSelf);
-	return scd_table_next(table);
-}
 
 static ScdRow *
 version_ending_at(ScdStatement *statement, const ScdRow *row, TimestampTz at)
 {
 	const ScdDimension *dim = statement->frame->dim;
-	ScdRow *version = version_from(statement, row, scd_time_before(dim, at));
+	ScdRow *version = scd_version_from(statement->writer, row, scd_time_before(dim, at));
 
 	return version && scd_row_end(dim, version) == at ? version : NULL;
 }
@@ -82,14 +70,6 @@ scd_consult_timeline(ScdStatement *statement, ScdRow *last, ScdRow *row, bool go
 	return edits;
 }
 
-void
-scd_write_marks(ScdStatement *statement, const ScdEdits *marks)
-{
-	for (int i = 0; i < marks->count; i++)
-		scd_statement_write(statement, SCD_TABLE_MARKS, marks->items[i].before,
-							marks->items[i].after);
-}
-
 /* The edit that gives the open version; NULL if that stays as it is. */
 static const ScdEdit *
 edit_of_open_version(const ScdDimension *dim, const ScdEdits *versions)
@@ -105,8 +85,7 @@ absorb(ScdStatement *statement, ScdRow *row, ScdRow *predecessor)
 {
 	const ScdDimension *dim = statement->frame->dim;
 
-	scd_table_remove_underfoot(scd_statement_table(statement, SCD_TABLE_DIMENSION), predecessor);
-	scd_statement_audit(statement, SCD_TABLE_DIMENSION, predecessor, NULL);
+	scd_writer_remove_in_query(statement->writer, predecessor);
 	statement->frame->may_overlap = true;
 	scd_row_set_period(dim, row, scd_row_start(dim, predecessor), SCD_FOREVER);
 	if (dim->surrogate != SCD_SURROGATE_NONE)
@@ -134,12 +113,11 @@ prepare_update(ScdStatement *statement, const ScdEdit *edit)
 	if (open != NULL && open->before == NULL)
 	{
 		scd_row_set_period(dim, edit->after, moment.at, SCD_FOREVER);
-		if (dim->surrogate == SCD_SURROGATE_IDENTITY)
-			scd_draw_identity(dim, edit->after);
+		scd_writer_draw_identity(statement->writer, edit->after);
 	}
 	else if (open != NULL && open->before != edit->before)
 		absorb(statement, edit->after, open->before);
-	scd_write_marks(statement, &edits.marks);
+	scd_writer_put_marks(statement->writer, &edits);
 }
 
 static void
@@ -150,7 +128,7 @@ prepare_deletion(ScdStatement *statement, ScdRow *row)
 	ScdTimelineEdits edits = scd_consult_timeline(statement, row, row, true, &moment);
 
 	scd_written_note(statement->frame, row, moment.exact);
-	scd_write_marks(statement, &edits.marks);
+	scd_writer_put_marks(statement->writer, &edits);
 }
 
 /* A column default cannot be told from a given value, except that it is the present time. */
@@ -172,9 +150,9 @@ scd_version_put_back(ScdStatement *statement)
 		return;
 	displaced = scd_row_make(dim->desc->natts);
 	heap_deform_tuple(statement->displaced, dim->desc, displaced->values, displaced->isnull);
-	stored = version_from(statement, displaced, scd_row_start(dim, displaced));
+	stored = scd_version_from(statement->writer, displaced, scd_row_start(dim, displaced));
 	if (stored == NULL || scd_row_start(dim, stored) != scd_row_start(dim, displaced))
-		scd_statement_write(statement, SCD_TABLE_DIMENSION, NULL, displaced);
+		scd_writer_write_one(statement->writer, SCD_TABLE_DIMENSION, NULL, displaced);
 	heap_freetuple(statement->displaced);
 	statement->displaced = NULL;
 }
@@ -195,7 +173,7 @@ prepare_insertion(ScdStatement *statement, ScdRow *row)
 		if (row->isnull[dim->key.positions[i]])
 			return;
 	if (dim->surrogate == SCD_SURROGATE_IDENTITY && row->isnull[dim->surrogate_key])
-		scd_draw_identity(dim, row);
+		scd_writer_draw_identity(statement->writer, row);
 
 	last = may_update(statement) ? scd_lock_last_version(statement, row)
 								 : scd_await_last_version(statement, row);
@@ -230,7 +208,7 @@ scd_version_before(ScdStatement *statement, ScdEdit *edit)
 	ScdFrame *frame = statement->frame;
 
 	/* Opening it proves that stored rows have a key and a start. */
-	(void) scd_statement_table(statement, SCD_TABLE_DIMENSION);
+	(void) scd_writer_versions(statement->writer);
 	scd_version_put_back(statement);
 	scd_end_turn(statement);
 	if (edit->before && !scd_row_is_open(frame->dim, edit->before))
@@ -263,21 +241,13 @@ scd_version_before(ScdStatement *statement, ScdEdit *edit)
 void
 scd_spread_type1(ScdStatement *statement, const ScdRow *row)
 {
-	ScdTable *table = scd_statement_table(statement, SCD_TABLE_DIMENSION);
-	const ScdRow *newest = version_from(statement, row, SCD_FOREVER);
+	const ScdRow *newest = scd_version_from(statement->writer, row, SCD_FOREVER);
 	ScdEdits edits = {0};
-	ScdRow *version;
 
-	while (newest != NULL && (version = scd_table_next(table)) != NULL)
-	{
-		ScdRow *overwritten = scd_timeline_overwrite(table->dim, version, newest);
-
-		if (overwritten != version)
-			scd_edits_add(&edits, version, overwritten);
-	}
-	for (int i = 0; i < edits.count; i++)
-		scd_statement_write(statement, SCD_TABLE_DIMENSION, edits.items[i].before,
-							edits.items[i].after);
+	if (newest != NULL)
+		scd_history_spread(statement->writer, newest, scd_row_start(statement->frame->dim, newest),
+						   &edits);
+	scd_writer_write(statement->writer, SCD_TABLE_DIMENSION, &edits);
 }
 
 static void
@@ -294,11 +264,9 @@ keep_closed(ScdStatement *statement, const ScdEdit *edit, TimestampTz at)
 		closed.after = scd_timeline_overwrite(dim, closed.after, edit->after);
 	if (statement->frame->deriver != NULL)
 		scd_derived_close(statement, edit, closed.after);
-	scd_table_write(scd_statement_table(statement, SCD_TABLE_DIMENSION), &closed, 1);
-
-	scd_statement_audit(statement, SCD_TABLE_DIMENSION, edit->before, closed.after);
+	scd_writer_put_back(statement->writer, edit->before, closed.after);
 	if (edit->after)
-		scd_statement_audit(statement, SCD_TABLE_DIMENSION, NULL, edit->after);
+		scd_writer_audit(statement->writer, NULL, edit->after);
 }
 
 static void
@@ -318,7 +286,7 @@ finish_insertion(ScdStatement *statement, ScdRow *row)
 	/* An insertion that follows the transaction's own deletion can make or unmake an end. */
 	moment = scd_moment_at(statement, row, written);
 	edits = scd_consult_timeline(statement, row, row, false, &moment);
-	scd_write_marks(statement, &edits.marks);
+	scd_writer_put_marks(statement->writer, &edits);
 }
 
 void
@@ -336,7 +304,7 @@ scd_version_after(ScdStatement *statement, const ScdEdit *edit)
 	if (edit->before && at > scd_row_start(dim, edit->before))
 		keep_closed(statement, edit, at);
 	else
-		scd_statement_audit(statement, SCD_TABLE_DIMENSION, edit->before, edit->after);
+		scd_writer_audit(statement->writer, edit->before, edit->after);
 	if (statement->frame->deriver != NULL)
 		scd_derived_follow(statement, edit);
 	if (edit->after == NULL)

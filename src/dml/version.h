@@ -18,7 +18,6 @@ extern void scd_version_put_back(ScdStatement *statement);
 /* The steps that a tracked table's history shares. */
 extern ScdTimelineEdits scd_consult_timeline(ScdStatement *statement, ScdRow *last, ScdRow *row,
 											 bool gone, const ScdMoment *moment);
-extern void scd_write_marks(ScdStatement *statement, const ScdEdits *marks);
 extern void scd_spread_type1(ScdStatement *statement, const ScdRow *row);
 
 #endif

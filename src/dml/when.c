@@ -15,13 +15,10 @@
 #include "base/settings.h"
 #include "dml/when.h"
 #include "dml/written.h"
+#include "history/history.h"
 #include "layout/instants.h"
 #include "layout/rights.h"
 #include "layout/time_argument.h"
-#include "scope/clocks.h"
-#include "storage/members.h"
-#include "storage/packs.h"
-#include "utils/snapmgr.h"
 
 /* How far another machine's clock, or this one before it was set back, may have been ahead. */
 #define CLOCK_SKEW USECS_PER_MINUTE
@@ -30,27 +27,6 @@ static void
 name_setting(void *unused)
 {
 	errcontext("setting scd.effective_time");
-}
-
-const ScdSharedTimes *
-scd_shared_times(ScdStatement *statement)
-{
-	ScdSharedTimes *times = statement->frame->dim->shared_times;
-
-	if (!times->known)
-	{
-		ScdTable *state = scd_statement_table(statement, SCD_TABLE_STATE);
-
-		times->newest_snapshot =
-			scd_state_time(scd_state_newest(state, SCD_SNAPSHOTS, SnapshotSelf));
-		times->marks_before =
-			scd_state_time(scd_state_newest(state, SCD_MARKS_BEFORE, SnapshotSelf));
-		times->has_members = scd_state_newest(state, SCD_HAS_MEMBERS, SnapshotSelf) != NULL;
-		times->packs_bound = scd_packs_bound(state, SnapshotSelf);
-		times->has_scopes = scd_clocks_open(state, SnapshotSelf) != NULL;
-		times->known = true;
-	}
-	return times;
 }
 
 /* A mistyped year would date every later change of the key. */
@@ -80,16 +56,6 @@ read_effective_time(ScdStatement *statement)
 	statement->knows_effective_time = true;
 }
 
-static ScdRow *
-newest_mark(ScdStatement *statement, const ScdRow *row)
-{
-	ScdTable *marks = scd_statement_table(statement, SCD_TABLE_MARKS);
-
-	scd_table_seek(marks, scd_mark_make(marks->dim, row, SCD_FOREVER), SCD_FOREVER,
-				   BackwardScanDirection, SnapshotSelf);
-	return scd_table_next(marks);
-}
-
 static ScdMoment
 make_moment(const ScdDimension *dim, TimestampTz exact, ScdRow *mark)
 {
@@ -101,7 +67,10 @@ make_moment(const ScdDimension *dim, TimestampTz exact, ScdRow *mark)
 ScdMoment
 scd_moment_at(ScdStatement *statement, const ScdRow *row, TimestampTz exact)
 {
-	return make_moment(statement->frame->dim, exact, newest_mark(statement, row));
+	ScdRow *mark;
+
+	(void) scd_history_newest_instant(statement->writer, row, SCD_FOREVER, &mark);
+	return make_moment(statement->frame->dim, exact, mark);
 }
 
 static void
@@ -184,34 +153,17 @@ scd_require_unannounced(ScdStatement *statement, const ScdRow *row, TimestampTz 
 						"announcement with scd_rewind."));
 }
 
-static TimestampTz
-newest_snapshot(ScdStatement *statement, const ScdSharedTimes *shared, const ScdRow *row)
-{
-	TimestampTz scoped = SCD_NEVER;
-
-	if (shared->has_scopes)
-		scoped = scd_clocks_newest_snapshot(scd_clocks_open(scd_statement_table(statement,
-																				SCD_TABLE_STATE),
-															SnapshotSelf),
-											row);
-	return Max(shared->newest_snapshot, scoped);
-}
-
 ScdMoment
 scd_choose_moment(ScdStatement *statement, const ScdRow *row, TimestampTz newest_end,
 				  const TimestampTz *supplied)
 {
 	const ScdDimension *dim = statement->frame->dim;
 	const char *source = supplied ? dim->columns[dim->period.from].name : "scd.effective_time";
-	const ScdSharedTimes *shared = scd_shared_times(statement);
-	ScdRow *mark = newest_mark(statement, row);
+	const ScdSharedTimes *shared = scd_times(statement->writer);
+	ScdRow *mark;
 	TimestampTz at = scd_explicit_time(statement, supplied, GetCurrentTransactionStartTimestamp());
-	TimestampTz packed = at > shared->packs_bound
-							 ? SCD_NEVER
-							 : scd_packs_last(scd_statement_table(statement, SCD_TABLE_STATE),
-											  SnapshotSelf, row, at);
-	TimestampTz snapshot = newest_snapshot(statement, shared, row);
-	TimestampTz stored = Max(Max(newest_end, packed), Max(scd_mark_time(dim, mark), snapshot));
+	TimestampTz known = scd_history_newest_instant(statement->writer, row, at, &mark);
+	TimestampTz stored = Max(newest_end, known);
 	TimestampTz own = scd_written_standing(statement->frame, row, stored);
 	TimestampTz newest = Max(stored, own);
 	bool is_own = own == newest && own != SCD_NEVER;

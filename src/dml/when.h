@@ -29,6 +29,4 @@ extern void scd_require_unannounced(ScdStatement *statement, const ScdRow *row,
 extern ScdMoment scd_choose_moment(ScdStatement *statement, const ScdRow *row,
 								   TimestampTz newest_end, const TimestampTz *supplied);
 
-extern const ScdSharedTimes *scd_shared_times(ScdStatement *statement);
-
 #endif

@@ -10,8 +10,8 @@
 
 #include "audit/parse.h"
 #include "erase/erasure.h"
+#include "history/packs.h"
 #include "layout/instants.h"
-#include "storage/packs.h"
 #include "utils/builtins.h"
 
 /* One audited table, whose chunks go through the filter one by one. */
@@ -35,7 +35,7 @@ cut_pack(const ScdErasure *erasure, ScdRow *row, int64 revision)
 		const ScdAlias *alias = list_nth(subject->aliases, i);
 
 		if (scd_alias_holds(alias, revision))
-			row = scd_pack_without(subject->dim, row, &(ScdPackCut){alias->key, SCD_NEVER});
+			row = scd_pack_without(subject->dim, row, alias->key);
 	}
 	return row;
 }
@@ -47,7 +47,9 @@ what_remains(const Filter *filter, const ScdLine *line)
 	ScdErasure *erasure = filter->erasure;
 	bool is_version = filter->kind == SCD_TABLE_DIMENSION;
 	bool is_origin = scd_line_is_origin(line->letter);
-	ScdOverwriter overwrite = is_version ? erasure->overwrite_version : erasure->overwrite_mark;
+	ScdOverwriter overwrite = is_version						? erasure->overwrite_version
+							  : filter->kind == SCD_TABLE_MARKS ? erasure->overwrite_mark
+																: NULL;
 	int64 revision = line->revision - is_origin;
 
 	if (filter->kind == SCD_TABLE_STATE)
@@ -139,6 +141,7 @@ scd_erase_changes(ScdErasure *erasure)
 {
 	const ScdDimension *dim = erasure->reading.dim;
 	Filter filters[] = {{erasure, SCD_TABLE_MARKS},
+						{erasure, SCD_TABLE_MEMBERS},
 						{erasure, SCD_TABLE_STATE},
 						{erasure, SCD_TABLE_DIMENSION}};
 

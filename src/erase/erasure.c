@@ -20,13 +20,15 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/rel.h"
 
 Oid
 scd_erasure_target(FunctionCallInfo fcinfo, int argument)
 {
 	Relation table =
 		PG_ARGISNULL(argument) ? NULL : try_relation_open(PG_GETARG_OID(argument), AccessShareLock);
-	Oid history = table ? scd_history_of(table) : InvalidOid;
+	/* A partition must not stand for all keys of its live table. */
+	Oid history = table && !table->rd_rel->relispartition ? scd_history_of(table) : InvalidOid;
 
 	if (table != NULL)
 		relation_close(table, AccessShareLock);
@@ -70,11 +72,11 @@ ScdRewrite *
 scd_erasure_overwrite(ScdErasure *erasure, ScdRecovery recovery)
 {
 	ScdRewrite *rewrite = scd_rewrite_begin(recovery);
-	Overwriting overwriting = {erasure, rewrite->deriver};
+	Overwriting overwriting = {erasure, rewrite->writer->deriver};
 
 	erasure->revision = rewrite->trail->revision;
-	rewrite->deriver = NULL;
-	scd_transition_follow_live(rewrite->transition);
+	rewrite->writer->deriver = NULL;
+	rewrite->writer->follows_live = true;
 	if (erasure->subject.aliases != NIL)
 	{
 		ScdKeyPlan *plan =

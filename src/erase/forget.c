@@ -11,14 +11,12 @@
 #include "base/release.h"
 #include "catalog/pg_type.h"
 #include "erase/erasure.h"
-#include "layout/instants.h"
+#include "history/marks.h"
 #include "recovery/given.h"
 #include "shard/channel.h"
 #include "storage/locks.h"
-#include "storage/packs.h"
 #include "utils/guc.h"
 #include "utils/json.h"
-#include "utils/memutils.h"
 
 SCD_FUNCTION_INFO(scd_forget);
 SCD_FUNCTION_INFO(scd_forget_as_shard);
@@ -32,55 +30,6 @@ read_key(const ScdDimension *dim, Datum object)
 
 	AtEOXact_GUC(true, level);
 	return key;
-}
-
-/* Returns whether there were any. */
-static bool
-erase_rows(ScdReading reading, ScdTableKind kind, ScdFiring firing, const ScdRow *like)
-{
-	ScdTable *table = scd_table_open(reading.dim, kind, firing);
-	MemoryContext scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "scd erased row", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller;
-	bool found = false;
-	ScdRow *row;
-
-	scd_table_begin_statement(table);
-	scd_table_seek(table, like, SCD_NEVER, ForwardScanDirection, reading.snapshot);
-	caller = MemoryContextSwitchTo(scratch);
-	while ((row = scd_table_next(table)) != NULL)
-	{
-		scd_table_write_one(table, row, NULL);
-		found = true;
-		MemoryContextReset(scratch);
-	}
-	MemoryContextSwitchTo(caller);
-	scd_table_end_seek(table);
-	scd_table_end_statement(table);
-	scd_table_close(table);
-	return found;
-}
-
-static void
-write_pack(void *state, ScdRow *before, ScdRow *after)
-{
-	scd_table_write_one(state, before, after);
-}
-
-static bool
-erase_history(ScdReading reading, const ScdRow *key)
-{
-	const ScdDimension *dim = reading.dim;
-	bool found =
-		!dim->is_sharded && erase_rows(reading, SCD_TABLE_DIMENSION, SCD_FIRE_OBSERVERS, key);
-	ScdTable *state;
-
-	found |= erase_rows(reading, SCD_TABLE_MARKS, SCD_FIRE_CONSTRAINTS,
-						scd_mark_make(dim, key, SCD_NEVER));
-	state = scd_table_open(dim, SCD_TABLE_STATE, SCD_FIRE_CONSTRAINTS);
-	scd_packs_cut(state, &(ScdPackCut){key, SCD_NEVER, NULL, write_pack, state});
-	scd_table_close(state);
-	return found;
 }
 
 /* The key as it was read here, since the caller's text could mean another key on a shard. */
@@ -121,7 +70,7 @@ forget(FunctionCallInfo fcinfo)
 	List *answers;
 
 	scd_lock_fact_rejects(dim);
-	erasure.found = erase_history(recovery.reading, key);
+	erasure.found = scd_history_forget(dim, key);
 	scd_trail_finish(scd_trail_begin_everywhere(dim, "forget", request_arguments(dim, key),
 												&answers),
 					 "FORGET", details);

@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-#include "access/sysattr.h"
 #include "access/table.h"
 #include "audit/range.h"
 #include "base/release.h"
@@ -19,10 +18,10 @@
 #include "layout/instants.h"
 #include "layout/rights.h"
 #include "layout/tiebreak.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "recovery/given.h"
 #include "rewrite/rewriteHandler.h"
-#include "rewrite/rewriteManip.h"
 #include "storage/lmgr.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
@@ -75,17 +74,36 @@ find_copies(ScdErasure *erasure)
 			erasure->columns = bms_add_member(erasure->columns, derived->items[i].position);
 }
 
-/* The dimension's column that has the name and type of a table's, counted from 1; or 0. */
-static AttrNumber
-counterpart(const ScdDimension *dim, Form_pg_attribute column)
+/* An expression over a table, on its way to being one over the dimension's columns of those names. */
+typedef struct Transfer
 {
-	int position =
-		column->attisdropped ? SCD_NO_COLUMN : scd_column_named(dim, NameStr(column->attname));
+	const ScdErasure *erasure;
+	Oid relid;
+	bool is_known; /* the dimension has all that it reads */
+	bool follows;  /* it reads an erased column */
+} Transfer;
 
-	return (AttrNumber) (position != SCD_NO_COLUMN &&
-								 dim->columns[position].type == column->atttypid
-							 ? position + 1
-							 : 0);
+/* A history has the base type of a live column's domain. */
+static bool
+transfer_columns(Node *node, Transfer *transfer)
+{
+	const ScdDimension *dim = transfer->erasure->subject.dim;
+	Var *var = (Var *) node;
+	int position;
+
+	if (node == NULL || !IsA(node, Var))
+		return expression_tree_walker(node, transfer_columns, transfer);
+	position = scd_column_named(dim, get_attname(transfer->relid, var->varattno, false));
+	transfer->follows |=
+		position != SCD_NO_COLUMN && bms_is_member(position, transfer->erasure->columns);
+	transfer->is_known &= position != SCD_NO_COLUMN &&
+						  getBaseType(dim->columns[position].type) == getBaseType(var->vartype);
+	if (transfer->is_known)
+	{
+		var->varattno = (AttrNumber) (position + 1);
+		var->vartype = dim->columns[position].type;
+	}
+	return false;
 }
 
 /* To its history, a live table's generated column is an ordinary one. */
@@ -94,43 +112,27 @@ find_generated(ScdErasure *erasure, Redaction *redaction, Oid relid)
 {
 	const ScdDimension *dim = erasure->subject.dim;
 	Relation table = table_open(relid, AccessShareLock);
-	TupleDesc desc = RelationGetDescr(table);
-	AttrMap *map = make_attrmap(desc->natts);
 
-	for (int i = 0; i < desc->natts; i++)
-		map->attnums[i] = counterpart(dim, TupleDescAttr(desc, i));
-	for (int i = 0; i < desc->natts; i++)
+	for (int i = 0; i < RelationGetNumberOfAttributes(table); i++)
 	{
-		int position = scd_column_named(dim, NameStr(TupleDescAttr(desc, i)->attname));
-		bool is_known = map->attnums[i] != 0;
-		bool follows = false;
-		Bitmapset *inputs = NULL;
+		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table), i);
+		int position = scd_column_named(dim, NameStr(column->attname));
+		Transfer transfer = {erasure, relid, true};
 		Node *expression;
 
-		if (TupleDescAttr(desc, i)->attgenerated != ATTRIBUTE_GENERATED_STORED ||
-			position == SCD_NO_COLUMN || bms_is_member(position, erasure->given))
+		if (column->attgenerated != ATTRIBUTE_GENERATED_STORED || position == SCD_NO_COLUMN ||
+			bms_is_member(position, erasure->given))
 			continue;
 		expression = build_column_default(table, i + 1);
-		pull_varattnos(expression, 1, &inputs);
-		for (int member = -1; (member = bms_next_member(inputs, member)) >= 0;)
-		{
-			int number = member + FirstLowInvalidHeapAttributeNumber;
-			int input = number > 0
-							? scd_column_named(dim, get_attname(relid, (AttrNumber) number, false))
-							: SCD_NO_COLUMN;
-
-			is_known &= number > 0 && map->attnums[number - 1] != 0;
-			follows |= input != SCD_NO_COLUMN && bms_is_member(input, erasure->columns);
-		}
-		if (!follows)
+		(void) transfer_columns(expression, &transfer);
+		if (!transfer.follows)
 			continue;
 		erasure->columns = bms_add_member(erasure->columns, position);
 		redaction->generated = bms_add_member(redaction->generated, position);
-		if (is_known)
+		if (transfer.is_known &&
+			getBaseType(dim->columns[position].type) == getBaseType(column->atttypid))
 			redaction->generators[position] =
-				ExecInitExpr(expression_planner((Expr *) map_variable_attnos(expression, 1, 0, map,
-																			 InvalidOid, &follows)),
-							 NULL);
+				ExecInitExpr(expression_planner((Expr *) expression), NULL);
 	}
 	table_close(table, NoLock);
 }
@@ -196,8 +198,6 @@ overwrite_mark(ScdErasure *erasure, ScdRow *mark)
 	ScdRow *row;
 	bool changed;
 
-	if (TIMESTAMP_NOT_FINITE(scd_mark_time(dim, mark)))
-		return mark;
 	observation = scd_observation_of_mark(dim, mark);
 	changed = drop_tiebreak(erasure->argument, &observation.tiebreak);
 	for (int i = 0; observation.givers != NULL && i < dim->loaded.count; i++)

@@ -7,18 +7,15 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "erase/erasure.h"
-#include "layout/instants.h"
-#include "miscadmin.h"
-#include "scope/clocks.h"
+#include "history/marks.h"
 #include "storage/scan.h"
-#include "utils/builtins.h"
-#include "utils/memutils.h"
-#include "utils/rel.h"
+#include "utils/snapmgr.h"
 
 typedef struct Verdict
 {
-	const char *name;
+	const char *scope;
 	bool goes;
 	List *words; /* the cell's values */
 } Verdict;
@@ -63,8 +60,8 @@ holds_a_version(ScdReading reading, const ScdCell *cell)
 bool
 scd_erasure_takes_cell(ScdErasure *erasure, const ScdRow *state)
 {
-	const ScdCell *cell = scd_clock_cell(erasure->reading.dim, state);
-	const char *name;
+	const ScdCell *cell = scd_cell_of_state(erasure->reading.dim, state);
+	const char *scope;
 	MemoryContext caller;
 	Verdict *verdict;
 
@@ -73,17 +70,17 @@ scd_erasure_takes_cell(ScdErasure *erasure, const ScdRow *state)
 		return cell != NULL;
 	if (!concerns_subject(erasure, cell))
 		return false;
-	name = TextDatumGetCString(state->values[SCD_STATE_NAME]);
+	scope = scd_value_text(JSONBOID, state->values[SCD_STATE_SCOPE]);
 	for (int i = 0; i < list_length(erasure->cells); i++)
 	{
 		verdict = list_nth(erasure->cells, i);
-		if (strcmp(verdict->name, name) == 0)
+		if (strcmp(verdict->scope, scope) == 0)
 			return verdict->goes;
 	}
 	verdict = MemoryContextAllocZero(erasure->context, sizeof(Verdict));
 	verdict->goes = !holds_a_version(erasure->reading, cell);
 	caller = MemoryContextSwitchTo(erasure->context);
-	verdict->name = pstrdup(name);
+	verdict->scope = pstrdup(scope);
 	for (int i = 0; i < cell->columns.count; i++)
 	{
 		int position = cell->columns.positions[i];
@@ -111,22 +108,16 @@ scd_erased_cell_is_mentioned(const ScdErasure *erasure, const char *text)
 	return false;
 }
 
+static bool
+takes_cell(void *erasure, const ScdRow *state)
+{
+	return scd_erasure_takes_cell(erasure, state);
+}
+
 void
 scd_erase_scopes(ScdErasure *erasure)
 {
-	ScdTable *state = scd_table_open(erasure->reading.dim, SCD_TABLE_STATE, SCD_FIRE_CONSTRAINTS);
-	ScdScan *scan = scd_scan_begin(RelationGetRelid(state->rel), RelationGetDescr(state->rel),
-								   erasure->reading.snapshot);
-	MemoryContext caller = MemoryContextSwitchTo(erasure->scratch);
-	const ScdRow *row;
-
-	while ((row = scd_scan_next(scan)) != NULL)
-	{
-		if (scd_erasure_takes_cell(erasure, row))
-			scd_table_write_one(state, unconstify(ScdRow *, row), NULL);
-		MemoryContextReset(erasure->scratch);
-	}
-	MemoryContextSwitchTo(caller);
-	scd_scan_end(scan);
-	scd_table_close(state);
+	PushActiveSnapshot(erasure->reading.snapshot);
+	scd_history_forget_cells(erasure->reading.dim, takes_cell, erasure);
+	PopActiveSnapshot();
 }

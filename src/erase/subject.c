@@ -19,6 +19,7 @@
 #include "base/try.h"
 #include "catalog/pg_type.h"
 #include "erase/subject.h"
+#include "layout/instants.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
@@ -71,9 +72,7 @@ scd_key_of_mark(const ScdDimension *dim, const ScdRow *mark)
 {
 	ScdRow *key = scd_row_make(dim->desc->natts);
 
-	for (int i = 0; i < dim->key.count; i++)
-		if (!mark->isnull[i])
-			scd_row_set(key, dim->key.positions[i], mark->values[i]);
+	scd_side_row_key(dim, mark, key);
 	return key;
 }
 

@@ -280,10 +280,13 @@ describe_side_tables(ScdDimension *dim, Entry entry, Oid owner)
 
 	for (int i = 0; i < dim->key.count; i++)
 		marks = lappend_oid(marks, dim->columns[dim->key.positions[i]].type);
+	dim->members_table =
+		side_table(dim, entry, "members_table", owner, lappend_oid(list_copy(marks), BOOLOID));
 	marks = list_concat(marks, list_make3_oid(TIMESTAMPTZOID, INT8OID, BYTEAOID));
 	dim->marks_table = side_table(dim, entry, "marks_table", owner, marks);
-	dim->state_table = side_table(dim, entry, "state_table", owner,
-								  list_make4_oid(TEXTOID, TIMESTAMPTZOID, INT8OID, BYTEAOID));
+	dim->state_table =
+		side_table(dim, entry, "state_table", owner,
+				   list_make5_oid(TEXTOID, TIMESTAMPTZOID, INT8OID, BYTEAOID, JSONBOID));
 	dim->log_table =
 		side_table(dim, entry, "log_table", owner,
 				   list_concat(list_make4_oid(INT8OID, TIMESTAMPTZOID, NAMEOID, TEXTOID),

@@ -29,8 +29,8 @@ static bool
 depends_on(const ScdDimension *dim, Oid relid)
 {
 	return relid == InvalidOid || relid == dim->relid || relid == dim->marks_table ||
-		   relid == dim->state_table || relid == dim->log_table || relid == dim->changes_table ||
-		   relid == dim->rejects_table;
+		   relid == dim->members_table || relid == dim->state_table || relid == dim->log_table ||
+		   relid == dim->changes_table || relid == dim->rejects_table;
 }
 
 static void

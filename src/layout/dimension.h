@@ -67,8 +67,8 @@ typedef struct ScdDerivedColumns
 } ScdDerivedColumns;
 
 /*
- * What plain DML needs from the state table, read on first use. Whoever writes
- * that table invalidates the revision sequence while other writers are locked out.
+ * What all keys share, read on first use. Plain DML keeps it here. Whoever writes the
+ * state or the members invalidates the revision sequence while other writers are locked out.
  * That resets this alone: a replaced description would stay until the transaction ends.
  */
 typedef struct ScdSharedTimes
@@ -76,8 +76,10 @@ typedef struct ScdSharedTimes
 	bool known;
 	bool has_scopes;
 	TimestampTz newest_snapshot;
-	TimestampTz marks_before;
-	TimestampTz packs_bound;
+	TimestampTz newest_truncation;
+	TimestampTz marks_before; /* SCD_NEVER if no marks were pruned */
+	TimestampTz packs_bound;  /* no packed mark is later */
+	int64 pack_levels;		  /* the sum of the numbers of buckets that are in use */
 	bool has_members;
 } ScdSharedTimes;
 
@@ -131,6 +133,7 @@ typedef struct ScdDimension
 	const char *audit_from_reason;
 
 	Oid marks_table;
+	Oid members_table;
 	Oid state_table;
 	Oid log_table;
 	Oid changes_table;

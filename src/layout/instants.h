@@ -1,6 +1,6 @@
 /*
  * instants.h
- *		The marks and state side tables: what is known of a dimension's past
+ *		The marks, the members and the state: what is known of a dimension
  *		beyond its rows.
  */
 #ifndef SCD_INSTANTS_H
@@ -14,12 +14,16 @@
 #define SCD_MARK_DETAIL(dim) ((dim)->key.count + 2)
 #define SCD_MARK_COLUMNS(dim) ((dim)->key.count + 3)
 
+/* Members are (key columns, reserved). */
+#define SCD_MEMBER_IS_RESERVED(dim) ((dim)->key.count)
+
 enum
 {
 	SCD_STATE_NAME,
 	SCD_STATE_AT,
 	SCD_STATE_VALUE,
 	SCD_STATE_PACKED,
+	SCD_STATE_SCOPE, /* see history/cells.c */
 	SCD_STATE_COLUMNS
 };
 
@@ -31,10 +35,17 @@ enum
 /* One row for the time of each snapshot. The other names have one row at most. */
 #define SCD_SNAPSHOTS "snapshot"
 #define SCD_LAST_AS_OF "as_of"
+#define SCD_LAST_SCOPED_AS_OF "as_of *" /* among all scopes */
 #define SCD_MARKS_BEFORE "marks_before"
 #define SCD_CHECKPOINT_PREFIX "checkpoint:"
 
 extern ScdRow *scd_mark_make(const ScdDimension *dim, const ScdRow *version, TimestampTz at);
+extern ScdRow *scd_member_make(const ScdDimension *dim, const ScdRow *version, bool is_reserved);
+/* For a mark or a member: a copy with the key of a version, and its key in the columns of one. */
+extern ScdRow *scd_side_row_for(const ScdDimension *dim, const ScdRow *row, int ncolumns,
+								const ScdRow *key);
+extern void scd_side_row_key(const ScdDimension *dim, const ScdRow *row, ScdRow *key);
+
 extern TimestampTz scd_mark_time(const ScdDimension *dim, const ScdRow *mark);
 
 /* Its time, cut down to the grain. */

@@ -15,7 +15,9 @@
 #include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/json.h"
 #include "utils/lsyscache.h"
+#include "utils/numeric.h"
 
 SCD_FUNCTION_INFO(scd_marks_of_pack);
 
@@ -30,12 +32,24 @@ typedef struct KeyType
 {
 	Oid type;
 	PGFunction input;
-	PGFunction output;
+	PGFunction output; /* NULL where that would depend on a setting, or on the scale */
 } KeyType;
 
-static const KeyType key_types[] = {{INT8OID, int8in, int8out}, {INT4OID, int4in, int4out},
-									{INT2OID, int2in, int2out}, {UUIDOID, uuid_in, uuid_out},
-									{TEXTOID, textin, textout}, {VARCHAROID, textin, textout}};
+static const KeyType key_types[] = {{INT8OID, int8in, int8out},	  {INT4OID, int4in, int4out},
+									{TEXTOID, textin, textout},	  {VARCHAROID, textin, textout},
+									{UUIDOID, uuid_in, uuid_out}, {INT2OID, int2in, int2out},
+									{NUMERICOID, numeric_in},	  {DATEOID, date_in},
+									{TIMESTAMPOID, timestamp_in}, {TIMESTAMPTZOID, timestamptz_in}};
+
+static char *
+spell(const KeyType *type, Datum value)
+{
+	if (type->output != NULL)
+		return DatumGetCString(DirectFunctionCall1(type->output, value));
+	if (type->type == NUMERICOID)
+		return numeric_normalize(DatumGetNumeric(value));
+	return JsonEncodeDateTime(NULL, value, type->type, &(int){0});
+}
 
 /* Another type than the column's if that is never packed. */
 static const KeyType *
@@ -72,8 +86,7 @@ scd_pack_key(const ScdDimension *dim, const ScdRow *row)
 
 	for (int i = 0; i < dim->key.count; i++)
 	{
-		char *column = DatumGetCString(DirectFunctionCall1(key_type(dim, i)->output,
-														   row->values[dim->key.positions[i]]));
+		char *column = spell(key_type(dim, i), row->values[dim->key.positions[i]]);
 		int length = (int) strlen(column) + 1;
 
 		if (!pg_is_ascii(column))
@@ -98,36 +111,47 @@ require_well_formed(bool well_formed)
 				errhint("scd_prune removes marks."));
 }
 
-void
-scd_pack_key_to_row(const ScdDimension *dim, ScdPackKey key, ScdRow *row)
+ScdRow *
+scd_pack_mark(const ScdDimension *dim, const ScdPackReader *reader, ScdRow *mark)
 {
-	const char *column = key.text;
+	const char *column = reader->key.text;
 
+	mark = mark ? mark : scd_row_make(SCD_MARK_COLUMNS(dim));
 	for (int i = 0; i < dim->key.count; column += strlen(column) + 1, i++)
 	{
 		const KeyType *type = key_type(dim, i);
 
 		require_well_formed(type->type == dim->columns[dim->key.positions[i]].type &&
 							pg_is_ascii(column));
-		scd_row_set(row, dim->key.positions[i],
-					DirectFunctionCall1(type->input, CStringGetDatum(column)));
+		scd_row_set(mark, i,
+					DirectFunctionCall3(type->input, CStringGetDatum(column),
+										ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)));
 	}
+	scd_row_set(mark, SCD_MARK_AT(dim), TimestampTzGetDatum(reader->time));
+	return mark;
 }
 
 int
-scd_pack_bucket(ScdPackKey key)
+scd_pack_bucket(ScdPackKey key, int buckets)
 {
 	uint32 hash = FNV_OFFSET;
 
 	for (int i = 0; i < key.size; i++)
 		hash = (hash ^ (uint8) key.text[i]) * FNV_PRIME;
-	return (int) (hash % SCD_PACK_BUCKETS);
+	return (int) (hash % (uint32) buckets);
 }
 
 char *
-scd_pack_name(int bucket)
+scd_pack_name(int buckets, int bucket)
 {
-	return psprintf(SCD_PACKED ":%d", bucket);
+	return buckets == SCD_MOST_BUCKETS ? psprintf(SCD_PACKED ":%d", bucket)
+									   : psprintf(SCD_PACKED ":%d/%d", bucket, buckets);
+}
+
+bool
+scd_pack_is_empty(const ScdRow *pack)
+{
+	return VARSIZE_ANY_EXHDR(DatumGetByteaPP(pack->values[SCD_STATE_PACKED])) == 0;
 }
 
 ScdPackReader

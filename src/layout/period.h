@@ -65,6 +65,15 @@ extern void scd_row_set_period(const ScdDimension *dim, ScdRow *row, TimestampTz
 /* What the flag says: true for "open". Null if there is no flag, or it has no value. */
 extern NullableDatum scd_row_flag(const ScdDimension *dim, const ScdRow *row);
 
+/* The newer of a version's two ends, as far as it has them. SCD_NEVER for NULL. */
+static inline TimestampTz
+scd_row_last_end(const ScdDimension *dim, const ScdRow *version)
+{
+	if (version == NULL)
+		return SCD_NEVER;
+	return scd_row_is_open(dim, version) ? scd_row_start(dim, version) : scd_row_end(dim, version);
+}
+
 /* Whether a closed version can end at this time, and so one can start there. */
 extern bool scd_period_holds(const ScdDimension *dim, TimestampTz at);
 

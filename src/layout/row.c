@@ -9,6 +9,7 @@
 #include "catalog/pg_type.h"
 #include "layout/row.h"
 #include "mb/pg_wchar.h"
+#include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 
@@ -255,4 +256,16 @@ scd_row_key_text(const ScdDimension *dim, const ScdRow *row)
 						 value[shown] ? "..." : "");
 	}
 	return psprintf("(%s)=(%s)", names.data, values.data);
+}
+
+void
+scd_row_set_integer(const ScdDimension *dim, ScdRow *row, int position, int64 number)
+{
+	Datum value = Int64GetDatum(number);
+
+	if (dim->columns[position].type == INT4OID)
+		value = DirectFunctionCall1(int84, value);
+	else if (dim->columns[position].type == INT2OID)
+		value = DirectFunctionCall1(int82, value);
+	scd_row_set(row, position, value);
 }

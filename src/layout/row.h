@@ -60,6 +60,7 @@ extern bool scd_row_key_is_null(const ScdDimension *dim, const ScdRow *row);
 
 /* For a column of any integer type. A null is 0. */
 extern int64 scd_row_integer(const ScdDimension *dim, const ScdRow *row, int position);
+extern void scd_row_set_integer(const ScdDimension *dim, ScdRow *row, int position, int64 number);
 
 extern char *scd_row_key_text(const ScdDimension *dim, const ScdRow *row);
 extern char *scd_value_text(Oid type, Datum value);

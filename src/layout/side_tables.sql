@@ -1,4 +1,4 @@
--- The five private tables beside each dimension. C writes them by column position.
+-- The six private tables beside each dimension. C writes them by column position.
 
 CREATE FUNCTION scd_internal.protect_side_table() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_protect_side_table';
@@ -6,7 +6,7 @@ COMMENT ON FUNCTION scd_internal.protect_side_table IS 'lets only the owner writ
 
 CREATE FUNCTION scd_internal.side_tables(d scd_internal.dimensions) RETURNS regclass[]
 LANGUAGE sql IMMUTABLE
-RETURN ARRAY[d.marks_table, d.state_table, d.log_table, d.changes_table, d.rejects_table];
+RETURN ARRAY[d.marks_table, d.state_table, d.log_table, d.changes_table, d.rejects_table, d.members_table];
 COMMENT ON FUNCTION scd_internal.side_tables IS 'the side tables of a dimension, with NULL for one that was dropped';
 
 CREATE FUNCTION scd_internal.claimants(VARIADIC tables regclass[]) RETURNS regclass[]
@@ -15,7 +15,7 @@ BEGIN
     RETURN ARRAY(SELECT dimension FROM scd_internal.dimensions d WHERE scd_internal.side_tables(d) && tables
                  UNION ALL
                  SELECT dimension FROM scd_internal.unregistered
-                 WHERE ARRAY[marks_table, state_table, log_table, changes_table, rejects_table] && tables);
+                 WHERE ARRAY[marks_table, state_table, log_table, changes_table, rejects_table, members_table] && tables);
 END
 $$;
 COMMENT ON FUNCTION scd_internal.claimants IS 'the present and former dimensions that name any of these tables as a side table';
@@ -32,16 +32,18 @@ COMMENT ON FUNCTION scd_internal.verified_side_tables IS 'those tables named in 
 
 CREATE FUNCTION scd_internal.side_table_kinds(d scd_internal.dimensions)
 RETURNS TABLE (kind text, relation regclass, columns text[], required text[], primary_key text[], purpose text)
-LANGUAGE sql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
-    SELECT 'marks', d.marks_table,
-           array_agg(format('key_%s %s', n, definition) ORDER BY n) || '{at timestamp with time zone, tiebreak bigint, detail bytea}',
-           '{}'::text[], array_agg('key_' || n ORDER BY n) || '{at}',
-           'times at which a key was observed, other than the ends of its versions'
-    FROM unnest(d.business_key) WITH ORDINALITY key(name, n) JOIN scd_internal.columns(d.dimension) USING (name)
+LANGUAGE sql STABLE ROWS 6 SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
+    SELECT kind, relation, columns || rest, required, key || by_time, purpose
+    FROM (SELECT array_agg(format('key_%s %s', n, definition) ORDER BY n), array_agg('key_' || n ORDER BY n)
+          FROM unnest(d.business_key) WITH ORDINALITY key(name, n) JOIN scd_internal.columns(d.dimension) USING (name)) keyed(columns, key),
+         (VALUES ('marks', d.marks_table, '{at timestamp with time zone, tiebreak bigint, detail bytea}'::text[], '{}'::text[], '{at}'::text[],
+                  'times at which a key was observed, other than the ends of its versions'),
+                 ('members', d.members_table, '{reserved boolean}', '{reserved}', '{}', 'the keys of reserved and inferred members')
+         ) store(kind, relation, rest, required, by_time, purpose)
     UNION ALL VALUES
         ('state', d.state_table,
-         ARRAY['name text COLLATE "C"', 'at timestamp with time zone', 'value bigint', 'packed bytea'],
-         '{}'::text[], '{name,at}'::text[], 'snapshot times, checkpoints and packed marks'),
+         ARRAY['name text COLLATE "C"', 'at timestamp with time zone', 'value bigint', 'packed bytea', 'scope jsonb'],
+         '{}'::text[], '{name,scope,at}'::text[], 'snapshot times, checkpoints and packed marks'),
         ('log', d.log_table,
          ARRAY['revision bigint', 'changed_at timestamp with time zone', 'username name COLLATE "C"',
                'operation text COLLATE "default"', 'inserted bigint', 'closed bigint', 'updated bigint', 'deleted bigint',

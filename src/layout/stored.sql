@@ -49,7 +49,8 @@ CREATE TABLE scd_dimensions (
     live_excluded text[] NOT NULL DEFAULT '{}',
     live_partitions regclass[] NOT NULL DEFAULT '{}',
     format integer NOT NULL DEFAULT 1,
-    audit_paused_at bigint
+    audit_paused_at bigint,
+    members_table regclass
 );
 COMMENT ON TABLE scd_dimensions IS 'registered dimensions; change them with scd_alter';
 COMMENT ON COLUMN scd_dimensions.added_columns IS 'the list that a column added later joins';
@@ -68,7 +69,7 @@ COMMENT ON COLUMN scd_dimensions.format IS 'of the side tables; scd_maintain bri
 COMMENT ON COLUMN scd_dimensions.audit_paused_at IS 'while a trigger is disabled or missing: the revision that holds an image of the table';
 
 CREATE INDEX scd_dimensions_side_tables ON scd_dimensions
-    USING gin ((ARRAY[marks_table, state_table, log_table, changes_table, rejects_table])) WITH (fastupdate = off);
+    USING gin ((ARRAY[marks_table, state_table, log_table, changes_table, rejects_table, members_table])) WITH (fastupdate = off);
 COMMENT ON INDEX scd_dimensions_side_tables IS 'finds the dimension of a side table';
 
 -- Its rows are dumped through scd_dump.
@@ -96,7 +97,8 @@ CREATE TABLE scd_internal.unregistered (
     state_table regclass,
     log_table regclass,
     changes_table regclass,
-    rejects_table regclass
+    rejects_table regclass,
+    members_table regclass
 );
 COMMENT ON TABLE scd_internal.unregistered IS 'former dimensions, whose side tables wait for the next registration';
 SELECT pg_catalog.pg_extension_config_dump('scd_internal.unregistered', 'WHERE false');

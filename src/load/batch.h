@@ -14,18 +14,11 @@ typedef struct ScdBatch
 	MemoryContext rows; /* holds the edits and the stored rows that they replace */
 	ScdTimelineEdits edits;
 
-	ExprContext *evaluation;
-	ExprState **defaults; /* by position; prepared on first use */
-
 	bool in_parts;
 	bool owns_nets;
 } ScdBatch;
 
 extern ScdBatch *scd_batch_begin(ScdLoad *load);
-extern void scd_batch_set_default(ScdBatch *batch, ScdRow *row, int position);
-
-/* Writes these edits of the dimension at once, apart from the batch. */
-extern void scd_batch_write_versions(ScdBatch *batch, const ScdEdits *edits);
 extern void scd_batch_flush(ScdBatch *batch);
 
 /* Between these two a row may be edited again. Both need a flushed batch. */

@@ -7,15 +7,12 @@
 #include "layout/instants.h"
 #include "load/changes.h"
 #include "load/kept.h"
-#include "load/members.h"
 #include "timeline/observation.h"
 
 ScdPast
 scd_past_begin(ScdLoad *load)
 {
-	return (ScdPast){load, !scd_table_is_empty(load->marks),
-					 scd_state_time(scd_state_newest(load->state, SCD_FORMER_POSITIONS,
-													 load->seek_snapshot)),
+	return (ScdPast){load, scd_times_last(load->writer, SCD_FORMER_POSITIONS, NULL),
 					 load->trail ? 2 * load->trail->revision : PG_INT64_MAX - 1};
 }
 
@@ -26,21 +23,10 @@ scd_past_version(const ScdPast *past, const ScdRow *key, TimestampTz at)
 	ScdRow *version;
 
 	at = scd_period_cut(load->dim, at);
-	scd_table_seek(load->versions, key, at, BackwardScanDirection, load->seek_snapshot);
-	version = scd_table_next(load->versions);
-	if (version == NULL || scd_members_hide(load->members, version))
+	version = scd_version_from(load->writer, key, at);
+	if (version == NULL || scd_is_member(load->writer, version))
 		return NULL;
 	return at < scd_row_end(load->dim, version) ? version : NULL;
-}
-
-void
-scd_past_seek(const ScdPast *past, const ScdRow *key)
-{
-	const ScdLoad *load = past->load;
-
-	if (past->has_marks)
-		scd_table_seek(load->marks, scd_mark_make(load->dim, key, SCD_FOREVER), SCD_FOREVER,
-					   BackwardScanDirection, load->seek_snapshot);
 }
 
 static ScdChange *
@@ -113,9 +99,9 @@ scd_past_changes(const ScdPast *past, const ScdRow *mark, ScdRow *key)
 }
 
 List *
-scd_past_next(const ScdPast *past, ScdRow *key)
+scd_past_next(const ScdPast *past, ScdRow *key, bool is_first)
 {
-	const ScdRow *mark = past->has_marks ? scd_table_next(past->load->marks) : NULL;
+	const ScdRow *mark = scd_marks_back(past->load->writer, is_first ? key : NULL);
 
 	return mark ? scd_past_changes(past, mark, key) : NIL;
 }

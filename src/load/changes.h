@@ -33,7 +33,6 @@ typedef struct ScdChange
 typedef struct ScdPast
 {
 	ScdLoad *load;
-	bool has_marks;
 	TimestampTz former_until; /* up to here, plain tiebreaks are positions that scd 1.1 stored */
 	int64 revision;			  /* for positions */
 } ScdPast;
@@ -43,9 +42,8 @@ extern ScdPast scd_past_begin(ScdLoad *load);
 extern ScdRow *scd_past_version(const ScdPast *past, const ScdRow *key, TimestampTz at);
 /* The highest comes first. It has no tiebreak if the mark is of no event. */
 extern List *scd_past_changes(const ScdPast *past, const ScdRow *mark, ScdRow *key);
-/* These give the changes of each of a key's marks, from the newest on, and then NIL. */
-extern void scd_past_seek(const ScdPast *past, const ScdRow *key);
-extern List *scd_past_next(const ScdPast *past, ScdRow *key);
+/* Gives the changes of each of a key's marks, from the newest on, and then NIL. */
+extern List *scd_past_next(const ScdPast *past, ScdRow *key, bool is_first);
 
 /* The change keeps the entry. */
 extern ScdChange *scd_change_of(const ScdDimension *dim, ScdRow *entry);

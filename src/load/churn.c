@@ -9,7 +9,6 @@
 #include "postgres.h"
 
 #include "load/churn.h"
-#include "load/members.h"
 #include "load/sharded.h"
 #include "scope/versions.h"
 #include "shard/channel.h"
@@ -65,15 +64,13 @@ counts_as_open(const ScdChurn *churn, const ScdRow *version)
 {
 	return version != NULL && scd_row_is_open(churn->dim, version) &&
 		   scd_scope_covers(churn->load->scope, version, NULL) &&
-		   !scd_members_hide(churn->load->members, version);
+		   !scd_is_member(churn->load->writer, version);
 }
 
 static const ScdRow *
 version_until(const ScdChurn *churn, const ScdRow *key, TimestampTz at)
 {
-	scd_table_seek(churn->load->versions, key, at, BackwardScanDirection,
-				   churn->load->seek_snapshot);
-	return scd_table_next(churn->load->versions);
+	return scd_version_from(churn->load->writer, key, at);
 }
 
 static void

@@ -12,18 +12,14 @@
  */
 #include "postgres.h"
 
-#include "layout/instants.h"
+#include "base/settings.h"
 #include "load/compare.h"
-#include "load/members.h"
 #include "load/pairing.h"
 #include "scope/versions.h"
-#include "storage/bufmgr.h"
 #include "utils/memutils.h"
-#include "utils/rel.h"
 
 /* How many rows in a row one side may miss before the other moves on, too. */
 #define PATIENCE 4
-#define SEARCHED_BLOCKS 4096
 
 struct ScdComparison
 {
@@ -46,33 +42,16 @@ struct ScdComparison
 	MemoryContext scratch;
 };
 
-/* Many marks are not searched: the answer only turns a shortcut off. */
-static bool
-may_have_partial_marks(const ScdLoad *load)
-{
-	Relation marks = load->marks->rel;
-	ScdScan *scan;
-	const ScdRow *mark;
-
-	if (RelationGetNumberOfBlocks(marks) > SEARCHED_BLOCKS)
-		return true;
-	scan = scd_scan_begin(RelationGetRelid(marks), RelationGetDescr(marks), load->seek_snapshot);
-	do
-		mark = scd_scan_next(scan);
-	while (mark != NULL && !scd_mark_has_detail(load->dim, mark));
-	scd_scan_end(scan);
-	return mark != NULL;
-}
-
 bool
 scd_compare_can_drop(const ScdLoad *load)
 {
-	if (load->options.tiebreak != NULL || load->options.envelope != SCD_NO_ENVELOPE)
+	if (scd_shortcuts == SCD_SHORTCUTS_OFF || load->options.tiebreak != NULL ||
+		load->options.envelope != SCD_NO_ENVELOPE)
 		return false;
 	if (scd_rows_have_times(&load->options))
 		return true;
 	/* The marks of a partial snapshot must learn of a whole one at the same time. */
-	if (load->as_of == load->newest_snapshot && may_have_partial_marks(load))
+	if (load->as_of == load->newest_snapshot && scd_marks_may_have_detail(load->writer))
 		return false;
 	return load->options.late == SCD_POLICY_ACCEPT && load->as_of >= load->newest_snapshot;
 }
@@ -83,9 +62,9 @@ is_alive(const ScdComparison *comparison, const ScdRow *version, TimestampTz end
 	const ScdLoad *load = comparison->load;
 
 	if ((load->scope != NULL && !scd_scope_covers(load->scope, version, NULL)) ||
-		scd_members_hide(load->members, version))
+		scd_is_member(load->writer, version))
 		return false;
-	if (comparison->touches != NULL)
+	if (scd_rows_have_times(&load->options))
 		return end == SCD_FOREVER;
 	return load->as_of < end && scd_row_start(comparison->dim, version) <= load->as_of;
 }
@@ -290,13 +269,13 @@ scd_compare_begin(const ScdLoad *load, Snapshot snapshot, ScdEntrySort *changes,
 	const ScdDimension *dim = load->dim;
 	ScdComparison *comparison = palloc0(sizeof(ScdComparison));
 
-	Assert((touches != NULL) == scd_rows_have_times(&load->options));
+	Assert((touches != NULL) == scd_rows_leave_marks(load));
 	comparison->load = load;
 	comparison->dim = dim;
 	comparison->drops = scd_compare_can_drop(load);
 	/* A version may have started with a partial row, which an event of that time then completes. */
 	comparison->start_is_replay =
-		load->options.kind != SCD_LOAD_EVENTS || !may_have_partial_marks(load);
+		load->options.kind != SCD_LOAD_EVENTS || !scd_marks_may_have_detail(load->writer);
 	comparison->changes = changes;
 	comparison->touches = touches;
 	comparison->scan = scd_scope_scan(dim, load->scope, snapshot);

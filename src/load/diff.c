@@ -13,6 +13,7 @@
 #include "postgres.h"
 
 #include "access/table.h"
+#include "base/settings.h"
 #include "catalog/pg_inherits.h"
 #include "load/compare.h"
 #include "load/diff.h"
@@ -75,7 +76,7 @@ begin_comparison(ScdDiff *diff)
 {
 	MemoryContext caller = MemoryContextSwitchTo(diff->context);
 
-	if (scd_rows_have_times(&diff->load->options))
+	if (scd_rows_leave_marks(diff->load))
 		diff->touches = scd_touches_begin(diff->load, diff->changes);
 	diff->comparison = scd_compare_begin(diff->load, diff->snapshot, diff->changes, diff->touches);
 	MemoryContextSwitchTo(caller);
@@ -134,7 +135,7 @@ hold(ScdDiff *diff, const ScdRow *entry)
 	scd_queue_put(diff->held, scd_pack(diff->held_packer, entry, false));
 	if (++diff->nheld == SMALL_UPSERT_ROWS)
 		diff->most_held = count_blocks(diff->dim->relid) * UPSERT_ROWS_PER_BLOCK;
-	if (diff->nheld >= Max(SMALL_UPSERT_ROWS, diff->most_held))
+	if (diff->nheld >= Max(SMALL_UPSERT_ROWS, diff->most_held) || scd_shortcuts == SCD_SHORTCUTS_ON)
 	{
 		begin_comparison(diff);
 		release_held(diff);
@@ -160,7 +161,7 @@ scd_diff_sort(ScdDiff *diff)
 	if (diff->comparison != NULL)
 		diff->alive = scd_compare_finish(diff->comparison);
 	if (diff->touches != NULL)
-		scd_touches_sift(diff->touches, diff->snapshot);
+		scd_touches_sift(diff->touches);
 	scd_report_progress("sorting", diff->load->source_rows);
 	return diff->alive;
 }
@@ -176,9 +177,7 @@ remake_dropped(const ScdDiff *diff, TimestampTz at)
 
 	if (!diff->drops)
 		return NULL;
-	scd_table_seek(load->versions, diff->key, SCD_FOREVER, BackwardScanDirection,
-				   load->seek_snapshot);
-	version = scd_table_next(load->versions);
+	version = scd_version_from(load->writer, diff->key, SCD_FOREVER);
 	if (version == NULL || !scd_compare_was_offered(diff->comparison, version))
 		return NULL;
 	if (at == SCD_NEVER)

@@ -18,6 +18,7 @@
 #include "access/xact.h"
 #include "base/compat.h"
 #include "base/progress.h"
+#include "base/settings.h"
 #include "base/try.h"
 #include "catalog/index.h"
 #include "catalog/pg_trigger.h"
@@ -102,7 +103,9 @@ scd_indexing_defer(ScdTable *table, int64 rows, bool commits_next)
 	ScdIndexing *indexing;
 
 	/* scd's own lock keeps out only writers whose triggers fire. */
-	if (rows < FEWEST_ROWS || OidIsValid(table->dim->live_table) || table->only_leaf == NULL ||
+	if ((scd_shortcuts == SCD_SHORTCUTS_AUTO ? rows < FEWEST_ROWS
+											 : scd_shortcuts == SCD_SHORTCUTS_OFF) ||
+		OidIsValid(table->dim->live_table) || table->only_leaf == NULL ||
 		RelationGetNumberOfBlocks(table->rel) > 1 ||
 		!ConditionalLockRelation(table->rel, ShareRowExclusiveLock))
 		return NULL;

@@ -14,12 +14,9 @@
 #include "layout/instants.h"
 #include "load/key_changes.h"
 #include "load/rejects.h"
-#include "storage/scan.h"
 #include "utils/datum.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
-#include "utils/rel.h"
-#include "utils/snapmgr.h"
 
 typedef struct Move
 {
@@ -84,15 +81,24 @@ move_of(const ScdKeyChanges *moves, const ScdChange *change)
 			   : NULL;
 }
 
-static void
-recall_ends(const ScdKeyChanges *moves, const ScdRow *mark, ScdEntrySink sink)
+typedef struct Recall
 {
+	const ScdKeyChanges *moves;
+	ScdEntrySink sink;
+} Recall;
+
+static void
+recall_ends(void *context, ScdRow *mark)
+{
+	const ScdKeyChanges *moves = ((Recall *) context)->moves;
+	ScdEntrySink sink = ((Recall *) context)->sink;
 	const ScdDimension *dim = moves->past->load->dim;
 	ScdRow *key = scd_row_make(dim->desc->natts);
 	const ScdChange *end;
 
-	for (int i = 0; i < dim->key.count; i++)
-		scd_row_set(key, dim->key.positions[i], mark->values[i]);
+	if (scd_mark_time(dim, mark) < moves->from || scd_mark_time(dim, mark) > moves->until)
+		return;
+	scd_side_row_key(dim, mark, key);
 	end = linitial(scd_past_changes(moves->past, mark, key));
 	if (scd_change_is_gone(end) && end->position.pair % 2 != 0 && move_of(moves, end) != NULL)
 		sink.add(sink.context, scd_entry_gone(dim, key, end->time, end->tiebreak));
@@ -102,28 +108,8 @@ recall_ends(const ScdKeyChanges *moves, const ScdRow *mark, ScdEntrySink sink)
 void
 scd_key_changes_recall(ScdKeyChanges *moves, ScdEntrySink sink)
 {
-	const ScdLoad *load = moves->past->load;
-	MemoryContext scratch;
-	const ScdRow *mark;
-	ScdScan *scan;
-
-	if (moves->from > moves->until)
-		return;
-	scan = scd_scan_begin(load->dim->marks_table, RelationGetDescr(load->marks->rel),
-						  GetActiveSnapshot());
-	scratch = AllocSetContextCreate(CurrentMemoryContext, "scd former key", ALLOCSET_SMALL_SIZES);
-	while ((mark = scd_scan_next(scan)) != NULL)
-	{
-		TimestampTz time = scd_mark_time(load->dim, mark);
-		MemoryContext caller = MemoryContextSwitchTo(scratch);
-
-		if (moves->from <= time && time <= moves->until)
-			recall_ends(moves, mark, sink);
-		MemoryContextSwitchTo(caller);
-		MemoryContextReset(scratch);
-	}
-	MemoryContextDelete(scratch);
-	scd_scan_end(scan);
+	if (moves->from <= moves->until)
+		scd_marks_scan(moves->past->load->writer, recall_ends, &(Recall){moves, sink});
 }
 
 static ScdChange *
@@ -184,8 +170,9 @@ read_before(const ScdPast *past, const ScdChange *event, const Bitmapset *wanted
 	TimestampTz at = event->time;
 	List *stored;
 
-	scd_past_seek(past, event->entry);
-	while (!bms_is_empty(wanted) && (stored = scd_past_next(past, event->entry)) != NIL)
+	for (bool is_first = true;
+		 !bms_is_empty(wanted) && (stored = scd_past_next(past, event->entry, is_first)) != NIL;
+		 is_first = false)
 	{
 		const ScdChange *top = linitial(stored);
 		TimestampTz instant = scd_period_cut(dim, top->time);

@@ -5,14 +5,12 @@
 #ifndef SCD_LOAD_H
 #define SCD_LOAD_H
 
-#include "audit/nets.h"
+#include "base/memory.h"
 #include "base/progress.h"
+#include "history/marks.h"
 #include "load/indexing.h"
 #include "load/options.h"
 #include "miscadmin.h"
-#include "scope/clocks.h"
-
-typedef struct ScdMembers ScdMembers;
 
 typedef struct ScdLoad
 {
@@ -22,22 +20,15 @@ typedef struct ScdLoad
 
 	TimestampTz as_of;
 	TimestampTz latest_allowed;
-	TimestampTz marks_before;	 /* SCD_NEVER if no marks were pruned */
 	TimestampTz newest_snapshot; /* that covered all of the load's keys; else SCD_NEVER */
-	ScdClocks *clocks;			 /* for the snapshots that covered only some */
 	ScdScope *scope;			 /* NULL for the whole dimension */
-	bool needs_order; /* it leaves no trace of unchanged rows, so no earlier load can follow */
-	TimestampTz packs_bound; /* see storage/packs.h */
+	bool
+		needs_order; /* it leaves no trace of some keys that it covers, so no earlier load can follow */
 
-	Snapshot seek_snapshot; /* also sees what the load has written */
-	ScdTable *versions;
-	ScdTable *marks;
-	ScdTable *state;
+	ScdWriter *writer;
 	ScdTable *rejects;
-	ScdMembers *members;
 	ScdIndexing *indexing; /* NULL but in a large first load */
 	struct ScdChurn *churn;
-	ScdNets *nets;	 /* NULL unless a row may be written again */
 	ScdTrail *trail; /* NULL in a dry run */
 
 	int added_columns; /* by this load; they come last */
@@ -95,11 +86,12 @@ scd_entry_stamp(const ScdDimension *dim, ScdRow *entry, TimestampTz at, ScdEntry
 	scd_row_set(entry, SCD_ENTRY_KIND(dim), Int32GetDatum(kind));
 }
 
-/* What a stage may hold before it hands its rows on. More would only outgrow the CPU's cache. */
-static inline Size
-scd_batch_bytes(void)
+/* Keys can leave a scope outside the key, so the time of its snapshot stands for none of them. */
+static inline bool
+scd_rows_leave_marks(const ScdLoad *load)
 {
-	return (Size) Min(Max(work_mem, 256), 2048) * 1024;
+	return scd_rows_have_times(&load->options) ||
+		   (load->options.kind == SCD_LOAD_SNAPSHOT && load->needs_order);
 }
 
 #endif

@@ -39,8 +39,8 @@ with_stored(const ScdPast *past, List *changes)
 		lowest = scd_change_compare(change, lowest) < 0 ? change : lowest;
 		earliest = Min(earliest, change->time);
 	}
-	scd_past_seek(past, lowest->entry);
-	while ((stored = scd_past_next(past, lowest->entry)) != NIL)
+	for (stored = scd_past_next(past, lowest->entry, true); stored != NIL;
+		 stored = scd_past_next(past, lowest->entry, false))
 	{
 		const ScdChange *top = linitial(stored);
 

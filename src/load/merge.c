@@ -182,7 +182,8 @@ finish_revision(Call *call)
 {
 	ScdLoad *load = &call->load;
 
-	scd_load_write_checkpoint(load);
+	if (load->options.flow != NULL && !load->options.checkpoint.isnull)
+		scd_checkpoint_store(load->writer, load->options.flow, load->options.checkpoint);
 	if (load->options.kind != SCD_LOAD_EVENTS)
 		scd_details_add_time(call->details, "as_of", load->as_of);
 	load->counts = load->trail->counts;
@@ -215,12 +216,13 @@ run(Call *call)
 	call->scatter = scd_scatter_begin(load);
 	read_clock(load);
 	push_new_snapshot();
-	load->seek_snapshot = dry_run ? GetActiveSnapshot() : SnapshotSelf;
-	load->versions = scd_table_open(load->dim, SCD_TABLE_DIMENSION, SCD_FIRE_ALL);
-	load->marks = scd_table_open(load->dim, SCD_TABLE_MARKS, SCD_FIRE_CONSTRAINTS);
-	load->state = scd_table_open(load->dim, SCD_TABLE_STATE, SCD_FIRE_CONSTRAINTS);
+	load->writer =
+		scd_writer_begin(load->dim, dry_run ? SCD_WRITE_NOTHING : SCD_WRITE_BATCHES, NULL);
+	load->writer->ranks_truncations = load->options.envelope != SCD_NO_ENVELOPE;
+	(void) scd_writer_versions(load->writer);
 	scd_load_read_state(load);
-	load->trail = dry_run ? NULL : scd_trail_begin(load->dim);
+	if (!dry_run)
+		load->trail = scd_writer_begin_revision(load->writer);
 
 	if (call->scatter != NULL)
 		scatter_source(call, source);
@@ -233,9 +235,7 @@ run(Call *call)
 		call->plan = describe_plan(load, source);
 	if (source != NULL)
 		scd_source_end(source);
-	scd_table_close(load->state);
-	scd_table_close(load->marks);
-	scd_table_close(load->versions);
+	scd_writer_end(load->writer);
 	PopActiveSnapshot();
 }
 

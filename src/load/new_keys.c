@@ -97,17 +97,17 @@ spelling_flaw(const ScdKeyRules *rules, const ScdRow *entry)
 static bool
 is_stored(const ScdLoad *load, const ScdRow *entry)
 {
-	ScdTable *versions = load->versions;
+	ScdTable *versions;
 	bool found;
 
 	if (load->dim->is_sharded)
 		return false;
-	if (versions == NULL)
-		versions = scd_table_open(load->dim, SCD_TABLE_DIMENSION, SCD_FIRE_ALL);
+	versions = load->writer ? scd_writer_versions(load->writer)
+							: scd_table_open(load->dim, SCD_TABLE_DIMENSION, SCD_FIRE_ALL);
 	scd_table_seek(versions, entry, SCD_FOREVER, BackwardScanDirection, GetActiveSnapshot());
 	found = scd_table_next(versions) != NULL;
 	scd_table_end_seek(versions);
-	if (versions != load->versions)
+	if (load->writer == NULL)
 		scd_table_close(versions);
 	return found;
 }

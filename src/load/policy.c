@@ -125,13 +125,21 @@ changes_a_row(const ScdTimeline *timeline, const ScdObservation *observation)
 	return trial.versions.count > 0;
 }
 
+/* A type 0 value counts only if it would be taken. */
 static bool
 is_as_stored(const ScdTimeline *timeline, const ScdObservation *observation)
 {
-	return scd_timeline_agrees(timeline, observation) &&
-		   (observation->gone ||
-			scd_rows_equal(timeline->dim, timeline->dim->loaded, observation->row,
-						   scd_timeline_version_at(timeline, observation->at)));
+	const ScdDimension *dim = timeline->dim;
+	const ScdRow *stored = scd_timeline_version_at(timeline, observation->at);
+	const ScdRow *type0;
+
+	if (!scd_timeline_agrees(timeline, observation))
+		return false;
+	if (observation->gone)
+		return true;
+	type0 = scd_history_type0(timeline->context, observation, 1);
+	return scd_rows_equal(dim, dim->type1, observation->row, stored) &&
+		   (type0 == NULL || scd_rows_equal(dim, dim->type0, type0, stored));
 }
 
 static bool
@@ -215,7 +223,8 @@ refuse_pruned(ScdLoad *load, const ScdObservation *observation, TimestampTz time
 		scd_fault(ERRCODE_DATA_EXCEPTION,
 				  psprintf("a change at %s is older than the marks that scd_prune has kept, "
 						   "which begin at %s",
-						   scd_time_text(time), scd_time_text(load->marks_before)),
+						   scd_time_text(time),
+						   scd_time_text(scd_times(load->writer)->marks_before)),
 				  "Its place in the history can no longer be told; leave the row out."));
 }
 
@@ -233,7 +242,7 @@ admit(ScdLoad *load, const ScdObservation *observation, Standing standing, Times
 
 /*
  * A row with its own time always leaves a mark. A snapshot's time stands for its
- * rows, if they are whole. Any other row at as_of is remembered only for a change.
+ * rows, if they are whole and cannot leave its scope. Any other row at as_of is remembered only for a change.
  * Returns false if the observation would leave no trace.
  */
 static bool
@@ -242,9 +251,8 @@ choose_mark(const ScdLoad *load, const ScdTimeline *timeline, ScdObservation *ob
 {
 	ScdLoadKind kind = load->options.kind;
 
-	/* The time of a scope that keys can leave stands for none of them. */
-	if (kind == SCD_LOAD_SNAPSHOT && load->needs_order)
-		kind = SCD_LOAD_UPSERT;
+	if (kind == SCD_LOAD_SNAPSHOT && scd_rows_leave_marks(load))
+		observation->leaves_mark = true;
 	observation->leaves_mark |= !observation->tiebreak.isnull;
 	if (kind == SCD_LOAD_SNAPSHOT)
 		observation->leaves_mark |= observation->givers != NULL || (stored && stored->givers);
@@ -278,7 +286,7 @@ judge(ScdLoad *load, ScdCarry *carry, ScdObservation *observation, const ScdObse
 		observation->givers->snapshot = Max(observation->givers->snapshot, elapsed);
 	if (fault != NULL)
 		scd_refuse_entry(load, observation->row, fault);
-	else if (time < load->marks_before)
+	else if (time < scd_times(load->writer)->marks_before)
 	{
 		if (changes_a_row(timeline, observation))
 			refuse_pruned(load, observation, time);
@@ -289,8 +297,9 @@ judge(ScdLoad *load, ScdCarry *carry, ScdObservation *observation, const ScdObse
 }
 
 int
-scd_policy_apply(ScdLoad *load, ScdTimeline *timeline, ScdObservation **observations, int count)
+scd_policy_apply(ScdLoad *load, ScdHistory *history, ScdObservation **observations, int count)
 {
+	ScdTimeline *timeline = &history->timeline;
 	ScdCarry carry = scd_carry_begin(timeline, *observations, count);
 
 	for (ScdObservation *next = *observations; next < *observations + count; next++)

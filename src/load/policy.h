@@ -9,7 +9,7 @@
 #include "timeline/timeline.h"
 
 /* Counts, filters and completes the observations, which may move. Returns how many there are. */
-extern int scd_policy_apply(ScdLoad *load, ScdTimeline *timeline, ScdObservation **observations,
+extern int scd_policy_apply(ScdLoad *load, ScdHistory *history, ScdObservation **observations,
 							int count);
 
 /* For a snapshot with times, whose row is not after the key's newest known instant. */

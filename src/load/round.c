@@ -30,7 +30,8 @@ scd_round_finish(ScdLoad *load, ScdDiff *diff, bool commits_next)
 	if (judges_absences)
 		scd_policy_check_absences(load, alive - load->source_rows, alive, load->source_rows == 0);
 	if (!load->options.dry_run)
-		load->indexing = scd_indexing_defer(load->versions, load->source_rows, commits_next);
+		load->indexing =
+			scd_indexing_defer(scd_writer_versions(load->writer), load->source_rows, commits_next);
 	load->churn = scd_churn_begin(load);
 	absent = scd_settle(load, diff);
 	if (scd_is_part(load))

@@ -9,19 +9,19 @@
  */
 #include "postgres.h"
 
-#include "derive/derive.h"
-#include "layout/instants.h"
+#include "catalog/pg_type.h"
+#include "history/packing.h"
 #include "layout/tiebreak.h"
+#include "load/batch.h"
 #include "load/checks.h"
-#include "load/earliest.h"
 #include "load/kept.h"
-#include "load/members.h"
-#include "load/packing.h"
 #include "load/policy.h"
+#include "load/rejects.h"
 #include "load/settle.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
 #include "utils/memutils.h"
-
-#define SWEPT_VERSIONS 256
+#include "values/names.h"
 
 typedef struct Settler
 {
@@ -29,9 +29,7 @@ typedef struct Settler
 	const ScdDimension *dim;
 	ScdDiff *diff;
 	ScdBatch *batch;
-	ScdHistory *history;
 	ScdPacking *packing;
-	ScdDeriver *deriver;   /* NULL if no column is derived */
 	MemoryContext entries; /* lasts as long as the batch's edits, or longer */
 	TupleTableSlot *next;  /* the first entry that is not read yet */
 	int64 entries_read;
@@ -161,90 +159,39 @@ read_key(Settler *settler)
 	MemoryContextSwitchTo(caller);
 }
 
-/* Overwrites some versions that start before a time, and moves that. Returns if more may follow. */
-static bool
-overwrite_some(const Settler *settler, const ScdRow *values, TimestampTz *before, ScdEdits *edits)
-{
-	ScdTable *table = settler->load->versions;
-
-	if (*before == SCD_NEVER)
-		return false;
-	scd_table_seek(table, values, scd_time_before(settler->dim, *before), BackwardScanDirection,
-				   settler->load->seek_snapshot);
-	for (int i = 0; i < SWEPT_VERSIONS; i++)
-	{
-		ScdRow *version = scd_table_next(table);
-		ScdRow *overwritten;
-
-		if (version == NULL)
-			return false;
-		overwritten = scd_timeline_overwrite(settler->dim, version, values);
-		if (overwritten != version)
-			scd_edits_add(edits, version, overwritten);
-		*before = scd_row_start(settler->dim, version);
-	}
-	return true;
-}
-
-/* For type1_scope 'all'. A long history is written as it is read. */
 static void
-overwrite_earlier(const Settler *settler, const ScdRow *values, TimestampTz before)
+apply(const Settler *settler, ScdHistory *history, ScdObservation *observations, int count)
 {
-	bool more = overwrite_some(settler, values, &before, &settler->batch->edits.versions);
-
-	while (more)
+	if (history->member != SCD_MEMBER_RESERVED)
 	{
-		MemoryContext memory =
-			AllocSetContextCreate(CurrentMemoryContext, "scd sweep", ALLOCSET_DEFAULT_SIZES);
-		MemoryContext caller = MemoryContextSwitchTo(memory);
-		ScdEdits edits = {0};
-
-		CHECK_FOR_INTERRUPTS();
-		more = overwrite_some(settler, values, &before, &edits);
-		scd_batch_write_versions(settler->batch, &edits);
-		MemoryContextSwitchTo(caller);
-		MemoryContextDelete(memory);
+		count = scd_policy_apply(settler->load, history, &observations, count);
+		scd_history_observe(history, observations, count, &settler->batch->edits);
+		return;
 	}
-}
-
-static void
-apply(const Settler *settler, ScdTimeline *timeline, ScdObservation *observations, int count)
-{
-	ScdTimelineEdits *edits = &settler->batch->edits;
-	int first = edits->versions.count;
-
-	count = scd_members_admit(settler->load->members, observations, count);
-	count = scd_policy_apply(settler->load, timeline, &observations, count);
-	scd_timeline_apply(timeline, observations, count, edits);
-	scd_members_take_over(settler->load->members, edits, first);
-	if (settler->deriver != NULL && count > 0)
-		scd_derive(settler->deriver,
-				   (ScdKeyChange){settler->key, &edits->versions, first, .timeline = timeline,
-								  .observations = observations, .count = count,
-								  .earliest =
-									  scd_earliest_values(settler->history, timeline, observations,
-														  count, settler->load->marks_before)});
-	if (edits->type1_for_earlier != NULL)
-		overwrite_earlier(settler, edits->type1_for_earlier,
-						  scd_row_start(settler->dim, linitial(timeline->versions)));
+	for (int i = 0; i < count; i++)
+		scd_refuse_entry(settler->load, observations[i].row,
+						 scd_fault(ERRCODE_CHECK_VIOLATION, "the key is that of a reserved member",
+								   "Leave the row out, or give the member another key with "
+								   "scd_rekey."));
 }
 
 static void
 settle_dated_snapshot(const Settler *settler)
 {
+	ScdWriter *writer = settler->load->writer;
 	ScdObservation *observation = settler->observations;
 	bool is_absent = scd_entry_kind(settler->dim, observation->row) == SCD_ENTRY_STORED;
 	TimestampTz from =
 		Min(settler->load->as_of, is_absent ? SCD_FOREVER : scd_observation_time(observation));
-	ScdTimeline timeline;
-	TimestampTz newest = scd_history_read_end(settler->history, settler->key, from, &timeline);
+	ScdHistory history;
+	TimestampTz newest = scd_history_read_end(writer, &history, settler->key, from);
 
 	if (scd_observation_time(observation) <= newest || is_absent)
 		scd_policy_postpone(settler->load, newest, observation);
 	/* It falls in the grain of the newest instant. */
 	if (observation->at <= newest)
-		(void) scd_history_read(settler->history, observation, 1, &timeline);
-	apply(settler, &timeline, observation, 1);
+		(void) scd_history_read(writer, &history, observation, 1);
+	apply(settler, &history, observation, 1);
 }
 
 static void
@@ -256,18 +203,17 @@ settle_observations(const Settler *settler)
 	{
 		ScdObservation *observations = settler->observations + done;
 		int remaining = settler->count - done;
-		ScdTimeline timeline;
-		int covered = scd_history_read(settler->history, observations, remaining, &timeline);
+		ScdHistory history;
+		int covered = scd_history_read(settler->load->writer, &history, observations, remaining);
 
 		if (!batch->in_parts && (covered < remaining || settler->has_more))
 		{
 			/* The flush takes the history with it, so that is read again. */
 			scd_batch_flush(batch);
 			scd_batch_begin_parts(batch);
-			scd_history_expect_own_writes(settler->history);
 			continue;
 		}
-		apply(settler, &timeline, observations, covered);
+		apply(settler, &history, observations, covered);
 		done += covered;
 		if (batch->in_parts)
 			scd_batch_flush(batch);
@@ -284,10 +230,8 @@ settle_key(Settler *settler)
 	read_key(settler);
 	if (scd_entry_kind(settler->dim, settler->key) == SCD_ENTRY_TOUCHED)
 	{
-		if (!scd_packing_add(settler->packing, settler->key))
-			scd_edits_add(&settler->batch->edits.marks, NULL,
-						  scd_mark_make(settler->dim, settler->key,
-										scd_entry_time(settler->dim, settler->key)));
+		scd_packing_add(settler->packing, settler->key, scd_entry_time(settler->dim, settler->key),
+						&settler->batch->edits.marks);
 		return;
 	}
 	if (settler->count == 0)
@@ -309,9 +253,53 @@ scd_settle_expect(ScdLoad *load, const ScdRow *entry)
 	load->has_partial_rows |= !entry->isnull[SCD_ENTRY_KEPT(load->dim)];
 }
 
+static int
+backfill_column(const ScdDimension *dim, const char *name)
+{
+	int position = scd_column_like(dim, name);
+
+	if (position != SCD_NO_COLUMN && dim->columns[position].role == SCD_ROLE_TYPE0)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("\"backfill\" cannot be used with type 0 column \"%s\"", name),
+			errhint("Load it as a type1_all column, and then move it to type0 with scd_alter."));
+	for (int i = 0; i < dim->loaded.count; i++)
+		if (dim->loaded.positions[i] == position)
+			return position;
+	ereport(
+		ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+		errmsg("dimension %s loads no values into a column \"%s\"", dim->name, name),
+		errhint(
+			"Argument \"backfill\" takes type 2 and type 1 columns, by their names in the dimension."));
+}
+
+/* A value of another kind than type 2 makes no version anyway. */
+static ScdColumnList
+backfill_columns(const ScdLoad *load)
+{
+	ScdColumnList columns = {0};
+	Datum *names;
+	int count;
+
+	if (load->options.backfill.isnull)
+		return columns;
+	deconstruct_array(DatumGetArrayTypeP(load->options.backfill.value), TEXTOID, -1, false,
+					  TYPALIGN_INT, &names, NULL, &count);
+	columns.positions = palloc(count * sizeof(int));
+	for (int i = 0; i < count; i++)
+	{
+		int position = backfill_column(load->dim, TextDatumGetCString(names[i]));
+
+		if (load->dim->columns[position].role == SCD_ROLE_TYPE2)
+			columns.positions[columns.count++] = position;
+	}
+	return columns;
+}
+
 void
 scd_settle_prepare(ScdLoad *load)
 {
+	load->writer->backfill = backfill_columns(load);
 	load->checks = load->has_partial_rows ? scd_checks_prepare(load) : NULL;
 }
 
@@ -322,10 +310,8 @@ scd_settle(ScdLoad *load, ScdDiff *diff)
 	MemoryContext caller;
 
 	settler.batch = scd_batch_begin(load);
-	settler.packing = scd_packing_begin(load);
-	settler.history = scd_history_begin(load, settler.batch);
-	settler.deriver = scd_deriver_begin(load->dim, load->versions, load->seek_snapshot,
-										load->trail ? load->trail->revision : SCD_DRY_RUN);
+	settler.packing = scd_packing_begin(load->writer);
+	scd_writer_skip_empty(load->writer, true);
 	settler.observations = palloc(settler.capacity * sizeof(ScdObservation));
 	settler.entries =
 		AllocSetContextCreate(CurrentMemoryContext, "scd entries", 0, 8 * 1024UL, 64 * 1024UL);
@@ -343,6 +329,7 @@ scd_settle(ScdLoad *load, ScdDiff *diff)
 		}
 	}
 	MemoryContextSwitchTo(caller);
+	scd_writer_skip_empty(load->writer, false);
 	scd_packing_end(settler.packing);
 	return settler.absent;
 }

@@ -68,7 +68,8 @@ scd_scatter_begin(ScdLoad *load)
 static int
 shard_of(const ScdScatter *scatter, const ScdRow *entry)
 {
-	const ResultRelInfo *partition = scd_table_route(scatter->load->versions, entry);
+	const ResultRelInfo *partition =
+		scd_table_route(scd_writer_versions(scatter->load->writer), entry);
 
 	for (int i = 0; i < list_length(scatter->shards); i++)
 		if (((const ScdShard *) list_nth(scatter->shards, i))->partition ==

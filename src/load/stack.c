@@ -175,7 +175,7 @@ scd_stack_load(ScdStack *stack)
 	MemoryContext round = AllocSetContextCreate(load->context, "scd round", ALLOCSET_DEFAULT_SIZES);
 
 	if (stack->count > 1)
-		load->nets = scd_nets_begin(load->dim);
+		load->writer->nets = scd_nets_begin(load->dim);
 	error_context_stack = &context;
 	for (int i = 0; i < stack->count; i++)
 	{
@@ -191,9 +191,9 @@ scd_stack_load(ScdStack *stack)
 	}
 	error_context_stack = context.previous;
 	scd_spool_end(stack->spool);
-	if (load->nets != NULL)
-		scd_nets_finish(load->nets, load->trail);
-	load->nets = NULL;
+	if (load->writer->nets != NULL)
+		(void) scd_nets_finish(load->writer->nets, load->trail, false);
+	load->writer->nets = NULL;
 	load->source_rows = source_rows;
 	return stack->count;
 }

@@ -1,42 +1,17 @@
 /*
  * state.c
- *		A load's times, and the rows that it leaves in the state table: the time
- *		of a snapshot, the last as_of, and a flow's checkpoint.
- *
- * A scoped load keeps its times under the name of each of its cells.
+ *		A load's times: which it may have, and which it leaves for later loads.
  */
 #include "postgres.h"
 
-#include "layout/instants.h"
-#include "load/members.h"
 #include "load/sharded.h"
 #include "load/state.h"
-#include "storage/packs.h"
 
-/* The latest among the scopes, which a load without a scope must not go behind. */
-#define LAST_SCOPED_AS_OF SCD_LAST_AS_OF " *"
-
-static ScdRow *
-newest_state(const ScdLoad *load, const char *name)
-{
-	return scd_state_newest(load->state, name, load->seek_snapshot);
-}
-
-static TimestampTz
-newest_time(const ScdLoad *load, const char *name)
-{
-	return scd_state_time(newest_state(load, name));
-}
-
+/* A load without a scope has one cell, which is NULL. */
 static List *
-own_names(const ScdLoad *load, const char *kind)
+cells_of(const ScdLoad *load)
 {
-	List *names = load->scope ? NIL : list_make1(unconstify(char *, kind));
-	ListCell *cell;
-
-	foreach (cell, load->scope ? load->scope->cells : NIL)
-		names = lappend(names, scd_clock_name(load->dim, lfirst(cell), kind));
-	return names;
+	return load->scope ? load->scope->cells : list_make1(NULL);
 }
 
 const char *
@@ -72,27 +47,25 @@ scd_load_read_state(ScdLoad *load)
 		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
 				errmsg("as_of %s %s", scd_time_text(load->as_of), fault),
 				errhint("Check the time and its zone, or raise max_future."));
-	load->members = scd_members_begin(load);
-	load->marks_before = newest_time(load, SCD_MARKS_BEFORE);
 	if (!options->scope.isnull)
 		load->scope = read_scope(load);
 	load->needs_order = options->kind == SCD_LOAD_SNAPSHOT
-							? load->scope != NULL && !scd_clocks_can_serve(load->scope)
+							? load->scope != NULL && !scd_cells_serve(load->scope)
 							: options->kind != SCD_LOAD_EVENTS;
 }
 
 static void
 require_order(const ScdLoad *load)
 {
-	List *names = own_names(load, SCD_LAST_AS_OF);
 	TimestampTz last = SCD_NEVER;
-	ListCell *name;
+	ListCell *cell;
 
 	if (load->options.kind != SCD_LOAD_SNAPSHOT)
-		names = lappend(names, load->scope ? SCD_LAST_AS_OF : LAST_SCOPED_AS_OF);
-	foreach (name, names)
+		last = scd_times_last(load->writer, load->scope ? SCD_LAST_AS_OF : SCD_LAST_SCOPED_AS_OF,
+							  NULL);
+	foreach (cell, cells_of(load))
 	{
-		TimestampTz time = newest_time(load, lfirst(name));
+		TimestampTz time = scd_times_last(load->writer, SCD_LAST_AS_OF, lfirst(cell));
 
 		last = Max(last, time);
 	}
@@ -112,19 +85,17 @@ require_order(const ScdLoad *load)
 void
 scd_load_read_times(ScdLoad *load)
 {
-	load->newest_snapshot = newest_time(load, SCD_SNAPSHOTS);
-	load->packs_bound = scd_packs_bound(load->state, load->seek_snapshot);
-	load->clocks = scd_clocks_open(load->state, load->seek_snapshot);
+	load->newest_snapshot = scd_times(load->writer)->newest_snapshot;
 	if (load->needs_order)
 		require_order(load);
 	else if (load->scope != NULL && load->options.kind == SCD_LOAD_SNAPSHOT)
 	{
 		TimestampTz shared = SCD_FOREVER;
-		ListCell *name;
+		ListCell *cell;
 
-		foreach (name, own_names(load, SCD_SNAPSHOTS))
+		foreach (cell, cells_of(load))
 		{
-			TimestampTz time = newest_time(load, lfirst(name));
+			TimestampTz time = scd_times_last(load->writer, SCD_SNAPSHOTS, lfirst(cell));
 
 			shared = Min(shared, time);
 		}
@@ -132,45 +103,13 @@ scd_load_read_times(ScdLoad *load)
 	}
 }
 
-void
-scd_load_write(ScdLoad *load, ScdTable *table, ScdEdit *edits, int count)
+static bool
+skips_snapshot(const ScdLoad *load, const ScdCell *cell)
 {
-	scd_table_write(table, edits, count);
-	if (load->nets != NULL)
-		scd_nets_add(load->nets, table->kind, edits, count);
-	else
-		scd_trail_record(load->trail, table->kind, edits, count);
-}
-
-static void
-write_state(ScdLoad *load, ScdRow *before, ScdRow *after)
-{
-	ScdEdit edit = {before, after};
-
-	scd_load_write(load, load->state, &edit, 1);
-}
-
-static void
-remember_as_of(ScdLoad *load, const char *name)
-{
-	ScdRow *last = newest_state(load, name);
-
-	if (scd_state_time(last) < load->as_of)
-		write_state(load, last, scd_state_make(name, load->as_of));
-}
-
-static void
-remember_snapshot(ScdLoad *load, const char *name)
-{
-	ScdRow *row = scd_state_make(name, load->as_of);
-
-	if (load->as_of < load->marks_before ||
-		(load->options.late == SCD_POLICY_SKIP &&
-		 (load->as_of < load->newest_snapshot || load->as_of < newest_time(load, name))))
-		return;
-	scd_table_seek(load->state, row, load->as_of, ForwardScanDirection, load->seek_snapshot);
-	if (scd_state_time(scd_table_next(load->state)) != load->as_of)
-		write_state(load, NULL, row);
+	return load->as_of < scd_times(load->writer)->marks_before ||
+		   (load->options.late == SCD_POLICY_SKIP &&
+			(load->as_of < load->newest_snapshot ||
+			 load->as_of < scd_times_last(load->writer, SCD_SNAPSHOTS, cell)));
 }
 
 void
@@ -179,41 +118,11 @@ scd_load_write_times(ScdLoad *load)
 	bool is_snapshot = load->options.kind == SCD_LOAD_SNAPSHOT;
 	ListCell *cell;
 
-	if (load->needs_order)
-	{
-		foreach (cell, own_names(load, SCD_LAST_AS_OF))
-			remember_as_of(load, lfirst(cell));
-		if (load->scope != NULL && !is_snapshot)
-			remember_as_of(load, LAST_SCOPED_AS_OF);
-	}
-	else if (is_snapshot)
-	{
-		foreach (cell, own_names(load, SCD_SNAPSHOTS))
-			remember_snapshot(load, lfirst(cell));
-		foreach (cell, load->scope ? load->scope->cells : NIL)
-		{
-			ScdRow *shape =
-				scd_clocks_missing_shape(load->state, load->seek_snapshot, lfirst(cell));
-
-			if (shape != NULL)
-				write_state(load, NULL, shape);
-		}
-	}
-}
-
-void
-scd_load_write_checkpoint(ScdLoad *load)
-{
-	const ScdOptions *options = &load->options;
-	ScdRow *before;
-	ScdRow *after;
-
-	if (options->flow == NULL || options->checkpoint.isnull)
-		return;
-	before = newest_state(load, scd_checkpoint_name(options->flow));
-	after = scd_state_make(scd_checkpoint_name(options->flow), SCD_NEVER);
-	scd_row_set(after, SCD_STATE_VALUE, options->checkpoint.value);
-	if (before == NULL ||
-		DatumGetInt64(before->values[SCD_STATE_VALUE]) != DatumGetInt64(options->checkpoint.value))
-		write_state(load, before, after);
+	foreach (cell, cells_of(load))
+		if (load->needs_order)
+			scd_times_advance(load->writer, SCD_LAST_AS_OF, lfirst(cell), load->as_of);
+		else if (is_snapshot && !skips_snapshot(load, lfirst(cell)))
+			scd_times_add_snapshot(load->writer, lfirst(cell), load->as_of);
+	if (load->needs_order && load->scope != NULL && !is_snapshot)
+		scd_times_advance(load->writer, SCD_LAST_SCOPED_AS_OF, NULL, load->as_of);
 }

@@ -9,14 +9,10 @@
 
 /* Once for a load. */
 extern void scd_load_read_state(ScdLoad *load);
-extern void scd_load_write_checkpoint(ScdLoad *load);
 
 /* Once for each as_of. Reading refuses one that is out of order. */
 extern void scd_load_read_times(ScdLoad *load);
 extern void scd_load_write_times(ScdLoad *load);
-
-/* Writes rows of the dimension, its marks or its state, as part of the load's revision. */
-extern void scd_load_write(ScdLoad *load, ScdTable *table, ScdEdit *edits, int count);
 
 /* Why a load cannot use this time, or NULL. */
 extern const char *scd_load_time_fault(const ScdLoad *load, TimestampTz at);

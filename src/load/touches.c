@@ -3,26 +3,19 @@
  *		Source rows that equal their key's open version, but have another time.
  *
  * A table that is loaded whole with its updated_at brings the same touches every
- * night, and a mark already stands for each. One scan of the marks finds those,
- * by pairing on key and time. The others are sorted, and most are then later
- * than any mark, so that they need no look-up either. Where the marks far
- * outnumber the touches, each is looked up instead of the scan.
+ * night, and a mark already stands for each. A hash join on key and time finds
+ * those, with the marks that a sample of the times leads to. The others are
+ * sorted and judged one by one, and most are then later than any mark.
  */
 #include "postgres.h"
 
-#include "layout/instants.h"
 #include "load/pairing.h"
 #include "load/spool.h"
 #include "load/touches.h"
-#include "storage/bufmgr.h"
-#include "storage/packs.h"
-#include "storage/scan.h"
 #include "storage/sort.h"
 #include "utils/memutils.h"
-#include "utils/rel.h"
 
-/* Scanning a block of marks costs about as much as this many look-ups. */
-#define LOOKUPS_PER_BLOCK 4
+#define SAMPLED_TIMES 4096
 #define BLOCK_BYTES (32 * 1024UL)
 
 struct ScdTouches
@@ -31,7 +24,6 @@ struct ScdTouches
 	const ScdDimension *dim;
 	MemoryContext context;
 	MemoryContext scratch;
-	MemoryContext pack_memory;
 	ScdEntrySort *changes;
 	ScdPacker *packer;
 	ScdRow *unpacked;
@@ -39,8 +31,12 @@ struct ScdTouches
 	ScdSpool *spool;
 	ScdQueue *old;
 	ScdQueue *maybe_new;
-	int64 count; /* of the latter, and so is the earliest time */
-	TimestampTz earliest;
+	int64 count;					   /* of the latter */
+	TimestampTz sample[SAMPLED_TIMES]; /* of their times, each of which stands for "weight" */
+	int sampled;
+	int64 weight;
+	ScdPairing *join;
+	int64 joined;
 	TimestampTz newest_mark; /* of any key; SCD_FOREVER if that is not known */
 
 	ScdEntrySort *by_key; /* made on first use */
@@ -58,8 +54,6 @@ scd_touches_begin(const ScdLoad *load, ScdEntrySort *changes)
 	touches->context = CurrentMemoryContext;
 	touches->scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "scd touch", ALLOCSET_SMALL_SIZES);
-	touches->pack_memory =
-		AllocSetContextCreate(CurrentMemoryContext, "scd pack", ALLOCSET_DEFAULT_SIZES);
 	touches->changes = changes;
 	touches->packer = scd_packer_make(scd_entry_desc(dim),
 									  lappend_int(scd_positions(dim->key), SCD_ENTRY_AT(dim)),
@@ -68,7 +62,8 @@ scd_touches_begin(const ScdLoad *load, ScdEntrySort *changes)
 	touches->spool = scd_spool_begin(work_mem * 1024UL, BLOCK_BYTES);
 	touches->old = scd_spool_add_queue(touches->spool);
 	touches->maybe_new = scd_spool_add_queue(touches->spool);
-	touches->earliest = touches->newest_mark = SCD_FOREVER;
+	touches->weight = 1;
+	touches->newest_mark = SCD_FOREVER;
 	return touches;
 }
 
@@ -77,10 +72,16 @@ scd_touches_add(ScdTouches *touches, const ScdRow *entry, bool may_be_new)
 {
 	scd_queue_put(may_be_new ? touches->maybe_new : touches->old,
 				  scd_pack(touches->packer, entry, false));
-	if (!may_be_new)
+	if (!may_be_new || touches->count++ % touches->weight != 0)
 		return;
-	touches->count++;
-	touches->earliest = Min(touches->earliest, scd_entry_time(touches->dim, entry));
+	if (touches->sampled == SAMPLED_TIMES)
+	{
+		touches->sampled /= 2;
+		touches->weight *= 2;
+		for (Size i = 0; i < (Size) touches->sampled; i++)
+			touches->sample[i] = touches->sample[2 * i];
+	}
+	touches->sample[touches->sampled++] = scd_entry_time(touches->dim, entry);
 }
 
 static void
@@ -117,123 +118,50 @@ handle_pair(void *context, const ScdPacked *first, const ScdPacked *second)
 		sort_touch(touches, second, touches->changes);
 }
 
-/* Whether it holds only a time, as a touch does. */
-static bool
-is_plain_mark(const ScdTouches *touches, const ScdRow *mark)
+static void
+join_mark(void *context, ScdRow *mark)
 {
-	for (int i = SCD_MARK_AT(touches->dim) + 1; i < touches->load->marks->ncolumns; i++)
-		if (!mark->isnull[i])
-			return false;
-	return true;
+	ScdTouches *touches = context;
+	const ScdDimension *dim = touches->dim;
+	MemoryContext caller = MemoryContextSwitchTo(touches->context);
+
+	scd_side_row_key(dim, mark, touches->unpacked);
+	scd_row_set(touches->unpacked, SCD_ENTRY_AT(dim), mark->values[SCD_MARK_AT(dim)]);
+	scd_pairing_add_for_later(touches->join, scd_pack(touches->packer, touches->unpacked, true));
+	touches->joined++;
+	MemoryContextSwitchTo(caller);
 }
 
-/* Returns how many of the marks a touch could repeat. */
-static int64
-scan_marks(ScdTouches *touches, Snapshot snapshot, ScdPairing *pairing)
+static int
+compare_times(const void *a, const void *b)
 {
-	const ScdDimension *dim = touches->dim;
-	ScdScan *scan =
-		scd_scan_begin(dim->marks_table, RelationGetDescr(touches->load->marks->rel), snapshot);
-	ScdRow *entry = touches->unpacked;
-	const ScdRow *mark;
-	int64 count = 0;
-
-	touches->newest_mark = SCD_NEVER;
-	while ((mark = scd_scan_next(scan)) != NULL)
-	{
-		TimestampTz at = scd_mark_time(dim, mark);
-
-		touches->newest_mark = Max(touches->newest_mark, at);
-		if (at < touches->earliest || !is_plain_mark(touches, mark))
-			continue;
-		for (int i = 0; i < dim->key.count; i++)
-			scd_row_set(entry, dim->key.positions[i], mark->values[i]);
-		scd_row_set(entry, SCD_ENTRY_AT(dim), TimestampTzGetDatum(at));
-		scd_pairing_add_for_later(pairing, scd_pack(touches->packer, entry, true));
-		count++;
-	}
-	scd_scan_end(scan);
-	return count;
-}
-
-/* Likewise. */
-static int64
-scan_packs(ScdTouches *touches, Snapshot snapshot, ScdPairing *pairing)
-{
-	const ScdDimension *dim = touches->dim;
-	ScdScan *scan;
-	const ScdRow *row;
-	int64 count = 0;
-
-	if (touches->load->packs_bound < touches->earliest)
-		return 0;
-	scan = scd_scan_begin(dim->state_table, RelationGetDescr(touches->load->state->rel), snapshot);
-	while ((row = scd_scan_next(scan)) != NULL)
-	{
-		MemoryContext caller;
-		ScdPackReader pack;
-
-		if (!scd_is_pack(row) || scd_state_time(row) < touches->earliest)
-			continue;
-		caller = MemoryContextSwitchTo(touches->pack_memory);
-		for (pack = scd_pack_open(row->values[SCD_STATE_PACKED], dim->key.count);
-			 scd_pack_read(&pack); count++)
-		{
-			MemoryContextSwitchTo(touches->pack_memory);
-			scd_pack_key_to_row(dim, pack.key, touches->unpacked);
-			MemoryContextSwitchTo(caller);
-			scd_row_set(touches->unpacked, SCD_ENTRY_AT(dim), TimestampTzGetDatum(pack.time));
-			scd_pairing_add_for_later(pairing, scd_pack(touches->packer, touches->unpacked, true));
-		}
-		MemoryContextSwitchTo(caller);
-		MemoryContextReset(touches->pack_memory);
-	}
-	scd_scan_end(scan);
-	return count;
+	return timestamptz_cmp_internal(*(const TimestampTz *) a, *(const TimestampTz *) b);
 }
 
 void
-scd_touches_sift(ScdTouches *touches, Snapshot snapshot)
+scd_touches_sift(ScdTouches *touches)
 {
-	int64 blocks = RelationGetNumberOfBlocks(touches->load->marks->rel);
-	ScdPairing *pairing = scd_pairing_begin(handle_pair, touches);
 	const ScdPacked *touch;
 
-	if (touches->count > blocks * LOOKUPS_PER_BLOCK &&
-		scan_marks(touches, snapshot, pairing) + scan_packs(touches, snapshot, pairing) > 0)
+	if (touches->count == 0)
+		return;
+	qsort(touches->sample, touches->sampled, sizeof(TimestampTz), compare_times);
+	touches->join = scd_pairing_begin(handle_pair, touches);
+	touches->newest_mark = scd_marks_visit(touches->load->writer, touches->sample, touches->sampled,
+										   touches->weight, join_mark, touches);
+	if (touches->joined > 0)
 		while ((touch = scd_queue_next(touches->maybe_new)) != NULL)
-			scd_pairing_add_for_later(pairing, touch);
+			scd_pairing_add_for_later(touches->join, touch);
 	else
 		sort_queue(touches, touches->maybe_new, touches->changes);
-	scd_pairing_finish(pairing);
+	scd_pairing_finish(touches->join);
 }
 
 ScdTouchVerdict
 scd_touches_judge(const ScdTouches *touches, const ScdRow *entry)
 {
-	const ScdLoad *load = touches->load;
-	TimestampTz at = scd_entry_time(touches->dim, entry);
-	const ScdRow *mark = NULL;
-	TimestampTz packed = at <= load->packs_bound
-							 ? scd_packs_first(load->state, load->seek_snapshot, entry, at)
-							 : SCD_FOREVER;
-
-	if (packed != SCD_FOREVER)
-		return packed == at ? SCD_TOUCH_IS_REPLAY : SCD_TOUCH_IS_UNCLEAR;
-	if (at <= touches->newest_mark)
-	{
-		scd_table_seek(load->marks, scd_mark_make(touches->dim, entry, at), at,
-					   ForwardScanDirection, load->seek_snapshot);
-		mark = scd_table_next(load->marks);
-	}
-	if (mark != NULL)
-		return scd_mark_time(touches->dim, mark) == at && is_plain_mark(touches, mark)
-				   ? SCD_TOUCH_IS_REPLAY
-				   : SCD_TOUCH_IS_UNCLEAR;
-	return at > load->newest_snapshot && at >= load->marks_before &&
-				   at > scd_clocks_newest_snapshot(load->clocks, entry)
-			   ? SCD_TOUCH_IS_NEWEST
-			   : SCD_TOUCH_IS_UNCLEAR;
+	return scd_marks_judge(touches->load->writer, entry, scd_entry_time(touches->dim, entry),
+						   touches->newest_mark);
 }
 
 TimestampTz

@@ -9,19 +9,12 @@
 
 typedef struct ScdTouches ScdTouches;
 
-typedef enum ScdTouchVerdict
-{
-	SCD_TOUCH_IS_REPLAY, /* a mark says the same already */
-	SCD_TOUCH_IS_NEWEST, /* it needs a mark and no more */
-	SCD_TOUCH_IS_UNCLEAR
-} ScdTouchVerdict;
-
 extern ScdTouches *scd_touches_begin(const ScdLoad *load, ScdEntrySort *changes);
 /* Only the entry's key and time count. Unless it "may_be_new", it is merely remembered. */
 extern void scd_touches_add(ScdTouches *touches, const ScdRow *entry, bool may_be_new);
 
 /* After the last. Those not found among the marks go to "changes" as entries of kind TOUCHED. */
-extern void scd_touches_sift(ScdTouches *touches, Snapshot snapshot);
+extern void scd_touches_sift(ScdTouches *touches);
 /* For such an entry. */
 extern ScdTouchVerdict scd_touches_judge(const ScdTouches *touches, const ScdRow *entry);
 

@@ -8,10 +8,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
-#include "layout/instants.h"
-#include "layout/tiebreak.h"
-#include "load/members.h"
 #include "load/policy.h"
 #include "load/truncations.h"
 #include "storage/scan.h"
@@ -24,7 +20,7 @@ typedef struct Truncation
 	ScdChange change;
 	bool is_given; /* by this load, perhaps again after a rewind of one key */
 	bool is_new;
-	ScdRow *stored; /* NULL unless the state table has a row for its time */
+	bool is_stored; /* one of its time is */
 } Truncation;
 
 struct ScdTruncations
@@ -61,7 +57,7 @@ place(ScdTruncations *truncations, TimestampTz at, ScdPosition position)
 		scd_change_compare(&change, &truncation->change) > 0)
 	{
 		truncation->is_new =
-			truncation->stored == NULL || truncation->change.position.log != SCD_LOG_NONE;
+			!truncation->is_stored || truncation->change.position.log != SCD_LOG_NONE;
 		truncation->change = change;
 		scd_change_set_position(&truncation->change, position);
 	}
@@ -72,24 +68,20 @@ ScdTruncations *
 scd_truncations_begin(const ScdPast *past)
 {
 	ScdTruncations *truncations = palloc(sizeof(ScdTruncations));
-	const ScdLoad *load = past->load;
-	ScdRow *row;
+	ListCell *cell;
 
 	*truncations = (ScdTruncations){past, CurrentMemoryContext};
-	scd_table_seek(load->state, scd_state_make(SCD_TRUNCATIONS, SCD_NEVER), load->marks_before,
-				   ForwardScanDirection, load->seek_snapshot);
-	while ((row = scd_table_next(load->state)) != NULL)
+	foreach (cell, scd_times_truncations(past->load->writer))
 	{
+		const ScdTruncation *stored = lfirst(cell);
 		ScdPosition position = {SCD_POSITION_ENDS | SCD_POSITION_RESETS};
 		Truncation *truncation;
 
-		if (!row->isnull[SCD_STATE_PACKED])
-			position = scd_position_of(row->values[SCD_STATE_PACKED]);
-		else if (!row->isnull[SCD_STATE_VALUE])
-			position = scd_position_of(scd_tiebreak_of(INT8OID, row->values[SCD_STATE_VALUE]));
+		if (!stored->position.isnull)
+			position = scd_position_of(stored->position.value);
 		position.flags |= SCD_POSITION_ALL_KEYS;
-		truncation = place(truncations, scd_state_time(row), position);
-		truncation->stored = row;
+		truncation = place(truncations, stored->at, position);
+		truncation->is_stored = true;
 		truncation->is_new = false;
 	}
 	return truncations;
@@ -155,7 +147,7 @@ scd_truncations_probe(ScdTruncations *truncations, ScdEntrySink sink)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(scratch);
 
-		if (!scd_members_hide(load->members, version))
+		if (!scd_is_member(load->writer, version))
 		{
 			truncations->alive += scd_row_is_open(load->dim, version);
 			probe_version(truncations, version, sink);
@@ -270,16 +262,6 @@ scd_truncations_insert(ScdTruncations *truncations, List *changes)
 	return result;
 }
 
-static void
-remember(const ScdLoad *load, const Truncation *truncation)
-{
-	ScdEdit edit = {truncation->stored, scd_state_make(SCD_TRUNCATIONS, truncation->change.time)};
-
-	scd_row_set(edit.after, SCD_STATE_PACKED, truncation->change.tiebreak);
-	scd_table_write(load->state, &edit, 1);
-	scd_trail_record(load->trail, SCD_TABLE_STATE, &edit, 1);
-}
-
 void
 scd_truncations_finish(ScdTruncations *truncations)
 {
@@ -298,7 +280,8 @@ scd_truncations_finish(ScdTruncations *truncations)
 			errhint(
 				"If that is meant, give max_delete_fraction => 1. Else leave the event out in a query."));
 	scd_policy_check_absences(load, truncations->absent, truncations->alive, true);
-	for (int i = 0; i < list_length(truncations->list) && !load->options.dry_run; i++)
+	for (int i = 0; i < list_length(truncations->list); i++)
 		if (nth(truncations, i)->is_new)
-			remember(load, nth(truncations, i));
+			scd_times_add_truncation(load->writer, nth(truncations, i)->change.time,
+									 nth(truncations, i)->change.tiebreak);
 }

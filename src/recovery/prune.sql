@@ -1,4 +1,4 @@
--- Pruning the audit and the marks.
+-- Pruning the audit.
 
 CREATE FUNCTION scd_internal.prune_audit(d scd_internal.dimensions, before timestamptz) RETURNS void
 LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
@@ -19,25 +19,6 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION scd_internal.prune_audit IS 'drops the revisions from before a time, and moves the horizon to the last of them';
-
--- No revision records this, or it would free nothing. So a restore leaves the limit standing.
-CREATE FUNCTION scd_internal.prune_marks(d scd_internal.dimensions, before timestamptz) RETURNS void
-LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    pruned_before timestamptz;
-BEGIN
-    PERFORM scd_internal.lock_out_writers(d.dimension);
-    EXECUTE format('SELECT max(at) FROM %s WHERE name = ''marks_before''', d.state_table) INTO pruned_before;
-    IF before <= pruned_before THEN
-        RETURN;
-    END IF;
-    -- A mark before all times stands for a reserved or inferred member.
-    EXECUTE format('DELETE FROM %s WHERE at < $1 AND isfinite(at)', d.marks_table) USING before;
-    EXECUTE format('DELETE FROM %s WHERE (split_part(name, '' '', 1) IN (''snapshot'', ''marks_before'') OR starts_with(name, ''packed'')) AND at < $1', d.state_table) USING before;
-    EXECUTE format('INSERT INTO %s VALUES (''marks_before'', $1)', d.state_table) USING before;
-END
-$$;
-COMMENT ON FUNCTION scd_internal.prune_marks IS 'drops the marks and snapshot times from before a time, which loads may then not go behind';
 
 CREATE FUNCTION scd_internal.lock_out_writers(dimension regclass) RETURNS void
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_pause_writers';

@@ -1,148 +1,19 @@
 /*
  * restore.c
  *		scd_restore: makes a dimension, its marks and its state what they were.
- *
- * Rows that have come since the revision must go, and those that have gone must
- * come back. One of each with the same identity key, or else the same locator,
- * make an update, or nothing if they are identical.
  */
 #include "postgres.h"
 
-#include "access/table.h"
-#include "audit/defaults.h"
 #include "audit/sharded.h"
 #include "base/release.h"
 #include "catalog/pg_type.h"
-#include "derive/derive.h"
-#include "derive/touched.h"
 #include "executor/spi.h"
+#include "history/derived.h"
+#include "history/restore.h"
 #include "recovery/recovery.h"
-#include "recovery/transition.h"
 #include "shard/channel.h"
-#include "storage/sort.h"
-#include "utils/rel.h"
 
 SCD_FUNCTION_INFO(scd_restore);
-
-/* A difference is the row's columns, then these. */
-enum
-{
-	DIFFERENCE_IS_WANTED,
-	DIFFERENCE_TID,
-	DIFFERENCE_COLUMNS
-};
-
-typedef struct Differences
-{
-	const ScdDimension *dim;
-	ScdDefaults *defaults; /* NULL for a side table */
-	ScdDeriver *deriver;   /* likewise, and if no column is derived */
-	int64 revision;
-	TupleDesc desc;
-	ScdSort *sort;
-	int ncolumns;
-	int identity_columns; /* at the head of the sort's order */
-} Differences;
-
-static void
-add_difference(const ScdStay *stay, void *argument)
-{
-	Differences *differences = argument;
-	const ScdRow *row = stay->row;
-	Datum rest[DIFFERENCE_COLUMNS] = {[DIFFERENCE_IS_WANTED] = BoolGetDatum(stay->is_original),
-									  [DIFFERENCE_TID] = PointerGetDatum(&row->tid)};
-
-	/* It came and went. */
-	if (!stay->is_original && stay->ended)
-		return;
-	if (stay->is_original)
-		scd_refuse_misfits(stay->misfits, differences->desc, differences->dim,
-						   differences->revision);
-	if (stay->is_original && differences->defaults)
-		row = scd_defaults_fill(differences->defaults, stay, differences->dim->audited.count);
-	scd_sort_put(differences->sort, row, rest, DIFFERENCE_COLUMNS);
-}
-
-static Differences
-find_differences(ScdReading reading, ScdTableKind kind, int64 revision)
-{
-	const ScdDimension *dim = reading.dim;
-	Relation table = table_open(scd_table_relid(dim, kind), AccessShareLock);
-	TupleDesc desc = scd_widen_desc(RelationGetDescr(table), list_make2_oid(BOOLOID, TIDOID));
-	List *order = scd_positions(scd_format_locator(dim, kind));
-	Differences differences = {.dim = dim,
-							   .revision = revision,
-							   .desc = desc,
-							   .ncolumns = RelationGetNumberOfAttributes(table),
-							   .identity_columns = list_length(order)};
-
-	table_close(table, NoLock);
-	if (kind == SCD_TABLE_DIMENSION)
-		differences.defaults = scd_defaults_begin(dim, SCD_TO_STORE);
-	if (kind == SCD_TABLE_DIMENSION && dim->surrogate == SCD_SURROGATE_IDENTITY)
-	{
-		order = lcons_int(dim->surrogate_key, order);
-		differences.identity_columns = 1;
-	}
-	differences.sort = scd_sort_begin(desc, order);
-	scd_visit_past(reading, kind, revision, SCD_CHANGED_ROWS_WITH_TIDS, add_difference,
-				   &differences);
-	if (differences.defaults)
-		scd_defaults_end(differences.defaults);
-	return differences;
-}
-
-static bool
-is_wanted(const Differences *differences, const ScdRow *row)
-{
-	return DatumGetBool(row->values[differences->ncolumns + DIFFERENCE_IS_WANTED]);
-}
-
-/* "other" is NULL, or the same row on the other side of the edit. */
-static void
-undo_difference(const Differences *differences, ScdTransition *transition, const ScdRow *row,
-				const ScdRow *other)
-{
-	const ScdRow *wanted = is_wanted(differences, row) ? row : other;
-	const ScdRow *unwanted = wanted == row ? other : row;
-	ScdRow stored;
-
-	if (unwanted)
-	{
-		Datum tid = unwanted->values[differences->ncolumns + DIFFERENCE_TID];
-
-		stored = (ScdRow){unwanted->values, unwanted->isnull, *(ItemPointer) DatumGetPointer(tid)};
-	}
-	if (differences->deriver && wanted)
-		wanted = scd_derive_restored(differences->deriver, unwanted, wanted);
-	scd_transition_edit(transition, unwanted ? &stored : NULL, wanted);
-}
-
-static void
-restore_table(ScdReading reading, ScdTrail *trail, ScdTableKind kind, int64 revision)
-{
-	Differences differences = find_differences(reading, kind, revision);
-	ScdTransition *transition =
-		scd_transition_begin(trail, kind,
-							 kind == SCD_TABLE_DIMENSION ? SCD_FIRE_OBSERVERS
-														 : SCD_FIRE_CONSTRAINTS);
-	const ScdRow *row = scd_sort_next(differences.sort);
-
-	if (kind == SCD_TABLE_DIMENSION)
-		differences.deriver = scd_deriver_begin(reading.dim, NULL, NULL, trail->revision);
-	while (row != NULL)
-	{
-		const ScdRow *next = scd_sort_next(differences.sort);
-		bool paired = next && is_wanted(&differences, row) != is_wanted(&differences, next) &&
-					  scd_sort_ties(differences.sort, differences.identity_columns, row, next);
-
-		undo_difference(&differences, transition, row, paired ? next : NULL);
-		row = paired ? scd_sort_next(differences.sort) : next;
-	}
-	scd_sort_end(differences.sort);
-	scd_transition_write(transition);
-	scd_transition_end(transition);
-}
 
 /* TRUNCATE may have restarted the sequence. */
 static void
@@ -157,17 +28,6 @@ advance_identity(const ScdDimension *dim)
 	SPI_finish();
 }
 
-/* Foreign keys onto the dimension have their own advice. */
-static void
-explain_constraint(void *unused)
-{
-	if (ERRCODE_TO_CATEGORY(geterrcode()) == ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION &&
-		geterrcode() != ERRCODE_FOREIGN_KEY_VIOLATION)
-		errhint("Restored rows must meet today's constraints, also in columns that were added "
-				"since, and need a partition. Drop the constraint for the restore, create the "
-				"partition, or choose a later revision.");
-}
-
 Datum
 scd_restore(PG_FUNCTION_ARGS)
 {
@@ -176,7 +36,6 @@ scd_restore(PG_FUNCTION_ARGS)
 	ScdRecovery recovery = scd_recovery_begin_anywhere(relid, "a restore");
 	ScdReading reading = recovery.reading;
 	ScdDetails *details = scd_details_begin();
-	ErrorContextCallback advice = {error_context_stack, explain_constraint};
 	ScdTrail *trail;
 	List *answers;
 
@@ -189,12 +48,7 @@ scd_restore(PG_FUNCTION_ARGS)
 	trail = scd_trail_begin_everywhere(reading.dim, "restore",
 									   psprintf("{\"revision\": " INT64_FORMAT "}", revision),
 									   &answers);
-	error_context_stack = &advice;
-	if (!reading.dim->is_sharded)
-		restore_table(reading, trail, SCD_TABLE_DIMENSION, revision);
-	error_context_stack = advice.previous;
-	restore_table(reading, trail, SCD_TABLE_MARKS, revision);
-	restore_table(reading, trail, SCD_TABLE_STATE, revision);
+	scd_history_restore(reading, trail, revision);
 	if (reading.dim->surrogate == SCD_SURROGATE_IDENTITY || scd_derives(reading.dim))
 		advance_identity(reading.dim);
 	scd_details_add_json(details, "revision", psprintf(INT64_FORMAT, revision));

@@ -8,15 +8,11 @@
  */
 #include "postgres.h"
 
-#include "dml/identity.h"
 #include "layout/instants.h"
-#include "miscadmin.h"
 #include "recovery/rewrite.h"
-#include "storage/packs.h"
 #include "storage/scan.h"
 #include "storage/sort.h"
 #include "utils/memutils.h"
-#include "utils/snapmgr.h"
 
 ScdRewrite *
 scd_rewrite_begin(ScdRecovery recovery)
@@ -26,24 +22,16 @@ scd_rewrite_begin(ScdRecovery recovery)
 
 	rewrite->recovery = recovery;
 	rewrite->dim = dim;
-	rewrite->snapshot = recovery.reading.snapshot;
 	rewrite->details = scd_details_begin();
-	rewrite->versions = scd_table_open(dim, SCD_TABLE_DIMENSION, SCD_FIRE_CONSTRAINTS);
-	rewrite->marks = scd_table_open(dim, SCD_TABLE_MARKS, SCD_FIRE_CONSTRAINTS);
-	rewrite->state = scd_table_open(dim, SCD_TABLE_STATE, SCD_FIRE_CONSTRAINTS);
 	rewrite->trail = scd_trail_begin(dim);
-	rewrite->deriver = scd_deriver_begin(dim, NULL, NULL, rewrite->trail->revision);
-	rewrite->transition = scd_transition_begin(rewrite->trail, SCD_TABLE_DIMENSION, SCD_FIRE_ALL);
+	rewrite->writer = scd_writer_begin(dim, SCD_WRITE_TRANSITION, rewrite->trail);
 	return rewrite;
 }
 
 void
 scd_rewrite_finish(ScdRewrite *rewrite, const char *operation)
 {
-	scd_table_close(rewrite->state);
-	scd_table_close(rewrite->marks);
-	scd_table_close(rewrite->versions);
-	scd_transition_write(rewrite->transition);
+	scd_writer_flush(rewrite->writer);
 	scd_trail_finish(rewrite->trail, operation, rewrite->details);
 	scd_recovery_end(rewrite->recovery);
 }
@@ -51,111 +39,30 @@ scd_rewrite_finish(ScdRewrite *rewrite, const char *operation)
 void
 scd_rewrite_end(ScdRewrite *rewrite)
 {
-	scd_transition_end(rewrite->transition);
-}
-
-static List *
-read_rows(const ScdRewrite *rewrite, ScdTable *table, const ScdRow *like)
-{
-	List *rows = NIL;
-	ScdRow *row;
-
-	scd_table_seek(table, like, SCD_NEVER, ForwardScanDirection, rewrite->snapshot);
-	while ((row = scd_table_next(table)) != NULL)
-	{
-		CHECK_FOR_INTERRUPTS();
-		rows = lappend(rows, row);
-	}
-	return rows;
+	scd_writer_end(rewrite->writer);
 }
 
 ScdKeyPlan *
 scd_rewrite_read(ScdRewrite *rewrite, const ScdRow *key)
 {
-	const ScdDimension *dim = rewrite->dim;
-	ScdKeyPlan *plan = palloc0(sizeof(ScdKeyPlan));
+	const ScdHistory *history = scd_history_read_whole(rewrite->writer, key);
+	ScdKeyPlan *plan = palloc(sizeof(ScdKeyPlan));
 
-	plan->key = key;
-	plan->versions = read_rows(rewrite, rewrite->versions, key);
-	plan->marks = read_rows(rewrite, rewrite->marks, scd_mark_make(dim, key, SCD_NEVER));
-	if (plan->marks != NIL && scd_member_kind(dim, linitial(plan->marks)) != SCD_MEMBER_NONE)
-	{
-		plan->member_mark = linitial(plan->marks);
-		plan->marks = list_delete_first(plan->marks);
-		if (scd_member_row(rewrite->versions, key, rewrite->snapshot) != NULL)
-			plan->member = scd_member_kind(dim, plan->member_mark);
-	}
+	*plan = (ScdKeyPlan){key,
+						 history->member_row ? list_make1(history->member_row)
+											 : history->timeline.versions,
+						 history->timeline.marks, history->member};
 	return plan;
-}
-
-static void
-write_side(const ScdRewrite *rewrite, ScdTable *table, ScdEdit *edits, int count)
-{
-	scd_table_write(table, edits, count);
-	scd_trail_record(rewrite->trail, table->kind, edits, count);
-}
-
-void
-scd_rewrite_side(ScdRewrite *rewrite, ScdTable *table, ScdRow *before, ScdRow *after)
-{
-	ScdEdit edit = {before, after};
-
-	write_side(rewrite, table, &edit, 1);
-}
-
-typedef struct PackMove
-{
-	ScdRewrite *rewrite;
-	const ScdRow *heir;
-} PackMove;
-
-static bool
-hand_on_mark(void *context, ScdRow *mark)
-{
-	const PackMove *move = context;
-	const ScdDimension *dim = move->rewrite->dim;
-	ScdTable *marks = move->rewrite->marks;
-	TimestampTz at = scd_mark_time(dim, mark);
-
-	mark = scd_mark_make(dim, move->heir, at);
-	scd_table_seek(marks, mark, at, ForwardScanDirection, SnapshotSelf);
-	if (scd_mark_time(dim, scd_table_next(marks)) != at)
-		scd_rewrite_side(move->rewrite, marks, NULL, mark);
-	return true;
-}
-
-static void
-write_pack(void *context, ScdRow *before, ScdRow *after)
-{
-	ScdRewrite *rewrite = ((PackMove *) context)->rewrite;
-
-	scd_rewrite_side(rewrite, rewrite->state, before, after);
-}
-
-void
-scd_rewrite_packs(ScdRewrite *rewrite, const ScdRow *key, TimestampTz from, const ScdRow *heir)
-{
-	scd_packs_cut(rewrite->state, &(ScdPackCut){key, from, heir ? hand_on_mark : NULL, write_pack,
-												&(PackMove){rewrite, heir}});
 }
 
 void
 scd_rewrite_write(ScdRewrite *rewrite, ScdKeyPlan *plan)
 {
-	const ScdDimension *dim = rewrite->dim;
-	ScdEdits *versions = &plan->edits.versions;
-
-	if (rewrite->deriver != NULL && versions->count > 0)
-		scd_derive(rewrite->deriver, (ScdKeyChange){plan->key, versions, .knows_versions = true,
-													.versions = plan->versions});
-	for (const ScdEdit *edit = versions->items; edit < versions->items + versions->count; edit++)
-	{
-		if (edit->after && dim->surrogate == SCD_SURROGATE_IDENTITY &&
-			edit->after->isnull[dim->surrogate_key])
-			scd_draw_identity(dim, edit->after);
-		scd_transition_edit(rewrite->transition, edit->before, edit->after);
-	}
-	write_side(rewrite, rewrite->marks, plan->edits.marks.items, plan->edits.marks.count);
+	if (plan->edits.versions.count > 0)
+		scd_history_complete(rewrite->writer,
+							 (ScdKeyChange){plan->key, &plan->edits.versions,
+											.knows_versions = true, .versions = plan->versions});
+	scd_writer_put(rewrite->writer, &plan->edits);
 }
 
 static ScdSort *
@@ -163,7 +70,7 @@ sort_keys(const ScdRewrite *rewrite, TimestampTz from)
 {
 	const ScdDimension *dim = rewrite->dim;
 	ScdSort *keys = scd_sort_begin(dim->desc, scd_positions(dim->key));
-	ScdScan *scan = scd_scan_begin(dim->relid, dim->desc, rewrite->snapshot);
+	ScdScan *scan = scd_scan_begin(dim->relid, dim->desc, rewrite->writer->snapshot);
 	ScdRow *key = scd_row_make(dim->desc->natts);
 	const ScdRow *version;
 

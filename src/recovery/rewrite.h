@@ -5,24 +5,16 @@
 #ifndef SCD_REWRITE_H
 #define SCD_REWRITE_H
 
-#include "derive/derive.h"
+#include "history/marks.h"
 #include "recovery/recovery.h"
-#include "recovery/transition.h"
-#include "storage/members.h"
-#include "timeline/timeline.h"
 
 typedef struct ScdRewrite
 {
 	ScdRecovery recovery;
 	const ScdDimension *dim;
-	Snapshot snapshot;
 	ScdDetails *details;
 	ScdTrail *trail;
-	ScdTransition *transition;
-	ScdDeriver *deriver; /* NULL if no column is derived */
-	ScdTable *versions;	 /* only for reading */
-	ScdTable *marks;
-	ScdTable *state;
+	ScdWriter *writer;
 } ScdRewrite;
 
 /* All that is stored for one key, and the edits that are planned for it. */
@@ -30,8 +22,7 @@ typedef struct ScdKeyPlan
 {
 	const ScdRow *key;
 	List *versions; /* of ScdRow, in order of time */
-	List *marks;	/* likewise, without that of a member */
-	ScdRow *member_mark;
+	List *marks;	/* likewise, but for packed ones */
 	ScdMember member;
 	ScdTimelineEdits edits;
 } ScdKeyPlan;
@@ -49,10 +40,6 @@ extern void scd_rewrite_write(ScdRewrite *rewrite, ScdKeyPlan *plan);
 /* Reads, plans and writes each key that has a version that lasts beyond "from". */
 extern void scd_rewrite_all_keys(ScdRewrite *rewrite, TimestampTz from, ScdPlanner planner,
 								 void *context);
-extern void scd_rewrite_side(ScdRewrite *rewrite, ScdTable *table, ScdRow *before, ScdRow *after);
-/* Removes the packed marks of a key, or of all, from a time on. An heir, if any, gets them. */
-extern void scd_rewrite_packs(ScdRewrite *rewrite, const ScdRow *key, TimestampTz from,
-							  const ScdRow *heir);
 
 /* The key's stored history, to look things up in. */
 extern ScdTimeline scd_plan_timeline(const ScdDimension *dim, const ScdKeyPlan *plan);

@@ -79,7 +79,8 @@ note_revision(const ScdDimension *dim, int64 revision)
 	ScdRow *row = scd_state_make(COORDINATED, SCD_NEVER);
 
 	scd_row_set(row, SCD_STATE_VALUE, Int64GetDatum(revision));
-	scd_table_write_one(state, scd_state_newest(state, COORDINATED, SnapshotSelf), row);
+	scd_table_seek(state, row, SCD_NEVER, ForwardScanDirection, SnapshotSelf);
+	scd_table_write_one(state, scd_table_next(state), row);
 	scd_table_close(state);
 }
 

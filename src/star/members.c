@@ -7,13 +7,12 @@
 #include "access/htup_details.h"
 #include "base/release.h"
 #include "executor/executor.h"
-#include "layout/instants.h"
 #include "layout/rights.h"
 #include "recovery/given.h"
 #include "recovery/rewrite.h"
-#include "rewrite/rewriteHandler.h"
 #include "utils/array.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/typcache.h"
 
 SCD_FUNCTION_INFO(scd_infer);
@@ -23,8 +22,6 @@ typedef struct Enrolment
 {
 	ScdRewrite *rewrite;
 	TimestampTz start;
-	EState *estate;
-	ExprState **defaults; /* by position; NULL where there is none */
 } Enrolment;
 
 /* The first two arguments are the dimension, and the time from which new members are valid. */
@@ -32,22 +29,10 @@ static Enrolment
 begin_enrolment(FunctionCallInfo fcinfo, ScdRecovery recovery)
 {
 	const ScdDimension *dim = recovery.reading.dim;
-	Enrolment enrolment = {scd_rewrite_begin(recovery),
-						   scd_period_cut(dim, PG_GETARG_TIMESTAMPTZ(1)), CreateExecutorState(),
-						   palloc0(dim->desc->natts * sizeof(ExprState *))};
-	ScdRewrite *rewrite = enrolment.rewrite;
 
 	if (OidIsValid(dim->live_table))
 		scd_refuse_history_write(dim, NULL);
-	for (int i = 0; i < dim->desc->natts; i++)
-		if (dim->columns[i].role != SCD_ROLE_KEY &&
-			scd_column_traits(dim, i)->origin != SCD_FROM_ELSEWHERE)
-			enrolment.defaults[i] =
-				ExecPrepareExpr((Expr *) build_column_default(rewrite->versions->rel, i + 1),
-								enrolment.estate);
-	if (scd_state_newest(rewrite->state, SCD_HAS_MEMBERS, rewrite->snapshot) == NULL)
-		scd_rewrite_side(rewrite, rewrite->state, NULL, scd_state_make(SCD_HAS_MEMBERS, SCD_NEVER));
-	return enrolment;
+	return (Enrolment){scd_rewrite_begin(recovery), scd_period_cut(dim, PG_GETARG_TIMESTAMPTZ(1))};
 }
 
 static void
@@ -55,7 +40,6 @@ end_enrolment(Enrolment enrolment, const char *operation)
 {
 	scd_rewrite_finish(enrolment.rewrite, operation);
 	scd_rewrite_end(enrolment.rewrite);
-	FreeExecutorState(enrolment.estate);
 }
 
 static ScdRow *
@@ -65,10 +49,8 @@ default_row(Enrolment enrolment, const ScdRow *key)
 	ScdRow *row = scd_row_make(dim->desc->natts);
 
 	for (int i = 0; i < dim->desc->natts; i++)
-		if (enrolment.defaults[i] != NULL)
-			row->values[i] =
-				ExecEvalExpr(enrolment.defaults[i], GetPerTupleExprContext(enrolment.estate),
-							 &row->isnull[i]);
+		if (key->isnull[i] && scd_column_traits(dim, i)->origin != SCD_FROM_ELSEWHERE)
+			scd_writer_fill_default(enrolment.rewrite->writer, row, i);
 	scd_row_take(row, key, dim->key);
 	scd_row_set_period(dim, row, enrolment.start, SCD_FOREVER);
 	return row;
@@ -81,9 +63,7 @@ enrol(Enrolment enrolment, ScdKeyPlan *plan, ScdRow *before, ScdRow *after, ScdM
 
 	scd_row_set_inferred(dim, after, kind == SCD_MEMBER_INFERRED);
 	scd_edits_add(&plan->edits.versions, before, after);
-	if (scd_member_kind(dim, plan->member_mark) != kind)
-		scd_edits_add(&plan->edits.marks, plan->member_mark,
-					  scd_member_mark_make(dim, after, kind));
+	scd_member_set(enrolment.rewrite->writer, after, kind);
 	scd_rewrite_write(enrolment.rewrite, plan);
 }
 
@@ -121,6 +101,8 @@ scd_infer(PG_FUNCTION_ARGS)
 						scd_recovery_begin_inserting(PG_GETARG_OID(0), "inferring a member"));
 	const ScdDimension *dim = enrolment.rewrite->dim;
 	ArrayIterator keys = array_create_iterator(PG_GETARG_ARRAYTYPE_P(2), 0, NULL);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "scd member", ALLOCSET_DEFAULT_SIZES);
 	Datum record;
 	bool isnull;
 
@@ -128,7 +110,7 @@ scd_infer(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH), errmsg("keys must be records"));
 	while (array_iterate(keys, &record, &isnull) && !isnull)
 	{
-		MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(enrolment.estate));
+		MemoryContext caller = MemoryContextSwitchTo(scratch);
 		ScdKeyPlan *plan = scd_rewrite_read(enrolment.rewrite,
 											key_in_record(dim, DatumGetHeapTupleHeader(record)));
 
@@ -136,7 +118,7 @@ scd_infer(PG_FUNCTION_ARGS)
 		if (plan->versions == NIL)
 			enrol(enrolment, plan, NULL, default_row(enrolment, plan->key), SCD_MEMBER_INFERRED);
 		MemoryContextSwitchTo(caller);
-		ResetPerTupleExprContext(enrolment.estate);
+		MemoryContextReset(scratch);
 	}
 	end_enrolment(enrolment, "INFER");
 	PG_RETURN_VOID();

@@ -9,7 +9,6 @@
 
 #include "access/nbtree.h"
 #include "base/compat.h"
-#include "layout/instants.h"
 #include "storage/table.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -58,10 +57,7 @@ open_index(const ScdTable *table, const ScdLeaf *leaf)
 			return index;
 		index_close(index, NoLock);
 	}
-	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("table \"%s\" lacks the index by which scd finds a key",
-				   RelationGetRelationName(leaf->info->ri_RelationDesc)),
-			errhint("Repeat scd_register for dimension %s to build it.", table->dim->name));
+	return NULL;
 }
 
 static void
@@ -71,6 +67,8 @@ prepare_leaf(ScdTable *table, ScdLeaf *leaf)
 	Relation index = open_index(table, leaf);
 	bool is_date = table->kind == SCD_TABLE_DIMENSION && scd_period_is_date(table->dim);
 
+	if (index == NULL)
+		return;
 	leaf->index = index;
 	leaf->read_slot = table_slot_create(leaf->info->ri_RelationDesc, &table->estate->es_tupleTable);
 	leaf->scan_keys = palloc((nkeys + 1) * sizeof(ScanKeyData));
@@ -88,6 +86,18 @@ prepare_leaf(ScdTable *table, ScdLeaf *leaf)
 				is_date ? F_DATE_GE : F_TIMESTAMPTZ_GE, (Datum) 0);
 }
 
+bool
+scd_table_can_seek(ScdTable *table, const ScdRow *like)
+{
+	ScdLeaf *leaf = scd_table_leaf(table, like);
+	MemoryContext caller = MemoryContextSwitchTo(table->context);
+
+	if (leaf->index == NULL)
+		prepare_leaf(table, leaf);
+	MemoryContextSwitchTo(caller);
+	return leaf->index != NULL;
+}
+
 void
 scd_table_seek(ScdTable *table, const ScdRow *like, TimestampTz at, ScanDirection direction,
 			   Snapshot snapshot)
@@ -99,8 +109,11 @@ scd_table_seek(ScdTable *table, const ScdRow *like, TimestampTz at, ScanDirectio
 	/* Only one scan stays open, or a thousand partitions would pin a thousand buffers. */
 	if (table->seeking && (table->seeking != leaf || leaf->scan->xs_snapshot != snapshot))
 		scd_table_end_seek(table);
-	if (leaf->index == NULL)
-		prepare_leaf(table, leaf);
+	if (leaf->index == NULL && !scd_table_can_seek(table, like))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("table \"%s\" lacks the index by which scd finds a key",
+					   RelationGetRelationName(leaf->info->ri_RelationDesc)),
+				errhint("Repeat scd_register for dimension %s to build it.", table->dim->name));
 	if (leaf->scan == NULL)
 		leaf->scan = compat_index_beginscan(leaf->info->ri_RelationDesc, leaf->index, snapshot,
 											indexed_columns(table));
@@ -141,12 +154,4 @@ scd_table_end_seek(ScdTable *table)
 	index_endscan(leaf->scan);
 	leaf->scan = NULL;
 	table->seeking = NULL;
-}
-
-ScdRow *
-scd_state_newest(ScdTable *state, const char *name, Snapshot snapshot)
-{
-	scd_table_seek(state, scd_state_make(name, SCD_FOREVER), SCD_FOREVER, BackwardScanDirection,
-				   snapshot);
-	return scd_table_next(state);
 }

@@ -11,21 +11,23 @@
 
 #include "access/table.h"
 #include "base/compat.h"
+#include "layout/instants.h"
 #include "storage/lmgr.h"
 #include "storage/table.h"
 #include "utils/builtins.h"
 #include "utils/rel.h"
 
-/* How many of a side table's first columns hold no nulls. */
+/* How many of a side table's first columns hold no nulls, but for two of the state. */
 static int
 required_columns(const ScdDimension *dim, ScdTableKind kind)
 {
 	switch (kind)
 	{
 		case SCD_TABLE_MARKS:
+		case SCD_TABLE_MEMBERS:
 			return dim->key.count + 1;
 		case SCD_TABLE_STATE:
-			return 2;
+			return SCD_STATE_COLUMNS;
 		case SCD_TABLE_LOG:
 			return 9;
 		case SCD_TABLE_CHANGES:
@@ -58,6 +60,8 @@ require_sound_side_table(const ScdDimension *dim, ScdTableKind kind, Relation ta
 	{
 		const char *column = NameStr(TupleDescAttr(RelationGetDescr(table), i)->attname);
 
+		if (kind == SCD_TABLE_STATE && (i == SCD_STATE_VALUE || i == SCD_STATE_PACKED))
+			continue;
 		if (!compat_has_no_nulls(RelationGetDescr(table), i))
 			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("column \"%s\" of side table \"%s\" lacks a valid NOT NULL constraint",
@@ -88,9 +92,9 @@ scd_require_unaltered(const ScdDimension *dim)
 {
 	const ScdDimension *now = scd_dimension(dim->relid);
 
-	if (now->marks_table != dim->marks_table || now->state_table != dim->state_table ||
-		now->log_table != dim->log_table || now->changes_table != dim->changes_table ||
-		now->rejects_table != dim->rejects_table ||
+	if (now->marks_table != dim->marks_table || now->members_table != dim->members_table ||
+		now->state_table != dim->state_table || now->log_table != dim->log_table ||
+		now->changes_table != dim->changes_table || now->rejects_table != dim->rejects_table ||
 		now->revision_sequence != dim->revision_sequence || !scd_same_key_types(dim, now) ||
 		now->desc->natts != dim->desc->natts)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),

@@ -10,10 +10,14 @@
 #include "access/heapam.h"
 #include "base/compat.h"
 #include "executor/execPartition.h"
+#include "layout/instants.h"
 #include "layout/sharded.h"
 #include "storage/bufmgr.h"
 #include "storage/table.h"
 #include "utils/rel.h"
+
+const ScdTableKind scd_stores[SCD_STORES] = {SCD_TABLE_DIMENSION, SCD_TABLE_MARKS,
+											 SCD_TABLE_MEMBERS, SCD_TABLE_STATE};
 
 typedef struct LeafEntry
 {
@@ -30,6 +34,8 @@ scd_table_relid(const ScdDimension *dim, ScdTableKind kind)
 			return dim->relid;
 		case SCD_TABLE_MARKS:
 			return dim->marks_table;
+		case SCD_TABLE_MEMBERS:
+			return dim->members_table;
 		case SCD_TABLE_STATE:
 			return dim->state_table;
 		case SCD_TABLE_LOG:
@@ -45,16 +51,18 @@ scd_table_relid(const ScdDimension *dim, ScdTableKind kind)
 ScdLocator
 scd_table_locator(const ScdDimension *dim, ScdTableKind kind)
 {
+	static int state_key[] = {SCD_STATE_NAME, SCD_STATE_SCOPE};
 	ScdLocator locator = {dim->key, dim->period.from};
 
 	if (kind == SCD_TABLE_DIMENSION)
 		return locator;
-	locator.key.count = kind == SCD_TABLE_MARKS ? dim->key.count : 1;
+	if (kind == SCD_TABLE_STATE)
+		return (ScdLocator){{lengthof(state_key), state_key}, SCD_STATE_AT};
+	locator.key.count = kind == SCD_TABLE_MARKS || kind == SCD_TABLE_MEMBERS ? dim->key.count : 1;
 	locator.key.positions = palloc(locator.key.count * sizeof(int));
 	for (int i = 0; i < locator.key.count; i++)
 		locator.key.positions[i] = i;
-	locator.time =
-		kind == SCD_TABLE_MARKS || kind == SCD_TABLE_STATE ? locator.key.count : SCD_NO_COLUMN;
+	locator.time = kind == SCD_TABLE_MARKS ? locator.key.count : SCD_NO_COLUMN;
 	return locator;
 }
 

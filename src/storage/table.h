@@ -12,16 +12,31 @@
 #include "layout/period.h"
 #include "nodes/execnodes.h"
 
-/* The first three are audited, and their letters are stored. */
+/* The first four are audited, and their letters are stored. */
 typedef enum ScdTableKind
 {
 	SCD_TABLE_DIMENSION = 'd',
 	SCD_TABLE_MARKS = 'm',
+	SCD_TABLE_MEMBERS = 'k',
 	SCD_TABLE_STATE = 's',
 	SCD_TABLE_LOG = 'l',
 	SCD_TABLE_CHANGES = 'c',
 	SCD_TABLE_REJECTS = 'r'
 } ScdTableKind;
+
+/* The audited tables, which hold all that is known of the keys. The versions come first. */
+#define SCD_STORES 4
+extern const ScdTableKind scd_stores[SCD_STORES];
+
+static inline int
+scd_store_index(ScdTableKind kind)
+{
+	Assert(kind != SCD_TABLE_LOG && kind != SCD_TABLE_CHANGES && kind != SCD_TABLE_REJECTS);
+	return kind == SCD_TABLE_DIMENSION ? 0
+		   : kind == SCD_TABLE_MARKS   ? 1
+		   : kind == SCD_TABLE_MEMBERS ? 2
+									   : 3;
+}
 
 /* Which triggers a write fires. scd's own never do. */
 typedef enum ScdFiring
@@ -35,7 +50,7 @@ typedef enum ScdFiring
 typedef struct ScdLocator
 {
 	ScdColumnList key;
-	int time; /* SCD_NO_COLUMN in a type 1 dimension */
+	int time; /* SCD_NO_COLUMN in a type 1 dimension, and for members */
 } ScdLocator;
 
 /* A table that holds rows: the root itself, or one of its partitions. */
@@ -103,8 +118,8 @@ extern TimestampTz scd_table_time_of(const ScdTable *table, const ScdRow *row);
 extern void scd_table_seek(ScdTable *table, const ScdRow *like, TimestampTz at,
 						   ScanDirection direction, Snapshot snapshot);
 extern ScdRow *scd_table_next(ScdTable *table);
+extern bool scd_table_can_seek(ScdTable *table, const ScdRow *like);
 extern void scd_table_end_seek(ScdTable *table);
-extern ScdRow *scd_state_newest(ScdTable *state, const char *name, Snapshot snapshot);
 
 /*
  * write.c. Each key's edits must be given in order of time, and "before" must
@@ -121,7 +136,7 @@ extern void scd_table_end_statement(ScdTable *table);
 /* For triggers: leaves all foreign key checks to the end of the query that is running. */
 extern void scd_table_join_statement(ScdTable *table);
 /* For BEFORE triggers: removes a row that the running query may still come across. */
-extern void scd_table_remove_underfoot(ScdTable *table, ScdRow *row);
+extern void scd_table_remove_in_query(ScdTable *table, ScdRow *row);
 
 /* soundness.c. Raises 55000 for a table that C cannot rely on. */
 extern Relation scd_open_sound_table(const ScdDimension *dim, ScdTableKind kind, LOCKMODE mode);

@@ -418,7 +418,7 @@ scd_table_write_steps(ScdTable *table, ScdEdit *edits, int count)
 		!table->follows_live)
 		scd_require_same_present(table->dim, edits, count);
 	/* See ScdSharedTimes. */
-	if (table->kind == SCD_TABLE_STATE)
+	if (table->kind == SCD_TABLE_STATE || table->kind == SCD_TABLE_MEMBERS)
 		CacheInvalidateRelcacheByRelid(table->dim->revision_sequence);
 	estate->es_output_cid = GetCurrentCommandId(true);
 	if (table->as_running_command)
@@ -461,7 +461,7 @@ scd_table_write_one(ScdTable *table, ScdRow *before, ScdRow *after)
 
 /* A query skips a row that its own command removed, but fails on one that a later command did. */
 void
-scd_table_remove_underfoot(ScdTable *table, ScdRow *row)
+scd_table_remove_in_query(ScdTable *table, ScdRow *row)
 {
 	Relation leaf = scd_table_leaf(table, row)->info->ri_RelationDesc;
 	TupleTableSlot *slot = table_slot_create(leaf, NULL);

@@ -72,6 +72,8 @@ take_carried(const ScdCarry *carry, ScdRow *row, int position)
 static bool
 drop_given(ScdCarry *carry, const ScdObservation *stored)
 {
+	if (stored->givers != NULL && stored->givers->is_correction)
+		carry->columns = bms_del_members(carry->columns, carry->wiped);
 	for (int position = -1; (position = bms_next_member(carry->columns, position)) >= 0;)
 		if (scd_observation_gives(carry->timeline->dim, stored, position))
 			carry->columns = bms_del_member(carry->columns, position);
@@ -178,6 +180,7 @@ scd_carry_add(ScdCarry *carry, const ScdObservation *observation, const Bitmapse
 	carry->at = observation->at;
 	(void) drop_given(carry, observation);
 	carry->columns = bms_add_members(carry->columns, own);
+	carry->wiped = (observation->gone ? bms_add_members : bms_del_members)(carry->wiped, own);
 	for (int position = -1; (position = bms_next_member(own, position)) >= 0;)
 	{
 		carry->values->values[position] = observation->row->values[position];

@@ -19,6 +19,7 @@ typedef struct ScdCarry
 
 	TimestampTz at;		/* of the last instant that was passed */
 	Bitmapset *columns; /* those with a new value that still holds there */
+	Bitmapset *wiped;	/* those of them that are null because the key went */
 	ScdRow *values;
 } ScdCarry;
 

@@ -10,6 +10,7 @@
  *	C size16 bits	the current rank gave the columns in these slots of audit_columns
  *	R time64		a lower rank, with this exact time, becomes the current one
  *	S time64		what the snapshots up to this time gave is included
+ *	K				only a correction made this instant known
  *
  * The first current rank is the mark's own. Without a C, it gave every column.
  */
@@ -28,6 +29,7 @@
 #define ITEM_COLUMNS 'C'
 #define ITEM_RANK 'R'
 #define ITEM_SNAPSHOT 'S'
+#define ITEM_CORRECTION 'K'
 
 static void
 write_tiebreak(StringInfo out, NullableDatum tiebreak)
@@ -94,6 +96,8 @@ write_givers(StringInfo out, const ScdDimension *dim, const ScdObservation *obse
 	}
 	if (givers->snapshot != SCD_NOT_GIVEN)
 		write_time(out, ITEM_SNAPSHOT, observation->at + givers->snapshot);
+	if (givers->is_correction)
+		pq_sendbyte(out, ITEM_CORRECTION);
 }
 
 ScdRow *
@@ -220,6 +224,8 @@ read_detail(const ScdDimension *dim, const bytea *detail, ScdObservation *observ
 			rank = (ScdRank){read_elapsed(&reader, observation), {.isnull = true}};
 		else if (item == ITEM_SNAPSHOT)
 			snapshot = read_elapsed(&reader, observation);
+		else if (item == ITEM_CORRECTION && observation->givers != NULL)
+			observation->givers->is_correction = true;
 		else
 			require_well_formed(&reader, false);
 	}

@@ -35,6 +35,7 @@ givers_of(const ScdDimension *dim, const ScdObservation *observation)
 {
 	ScdGivers *givers = palloc(offsetof(ScdGivers, of) + dim->desc->natts * sizeof(ScdRank));
 
+	givers->is_correction = false;
 	givers->snapshot = observation->givers ? observation->givers->snapshot : SCD_NOT_GIVEN;
 	for (int i = 0; i < dim->desc->natts; i++)
 		givers->of[i] = scd_observation_rank(dim, observation, i);

@@ -19,7 +19,8 @@ typedef struct ScdRank
 
 typedef struct ScdGivers
 {
-	int64 snapshot; /* the instant's snapshots count no further, up to this elapsed time */
+	int64 snapshot;		/* the instant's snapshots count no further, up to this elapsed time */
+	bool is_correction; /* so the columns that it lacks keep their values if the key goes before */
 	ScdRank of[FLEXIBLE_ARRAY_MEMBER]; /* by position: the row that gave the column */
 } ScdGivers;
 

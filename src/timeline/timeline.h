@@ -41,6 +41,7 @@ typedef struct ScdTimelineEdits
 {
 	ScdEdits versions;
 	ScdEdits marks;
+	ScdEdits members; /* the rule knows none */
 	/* With type1_scope 'all': the values due to versions before those passed in, or NULL. */
 	const ScdRow *type1_for_earlier;
 } ScdTimelineEdits;

@@ -9,14 +9,12 @@
  */
 #include "postgres.h"
 
-#include "base/sequence.h"
 #include "commands/trigger.h"
-#include "derive/derive.h"
-#include "dml/identity.h"
 #include "dml/keys.h"
 #include "dml/version.h"
 #include "dml/written.h"
 #include "executor/executor.h"
+#include "history/history.h"
 #include "storage/lmgr.h"
 #include "track/record.h"
 #include "utils/snapmgr.h"
@@ -58,51 +56,22 @@ keep_lost_columns(const ScdDimension *dim, ScdRow *row, const ScdRow *last)
 }
 
 static void
-complete_version(ScdStatement *statement, ScdRow *version, bool is_first)
+write_versions(ScdStatement *statement, const ScdRow *row, ScdEdits *edits, bool is_first)
 {
-	const ScdDimension *dim = statement->frame->dim;
+	ScdWriter *writer = statement->writer;
+	ScdKeyChange change = {row, edits,
+						   .knows_versions =
+							   !writer->deriver || !writer->deriver->reads_neighbours};
 
-	for (int i = 0; is_first && i < dim->inherited.count; i++)
-		scd_fill_default(dim, version, dim->inherited.positions[i]);
-	if (dim->surrogate != SCD_SURROGATE_IDENTITY)
-		return;
-	if (OidIsValid(dim->surrogate_sequence))
-		scd_set_identity(dim, version,
-						 scd_sequence_next(dim->surrogate_sequence, &statement->identities));
-	else
-		scd_fill_default(dim, version, dim->surrogate_key);
-}
-
-static void
-derive(ScdStatement *statement, const ScdRow *row, ScdEdits *edits)
-{
-	ScdDeriver deriver = *statement->frame->deriver;
-	ScdKeyChange change = {row, edits, .knows_versions = !deriver.reads_neighbours};
-
+	writer->follows_live = true;
 	/* A removal comes first, and is of the last version. */
 	for (int i = edits->count - 1; i >= 0; i--)
 		if (edits->items[i].before != NULL)
 			change.versions = lappend(change.versions, edits->items[i].before);
-	deriver.table = scd_statement_table(statement, SCD_TABLE_DIMENSION);
-	deriver.snapshot = SnapshotSelf;
-	scd_derive(&deriver, change);
-}
-
-static void
-write_versions(ScdStatement *statement, const ScdRow *row, ScdEdits *edits, bool is_first)
-{
-	ScdTable *table = scd_statement_table(statement, SCD_TABLE_DIMENSION);
-
-	for (int i = 0; i < edits->count; i++)
-		if (edits->items[i].before == NULL)
-			complete_version(statement, edits->items[i].after, is_first);
-	if (statement->frame->deriver != NULL)
-		derive(statement, row, edits);
-	table->follows_live = true;
-	scd_table_write(table, edits->items, edits->count);
-	for (int i = 0; i < edits->count; i++)
-		scd_statement_audit(statement, SCD_TABLE_DIMENSION, edits->items[i].before,
-							edits->items[i].after);
+		else if (is_first)
+			scd_writer_fill_unmanaged(writer, edits->items[i].after);
+	scd_history_complete(writer, change);
+	scd_writer_write(writer, SCD_TABLE_DIMENSION, edits);
 }
 
 static void
@@ -110,21 +79,18 @@ observe(ScdStatement *statement, ScdRow *last, ScdRow *row, bool gone)
 {
 	ScdFrame *frame = statement->frame;
 	const ScdDimension *dim = frame->dim;
-	TimestampTz newest_end = SCD_NEVER;
 	ScdTimelineEdits edits;
 	ScdMoment moment;
 
-	if (last != NULL)
-		newest_end = scd_row_is_open(dim, last) ? scd_row_start(dim, last) : scd_row_end(dim, last);
 	if (last != NULL && !gone && dim->tracked.count < dim->key.count + dim->loaded.count)
 		keep_lost_columns(dim, row, last);
 	frame->may_overlap |= scd_written_newest(frame, row) != SCD_NEVER;
-	moment = scd_choose_moment(statement, row, newest_end, NULL);
+	moment = scd_choose_moment(statement, row, scd_row_last_end(dim, last), NULL);
 	scd_written_note(frame, row, moment.exact);
 	edits = scd_consult_timeline(statement, last, row, gone, &moment);
 
 	write_versions(statement, row, &edits.versions, last == NULL);
-	scd_write_marks(statement, &edits.marks);
+	scd_writer_put_marks(statement->writer, &edits);
 	if (edits.type1_for_earlier != NULL)
 	{
 		frame->may_overlap = true;

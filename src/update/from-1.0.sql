@@ -66,7 +66,3 @@ GRANT SELECT, INSERT ON scd_dump TO PUBLIC;
 SELECT pg_catalog.pg_extension_config_dump('scd_dimensions', 'WHERE false');
 SELECT pg_catalog.pg_extension_config_dump('scd_links', 'WHERE false');
 SELECT pg_catalog.pg_extension_config_dump('scd_internal.flows', 'WHERE false');
-
-CREATE INDEX scd_dimensions_side_tables ON scd_dimensions
-    USING gin ((ARRAY[marks_table, state_table, log_table, changes_table, rejects_table])) WITH (fastupdate = off);
-COMMENT ON INDEX scd_dimensions_side_tables IS 'finds the dimension of a side table';

@@ -5,6 +5,12 @@ COMMENT ON COLUMN scd_dimensions.format IS 'of the side tables; scd_maintain bri
 ALTER TABLE scd_dimensions ADD audit_paused_at bigint;
 COMMENT ON COLUMN scd_dimensions.audit_pause IS 'during a pause: what the log will say of its end';
 COMMENT ON COLUMN scd_dimensions.audit_paused_at IS 'while a trigger is disabled or missing: the revision that holds an image of the table';
+ALTER TABLE scd_dimensions ADD members_table regclass;
+
+DROP INDEX IF EXISTS scd_dimensions_side_tables;
+CREATE INDEX scd_dimensions_side_tables ON scd_dimensions
+    USING gin ((ARRAY[marks_table, state_table, log_table, changes_table, rejects_table, members_table])) WITH (fastupdate = off);
+COMMENT ON INDEX scd_dimensions_side_tables IS 'finds the dimension of a side table';
 
 CREATE OR REPLACE VIEW scd_internal.dimensions AS SELECT * FROM scd_dimensions;
 CREATE OR REPLACE VIEW scd_internal.links AS SELECT * FROM scd_links;
@@ -29,6 +35,8 @@ WHERE key IN ('delete_when', 'reject_when', 'scope') GROUP BY name;
 UPDATE scd_internal.flows f
 SET options = f.options || (SELECT pg_catalog.jsonb_object_agg(key, '<hidden>'::text) FROM pg_catalog.jsonb_each(p.options))
 FROM scd_internal.private_options p WHERE flow = name;
+-- Its statistics may quote what is now hidden.
+ANALYZE scd_internal.flows;
 
 CREATE TABLE scd_internal.unregistered (
     dimension regclass PRIMARY KEY,
@@ -45,7 +53,8 @@ CREATE TABLE scd_internal.unregistered (
     state_table regclass,
     log_table regclass,
     changes_table regclass,
-    rejects_table regclass
+    rejects_table regclass,
+    members_table regclass
 );
 COMMENT ON TABLE scd_internal.unregistered IS 'former dimensions, whose side tables wait for the next registration';
 SELECT pg_catalog.pg_extension_config_dump('scd_internal.unregistered', 'WHERE false');

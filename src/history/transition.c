@@ -16,9 +16,9 @@
 #include "access/table.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
+#include "history/transition.h"
 #include "miscadmin.h"
 #include "optimizer/optimizer.h"
-#include "recovery/transition.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
@@ -137,10 +137,10 @@ scd_transition_begin(ScdTrail *trail, ScdTableKind kind, ScdFiring firing)
 	return transition;
 }
 
-void
-scd_transition_follow_live(ScdTransition *transition)
+ScdTable *
+scd_transition_table(const ScdTransition *transition)
 {
-	transition->table->follows_live = true;
+	return transition->table;
 }
 
 static bool

@@ -1,5 +1,5 @@
 /*
- * touched.c
+ * derived.c
  *		Derives afresh for keys whose rows were written without it.
  *
  * That is so after a direct edit of stored versions, and when a table gains a
@@ -11,13 +11,12 @@
 #include "audit/sharded.h"
 #include "base/release.h"
 #include "catalog/pg_type.h"
-#include "derive/touched.h"
+#include "history/derived.h"
+#include "history/members.h"
 #include "layout/rights.h"
 #include "shard/serve.h"
 #include "storage/activity.h"
 #include "storage/locks.h"
-#include "storage/members.h"
-#include "storage/scan.h"
 #include "storage/sort.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -40,6 +39,7 @@ struct ScdTouched
 	const ScdDimension *dim;
 	ScdSort *sort;
 	ScdRow *scratch;
+	ScdWriter *reader; /* of a whole table */
 };
 
 ScdTouched *
@@ -158,13 +158,13 @@ derive_key(ScdTouched *touched, const ScdRow *sorted, ScdEdits *edits)
 }
 
 void
-scd_touched_finish(ScdTouched *touched, ScdTable *table, ScdRecordEdits record, void *context)
+scd_touched_finish(ScdTouched *touched, ScdWriter *writer)
 {
 	MemoryContext batch =
 		AllocSetContextCreate(CurrentMemoryContext, "scd derived", ALLOCSET_DEFAULT_SIZES);
 	const ScdRow *sorted = scd_sort_next(touched->sort);
 
-	touched->deriver.table = table;
+	touched->deriver.table = scd_writer_versions(writer);
 	touched->deriver.snapshot = SnapshotSelf;
 	CommandCounterIncrement();
 	while (sorted != NULL)
@@ -174,8 +174,7 @@ scd_touched_finish(ScdTouched *touched, ScdTable *table, ScdRecordEdits record, 
 
 		while (sorted != NULL && MemoryContextMemAllocated(batch, false) < BATCH_BYTES)
 			sorted = derive_key(touched, sorted, &edits);
-		scd_table_write(table, edits.items, edits.count);
-		record(context, &edits);
+		scd_writer_write(writer, SCD_TABLE_DIMENSION, &edits);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(batch);
 	}
@@ -184,38 +183,33 @@ scd_touched_finish(ScdTouched *touched, ScdTable *table, ScdRecordEdits record, 
 }
 
 static void
-record_in_trail(void *trail, const ScdEdits *edits)
+put_stored(void *context, ScdRow *row)
 {
-	scd_trail_record(trail, SCD_TABLE_DIMENSION, edits->items, edits->count);
-}
+	ScdTouched *touched = context;
+	bool is_inferred = touched->dim->derived.inferred != SCD_NO_COLUMN &&
+					   scd_is_member(touched->reader, row) &&
+					   scd_member_listed(touched->reader, row) == SCD_MEMBER_INFERRED;
 
-static void
-put_inferred(void *touched, const ScdRow *row)
-{
-	put(touched, row, true);
+	if (is_inferred)
+		scd_row_set_inferred(touched->dim, row = scd_row_copy(row, touched->dim->desc->natts),
+							 true);
+	put(touched, row, is_inferred);
 }
 
 static void
 derive_table(const ScdDimension *dim)
 {
 	ScdDetails *details = scd_details_begin();
-	ScdTrail *trail = scd_trail_begin(dim);
-	ScdTouched *touched = scd_touched_begin(scd_deriver_begin(dim, NULL, NULL, trail->revision));
-	ScdTable *table = scd_table_open(dim, SCD_TABLE_DIMENSION, SCD_FIRE_CONSTRAINTS);
-	ScdScan *scan;
-	const ScdRow *row;
+	ScdWriter *writer = scd_writer_begin(dim, SCD_WRITE_QUIETLY, scd_trail_begin(dim));
+	ScdTouched *touched = scd_touched_begin(writer->deriver);
 
 	CommandCounterIncrement();
 	PushCopiedSnapshot(GetLatestSnapshot());
-	scan = scd_scan_begin(dim->relid, dim->desc, GetActiveSnapshot());
-	while ((row = scd_scan_next(scan)) != NULL)
-		put(touched, row, false);
-	scd_scan_end(scan);
-	if (dim->derived.inferred != SCD_NO_COLUMN)
-		scd_members_visit_inferred(table, GetActiveSnapshot(), put_inferred, touched);
-	scd_touched_finish(touched, table, record_in_trail, trail);
-	scd_table_close(table);
-	scd_trail_finish(trail, "DERIVE", details);
+	touched->reader = writer;
+	scd_writer_scan(writer, SCD_TABLE_DIMENSION, put_stored, touched);
+	scd_touched_finish(touched, writer);
+	scd_writer_end(writer);
+	scd_trail_finish(writer->trail, "DERIVE", details);
 	PopActiveSnapshot();
 }
 

@@ -8,10 +8,9 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "audit/trail.h"
 #include "base/compat.h"
 #include "base/release.h"
-#include "layout/instants.h"
+#include "history/times.h"
 #include "layout/rights.h"
 #include "storage/locks.h"
 #include "storage/scan.h"
@@ -51,23 +50,19 @@ scd_drop_checkpoint(PG_FUNCTION_ARGS)
 	const ScdDimension *dim = scd_dimension_argument(fcinfo, 0);
 	const char *flow = TextDatumGetCString(PG_GETARG_DATUM(1));
 	ScdDetails *details = scd_details_begin();
-	ScdTable *state;
-	ScdEdit edit = {NULL, NULL};
+	ScdWriter *writer;
 
 	scd_require_privileges(dim, ACL_INSERT);
 	scd_lock_queue(dim->relid);
 	dim = scd_dimension(dim->relid);
-	state = scd_table_open(dim, SCD_TABLE_STATE, SCD_FIRE_CONSTRAINTS);
-	edit.before = scd_state_newest(state, scd_checkpoint_name(flow), SnapshotSelf);
-	if (edit.before != NULL)
+	writer = scd_writer_begin(dim, SCD_WRITE_QUIETLY, NULL);
+	if (scd_checkpoint_is_stored(writer, flow))
 	{
-		ScdTrail *trail = scd_trail_begin(dim);
-
-		scd_table_write(state, &edit, 1);
-		scd_trail_record(trail, SCD_TABLE_STATE, &edit, 1);
+		(void) scd_writer_begin_revision(writer);
+		scd_checkpoint_store(writer, flow, (NullableDatum){.isnull = true});
 		scd_details_add_text(details, "dropped_flow", flow);
-		scd_trail_finish(trail, "LOAD", details);
+		scd_trail_finish(writer->trail, "LOAD", details);
 	}
-	scd_table_close(state);
+	scd_writer_end(writer);
 	PG_RETURN_VOID();
 }

@@ -1,5 +1,5 @@
 /*
- * earliest.c
+ * type0.c
  *		The values of type 0 columns, where rows can be partial or replays.
  *
  * Such a column has the value of the earliest observation that gave it. The
@@ -9,7 +9,8 @@
  */
 #include "postgres.h"
 
-#include "load/earliest.h"
+#include "history/history.h"
+#include "miscadmin.h"
 
 static bool
 brings(const ScdDimension *dim, const ScdObservation *observation, int position)
@@ -18,29 +19,33 @@ brings(const ScdDimension *dim, const ScdObservation *observation, int position)
 }
 
 static bool
-was_given_between(ScdHistory *history, TimestampTz from, const ScdObservation *observation,
+was_given_between(ScdWriter *writer, TimestampTz from, const ScdObservation *observation,
 				  int position)
 {
-	ScdTimeline past;
-	TimestampTz at = scd_history_read_start(history, observation->row, &past);
+	ScdObservation start = {.row = scd_writer_seek(writer, SCD_TABLE_DIMENSION, observation->row,
+												   SCD_NEVER, ForwardScanDirection)};
+	ScdHistory history;
+	ScdTimeline *past = &history.timeline;
 
-	for (; at < observation->at; at = scd_timeline_next_instant(&past, at))
+	start.at = scd_row_start(writer->dim, start.row);
+	(void) scd_history_read(writer, &history, &start, 1);
+	for (TimestampTz at = start.at; at < observation->at; at = scd_timeline_next_instant(past, at))
 	{
 		ScdObservation stored;
 
 		CHECK_FOR_INTERRUPTS();
-		past.read_beyond(&past, at);
-		stored = scd_timeline_recall(&past, at);
-		if (at >= from && brings(past.dim, &stored, position))
+		past->read_beyond(past, at);
+		stored = scd_timeline_recall(past, at);
+		if (at >= from && brings(writer->dim, &stored, position))
 			return true;
 	}
 	return false;
 }
 
 const ScdRow *
-scd_earliest_values(ScdHistory *history, const ScdTimeline *timeline,
-					const ScdObservation *observations, int count, TimestampTz marks_before)
+scd_history_type0(const ScdHistory *history, const ScdObservation *observations, int count)
 {
+	const ScdTimeline *timeline = &history->timeline;
 	const ScdDimension *dim = timeline->dim;
 	ScdRow *values;
 
@@ -54,14 +59,16 @@ scd_earliest_values(ScdHistory *history, const ScdTimeline *timeline,
 	{
 		const ScdObservation *first = observations;
 		/* Without its mark a partial row looks whole, but its null was not given. */
-		TimestampTz trusted = values->isnull[*position] ? marks_before : SCD_NEVER;
+		TimestampTz trusted =
+			values->isnull[*position] ? scd_times(history->writer)->marks_before : SCD_NEVER;
 
 		while (first < observations + count && !brings(dim, first, *position))
 			first++;
 		if (first < observations + count &&
 			!scd_rows_equal_at(dim, *position, first->row, values) &&
 			(values->isnull[*position] || !scd_timeline_replays(timeline, first)) &&
-			(timeline->versions == NIL || !was_given_between(history, trusted, first, *position)))
+			(timeline->versions == NIL ||
+			 !was_given_between(history->writer, trusted, first, *position)))
 			scd_row_take(values, first->row, (ScdColumnList){1, position});
 	}
 	return values;

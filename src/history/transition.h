@@ -11,8 +11,7 @@ typedef struct ScdTransition ScdTransition;
 
 /* The edits are recorded in the trail as they are given, however they get written. */
 extern ScdTransition *scd_transition_begin(ScdTrail *trail, ScdTableKind kind, ScdFiring firing);
-/* Lets it change the open versions of a history. The caller does the same to the live rows. */
-extern void scd_transition_follow_live(ScdTransition *transition);
+extern ScdTable *scd_transition_table(const ScdTransition *transition);
 /* Copies the rows. Either may be NULL, and identical ones are passed over. */
 extern void scd_transition_edit(ScdTransition *transition, const ScdRow *before,
 								const ScdRow *after);

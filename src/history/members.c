@@ -1,0 +1,128 @@
+/*
+ * members.c
+ *		Reserved and inferred members: rows that stand for a key that no source has given.
+ *
+ * A member is its key's only version, and open. The members table lists its key.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "history/members.h"
+#include "utils/datum.h"
+#include "utils/memutils.h"
+
+#define FILTER_BITS (1 << 20)
+
+static ScdRow *
+listed(ScdWriter *writer, const ScdRow *key)
+{
+	if (!scd_times(writer)->has_members)
+		return NULL;
+	return scd_writer_seek(writer, SCD_TABLE_MEMBERS, scd_member_make(writer->dim, key, false),
+						   SCD_NEVER, ForwardScanDirection);
+}
+
+static ScdMember
+kind_of(const ScdDimension *dim, const ScdRow *entry)
+{
+	if (entry == NULL)
+		return SCD_MEMBER_NONE;
+	return DatumGetBool(entry->values[SCD_MEMBER_IS_RESERVED(dim)]) ? SCD_MEMBER_RESERVED
+																	: SCD_MEMBER_INFERRED;
+}
+
+/* A write under disabled triggers can leave a key listed that has a history, or no row. */
+ScdMember
+scd_member_of(ScdWriter *writer, const ScdRow *key)
+{
+	const ScdRow *entry = listed(writer, key);
+	const ScdRow *first =
+		entry ? scd_writer_seek(writer, SCD_TABLE_DIMENSION, key, SCD_NEVER, ForwardScanDirection)
+			  : NULL;
+
+	return first && scd_row_is_open(writer->dim, first) ? kind_of(writer->dim, entry)
+														: SCD_MEMBER_NONE;
+}
+
+ScdMember
+scd_member_listed(ScdWriter *writer, const ScdRow *key)
+{
+	return kind_of(writer->dim, listed(writer, key));
+}
+
+void
+scd_member_plan_end(ScdWriter *writer, const ScdRow *version, ScdTimelineEdits *edits)
+{
+	scd_edits_add(&edits->members, listed(writer, version), NULL);
+}
+
+void
+scd_member_set(ScdWriter *writer, const ScdRow *version, ScdMember kind)
+{
+	ScdRow *before = listed(writer, version);
+
+	if (kind_of(writer->dim, before) == kind)
+		return;
+	scd_writer_write_one(writer, SCD_TABLE_MEMBERS, before,
+						 kind == SCD_MEMBER_NONE
+							 ? NULL
+							 : scd_member_make(writer->dim, version, kind == SCD_MEMBER_RESERVED));
+	writer->times->has_members = true;
+}
+
+/* The table spells a key as its row does, so bytes will do. */
+static uint32
+filter_bit(const ScdDimension *dim, const ScdRow *row, bool is_version)
+{
+	uint32 hash = 0;
+
+	for (int i = 0; i < dim->key.count; i++)
+	{
+		int position = dim->key.positions[i];
+
+		hash = hash_combine(hash, datum_image_hash(row->values[is_version ? position : i],
+												   dim->columns[position].by_value,
+												   dim->columns[position].length));
+	}
+	return hash % FILTER_BITS;
+}
+
+static void
+add_to_filter(void *context, ScdRow *entry)
+{
+	ScdWriter *writer = context;
+	uint32 bit = filter_bit(writer->dim, entry, false);
+
+	writer->member_filter[bit / BITS_PER_BYTE] |= 1 << (bit % BITS_PER_BYTE);
+}
+
+bool
+scd_members_include(ScdWriter *writer, const ScdRow *version)
+{
+	uint32 bit = filter_bit(writer->dim, version, true);
+	MemoryContext scratch;
+	MemoryContext caller;
+	bool found;
+
+	if (writer->member_filter == NULL)
+	{
+		writer->member_filter =
+			MemoryContextAllocZero(writer->context, FILTER_BITS / BITS_PER_BYTE);
+		scd_writer_scan(writer, SCD_TABLE_MEMBERS, add_to_filter, writer);
+	}
+	if (!(writer->member_filter[bit / BITS_PER_BYTE] & (1 << (bit % BITS_PER_BYTE))))
+		return false;
+	scratch = AllocSetContextCreate(CurrentMemoryContext, "scd member", ALLOCSET_SMALL_SIZES);
+	caller = MemoryContextSwitchTo(scratch);
+	found = scd_member_of(writer, version) != SCD_MEMBER_NONE;
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+	return found;
+}
+
+void
+scd_row_set_inferred(const ScdDimension *dim, ScdRow *row, bool inferred)
+{
+	if (dim->derived.inferred != SCD_NO_COLUMN)
+		scd_row_set(row, dim->derived.inferred, BoolGetDatum(inferred));
+}

@@ -1,0 +1,124 @@
+/*
+ * move.c
+ *		Gives what is known of one key to another.
+ *
+ * Packs and shared times are bound to a key's value, so they first become plain
+ * marks. Rows of the marks table are all that is ever moved.
+ */
+#include "postgres.h"
+
+#include "history/marks.h"
+#include "history/packs.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+typedef struct Move
+{
+	ScdWriter *writer;
+	ScdExtent extent;
+} Move;
+
+/* A row that is there already has as much to say, or more. */
+static void
+add_row(ScdWriter *writer, ScdTableKind kind, ScdRow *row)
+{
+	TimestampTz at = kind == SCD_TABLE_MARKS ? scd_mark_time(writer->dim, row) : SCD_NEVER;
+	const ScdRow *next = scd_writer_seek(writer, kind, row, at, ForwardScanDirection);
+
+	CHECK_FOR_INTERRUPTS();
+	if (next == NULL || (kind == SCD_TABLE_MARKS && scd_mark_time(writer->dim, next) != at))
+		scd_writer_write_one(writer, kind, NULL, row);
+}
+
+static bool
+unpack(void *context, ScdRow *mark)
+{
+	const Move *move = context;
+
+	if (scd_mark_time(move->writer->dim, mark) >= move->extent.to)
+		return false;
+	add_row(move->writer, SCD_TABLE_MARKS, mark);
+	return true;
+}
+
+void
+scd_history_unfold(ScdWriter *writer, ScdExtent extent, const ScdRow *successor)
+{
+	TimestampTz at = extent.from;
+
+	scd_packs_cut(writer, extent.key, extent.from, unpack, &(Move){writer, extent});
+	if (!scd_times(writer)->has_scopes)
+		return;
+	for (; (at = scd_times_first(writer, extent.key, at)) < extent.to; at++)
+		if (scd_times_first(writer, successor, at) != at)
+			add_row(writer, SCD_TABLE_MARKS, scd_mark_make(writer->dim, extent.key, at));
+}
+
+static void
+send(ScdWriter *writer, ScdTableKind kind, ScdExtent extent, const ScdRow *successor)
+{
+	const ScdDimension *dim = writer->dim;
+	Tuplestorestate **moving = &writer->moving[scd_store_index(kind)];
+	ScdTable *table = scd_writer_table(writer, kind);
+	ScdRow *row = scd_writer_seek(writer, kind, scd_mark_make(dim, extent.key, extent.from),
+								  extent.from, ForwardScanDirection);
+
+	for (; row != NULL && (kind != SCD_TABLE_MARKS || scd_mark_time(dim, row) < extent.to);
+		 row = scd_table_next(table))
+	{
+		ScdRow *moved = scd_side_row_for(dim, row, table->ncolumns, successor);
+
+		if (*moving == NULL)
+		{
+			MemoryContext caller = MemoryContextSwitchTo(writer->context);
+
+			*moving = tuplestore_begin_heap(false, false, work_mem);
+			MemoryContextSwitchTo(caller);
+		}
+		tuplestore_putvalues(*moving, RelationGetDescr(table->rel), moved->values, moved->isnull);
+		scd_writer_write_one(writer, kind, row, NULL);
+	}
+}
+
+void
+scd_history_move(ScdWriter *writer, ScdExtent extent, const ScdRow *successor)
+{
+	scd_history_unfold(writer, extent, successor);
+	send(writer, SCD_TABLE_MARKS, extent, successor);
+	if (extent.with_members && scd_times(writer)->has_members)
+		send(writer, SCD_TABLE_MEMBERS, extent, successor);
+}
+
+static void
+receive(ScdWriter *writer, ScdTableKind kind, Tuplestorestate *moving)
+{
+	TupleTableSlot *slot =
+		MakeSingleTupleTableSlot(RelationGetDescr(scd_writer_table(writer, kind)->rel),
+								 &TTSOpsMinimalTuple);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "scd moved row", ALLOCSET_DEFAULT_SIZES);
+
+	while (tuplestore_gettupleslot(moving, true, false, slot))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(scratch);
+
+		add_row(writer, kind, scd_row_from_slot(slot, NULL));
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextDelete(scratch);
+	ExecDropSingleTupleTableSlot(slot);
+	tuplestore_end(moving);
+}
+
+void
+scd_history_end_moves(ScdWriter *writer)
+{
+	for (int i = 0; i < SCD_STORES; i++)
+	{
+		if (writer->moving[i] != NULL)
+			receive(writer, scd_stores[i], writer->moving[i]);
+		writer->moving[i] = NULL;
+	}
+}

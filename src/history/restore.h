@@ -1,0 +1,13 @@
+/*
+ * restore.h
+ *		Makes the stores of a dimension what they were at a revision.
+ */
+#ifndef SCD_RESTORE_H
+#define SCD_RESTORE_H
+
+#include "audit/reading.h"
+#include "audit/trail.h"
+
+extern void scd_history_restore(ScdReading reading, ScdTrail *trail, int64 revision);
+
+#endif

@@ -1,0 +1,82 @@
+-- Converting the keys in marks, packs, members and scopes, as ALTER COLUMN TYPE has converted those of the versions.
+
+CREATE FUNCTION scd_internal.marks_of_pack(packed bytea, key_columns integer) RETURNS TABLE (key text[], at timestamptz)
+    LANGUAGE c STRICT IMMUTABLE AS 'MODULE_PATHNAME', 'scd_marks_of_pack';
+COMMENT ON FUNCTION scd_internal.marks_of_pack IS 'the marks in a row of a state table';
+
+CREATE FUNCTION scd_internal.cell_text(value anyelement) RETURNS text
+    LANGUAGE c STRICT STABLE AS 'MODULE_PATHNAME', 'scd_cell_text';
+COMMENT ON FUNCTION scd_internal.cell_text IS 'a value as the scope of a state row spells it';
+
+-- "source" is a format for the text of the n-th key column.
+CREATE FUNCTION scd_internal.typed_key(d scd_internal.dimensions, source text) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT string_agg(format('(%s)::%s AS %I', format(source, number), format_type(scd_internal.type_under_domains(type), -1), name), ', ' ORDER BY number)
+    FROM scd_internal.columns(d.marks_table) WHERE number <= cardinality(d.business_key)
+$$;
+COMMENT ON FUNCTION scd_internal.typed_key IS 'a select list that reads texts as the key columns of the marks';
+
+CREATE FUNCTION scd_internal.unpack_marks(d scd_internal.dimensions) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    EXECUTE format('WITH pack AS (DELETE FROM %s WHERE starts_with(name, ''packed'') RETURNING packed) '
+                   'INSERT INTO %s SELECT %s, at FROM pack, scd_internal.marks_of_pack(packed, $1) ON CONFLICT DO NOTHING',
+                   d.state_table, d.marks_table, scd_internal.typed_key(d, 'key[%s]')) USING cardinality(d.business_key);
+END
+$$;
+COMMENT ON FUNCTION scd_internal.unpack_marks IS 'turns all packed marks into rows of the marks table, without a revision';
+
+-- Each conversion is a USING clause over the columns of the marks: NULL for none, and empty if it reads more than the key.
+CREATE FUNCTION scd_internal.key_conversion(d scd_internal.dimensions, conversions text[]) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    -- Packs hold keys as text, which stays the same among these types.
+    spelled_alike CONSTANT text := '^(integer|bigint|(text|character varying[(0-9)]*) COLLATE "default")$';
+    key record;
+    changes text[];
+    cells text[];
+    labels text[];
+    is_lost boolean;
+BEGIN
+    IF NOT ARRAY[d.marks_table, d.members_table, d.state_table] <@ scd_internal.verified_side_tables(d) THEN
+        RETURN NULL;
+    END IF;
+    FOR key IN
+        SELECT n, c.name, c.definition, mark.name AS mark, mark.definition AS former, conversions[n] AS conversion
+        FROM unnest(d.business_key) WITH ORDINALITY k(name, n)
+        JOIN scd_internal.columns(d.dimension) c USING (name)
+        JOIN scd_internal.columns(d.marks_table) mark ON mark.number = n
+        WHERE c.definition <> mark.definition OR conversions[n] IS NOT NULL ORDER BY n
+    LOOP
+        IF key.conversion IS NOT NULL OR key.definition !~ spelled_alike OR key.former !~ spelled_alike THEN
+            PERFORM scd_internal.unpack_marks(d);
+        END IF;
+        -- A scope may lack the other key columns.
+        EXECUTE format('SELECT $1 AND EXISTS (SELECT FROM %s UNION ALL SELECT FROM %s) OR EXISTS (SELECT FROM %s WHERE scope ? $2 AND ($1 OR NOT scope ?& $3))',
+                       d.marks_table, d.members_table, d.state_table)
+            INTO is_lost USING key.conversion = '' IS TRUE, key.n::text, ARRAY(SELECT m[1] FROM regexp_matches(key.conversion, '\mkey_(\d+)\M', 'g') m);
+        IF is_lost THEN
+            RAISE EXCEPTION 'cannot convert key column "%" of % with the help of columns outside the key%', key.name, d.dimension,
+                            CASE WHEN key.conversion <> '' THEN ' of a scope' ELSE '' END
+                USING ERRCODE = 'feature_not_supported',
+                      DETAIL = 'The marks of the dimension hold only keys and times, and must be converted too.',
+                      HINT = 'Read only key columns in USING, or first drop the marks with scd_prune and marks_before, or with scd_unregister and purge.';
+        END IF;
+        key.conversion := CASE key.conversion WHEN '' THEN 'NULL' ELSE key.conversion END;
+        changes := changes || format('ALTER %I TYPE %s%s', key.mark, key.definition, ' USING ' || key.conversion);
+        labels := labels || key.n::text;
+        cells := cells || format('CASE WHEN pg_catalog.jsonb_extract_path_text(scope, %L) IS NULL THEN ''{}'' '
+                                 'ELSE pg_catalog.jsonb_build_object(%1$L, scd_internal.cell_text((%s)::%s)) END',
+                                 key.n, coalesce(key.conversion, key.mark), key.definition);
+    END LOOP;
+    -- DISTINCT also makes every row go before the first comes back.
+    RETURN CASE WHEN changes IS NOT NULL THEN format(
+        'WITH former AS (DELETE FROM %s WHERE pg_catalog.jsonb_exists_any(scope, %L) RETURNING *) INSERT INTO %1$s (name, at, scope) '
+        'SELECT DISTINCT name, at, scope OPERATOR(pg_catalog.||) %3$s FROM former, LATERAL (SELECT %s) marks; '
+        'ALTER TABLE %s %s; ALTER TABLE %s %6$s',
+        d.state_table, labels, array_to_string(cells, ' OPERATOR(pg_catalog.||) '),
+        scd_internal.typed_key(d, 'pg_catalog.jsonb_extract_path_text(scope, ''%s'')'),
+        d.marks_table, array_to_string(changes, ', '), d.members_table) END;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.key_conversion IS 'SQL that converts the stored keys as a command converted those of the dimension; NULL if none is needed';

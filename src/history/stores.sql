@@ -1,0 +1,55 @@
+-- What SQL asks of the marks, the members and the state, and pruning them.
+
+CREATE FUNCTION scd_internal.has_members(d scd_internal.dimensions) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    found_one boolean;
+BEGIN
+    EXECUTE format('SELECT EXISTS (SELECT FROM %s)', d.members_table) INTO found_one;
+    RETURN found_one;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.has_members IS 'whether a dimension has a reserved or inferred member';
+
+CREATE FUNCTION scd_internal.marks_before(d scd_internal.dimensions) RETURNS timestamptz
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    pruned_before timestamptz;
+BEGIN
+    EXECUTE format('SELECT max(at) FROM %s WHERE name = ''marks_before''', d.state_table) INTO pruned_before;
+    RETURN pruned_before;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.marks_before IS 'the time up to which marks were pruned, or NULL';
+
+-- No revision records this, or it would free nothing. So a restore leaves the limit standing. Writers must be locked out.
+CREATE FUNCTION scd_internal.drop_marks_before(d scd_internal.dimensions, before timestamptz) RETURNS void
+LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF before <= scd_internal.marks_before(d) THEN
+        RETURN;
+    END IF;
+    EXECUTE format('DELETE FROM %s WHERE at < $1', d.marks_table) USING before;
+    EXECUTE format('DELETE FROM %s WHERE (name IN (''snapshot'', ''marks_before'') OR starts_with(name, ''packed'')) AND at < $1', d.state_table)
+        USING before;
+    EXECUTE format('INSERT INTO %s VALUES (''marks_before'', $1)', d.state_table) USING before;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.drop_marks_before IS 'drops the marks and snapshot times from before a time, which loads may then not go behind';
+
+-- The audit must be paused.
+CREATE FUNCTION scd_internal.clear_stores(d scd_internal.dimensions) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    EXECUTE format('DELETE FROM %s; DELETE FROM %s; DELETE FROM %s', d.marks_table, d.members_table, d.state_table);
+END
+$$;
+COMMENT ON FUNCTION scd_internal.clear_stores IS 'forgets all that is known beyond the versions, as TRUNCATE does';
+
+CREATE FUNCTION scd_internal.drop_keyed_state(d scd_internal.dimensions) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    EXECUTE format('DELETE FROM %s WHERE starts_with(name, ''packed'') OR starts_with(name, ''scope '') OR scope <> ''{}''', d.state_table);
+END
+$$;
+COMMENT ON FUNCTION scd_internal.drop_keyed_state IS 'forgets the packs and the times of scopes, which are of a former business key';

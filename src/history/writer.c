@@ -1,0 +1,226 @@
+/*
+ * writer.c
+ *		Opens, reads, writes and audits the stores of a dimension.
+ */
+#include "postgres.h"
+
+#include "history/transition.h"
+#include "history/writer.h"
+#include "storage/scan.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+ScdWriter *
+scd_writer_begin(const ScdDimension *dim, ScdWriting writing, ScdTrail *trail)
+{
+	ScdWriter *writer = palloc0(sizeof(ScdWriter));
+
+	writer->dim = dim;
+	writer->writing = writing;
+	writer->context = CurrentMemoryContext;
+	writer->trail = trail;
+	writer->snapshot = writing == SCD_WRITE_NOTHING || writing == SCD_WRITE_TRANSITION
+						   ? GetActiveSnapshot()
+						   : SnapshotSelf;
+	if (writing == SCD_WRITE_ROWS)
+		writer->times = dim->shared_times;
+	else
+	{
+		writer->times = palloc0(sizeof(ScdSharedTimes));
+		writer->deriver = scd_deriver_begin(dim, trail ? trail->revision : SCD_DRY_RUN);
+	}
+	if (writing == SCD_WRITE_TRANSITION)
+	{
+		writer->nets = scd_nets_begin(dim);
+		writer->transition = scd_transition_begin(trail, SCD_TABLE_DIMENSION, SCD_FIRE_ALL);
+	}
+	return writer;
+}
+
+ScdTrail *
+scd_writer_begin_revision(ScdWriter *writer)
+{
+	writer->trail = scd_trail_begin(writer->dim);
+	writer->deriver = scd_deriver_begin(writer->dim, writer->trail->revision);
+	return writer->trail;
+}
+
+void
+scd_writer_close(ScdWriter *writer)
+{
+	for (int i = 0; i < SCD_STORES; i++)
+	{
+		if (writer->tables[i] != NULL)
+			scd_table_close(writer->tables[i]);
+		writer->tables[i] = NULL;
+	}
+}
+
+void
+scd_writer_flush(ScdWriter *writer)
+{
+	scd_writer_close(writer);
+	scd_transition_write(writer->transition);
+	(void) scd_nets_finish(writer->nets, writer->trail, false);
+	writer->nets = NULL;
+}
+
+void
+scd_writer_end(ScdWriter *writer)
+{
+	scd_writer_close(writer);
+	if (writer->transition != NULL)
+		scd_transition_end(writer->transition);
+}
+
+static ScdFiring
+firing_of(const ScdWriter *writer)
+{
+	if (writer->writing == SCD_WRITE_BATCHES)
+		return SCD_FIRE_ALL;
+	return writer->writing == SCD_WRITE_OBSERVED ? SCD_FIRE_OBSERVERS : SCD_FIRE_CONSTRAINTS;
+}
+
+ScdTable *
+scd_writer_table(ScdWriter *writer, ScdTableKind kind)
+{
+	ScdTable **table = &writer->tables[scd_store_index(kind)];
+
+	if (*table == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(writer->context);
+
+		*table =
+			scd_table_open(writer->dim, kind,
+						   kind == SCD_TABLE_DIMENSION ? firing_of(writer) : SCD_FIRE_CONSTRAINTS);
+		if (writer->writing == SCD_WRITE_ROWS)
+		{
+			scd_table_join_statement(*table);
+			(*table)->trusts_periods =
+				writer->dim->versions_dml || OidIsValid(writer->dim->live_table);
+		}
+		MemoryContextSwitchTo(caller);
+	}
+	(*table)->follows_live = writer->follows_live;
+	return *table;
+}
+
+ScdRow *
+scd_writer_seek(ScdWriter *writer, ScdTableKind kind, const ScdRow *like, TimestampTz at,
+				ScanDirection direction)
+{
+	ScdTable *table = scd_writer_table(writer, kind);
+	bool is_netted = writer->writing == SCD_WRITE_TRANSITION && kind != SCD_TABLE_DIMENSION;
+
+	if (writer->is_empty[scd_store_index(kind)])
+		return NULL;
+	scd_table_seek(table, like, at, direction, is_netted ? SnapshotSelf : writer->snapshot);
+	return scd_table_next(table);
+}
+
+void
+scd_writer_scan(ScdWriter *writer, ScdTableKind kind, void (*visit)(void *context, ScdRow *row),
+				void *context)
+{
+	Relation table = scd_writer_table(writer, kind)->rel;
+	ScdScan *scan =
+		scd_scan_begin(RelationGetRelid(table), RelationGetDescr(table), GetActiveSnapshot());
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "scd scanned row", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	const ScdRow *row;
+
+	while ((row = scd_scan_next(scan)) != NULL)
+	{
+		visit(context, unconstify(ScdRow *, row));
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+	scd_scan_end(scan);
+}
+
+void
+scd_writer_skip_empty(ScdWriter *writer, bool skip)
+{
+	static const ScdTableKind looked_up[] = {SCD_TABLE_DIMENSION, SCD_TABLE_MARKS};
+
+	for (size_t i = 0; i < lengthof(looked_up); i++)
+		writer->is_empty[scd_store_index(looked_up[i])] =
+			skip && scd_table_is_empty(scd_writer_table(writer, looked_up[i]));
+}
+
+static void
+audit(const ScdWriter *writer, ScdTableKind kind, const ScdEdit *edits, int count)
+{
+	if (writer->nets != NULL)
+		scd_nets_add(writer->nets, kind, edits, count);
+	else if (writer->trail != NULL)
+		scd_trail_record(writer->trail, kind, edits, count);
+}
+
+void
+scd_writer_audit(ScdWriter *writer, const ScdRow *before, const ScdRow *after)
+{
+	audit(writer, SCD_TABLE_DIMENSION,
+		  &(ScdEdit){unconstify(ScdRow *, before), unconstify(ScdRow *, after)}, 1);
+}
+
+void
+scd_writer_put_back(ScdWriter *writer, ScdRow *before, ScdRow *after)
+{
+	ScdEdit insertion = {NULL, after};
+
+	scd_table_write(scd_writer_versions(writer), &insertion, 1);
+	scd_writer_audit(writer, before, insertion.after);
+}
+
+void
+scd_writer_remove_in_query(ScdWriter *writer, ScdRow *version)
+{
+	scd_table_remove_in_query(scd_writer_versions(writer), version);
+	scd_writer_audit(writer, version, NULL);
+}
+
+void
+scd_writer_write(ScdWriter *writer, ScdTableKind kind, const ScdEdits *edits)
+{
+	if (edits->count == 0)
+		return;
+	if (kind == SCD_TABLE_DIMENSION && writer->review != NULL)
+		writer->review(writer->review_context, edits);
+	if (writer->writing == SCD_WRITE_NOTHING)
+		return;
+	if (kind == SCD_TABLE_DIMENSION && writer->transition != NULL)
+	{
+		scd_transition_table(writer->transition)->follows_live = writer->follows_live;
+		for (int i = 0; i < edits->count; i++)
+			scd_transition_edit(writer->transition, edits->items[i].before, edits->items[i].after);
+		return;
+	}
+	scd_table_write(scd_writer_table(writer, kind), edits->items, edits->count);
+	audit(writer, kind, edits->items, edits->count);
+	if (kind == SCD_TABLE_STATE)
+		writer->times->known = false;
+}
+
+void
+scd_writer_write_one(ScdWriter *writer, ScdTableKind kind, ScdRow *before, ScdRow *after)
+{
+	scd_writer_write(writer, kind, &(ScdEdits){1, 1, &(ScdEdit){before, after}});
+}
+
+void
+scd_writer_put_marks(ScdWriter *writer, const ScdTimelineEdits *edits)
+{
+	scd_writer_write(writer, SCD_TABLE_MARKS, &edits->marks);
+}
+
+void
+scd_writer_put(ScdWriter *writer, const ScdTimelineEdits *edits)
+{
+	scd_writer_write(writer, SCD_TABLE_DIMENSION, &edits->versions);
+	scd_writer_put_marks(writer, edits);
+	scd_writer_write(writer, SCD_TABLE_MEMBERS, &edits->members);
+}
