@@ -156,3 +156,14 @@ def test_setups_stay_up_to_date(db, new_db):
     settings = "SELECT d::text FROM scd_dimensions d"
     assert copy.rows(settings) == db.rows(settings)
     assert copy.one("SELECT count(*) FROM scd_changes('s.d', 0)") == 1
+
+
+def test_triggers_are_known_by_their_functions(db):
+    db.run("""CREATE TABLE d (k int, v text); SELECT scd_register('d', '{k}'); CREATE TABLE seen ();
+        CREATE FUNCTION see() RETURNS trigger LANGUAGE plpgsql
+        AS 'BEGIN INSERT INTO seen DEFAULT VALUES; RETURN NEW; END';
+        CREATE TRIGGER "~scd_version" AFTER INSERT ON d FOR EACH ROW EXECUTE FUNCTION see()""")
+    observe(db, "1 k, 'a' v, date '2020-01-01' t")
+    assert db.one("SELECT count(*) FROM seen") == 1
+    db.run("SELECT scd_unregister('d'); DROP TABLE d")
+    assert db.rows("SELECT FROM pg_class WHERE relname ~ '^d_scd'") == []

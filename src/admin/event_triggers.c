@@ -12,6 +12,7 @@
 #include "admin/follow_rights.h"
 #include "base/isolation.h"
 #include "base/release.h"
+#include "base/settings.h"
 #include "base/statement.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_inherits.h"
@@ -20,6 +21,7 @@
 #include "executor/spi.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
@@ -32,12 +34,18 @@ SCD_FUNCTION_INFO(scd_on_rights);
 static Datum
 follow_event(FunctionCallInfo fcinfo, void (*follow)(void *event))
 {
+	int level;
+
 	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
 		ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
 				errmsg("function must be called as an event trigger"));
+	/* Under enable_seqscan = off, each small query would be compiled, and its plan kept so. */
+	level = NewGUCNestLevel();
+	scd_set_nested("jit", "off");
 	SPI_connect();
 	scd_at_read_committed(follow, fcinfo->context);
 	SPI_finish();
+	AtEOXact_GUC(true, level);
 	PG_RETURN_VOID();
 }
 

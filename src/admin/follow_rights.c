@@ -138,7 +138,8 @@ scd_follow_rights(void *event)
 	const Node *statement = ((const EventTriggerData *) event)->parsetree;
 
 	if (IsA(statement, CreateTrigStmt) &&
-		strcmp(((const CreateTrigStmt *) statement)->trigname, "scd_protect") == 0)
+		strcmp(strVal(llast(((const CreateTrigStmt *) statement)->funcname)),
+			   "protect_side_table") == 0)
 		run_step("SELECT scd_internal.trim_grants($1, true)",
 				 named(((const CreateTrigStmt *) statement)->relation));
 	else if (is_wholesale(statement) ||

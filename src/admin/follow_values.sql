@@ -159,7 +159,9 @@ BEGIN
             -- Each rename of a dimension brings a dozen of its side objects along.
             PERFORM scd_internal.follow_named_relation(
                 format('%I.%I', coalesce(former.schema, ddl.schema_name), coalesce(former.relation, relname)), oid::regclass::text)
-            FROM pg_class WHERE oid = ddl.objid AND relname !~ '_scd_';
+            FROM pg_class WHERE oid = ddl.objid AND NOT scd_internal.is_private(coalesce(
+                (SELECT indrelid FROM pg_index WHERE indexrelid = oid),
+                (SELECT refobjid FROM pg_depend WHERE (classid, objid, deptype) = (pg_class.tableoid, oid, 'i') AND relkind = 'S'), oid));
         END IF;
     END LOOP;
 END

@@ -30,7 +30,7 @@ COMMENT ON FUNCTION scd_internal.setup_statement IS 'SQL that brings the copy of
 
 CREATE FUNCTION scd_internal.can_hold_setup(d scd_internal.dimensions, side regclass) RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = side AND tgname = 'scd_protect')
+    SELECT scd_internal.is_private(side)
            AND EXISTS (SELECT FROM scd_internal.side_table_kinds(d) WHERE kind = 'rejects' AND scd_internal.has_shape(side, columns))
 $$;
 COMMENT ON FUNCTION scd_internal.can_hold_setup IS 'whether a table is a sound rejects table, which no restore is still filling';
@@ -139,7 +139,7 @@ BEGIN
             SELECT coalesce(jsonb_object_agg(key, '0'::text), '{}') FROM jsonb_each_text(saved.data)
             WHERE saved.catalog = 'scd_dimensions' AND value IS NOT NULL
               AND key IN (SELECT kind || '_table' FROM scd_internal.side_table_kinds(NULL))
-              AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgname = 'scd_protect' AND tgrelid::regclass::text = value));
+              AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid::regclass::text = value AND scd_internal.is_private(tgrelid)));
         role := saved.data ->> 'owner';
         IF role IS NOT NULL AND pg_has_role(CASE WHEN scd_internal.is_present('regrole', role) THEN role::regrole END, 'USAGE') IS NOT TRUE THEN
             RAISE WARNING 'flow "%" of role % now belongs to %', saved.data ->> 'name', role, current_user;

@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "base/functions.h"
 #include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
 #include "dml/order.h"
@@ -41,8 +42,8 @@ scd_require_trigger_order(Relation table)
 					errdetail("What it changed would go unversioned."),
 					errhint("Give it a name that sorts before \"~scd_version\", such as one that "
 							"begins with an ASCII letter."));
-		has_before |= strcmp(trigger->tgname, "~scd_version") == 0;
-		has_after |= strcmp(trigger->tgname, "0_scd_row") == 0;
+		has_before |= scd_is_own_function(trigger->tgfoid, "version_row");
+		has_after |= scd_is_own_function(trigger->tgfoid, "after_row");
 	}
 	if (!has_before || !has_after)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),

@@ -224,9 +224,9 @@ BEGIN
 
     IF NOT scd_internal.loads_facts(flow) THEN
         PERFORM scd_internal.drop_checkpoint(flow.target, name);
-    ELSIF NOT EXISTS (SELECT FROM scd_internal.flows f WHERE f.target = flow.target AND f.name <> flow.name)
-          AND EXISTS (SELECT FROM pg_trigger WHERE tgrelid = flow.target AND tgname = 'scd_rewind_flows') THEN
-        EXECUTE format('DROP TRIGGER scd_rewind_flows ON %s', flow.target);
+    ELSIF NOT EXISTS (SELECT FROM scd_internal.flows f WHERE f.target = flow.target AND f.name <> flow.name) THEN
+        EXECUTE (SELECT coalesce(string_agg(format('DROP TRIGGER %I ON %s', tgname, flow.target), '; '), '') FROM pg_trigger
+                 WHERE (tgrelid, tgfoid) = (flow.target, 'scd_internal.rewind_fact_flows'::regproc));
     END IF;
     DELETE FROM scd_internal.flows f WHERE f.name = flow.name;
     PERFORM scd_internal.remove_jobs(name, flow.owner);

@@ -1,9 +1,10 @@
 -- What a table's history, side tables and rejects may show: no more than the table itself.
 -- admin/follow_rights.sql keeps it so, and stands aside while scd_ddl.following_rights is on.
 
+-- The catalogs have this trigger too, but not for DELETE.
 CREATE FUNCTION scd_internal.is_private(relation regclass) RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT EXISTS (SELECT FROM pg_trigger WHERE (tgrelid, tgname, tgfoid) = (relation, 'scd_protect', 'scd_internal.protect_side_table'::regproc))
+    SELECT EXISTS (SELECT FROM pg_trigger WHERE (tgrelid, tgfoid) = (relation, 'scd_internal.protect_side_table'::regproc) AND tgtype & 8 <> 0)
 $$;
 COMMENT ON FUNCTION scd_internal.is_private IS 'whether a table is a side table, or holds the bad rows of a fact table';
 

@@ -8,6 +8,7 @@
 #include "audit/givers.h"
 #include "audit/range.h"
 #include "base/compat.h"
+#include "base/functions.h"
 #include "base/release.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
@@ -39,7 +40,8 @@ require_rejects_table(Relation table)
 	for (int i = 0; fits && i < COLUMNS; i++)
 		fits = TupleDescAttr(desc, i)->atttypid == types[i];
 	for (int i = 0; table->trigdesc != NULL && i < table->trigdesc->numtriggers; i++)
-		is_private |= strcmp(table->trigdesc->triggers[i].tgname, "scd_protect") == 0;
+		is_private |=
+			scd_is_own_function(table->trigdesc->triggers[i].tgfoid, "protect_side_table");
 	if (!fits || !is_private)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("table \"%s\" is not as scd keeps the bad rows of facts",

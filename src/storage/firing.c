@@ -12,6 +12,7 @@
 #include "postgres.h"
 
 #include "access/sysattr.h"
+#include "base/functions.h"
 #include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
 #include "optimizer/optimizer.h"
@@ -23,13 +24,7 @@
 bool
 scd_trigger_is_ours(const Trigger *trigger)
 {
-	static const char *const names[] = {"0_scd_begin", "0_scd_row", "~scd_end", "~scd_truncate",
-										"~scd_version"};
-
-	for (size_t i = 0; i < lengthof(names); i++)
-		if (strcmp(trigger->tgname, names[i]) == 0)
-			return true;
-	return false;
+	return scd_is_own_function(trigger->tgfoid, NULL);
 }
 
 static bool
