@@ -96,7 +96,7 @@ Datum
 scd_misderived(PG_FUNCTION_ARGS)
 {
 	const ScdDimension *dim = scd_dimension_argument(fcinfo, 0);
-	const ScdDeriver *deriver = scd_deriver_begin(dim, NULL, NULL, SCD_DRY_RUN);
+	const ScdDeriver *deriver = scd_deriver_begin(dim, SCD_DRY_RUN);
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "scd derived", ALLOCSET_DEFAULT_SIZES);
 	const ScdRow *row;

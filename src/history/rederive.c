@@ -1,5 +1,5 @@
 /*
- * restored.c
+ * rederive.c
  *		Derived columns in a restore.
  *
  * Past rows come back with the values that they had, which were right then. Only
