@@ -98,6 +98,18 @@ SELECT load('debezium', ARRAY[change('c', 90000, '{"lsn": 1}', 1, 'new log')]);
 CALL scd_prune('d', marks_before => to_timestamp(100));
 SELECT load('debezium', ARRAY[change('c', 90000, '{"lsn": 1}', 1, 'new log')]);
 TRUNCATE d;
+-- Where positions are equal or missing, the clock decides, or else nothing does.
+SELECT load('debezium', ARRAY[change('u', 2, '{"lsn": 1}', 1, 'b'), change('u', 2, '{}', 2, 'b')]);
+SELECT load('debezium', ARRAY[change('u', 1, '{"lsn": 1}', 1, 'a'), change('u', 1, '{}', 2, 'a')]);
+SELECT load('debezium', ARRAY[change('u', 2, '{}', 2, 'c')]);
+SELECT load('debezium', ARRAY[change('u', 3, '{"lsn": 2}', 1, 'c'), change('u', 3, '{"lsn": 2}', 1, 'd')]);
+TABLE history;
+TRUNCATE d;
+-- The mark of a busy instant stays small.
+SELECT load('debezium', ARRAY(SELECT event('u', 1, n, jsonb_build_object('k', 1, 'v', n - 1, 'big', 'X'), jsonb_build_object('k', 1, 'v', n, 'big', 'X'))
+                              FROM generate_series(2, 1000) n));
+SELECT v, (SELECT length(detail) < 5000 FROM d_scd_marks) FROM d;
+TRUNCATE d;
 -- After a failover, MySQL's positions start afresh.
 SELECT load('debezium', ARRAY[change('c', 1, '{"file": "bin.000900", "pos": 4, "server_id": 1}', 1, 'old server'),
                               change('r', 1, '{"file": "bin.000900", "pos": 4, "server_id": 0}', 2, 'old server')]);

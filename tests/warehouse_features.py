@@ -78,6 +78,7 @@ def build(db):
     load(db, "partial", "1 k, 'b' v", 9, ", missing_columns => 'keep'")
     event(db, "c", 1, 100, {"k": 1, "v": "a"})
     event(db, "t", 9, 300)
+    event(db, "c", 12, 500, {"k": 3, "v": "new"})
 
 
 def assert_carries_on(db):
@@ -103,7 +104,11 @@ def assert_carries_on(db):
     assert spans(db, "partial", "v || w") == "ap@1-5 aq@5-9 bq@9-"
 
     event(db, "c", 5, 200, {"k": 2, "v": "late"})
-    assert spans(db, "stream", "v") == "a@1-9 late@5-9"
+    assert spans(db, "stream", "v") == "a@1-9 late@5-9 new@12-"
+    event(db, "c", 12, 499, {"k": 3, "v": "outranked"})
+    assert spans(db, "stream", "v", "k = 3") == "new@12-"
+    event(db, "u", 11, 600, {"k": 3, "v": "overtakes"})
+    assert spans(db, "stream", "v", "k = 3") == "overtakes@11-"
 
     load(db, "member", "7 k, 'real' v, 'web' AS first", 3)
     load(db, "member", "7 k, 'next' v, 'shop' AS first", 9)

@@ -69,6 +69,7 @@ BEGIN
     PERFORM scd_internal.add_members_table(d) WHERE d.members_table IS NULL;
     d := scd_internal.registered(relation);
     PERFORM scd_internal.convert_former_stores(d);
+    PERFORM scd_internal.migrate_positions(d);
     -- The view showed the open versions, and no function took a bare date as it was written.
     PERFORM scd_internal.refill_readers(d, only_hollow => false);
     PERFORM scd_internal.add_reader(d, r.namespace, r.name, wanted)

@@ -21,7 +21,8 @@
 #define HAS_VISIBLE 0x02
 #define HAS_HASHES 0x04
 #define HAS_PAIR 0x08
-#define HAS_REVISION 0x10
+#define HAS_TIME 0x10
+#define HAS_REVISION 0x20
 
 #define FIXED_SIZE 64
 
@@ -40,7 +41,8 @@ scd_position_tiebreak(const ScdPosition *position)
 	StringInfoData out = {palloc(size), VARHDRSZ, size};
 	uint8 parts = (position->offset ? HAS_OFFSET : 0) | (position->visible ? HAS_VISIBLE : 0) |
 				  (position->old_row || position->new_row ? HAS_HASHES : 0) |
-				  (position->pair ? HAS_PAIR : 0) | (position->revision ? HAS_REVISION : 0);
+				  (position->pair ? HAS_PAIR : 0) | (position->time ? HAS_TIME : 0) |
+				  (position->revision ? HAS_REVISION : 0);
 
 	pq_sendint8(&out, CLASS_POSITION);
 	pq_sendint16(&out, position->flags);
@@ -54,6 +56,8 @@ scd_position_tiebreak(const ScdPosition *position)
 		pq_sendint64(&out, (uint64) position->old_row << 32 | position->new_row);
 	if (parts & HAS_PAIR)
 		pq_sendint64(&out, position->pair);
+	if (parts & HAS_TIME)
+		pq_sendint64(&out, position->time);
 	if (parts & HAS_REVISION)
 	{
 		pq_sendint64(&out, position->revision);
@@ -151,6 +155,8 @@ scd_position_of(Datum tiebreak)
 	}
 	if (parts & HAS_PAIR)
 		position.pair = read_number(&in, sizeof(uint64));
+	if (parts & HAS_TIME)
+		position.time = (TimestampTz) read_number(&in, sizeof(int64));
 	if (parts & HAS_REVISION)
 	{
 		position.revision = (int64) read_number(&in, sizeof(int64));
@@ -226,6 +232,8 @@ scd_position_compare(const ScdPosition *a, const ScdPosition *b)
 		order = (a->visible > b->visible) - (a->visible < b->visible);
 	else
 		order = scd_tiebreak_compare_plain(PointerGetDatum(a->offset), PointerGetDatum(b->offset));
+	if (order == 0 && a->time != 0 && b->time != 0)
+		order = (a->time > b->time) - (a->time < b->time);
 	return order != 0 ? order : phase_of(a) - phase_of(b);
 }
 

@@ -45,7 +45,8 @@ typedef struct ScdPosition
 	 * A change follows a read if this is at least the read's. 0 if the offset tells.
 	 */
 	int64 visible;
-	uint32 old_row; /* hashes of the values; 0 if unknown */
+	TimestampTz time; /* of a change; it decides where the offsets are equal. 0 if unknown */
+	uint32 old_row;	  /* hashes of the values; 0 if unknown */
 	uint32 new_row;
 	uint64 pair;	  /* the same for both halves of a changed key; even if only within one load */
 	uint32 passed_on; /* the slots, modulo 32, of the values that a changed key took along */

@@ -27,6 +27,7 @@ typedef struct ScdChange
 	ScdRow *entry;	  /* for a stored one, only the key until scd_change_entry has read it */
 	Bitmapset *lacks; /* the columns that it does not give */
 	bool has_values;
+	bool is_refused;
 } ScdChange;
 
 /* What the dimension knows of earlier events. */

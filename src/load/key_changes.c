@@ -35,7 +35,6 @@ struct ScdKeyChanges
 	TimestampTz from;
 	TimestampTz until;
 	List *held;
-	List *refused;
 };
 
 /* What the dimension has of a key just before an event. */
@@ -295,7 +294,7 @@ inherit(ScdKeyChanges *moves, ScdChange *change)
 				"the event changes a key, and leaves out values that are not known of the former key",
 				"Load it together with the former key's events, or give missing_columns => 'null'. "
 				"With REPLICA IDENTITY FULL on the source table, events hold all values."));
-		moves->refused = lappend(moves->refused, change);
+		change->is_refused = true;
 	}
 }
 
@@ -308,8 +307,15 @@ scd_key_changes_complete(ScdKeyChanges *moves)
 	foreach (key, moves->held)
 		foreach (cell, lfirst(key))
 			inherit(moves, lfirst(cell));
-	foreach (key, moves->refused ? moves->held : NIL)
-		lfirst(key) = list_difference_ptr(lfirst(key), moves->refused);
+	foreach (key, moves->held)
+	{
+		List *kept = NIL;
+
+		foreach (cell, lfirst(key))
+			if (!((const ScdChange *) lfirst(cell))->is_refused)
+				kept = lappend(kept, lfirst(cell));
+		lfirst(key) = kept;
+	}
 	return moves->held;
 }
 

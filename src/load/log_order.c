@@ -258,20 +258,34 @@ has_copy_in_effect(const List *changes, int index, int step)
 	return false;
 }
 
+/* Going down the log: whether a whole row of the load leaves nothing of this change to see. */
+static bool
+hides(const ScdChange **whole, const ScdChange *change)
+{
+	if (*whole != NULL && (*whole)->at == change->at)
+		return scd_positions_comparable(&change->position, &(*whole)->position) &&
+			   !scd_changes_are_one_event(change, *whole);
+	*whole = change->origin == SCD_CHANGE_GIVEN && is_whole(change) && !scd_change_is_gone(change)
+				 ? change
+				 : NULL;
+	return false;
+}
+
 static void
-observe(const ScdPast *past, const List *changes, int index, ScdEntrySink sink)
+observe(const ScdPast *past, const List *changes, int index, bool is_hidden, ScdEntrySink sink)
 {
 	ScdChange *change = nth(changes, index);
+	bool is_overtaken =
+		(change->origin == SCD_CHANGE_MARKED || change->origin == SCD_CHANGE_GIVER) &&
+		change->at < change->time;
 
-	if (change->origin == SCD_CHANGE_GIVEN)
+	if (!is_hidden &&
+		(change->origin == SCD_CHANGE_GIVEN ||
+		 (is_overtaken && past->load->dim->has_history && !has_copy_in_effect(changes, index, -1) &&
+		  !has_copy_in_effect(changes, index, 1))))
 		sink.add(sink.context, scd_change_entry(past, change, change->at));
-	else if (change->origin != SCD_CHANGE_LISTED && change->at < change->time)
-	{
-		if (past->load->dim->has_history && !has_copy_in_effect(changes, index, -1) &&
-			!has_copy_in_effect(changes, index, 1))
-			sink.add(sink.context, scd_change_entry(past, change, change->at));
+	if (is_overtaken)
 		observe_at_mark(past, changes, index, sink);
-	}
 }
 
 /* Puts each instant's outcome, where it needs one, behind its changes. */
@@ -303,12 +317,17 @@ void
 scd_log_order(const ScdPast *past, ScdTruncations *truncations, List *given, ScdEntrySink sink)
 {
 	List *changes = with_stored(past, given);
+	const ScdChange *whole = NULL;
+	bool *is_hidden;
 
 	sort_by_log(past, changes);
 	changes = scd_truncations_insert(truncations, without_unsound(past, changes));
 	align_with_snapshots(changes);
 	set_times(changes);
 	changes = with_outcomes(past, scd_key_changes_guard(past, changes));
+	is_hidden = palloc(list_length(changes) * sizeof(bool));
+	for (int i = list_length(changes) - 1; i >= 0; i--)
+		is_hidden[i] = hides(&whole, nth(changes, i));
 	for (int i = 0; i < list_length(changes); i++)
-		observe(past, changes, i, sink);
+		observe(past, changes, i, is_hidden[i], sink);
 }

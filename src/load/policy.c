@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "base/compat.h"
+#include "layout/position.h"
 #include "load/checks.h"
 #include "load/policy.h"
 #include "load/rejects.h"
@@ -159,12 +160,17 @@ admit_late(ScdLoad *load, const ScdObservation *observation, TimestampTz next)
 static void
 report_correction(const ScdDimension *dim, const ScdObservation *observation, int clash)
 {
-	ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-			errmsg("the source contradicts the history of dimension %s", dim->name),
-			errdetail("Key %s at %s differs from what was recorded for that time %s.",
-					  scd_row_key_text(dim, observation->row),
-					  scd_time_text(scd_observation_time(observation)), describe_clash(dim, clash)),
-			errhint("Give corrections => 'apply' to rewrite the history, or 'skip' to keep it."));
+	ereport(
+		ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+		errmsg("the source contradicts the history of dimension %s", dim->name),
+		errdetail("Key %s at %s differs from what was recorded for that time %s.",
+				  scd_row_key_text(dim, observation->row),
+				  scd_time_text(scd_observation_time(observation)), describe_clash(dim, clash)),
+		errhint(
+			"Give corrections => 'apply' to rewrite the history, or 'skip' to keep it.%s",
+			!observation->tiebreak.isnull && scd_tiebreak_is_position(observation->tiebreak.value)
+				? " If the events' positions do not tell their order, name a column that does in \"tiebreak\"."
+				: ""));
 }
 
 /* How an observation stands to what was known of its instant. */

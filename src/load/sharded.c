@@ -13,24 +13,24 @@
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
 #include "load/churn.h"
-#include "load/parcels.h"
 #include "load/policy.h"
 #include "load/rejects.h"
 #include "load/sharded.h"
+#include "load/wire_format.h"
 #include "shard/revisions.h"
 #include "shard/serve.h"
 #include "utils/json.h"
 #include "utils/rel.h"
 
-#define PARCEL_BYTES (512 * 1024)
+#define MESSAGE_BYTES (512 * 1024)
 
 struct ScdScatter
 {
 	ScdLoad *load;
 	List *shards;
-	ScdParcelFormat *format;
-	StringInfoData *parcels; /* for each shard */
-	ScdStack *stack;		 /* with as_of_column: only the times of the snapshots */
+	ScdWireFormat *format;
+	StringInfoData *messages; /* for each shard */
+	ScdStack *stack;		  /* with as_of_column: only the times of the snapshots */
 };
 
 static void
@@ -58,10 +58,10 @@ scd_scatter_begin(ScdLoad *load)
 	scatter->load = load;
 	scatter->shards = scd_shards_begin(load->dim, load->options.dry_run);
 	scatter->stack = load->options.as_of_column ? scd_stack_begin(load) : NULL;
-	scatter->format = scd_parcel_format(load->dim);
-	scatter->parcels = palloc(list_length(scatter->shards) * sizeof(StringInfoData));
+	scatter->format = scd_wire_format(load->dim);
+	scatter->messages = palloc(list_length(scatter->shards) * sizeof(StringInfoData));
 	for (int i = 0; i < list_length(scatter->shards); i++)
-		initStringInfo(&scatter->parcels[i]);
+		initStringInfo(&scatter->messages[i]);
 	return scatter;
 }
 
@@ -81,11 +81,11 @@ shard_of(const ScdScatter *scatter, const ScdRow *entry)
 }
 
 static void
-send_parcel(ScdScatter *scatter, int shard)
+send_message(ScdScatter *scatter, int shard)
 {
-	if (scatter->parcels[shard].len > 0)
-		scd_shard_send_rows(list_nth(scatter->shards, shard), &scatter->parcels[shard]);
-	resetStringInfo(&scatter->parcels[shard]);
+	if (scatter->messages[shard].len > 0)
+		scd_shard_send_rows(list_nth(scatter->shards, shard), &scatter->messages[shard]);
+	resetStringInfo(&scatter->messages[shard]);
 }
 
 void
@@ -95,9 +95,9 @@ scd_scatter_add(ScdScatter *scatter, const ScdRow *entry)
 
 	if (scatter->stack != NULL && !scd_stack_admit(scatter->stack, entry))
 		return;
-	scd_parcel_add(scatter->format, &scatter->parcels[shard], entry);
-	if (scatter->parcels[shard].len >= PARCEL_BYTES)
-		send_parcel(scatter, shard);
+	scd_wire_encode(scatter->format, &scatter->messages[shard], entry);
+	if (scatter->messages[shard].len >= MESSAGE_BYTES)
+		send_message(scatter, shard);
 }
 
 /*
@@ -192,7 +192,7 @@ scd_scatter_finish(ScdScatter *scatter, ScdDetails *details, bool commits_next)
 	List *answers;
 
 	for (int i = 0; i < list_length(scatter->shards); i++)
-		send_parcel(scatter, i);
+		send_message(scatter, i);
 	while (scatter->stack != NULL && scd_stack_time(scatter->stack, snapshots) != SCD_FOREVER)
 		snapshots++;
 	scd_report_progress("waiting for the shards", load->source_rows);
@@ -219,17 +219,17 @@ bool
 scd_part_read(ScdLoad *load, ScdStack *stack, ScdEntrySink sink)
 {
 	Jsonb *part = DatumGetJsonbP(load->options.part.value);
-	ScdParcelFormat *format = scd_parcel_format(load->dim);
-	char *parcel;
+	ScdWireFormat *format = scd_wire_format(load->dim);
+	char *message;
 
 	load->added_columns = (int) scd_member_integer(part, "added_columns");
 	for (int i = 0; stack != NULL && i < scd_member_integer(part, "snapshots"); i++)
 		scd_stack_expect(stack, scd_member_integer(part, psprintf("%d", i)));
-	while ((parcel = scd_next_sent_rows()) != NULL)
+	while ((message = scd_next_sent_rows()) != NULL)
 	{
-		load->source_rows += scd_parcel_open(format, parcel, sink);
+		load->source_rows += scd_wire_decode(format, message, sink);
 		scd_report_progress("reading the source", load->source_rows);
-		pfree(parcel);
+		pfree(message);
 	}
 	return scd_member_integer(part, "commits_next") != 0;
 }

@@ -208,6 +208,7 @@ scd_stream_add(ScdStream *stream, const ScdIntakeRow *row)
 	if (!row->entry->isnull[SCD_ENTRY_TIEBREAK(dim)])
 		position = (ScdPosition){position.flags & SCD_POSITION_SNAPSHOT, SCD_LOG_TIEBREAK,
 								 DatumGetByteaPP(row->entry->values[SCD_ENTRY_TIEBREAK(dim)])};
+	position.time = position.flags & SCD_POSITION_SNAPSHOT ? 0 : event->at;
 	if (load->options.mode == SCD_MODE_SNAPSHOT && event->is_of_whole_table)
 		note_read(stream, event, position);
 	if (row->former_key != NULL)

@@ -15,6 +15,8 @@
 #include "load/swaps.h"
 #include "utils/datum.h"
 
+#define MOST_LISTED 64
+
 typedef struct Instant
 {
 	const ScdPast *past;
@@ -74,6 +76,24 @@ collect_events(Instant *instant)
 	return true;
 }
 
+/* A key that is updated so often in one instant has one row, so its mark need not grow. */
+static void
+forget_early_events(Instant *instant)
+{
+	for (int i = list_length(instant->events) - MOST_LISTED; i > 0; i--)
+	{
+		const ScdChange *event = list_nth(instant->events, i);
+		ScdChange *reset;
+
+		if (!scd_change_is(event, SCD_POSITION_ENDS) || !scd_change_is(event, SCD_POSITION_BEGINS))
+			continue;
+		reset = memcpy(palloc(sizeof(ScdChange)), event, sizeof(ScdChange));
+		reset->position.flags |= SCD_POSITION_RESETS;
+		instant->events = lcons(reset, list_copy_tail(instant->events, i + 1));
+		return;
+	}
+}
+
 static void
 find_former(Instant *instant)
 {
@@ -91,7 +111,9 @@ find_former(Instant *instant)
 			 ? !dim->has_history ||
 				   (scd_period_has_grain(dim) && scd_position_is_outcome(&stored->position))
 			 : scd_period_has_grain(dim) && scd_position_is_outcome(&stored->position) &&
-				   previous->time <= stored->position.held_since))
+				   (previous->time <= stored->position.held_since ||
+					(scd_change_is(previous, SCD_POSITION_ALL_KEYS) &&
+					 scd_change_is(previous, SCD_POSITION_SNAPSHOT)))))
 	{
 		instant->since = stored->position.held_since;
 		unknown->position.new_row = stored->position.former;
@@ -228,6 +250,7 @@ scd_swaps_outcome(const ScdPast *past, const List *changes, int first, int last)
 
 	if (!collect_events(&instant))
 		return NULL;
+	forget_early_events(&instant);
 	top = llast(instant.events);
 	is_alone = list_length(instant.events) == 1 && top->position.earlier_size == 0;
 	if (is_alone && (!scd_period_has_grain(dim) || scd_change_is(top, SCD_POSITION_RESETS)))

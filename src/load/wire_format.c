@@ -1,5 +1,5 @@
 /*
- * parcels.c
+ * wire_format.c
  *		Entries as text, on their way from a coordinator to a shard.
  *
  * An entry is its key and loaded columns in order of name, and then its own
@@ -12,7 +12,7 @@
 #include "base/settings.h"
 #include "catalog/pg_type.h"
 #include "load/kept.h"
-#include "load/parcels.h"
+#include "load/wire_format.h"
 #include "parser/parse_coerce.h"
 #include "utils/builtins.h"
 #include "utils/float.h"
@@ -33,7 +33,7 @@ typedef struct Field
 	bool may_name_objects;
 } Field;
 
-struct ScdParcelFormat
+struct ScdWireFormat
 {
 	const ScdDimension *dim;
 	Field *fields;
@@ -62,7 +62,7 @@ may_name_objects(Oid type)
 }
 
 static void
-add_field(ScdParcelFormat *format, const char *name, int position, Oid type, int32 typmod)
+add_field(ScdWireFormat *format, const char *name, int position, Oid type, int32 typmod)
 {
 	Field *field = &format->fields[format->count++];
 	Oid function;
@@ -82,10 +82,10 @@ compare_names(const void *a, const void *b)
 	return strcmp(((const Field *) a)->name, ((const Field *) b)->name);
 }
 
-ScdParcelFormat *
-scd_parcel_format(const ScdDimension *dim)
+ScdWireFormat *
+scd_wire_format(const ScdDimension *dim)
 {
-	ScdParcelFormat *format = palloc0(sizeof(ScdParcelFormat));
+	ScdWireFormat *format = palloc0(sizeof(ScdWireFormat));
 
 	format->dim = dim;
 	format->fields = palloc(SCD_ENTRY_COLUMNS(dim) * sizeof(Field));
@@ -103,26 +103,26 @@ scd_parcel_format(const ScdDimension *dim)
 }
 
 static inline void
-append_bytes(StringInfo parcel, const char *bytes, int length)
+append_bytes(StringInfo message, const char *bytes, int length)
 {
-	enlargeStringInfo(parcel, length + MAXINT8LEN + 1);
-	parcel->len += pg_ultoa_n((uint32) length, parcel->data + parcel->len);
-	parcel->data[parcel->len++] = ':';
-	memcpy(parcel->data + parcel->len, bytes, length);
-	parcel->len += length;
+	enlargeStringInfo(message, length + MAXINT8LEN + 1);
+	message->len += pg_ultoa_n((uint32) length, message->data + message->len);
+	message->data[message->len++] = ':';
+	memcpy(message->data + message->len, bytes, length);
+	message->len += length;
 }
 
 static void
-append_integer(StringInfo parcel, int64 value)
+append_integer(StringInfo message, int64 value)
 {
 	char digits[MAXINT8LEN + 1];
 
-	append_bytes(parcel, digits, pg_lltoa(value, digits));
+	append_bytes(message, digits, pg_lltoa(value, digits));
 }
 
 /* In the styles of a postgres_fdw session. Not through the settings, which takes far longer. */
 static void
-append_output(StringInfo parcel, const Field *field, Datum value)
+append_output(StringInfo message, const Field *field, Datum value)
 {
 	int callers[] = {DateStyle, IntervalStyle, extra_float_digits};
 
@@ -133,7 +133,7 @@ append_output(StringInfo parcel, const Field *field, Datum value)
 	{
 		const char *output = OutputFunctionCall(unconstify(FmgrInfo *, &field->output), value);
 
-		append_bytes(parcel, output, (int) strlen(output));
+		append_bytes(message, output, (int) strlen(output));
 	}
 	PG_FINALLY();
 	{
@@ -145,52 +145,52 @@ append_output(StringInfo parcel, const Field *field, Datum value)
 }
 
 static void
-append_qualified(StringInfo parcel, const Field *field, Datum value)
+append_qualified(StringInfo message, const Field *field, Datum value)
 {
 	int level = NewGUCNestLevel();
 
 	scd_set_nested("search_path", "pg_catalog, pg_temp");
-	append_output(parcel, field, value);
+	append_output(message, field, value);
 	AtEOXact_GUC(true, level);
 }
 
 static void
-append_value(StringInfo parcel, const Field *field, Datum value)
+append_value(StringInfo message, const Field *field, Datum value)
 {
 	const text *string;
 
 	switch (field->type)
 	{
 		case INT4OID:
-			append_integer(parcel, DatumGetInt32(value));
+			append_integer(message, DatumGetInt32(value));
 			break;
 		case INT8OID:
 		case TIMESTAMPTZOID:
-			append_integer(parcel, DatumGetInt64(value));
+			append_integer(message, DatumGetInt64(value));
 			break;
 		case TEXTOID:
 		case VARCHAROID:
 			string = DatumGetTextPP(value);
-			append_bytes(parcel, VARDATA_ANY(string), (int) VARSIZE_ANY_EXHDR(string));
+			append_bytes(message, VARDATA_ANY(string), (int) VARSIZE_ANY_EXHDR(string));
 			break;
 		default:
 			if (field->may_name_objects)
-				append_qualified(parcel, field, value);
+				append_qualified(message, field, value);
 			else
-				append_output(parcel, field, value);
+				append_output(message, field, value);
 	}
 }
 
 void
-scd_parcel_add(const ScdParcelFormat *format, StringInfo parcel, const ScdRow *entry)
+scd_wire_encode(const ScdWireFormat *format, StringInfo message, const ScdRow *entry)
 {
 	const Bitmapset *kept = scd_entry_kept(format->dim, entry);
 
 	for (const Field *field = format->fields; field < format->fields + format->count; field++)
 		if (entry->isnull[field->position])
-			appendStringInfoCharMacro(parcel, bms_is_member(field->position, kept) ? '=' : '-');
+			appendStringInfoCharMacro(message, bms_is_member(field->position, kept) ? '=' : '-');
 		else
-			append_value(parcel, field, entry->values[field->position]);
+			append_value(message, field, entry->values[field->position]);
 }
 
 static void
@@ -216,7 +216,7 @@ value_of(Field *field, char *string)
 
 /* Returns where the next field starts. */
 static char *
-read_field(const ScdParcelFormat *format, Field *field, char *start, const char *end, ScdRow *entry)
+read_field(const ScdWireFormat *format, Field *field, char *start, const char *end, ScdRow *entry)
 {
 	char *string = start;
 	Size length = 0;
@@ -246,21 +246,21 @@ is_entry(const ScdDimension *dim, const ScdRow *entry)
 }
 
 int64
-scd_parcel_open(ScdParcelFormat *format, char *parcel, ScdEntrySink sink)
+scd_wire_decode(ScdWireFormat *format, char *message, ScdEntrySink sink)
 {
-	const char *end = parcel + strlen(parcel);
+	const char *end = message + strlen(message);
 	MemoryContext scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "scd parcel", ALLOCSET_DEFAULT_SIZES);
+		AllocSetContextCreate(CurrentMemoryContext, "scd message", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
 	int64 count = 0;
 
-	for (; parcel < end; count++)
+	for (; message < end; count++)
 	{
 		ScdRow *entry = scd_row_make(SCD_ENTRY_COLUMNS(format->dim));
 
 		CHECK_FOR_INTERRUPTS();
 		for (int i = 0; i < format->count; i++)
-			parcel = read_field(format, &format->fields[i], parcel, end, entry);
+			message = read_field(format, &format->fields[i], message, end, entry);
 		require_sound(is_entry(format->dim, entry));
 		sink.add(sink.context, entry);
 		MemoryContextReset(scratch);
