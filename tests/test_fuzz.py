@@ -62,7 +62,7 @@ DEBEZIUM = [
         {"field": "v", "name": "io.debezium.data.Bits", "parameters": {"length": "9"}},
         {"field": "seen", "name": "io.debezium.time.StructuredTimestamp"},
         {"field": "tags", "type": "array", "items": {"type": "int32"}, "default": []}]}]},
-     "payload": {"op": "r", "source": {**SOURCE, "scn": "9", "snapshot": "last"},
+     "payload": {"op": "r", "source": {**SOURCE, "ts_us": 1720000000000000, "scn": "9"},
                  "after": {"k": 5, "region": "EU", "price": "AJY=", "v": "AP8=", "tags": [7],
                            "seen": {"year": 2024, "month": 3, "day": 4}}}}]
 CHANGE = {"timestamp": "2024-03-04 09:00:00+01", "schema": "public", "table": "t"}

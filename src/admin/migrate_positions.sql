@@ -9,7 +9,7 @@ BEGIN
             INSERT INTO %1$s (name, at)
             SELECT 'positions', max(at) FROM %2$s
             WHERE (tiebreak IS NOT NULL OR (substr(detail, 1, 1), substr(detail, 6, 1)) = ('T', 'b'))
-              AND (SELECT bool_or(details ? 'envelope') AND NOT bool_or(details ? 'tiebreak') FROM %3$s)
+              AND (SELECT bool_or(details -> 'arguments' ? 'envelope') AND NOT bool_or(details -> 'arguments' ? 'tiebreak') FROM %3$s)
               AND NOT EXISTS (SELECT FROM %1$s WHERE name = 'positions')
             HAVING count(*) > 0$insert$, d.state_table, d.marks_table, d.log_table));
     END IF;

@@ -243,3 +243,22 @@ scd_positions_share_offset(const ScdPosition *a, const ScdPosition *b)
 	return a->offset != NULL && b->offset != NULL &&
 		   scd_tiebreak_compare_plain(PointerGetDatum(a->offset), PointerGetDatum(b->offset)) == 0;
 }
+
+int
+scd_tiebreak_compare(NullableDatum a, NullableDatum b)
+{
+	ScdPosition left;
+	ScdPosition right;
+	int order;
+
+	if (a.isnull || b.isnull)
+		return 0;
+	if (!scd_tiebreak_is_position(a.value) && !scd_tiebreak_is_position(b.value))
+		return scd_tiebreak_compare_plain(a.value, b.value);
+	left = scd_position_of(a.value);
+	right = scd_position_of(b.value);
+	if (!scd_positions_comparable(&left, &right))
+		return 0;
+	order = scd_position_compare(&left, &right);
+	return order != 0 ? order : (left.revision > right.revision) - (left.revision < right.revision);
+}

@@ -81,4 +81,7 @@ extern bool scd_positions_comparable(const ScdPosition *a, const ScdPosition *b)
 extern int scd_position_compare(const ScdPosition *a, const ScdPosition *b);
 extern bool scd_positions_share_offset(const ScdPosition *a, const ScdPosition *b);
 
+/* Of any classes. 0 also if either is null, or they are of two logs: then nothing decides. */
+extern int scd_tiebreak_compare(NullableDatum a, NullableDatum b);
+
 #endif

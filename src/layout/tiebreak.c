@@ -16,7 +16,6 @@
 
 #include "base/compat.h"
 #include "catalog/pg_type.h"
-#include "layout/position.h"
 #include "layout/tiebreak.h"
 #include "libpq/pqformat.h"
 #include "port/pg_bswap.h"
@@ -228,23 +227,4 @@ scd_tiebreak_compare_plain(Datum first, Datum second)
 	order = memcmp(left.data, right.data, Min(left.size, right.size));
 	return order != 0 ? (order > 0) - (order < 0)
 					  : (left.size > right.size) - (left.size < right.size);
-}
-
-int
-scd_tiebreak_compare(NullableDatum a, NullableDatum b)
-{
-	ScdPosition left;
-	ScdPosition right;
-	int order;
-
-	if (a.isnull || b.isnull)
-		return 0;
-	if (!scd_tiebreak_is_position(a.value) && !scd_tiebreak_is_position(b.value))
-		return scd_tiebreak_compare_plain(a.value, b.value);
-	left = scd_position_of(a.value);
-	right = scd_position_of(b.value);
-	if (!scd_positions_comparable(&left, &right))
-		return 0;
-	order = scd_position_compare(&left, &right);
-	return order != 0 ? order : (left.revision > right.revision) - (left.revision < right.revision);
 }

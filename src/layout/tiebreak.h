@@ -8,9 +8,7 @@
 /* Takes int8, numeric, pg_lsn, timestamptz, bytea and text. */
 extern Datum scd_tiebreak_of(Oid type, Datum value);
 
-/* 0 also if either is null: then nothing decides. */
-extern int scd_tiebreak_compare(NullableDatum a, NullableDatum b);
-/* For two that are no positions. */
+/* For two that are no positions; position.h compares any. */
 extern int scd_tiebreak_compare_plain(Datum first, Datum second);
 
 /* The bigint that scd_tiebreak_of turns into this tiebreak. Null if it is wide, and has none. */

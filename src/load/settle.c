@@ -11,7 +11,7 @@
 
 #include "catalog/pg_type.h"
 #include "history/packing.h"
-#include "layout/tiebreak.h"
+#include "layout/position.h"
 #include "load/batch.h"
 #include "load/checks.h"
 #include "load/kept.h"

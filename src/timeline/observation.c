@@ -8,7 +8,7 @@
  */
 #include "postgres.h"
 
-#include "layout/tiebreak.h"
+#include "layout/position.h"
 #include "timeline/observation.h"
 
 static const ScdRank not_given = {SCD_NOT_GIVEN, {.isnull = true}};
