@@ -149,3 +149,14 @@ def test_the_changes_of_one_revision_do_not_spill_large_values(db):
     assert db.rows("""SELECT change_type, left(data->>'v', 1), length(data->>'v'), count(*)
                       FROM scd_changes('large', 3, 3) GROUP BY 1, 2, 3 ORDER BY 2""") == [
         ("update_preimage", "1", 200000, 10), ("update_postimage", "2", 200000, 10)]
+
+
+def test_a_new_expression_is_a_revision(db):
+    if db.conn.info.server_version < 170000:
+        pytest.skip("SET EXPRESSION came with PostgreSQL 17")
+    db.run("""CREATE TABLE d (k int, v int, g int GENERATED ALWAYS AS (2 * v) STORED);
+        SELECT scd_register('d', '{k}'); INSERT INTO d VALUES (1, 1); UPDATE d SET v = 2;
+        ALTER TABLE d ALTER g SET EXPRESSION AS (3 * v)""")
+    assert db.rows("SELECT data -> 'g' FROM scd_changes('d', 0)") == [(2,), (2,), (4,), (4,), (6,)]
+    db.run("CALL scd_restore('d', 1)")
+    assert db.rows("SELECT v, g FROM d") == [(1, 3)] and db.rows("SELECT scd_check('d')") == []

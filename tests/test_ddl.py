@@ -162,8 +162,38 @@ def test_triggers_are_known_by_their_functions(db):
     db.run("""CREATE TABLE d (k int, v text); SELECT scd_register('d', '{k}'); CREATE TABLE seen ();
         CREATE FUNCTION see() RETURNS trigger LANGUAGE plpgsql
         AS 'BEGIN INSERT INTO seen DEFAULT VALUES; RETURN NEW; END';
-        CREATE TRIGGER "~scd_version" AFTER INSERT ON d FOR EACH ROW EXECUTE FUNCTION see()""")
+        CREATE TRIGGER "~scd_version" AFTER INSERT ON d FOR EACH ROW EXECUTE FUNCTION see();
+        ALTER TRIGGER scd_protect ON d_scd_log RENAME TO other""")
     observe(db, "1 k, 'a' v, date '2020-01-01' t")
     assert db.one("SELECT count(*) FROM seen") == 1
     db.run("SELECT scd_unregister('d'); DROP TABLE d")
     assert db.rows("SELECT FROM pg_class WHERE relname ~ '^d_scd'") == []
+
+
+@pytest.mark.parametrize("audit", [True, False])
+def test_a_dropped_partition_takes_its_marks(db, audit):
+    partition = "CREATE TABLE d1 PARTITION OF d FOR VALUES IN (1)"
+    db.run(f"""CREATE TABLE d (k int, v text) PARTITION BY LIST (k); {partition};
+        CREATE TABLE d2 PARTITION OF d DEFAULT;
+        SELECT scd_register('d', '{{k}}', audit => {audit})""")
+    for day in 1, 5:
+        observe(db, f"k, 'a' v, date '2020-01-0{day}' t FROM generate_series(1, 2) k")
+    db.run(f"DROP TABLE d1; {partition}")
+    observe(db, "k, 'b' v, date '2020-01-03' t FROM generate_series(1, 2) k")
+    assert db.rows("SELECT k, v FROM d WHERE is_current ORDER BY k") == [(1, "b"), (2, "a")]
+    if audit:
+        db.run("CALL scd_restore('d', 2)")
+        observe(db, "1 k, 'b' v, date '2020-01-03' t")
+        assert db.one("SELECT v FROM d1 WHERE is_current") == "a"
+
+
+def test_a_version_that_is_moved_by_hand_leaves_its_entity(db):
+    db.run(f"CREATE TABLE d (k int, v text); SELECT scd_register('d', '{{k}}', {DERIVED})")
+    observe(db, "1 k, v, date '2020-01-01' + ascii(v) t FROM unnest('{a,b,c}'::text[]) v")
+    entities = "SELECT k, e, n FROM d ORDER BY v"
+    db.run("UPDATE d SET k = 2 WHERE v = 'c'")
+    assert db.rows(entities) == [(1, 1, 1), (1, 1, 2), (2, 2, 1)]
+    db.run("UPDATE d SET k = 2 WHERE v = 'a'")
+    assert db.rows(entities) == [(2, 2, 1), (1, 1, 1), (2, 2, 2)]
+    db.run("UPDATE d SET k = 3 - k")
+    assert db.rows(entities) == [(1, 2, 1), (2, 1, 1), (1, 2, 2)] and errors(db) == []

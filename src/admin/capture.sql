@@ -127,6 +127,8 @@ BEGIN
     ELSIF arguments ? 'incomplete' THEN
         RAISE WARNING 'no earlier revision of % can be restored, because %', relation, cause;
     END IF;
+    -- As in every revision; scd_revision waits for this lock.
+    EXECUTE format('LOCK TABLE %s IN ROW EXCLUSIVE MODE', d.changes_table);
     PERFORM scd_internal.as_owner(relation, format(
         $sql$INSERT INTO %s VALUES (DEFAULT, clock_timestamp(), %L, 'ALTER', 0, 0, 0, 0, scd_internal.details(%L))$sql$,
         d.log_table, coalesce(nullif(current_setting('role'), 'none'), session_user), arguments || jsonb_build_object('cause', cause)));
@@ -139,16 +141,14 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     d scd_internal.dimensions := scd_internal.registered(relation);
 BEGIN
-    IF d.audit_from IS NULL OR d.audit_paused_at IS NOT NULL THEN
-        RETURN;
-    ELSIF NOT scd_internal.can_record(d) THEN
+    IF NOT scd_internal.can_record(d) THEN
         PERFORM scd_internal.move_horizon(relation, cause);
     ELSIF NOT scd_internal.record_partitions(relation, leaves, arrive, jsonb_build_object('cause', cause)) THEN
         RAISE WARNING 'no earlier revision of % can be restored, because % that its owner cannot read', relation, cause;
     END IF;
 END
 $$;
-COMMENT ON FUNCTION scd_internal.capture_partitions IS 'records the rows that come or go with partitions';
+COMMENT ON FUNCTION scd_internal.capture_partitions IS 'records the rows that come or go with partitions, and clears the marks of those that are dropped';
 
 -- A restore of the data alone disables triggers, but brings the audit of its rows. Every dump turns the setting off,
 -- and sets the sequence last. A dimension that was registered here has drawn no number only while it is at revision 0.

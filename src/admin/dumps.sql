@@ -97,19 +97,3 @@ COMMENT ON FUNCTION scd_internal.restore_dumped_row IS 'sends a row for scd_dump
 
 CREATE TRIGGER restore BEFORE INSERT ON scd_dump FOR EACH ROW EXECUTE FUNCTION scd_internal.restore_dumped_row();
 ALTER TABLE scd_dump ENABLE ALWAYS TRIGGER restore;
-
-CREATE FUNCTION scd_internal.restore_waiting_rows() RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    carrier regclass;
-BEGIN
-    FOR carrier IN SELECT tgrelid FROM pg_event_trigger_ddl_commands() JOIN pg_trigger ON tgrelid = objid
-                   WHERE tgname = 'restore' AND tgfoid = 'scd_internal.restore_dumped_row'::regproc AND tgenabled = 'O'
-                     AND tgrelid IN (SELECT unnest(extconfig) FROM pg_extension WHERE extname = 'scd')
-    LOOP
-        EXECUTE format('ALTER TABLE %s ENABLE ALWAYS TRIGGER restore', carrier);
-        EXECUTE format('WITH waiting AS (DELETE FROM %s RETURNING *) SELECT scd_internal.restore_row(catalog, data) FROM waiting', carrier);
-    END LOOP;
-END
-$$;
-COMMENT ON FUNCTION scd_internal.restore_waiting_rows IS 'moves on the rows that pg_restore --disable-triggers has put into scd_dump';

@@ -108,14 +108,3 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION scd_internal.require_followed_rights IS 'follow_rights after a command that loosened row security, which is refused if that would undo it';
-
-CREATE FUNCTION scd_internal.on_rights() RETURNS event_trigger
-    LANGUAGE c AS 'MODULE_PATHNAME', 'scd_on_rights';
-COMMENT ON FUNCTION scd_internal.on_rights IS 'follows a command if it changes who can read a table';
-
--- By its name it fires after scd_on_ddl, which gives a history its new columns.
-CREATE EVENT TRIGGER scd_on_rights ON ddl_command_end
-    WHEN TAG IN ('GRANT', 'REVOKE', 'ALTER TABLE', 'CREATE TABLE', 'CREATE TRIGGER', 'DROP POLICY')
-    EXECUTE FUNCTION scd_internal.on_rights();
-ALTER EVENT TRIGGER scd_on_rights ENABLE ALWAYS;
-COMMENT ON EVENT TRIGGER scd_on_rights IS 'keeps histories, side tables and rejects from showing more than the tables that they serve';

@@ -43,7 +43,7 @@ DECLARE
     fingerprint text;
 BEGIN
     IF scd_internal.can_record(d) AND NOT row_security_active(d.dimension) THEN
-        EXECUTE format('SELECT ROW(count(*), sum(hash_record_extended(ROW(tableoid, ctid, xmin), 0)), (SELECT count(*) FROM %s), $1) FROM %s',
+        EXECUTE format('SELECT ROW(count(*), sum(hash_record_extended(ROW(tableoid, ctid, xmin), 0)), (SELECT count(*) FROM %s WHERE revision >= 0), $1) FROM %s',
                        d.log_table, d.dimension) INTO fingerprint USING scd_internal.last_revision_drawn(d);
     END IF;
     UPDATE scd_internal.dimensions SET audit_from = (audit_pause ->> 'from')::bigint, audit_from_at = (audit_pause ->> 'at')::timestamptz,
@@ -75,27 +75,10 @@ BEGIN
     PERFORM scd_internal.add_reader(d, r.namespace, r.name, wanted)
     FROM scd_internal.readers(d) r, scd_internal.reader_arguments() wanted WHERE r.argument = 'timestamptz'::regtype;
     PERFORM scd_internal.outdate_rejected_keys(d, d.audit_from) WHERE d.audit_from_reason = 'the type of a column was changed';
+    -- 1.1 kept the settings among the rejects. The change of format has saved them in the log.
+    PERFORM scd_internal.as_owner(d.rejects_table, format('DELETE FROM %s WHERE revision < 0', d.rejects_table))
+    WHERE d.rejects_table = ANY (scd_internal.verified_side_tables(d));
     PERFORM scd_internal.migrate_pause(d) WHERE d.audit_pause ? 'fingerprint';
 END
 $$;
 COMMENT ON FUNCTION scd_internal.migrate IS 'brings a dimension to the current format';
-
--- Every dump turns the setting off. What it runs after the data changes no name, column or type.
-CREATE FUNCTION scd_internal.restores_older_format() RETURNS boolean
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    ddl record;
-BEGIN
-    FOR ddl IN
-        SELECT d, command FROM pg_event_trigger_ddl_commands()
-        JOIN scd_internal.dimensions d ON coalesce(pg_partition_root(objid)::oid, objid) IN (dimension, live_table)
-        WHERE classid = 'pg_class'::regclass AND format <> scd_internal.stored_format()
-    LOOP
-        PERFORM scd_internal.require_format(ddl.d)
-        WHERE current_setting('check_function_bodies')::boolean OR scd_internal.moves_object(ddl.command)
-           OR scd_internal.changes_text_form(ddl.command) OR scd_internal.retyped_columns(ddl.command) <> '{}';
-    END LOOP;
-    RETURN FOUND;
-END
-$$;
-COMMENT ON FUNCTION scd_internal.restores_older_format IS 'whether the current DDL completes a restored dimension that awaits its migration; refuses other DDL on one';

@@ -32,26 +32,3 @@ ALTER TABLE scd_dimensions ENABLE ALWAYS TRIGGER protect, ENABLE ALWAYS TRIGGER 
 ALTER TABLE scd_links ENABLE ALWAYS TRIGGER protect, ENABLE ALWAYS TRIGGER protect_all, ENABLE ALWAYS TRIGGER refuse_truncate;
 ALTER TABLE scd_internal.flows ENABLE ALWAYS TRIGGER protect, ENABLE ALWAYS TRIGGER protect_all, ENABLE ALWAYS TRIGGER refuse_truncate;
 ALTER TABLE scd_internal.unregistered ENABLE ALWAYS TRIGGER protect, ENABLE ALWAYS TRIGGER protect_all;
-
--- The TRIGGER and REFERENCES privileges would let a role replace the triggers of scd, or have its
--- own code run when an event trigger writes a catalog as definer.
-CREATE FUNCTION scd_internal.protect_triggers() RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    catalogs oid[] := (SELECT extconfig FROM pg_extension WHERE extname = 'scd');
-    ddl record;
-BEGIN
-    FOR ddl IN SELECT classid, objid FROM pg_event_trigger_ddl_commands() LOOP
-        IF ddl.classid = 'pg_class'::regclass THEN
-            PERFORM scd_internal.require_owner(confrelid) FROM pg_constraint WHERE conrelid = ddl.objid AND confrelid = ANY (catalogs);
-        ELSIF ddl.classid = 'pg_trigger'::regclass THEN
-            PERFORM scd_internal.require_owner(tgrelid) FROM pg_trigger JOIN pg_class ON pg_class.oid = tgrelid
-            WHERE pg_trigger.oid = ddl.objid
-              AND (tgrelid = ANY (catalogs) OR relnamespace = 'scd_internal'::regnamespace
-                   OR tgname IN (SELECT name FROM scd_internal.trigger_kinds())
-                   OR scd_internal.claimants(tgrelid) <> '{}');
-        END IF;
-    END LOOP;
-END
-$$;
-COMMENT ON FUNCTION scd_internal.protect_triggers IS 'keeps other roles'' triggers and foreign keys off the tables of scd';

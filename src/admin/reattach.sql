@@ -1,47 +1,48 @@
 -- Taking up a dimension that was restored without the catalogs.
 --
 -- Each dimension keeps a copy of the catalog rows about it and its fact tables: its "setup". The copy lies in
--- the rejects table under revision -1, which no reader or prune of the audit reaches, so that a dimension of
--- any release has a place for it. A copied row is numbered by its hash, and so is only ever added or removed.
+-- the log, before revision 0, where no reader or prune reaches. A copied row is numbered by its hash, and
+-- so is only ever added or removed.
 
 CREATE FUNCTION scd_internal.passing_fields() RETURNS text[]
 LANGUAGE sql IMMUTABLE
 RETURN '{last_run_at,last_run_rows,numbering_storage}'::text[];
 COMMENT ON FUNCTION scd_internal.passing_fields IS 'the columns of a flow that each run changes, and that a setup does without';
 
-CREATE FUNCTION scd_internal.wanted_setup(relation regclass) RETURNS TABLE (ordinal bigint, catalog text, data jsonb)
+CREATE FUNCTION scd_internal.wanted_setup(relation regclass) RETURNS TABLE (revision bigint, details jsonb)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT jsonb_hash_extended(copy, 0), catalog, copy
+    SELECT jsonb_hash_extended(copy, 0) | (1::bigint << 63), copy
     FROM scd_internal.catalog_rows(relation || ARRAY(SELECT fact FROM scd_internal.links WHERE dimension = relation)),
          pg_class c JOIN pg_namespace n ON n.oid = relnamespace,
-         jsonb_build_object('schema', nspname, 'row', data - scd_internal.passing_fields()) copy
+         jsonb_build_object('catalog', catalog, 'schema', nspname, 'row', data - scd_internal.passing_fields()) copy
     WHERE c.oid = relation
 $$;
 COMMENT ON FUNCTION scd_internal.wanted_setup IS 'the setup of a dimension, as the catalogs have it now';
 
 CREATE FUNCTION scd_internal.setup_statement(relation regclass, side regclass) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT format('WITH wanted AS (SELECT * FROM scd_internal.wanted_setup(%2$L)), '
-                  'outdated AS (DELETE FROM %1$s WHERE revision = -1 AND ordinal NOT IN (SELECT ordinal FROM wanted)) '
-                  'INSERT INTO %1$s SELECT -1, * FROM wanted WHERE ordinal NOT IN (SELECT ordinal FROM %1$s WHERE revision = -1) '
-                  'ON CONFLICT DO NOTHING', side, relation::oid)
+    SELECT format($sql$WITH wanted AS (SELECT * FROM scd_internal.wanted_setup(%2$L)),
+                            outdated AS (DELETE FROM %1$s WHERE revision < 0 AND revision NOT IN (SELECT revision FROM wanted))
+                       INSERT INTO %1$s SELECT revision, '-infinity', '', 'SETUP', 0, 0, 0, 0, details FROM wanted
+                       WHERE revision NOT IN (SELECT revision FROM %1$s WHERE revision < 0) ON CONFLICT DO NOTHING$sql$, side, relation::oid)
 $$;
 COMMENT ON FUNCTION scd_internal.setup_statement IS 'SQL that brings the copy of a setup up to date, and touches only the rows that differ';
 
-CREATE FUNCTION scd_internal.can_hold_setup(d scd_internal.dimensions, side regclass) RETURNS boolean
+CREATE FUNCTION scd_internal.is_sound_side_table(side regclass, of_kind text) RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT scd_internal.is_private(side)
-           AND EXISTS (SELECT FROM scd_internal.side_table_kinds(d) WHERE kind = 'rejects' AND scd_internal.has_shape(side, columns))
+           AND EXISTS (SELECT FROM scd_internal.side_table_kinds(NULL) WHERE kind = of_kind AND scd_internal.has_shape(side, columns))
 $$;
-COMMENT ON FUNCTION scd_internal.can_hold_setup IS 'whether a table is a sound rejects table, which no restore is still filling';
+COMMENT ON FUNCTION scd_internal.is_sound_side_table IS 'whether a table is a side table of this kind, which no restore is still filling';
 
 CREATE FUNCTION scd_internal.save_setups(about regclass[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM scd_internal.as_owner(rejects_table, scd_internal.setup_statement(dimension, rejects_table))
+    PERFORM scd_internal.as_owner(log_table, scd_internal.setup_statement(dimension, log_table))
     FROM scd_internal.dimensions d
     WHERE dimension = ANY (about || ARRAY(SELECT dimension FROM scd_internal.links WHERE fact = ANY (about)))
-      AND EXISTS (SELECT FROM pg_class WHERE oid = dimension) AND scd_internal.can_hold_setup(d, rejects_table)
+      AND EXISTS (SELECT FROM pg_class WHERE oid = dimension) AND scd_internal.is_sound_side_table(log_table, 'log')
+      AND format = scd_internal.stored_format()
     ORDER BY dimension;
 END
 $$;
@@ -75,34 +76,17 @@ ALTER TABLE scd_internal.flows ENABLE ALWAYS TRIGGER save;
 ALTER TABLE scd_internal.private_options ENABLE ALWAYS TRIGGER save;
 ALTER TABLE scd_internal.fact_rejects ENABLE ALWAYS TRIGGER save;
 
--- A rename changes no catalog row, but does change the names in its copy.
-CREATE FUNCTION scd_internal.save_moved_setups() RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    moved regclass[];
-BEGIN
-    FOR moved IN
-        SELECT CASE classid WHEN 'pg_namespace'::regclass THEN ARRAY(SELECT oid FROM pg_class WHERE relnamespace = objid AND relkind IN ('r', 'p'))
-                            ELSE ARRAY[coalesce(pg_partition_root(objid)::oid, objid)] END
-        FROM pg_event_trigger_ddl_commands()
-        WHERE classid IN ('pg_namespace'::regclass, 'pg_class'::regclass) AND objsubid = 0 AND scd_internal.moves_object(command)
-    LOOP
-        PERFORM scd_internal.save_setups(moved || scd_internal.claimants(VARIADIC moved)
-            || ARRAY(SELECT dimension FROM scd_internal.dimensions WHERE live_table = ANY (moved)
-                     UNION ALL SELECT fact FROM scd_internal.fact_rejects WHERE rejects_table = ANY (moved)));
-    END LOOP;
-END
-$$;
-COMMENT ON FUNCTION scd_internal.save_moved_setups IS 'saves the setups that name a table which the current command moved';
-
 -- What lay in the dimension's schema is looked for in the one that it has now, so a restored schema can be renamed first.
-CREATE FUNCTION scd_internal.read_setup(relation regclass, side regclass) RETURNS TABLE (catalog text, data jsonb)
+CREATE FUNCTION scd_internal.read_setup(relation regclass, side regclass, kind text) RETURNS TABLE (catalog text, data jsonb)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
 DECLARE
     here name := (SELECT nspname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace WHERE pg_class.oid = relation);
     home text;
 BEGIN
-    FOR catalog, home, data IN EXECUTE format('SELECT reason, data ->> ''schema'', data -> ''row'' FROM %s WHERE revision = -1', side) LOOP
+    FOR catalog, home, data IN EXECUTE format(CASE kind
+        WHEN 'log' THEN $sql$SELECT details ->> 'catalog', details ->> 'schema', details -> 'row' FROM %s WHERE revision < 0$sql$
+        ELSE $sql$SELECT reason, data ->> 'schema', data -> 'row' FROM %s WHERE revision = -1$sql$ END, side)
+    LOOP
         data := data || (
             SELECT coalesce(jsonb_object_agg(field, CASE type WHEN 'regclass[]'::regtype THEN names ELSE names -> 0 END), '{}') FROM (
                 SELECT field, type, jsonb_agg(CASE WHEN starts_with(r.name, quote_ident(home) || '.')
@@ -120,20 +104,20 @@ BEGIN
     END LOOP;
 END
 $$;
-COMMENT ON FUNCTION scd_internal.read_setup IS 'the catalog rows that are saved in a rejects table';
+COMMENT ON FUNCTION scd_internal.read_setup IS 'the catalog rows that are saved in a log, or in a rejects table of 1.1';
 
 -- This runs as the dimension's owner, who could have written anything into the copy.
-CREATE FUNCTION scd_internal.restore_setup(relation regclass, side regclass) RETURNS void
+CREATE FUNCTION scd_internal.restore_setup(relation regclass, side regclass, side_kind text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
 DECLARE
     saved record;
     role text;
 BEGIN
-    IF NOT EXISTS (SELECT FROM scd_internal.read_setup(relation, side) WHERE catalog = 'scd_dimensions' AND data ->> 'dimension' = relation::text
-                                                                         AND data ->> 'rejects_table' = side::text) THEN
+    IF NOT EXISTS (SELECT FROM scd_internal.read_setup(relation, side, side_kind) WHERE catalog = 'scd_dimensions'
+                   AND data ->> 'dimension' = relation::text AND data ->> (side_kind || '_table') = side::text) THEN
         RETURN;
     END IF;
-    FOR saved IN SELECT * FROM scd_internal.read_setup(relation, side) ORDER BY catalog = 'flows', catalog LOOP
+    FOR saved IN SELECT * FROM scd_internal.read_setup(relation, side, side_kind) ORDER BY catalog = 'flows', catalog LOOP
         -- A table of the user's under a side table's name counts as missing, as an OID without an object does.
         saved.data := saved.data || (
             SELECT coalesce(jsonb_object_agg(key, '0'::text), '{}') FROM jsonb_each_text(saved.data)
@@ -162,17 +146,17 @@ COMMENT ON FUNCTION scd_internal.restore_setup IS 'puts a saved setup back into 
 CREATE FUNCTION scd_internal.take_up(relation regclass) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    side regclass;
+    side record;
 BEGIN
     FOR side IN
-        SELECT s.oid FROM pg_class t, generate_series(0, 9) attempt, pg_class s
-        WHERE t.oid = relation AND s.relname = scd_internal.derived_name(relation, 'rejects', attempt)::name AND s.relowner = t.relowner
-          AND has_schema_privilege(t.relowner, s.relnamespace, 'USAGE') AND scd_internal.can_hold_setup(NULL, s.oid)
+        SELECT s.oid, kind FROM pg_class t, unnest('{log,rejects}'::text[]) kind, generate_series(0, 9) attempt, pg_class s
+        WHERE t.oid = relation AND s.relname = scd_internal.derived_name(relation, kind, attempt)::name AND s.relowner = t.relowner
+          AND has_schema_privilege(t.relowner, s.relnamespace, 'USAGE') AND scd_internal.is_sound_side_table(s.oid, kind)
           AND scd_internal.claimants(s.oid) = '{}'
-        ORDER BY s.relnamespace <> t.relnamespace, attempt
+        ORDER BY s.relnamespace <> t.relnamespace, attempt, kind
     LOOP
         EXIT WHEN scd_internal.is_registered(relation);
-        PERFORM scd_internal.as_owner(relation, format('SELECT scd_internal.restore_setup(%s, %s)', relation::oid, side::oid));
+        PERFORM scd_internal.as_owner(relation, format('SELECT scd_internal.restore_setup(%s, %s, %L)', relation::oid, side.oid, side.kind));
         PERFORM scd_internal.migrate(relation) WHERE scd_internal.is_registered(relation);
     END LOOP;
     RETURN scd_internal.is_registered(relation);

@@ -40,7 +40,7 @@ BEGIN
                                 WHEN is_new THEN 'the table was not yet registered'
                                 ELSE 'the table was registered anew' END;
     IF d.audit AND is_new THEN
-        EXECUTE format('SELECT revision, changed_at FROM %s', d.log_table) INTO d.audit_from, d.audit_from_at;
+        EXECUTE format('SELECT revision, changed_at FROM %s WHERE revision = 0', d.log_table) INTO d.audit_from, d.audit_from_at;
     END IF;
     DELETE FROM scd_internal.unregistered WHERE dimension = d.dimension RETURNING * INTO kept;
     INSERT INTO scd_internal.dimensions SELECT d.*;

@@ -96,6 +96,7 @@ BEGIN
     PERFORM scd_internal.complete_table(d);
     PERFORM scd_internal.advance_surrogate(d);
     PERFORM scd_internal.review_capture(d.dimension);
+    PERFORM scd_internal.mend_derived(d);
     PERFORM scd_internal.save_setups(ARRAY[d.dimension]);
 END
 $$;

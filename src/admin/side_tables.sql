@@ -63,7 +63,7 @@ BEGIN
     IF NOT EXISTS (SELECT FROM pg_index WHERE indrelid = side AND indisprimary) THEN
         EXECUTE format('ALTER TABLE %s ADD PRIMARY KEY (%s)', side, scd_internal.quoted(primary_key));
     END IF;
-    IF NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = side AND tgname = 'scd_protect' AND tgenabled = 'A') THEN
+    IF NOT EXISTS (SELECT FROM pg_trigger WHERE (tgrelid, tgfoid, tgenabled) = (side, 'scd_internal.protect_side_table'::regproc, 'A')) THEN
         EXECUTE format('CREATE OR REPLACE TRIGGER scd_protect BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON %s '
                        'FOR EACH STATEMENT EXECUTE FUNCTION scd_internal.protect_side_table()', side);
         PERFORM scd_internal.enable_always(side, '{scd_protect}');
@@ -118,7 +118,7 @@ DECLARE
     started bigint;
 BEGIN
     EXECUTE format('INSERT INTO %s SELECT 0, clock_timestamp(), current_user, ''REGISTER'', 0, 0, 0, 0, scd_internal.details($1) '
-                   'WHERE NOT EXISTS (SELECT FROM %1$s)', d.log_table) USING arguments;
+                   'WHERE NOT EXISTS (SELECT FROM %1$s WHERE revision >= 0)', d.log_table) USING arguments;
     GET DIAGNOSTICS started = ROW_COUNT;
     RETURN started > 0;
 END
@@ -142,13 +142,3 @@ EXCEPTION WHEN dependent_objects_still_exist THEN
 END
 $$;
 COMMENT ON FUNCTION scd_internal.drop_side_tables IS 'drops side tables, but nothing of the user''s that depends on them';
-
--- As definer, because the owner of a schema need not own the dimensions that use it.
-CREATE FUNCTION scd_internal.follow_side_schemas() RETURNS void
-LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-    UPDATE scd_internal.dimensions SET side_schema = nspname
-    FROM pg_event_trigger_ddl_commands() JOIN pg_namespace n ON (classid, objid) = (n.tableoid, n.oid)
-    JOIN pg_class side ON relnamespace = n.oid
-    WHERE side.oid = log_table AND side_schema <> nspname
-$$;
-COMMENT ON FUNCTION scd_internal.follow_side_schemas IS 'gives side_schema the new name of a renamed schema';

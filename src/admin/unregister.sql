@@ -33,12 +33,13 @@ BEGIN
             d.audit_columns, d.audit_from, d.audit_from_at, d.audit_from_reason, d.audit_pause, d.audit_paused_at,
             d.marks_table, d.state_table, d.log_table, d.changes_table, d.rejects_table, d.members_table);
     FOREACH side IN ARRAY scd_internal.verified_side_tables(d) LOOP
-        IF side = d.rejects_table THEN
-            EXECUTE format('DELETE FROM %s WHERE revision = -1', side);
+        IF side = d.log_table THEN
+            EXECUTE format('DELETE FROM %s WHERE revision < 0', side);
         END IF;
         -- Or these would stand in the way of DROP EXTENSION.
         PERFORM scd_internal.set_policy(side, 'scd_own_work', false, NULL);
-        EXECUTE format('ALTER TRIGGER scd_protect ON %s DEPENDS ON EXTENSION scd', side);
+        EXECUTE (SELECT string_agg(format('ALTER TRIGGER %I ON %s DEPENDS ON EXTENSION scd', tgname, side), '; ') FROM pg_trigger
+                 WHERE (tgrelid, tgfoid) = (side, 'scd_internal.protect_side_table'::regproc));
     END LOOP;
 END
 $$;
@@ -87,27 +88,6 @@ END
 $$;
 COMMENT ON FUNCTION scd_unregister IS 'makes a dimension a plain table; its marks and audit wait for the next registration, unless they are purged';
 
--- The command comes inside a record, because PL/pgSQL accepts no argument of its type.
-CREATE FUNCTION scd_internal.follow_unregistered(ddl record) RETURNS text
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    d scd_internal.dimensions := (SELECT scd_internal.as_dimension(u) FROM scd_internal.unregistered u WHERE dimension = ddl.objid);
-BEGIN
-    IF d.dimension IS NULL THEN
-        RETURN NULL;
-    END IF;
-    UPDATE scd_internal.unregistered SET audit_columns = array_replace(audit_columns, scd_internal.renamed_from(ddl.command), name)
-    FROM scd_internal.columns(d.dimension) WHERE dimension = d.dimension AND number = ddl.objsubid AND scd_internal.renamed_from(ddl.command) IS NOT NULL;
-    PERFORM scd_internal.follow_name(d) WHERE ddl.objsubid = 0 AND scd_internal.moves_object(ddl.command);
-    PERFORM scd_internal.follow_owner_and_persistence(d);
-    PERFORM scd_internal.set_row_security(side, relrowsecurity, relforcerowsecurity)
-    FROM pg_class, unnest(scd_internal.verified_side_tables(d)) side WHERE oid = d.dimension;
-    RETURN CASE WHEN scd_internal.retyped_columns(ddl.command) && d.business_key AND array_position(d.business_key, NULL) IS NULL
-                THEN scd_internal.marks_conversion(d, ddl) END;
-END
-$$;
-COMMENT ON FUNCTION scd_internal.follow_unregistered IS 'follows a command on a former dimension, and returns the SQL that its marks need, if any';
-
 CREATE FUNCTION scd_internal.with_kept_tables(d scd_internal.dimensions) RETURNS scd_internal.dimensions
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -129,9 +109,9 @@ COMMENT ON FUNCTION scd_internal.with_kept_tables IS 'a configuration with those
 CREATE FUNCTION scd_internal.forget_instants(d scd_internal.dimensions) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM scd_internal.pause_capture(d.dimension, 'the marks outlived their rows', '{"for_command": true}');
+    PERFORM scd_internal.pause_for_command(d.dimension, 'the marks outlived their rows');
     PERFORM scd_internal.clear_stores(d);
-    PERFORM scd_internal.after_retype(d.dimension);
+    PERFORM scd_internal.resume_after_command(d.dimension);
 END
 $$;
 COMMENT ON FUNCTION scd_internal.forget_instants IS 'clears the marks and state, as TRUNCATE does';

@@ -88,17 +88,17 @@ scd_rejects(PG_FUNCTION_ARGS)
 
 /*
  * Returns a number up to which every revision has committed or rolled back: a
- * writer locks the log before it draws one. No lock on the dimension is held
+ * writer locks the changes table before it draws one. No lock on the dimension is held
  * meanwhile, so the writer can still alter it.
  */
 static int64
 await_revisions(const ScdDimension *dim)
 {
 	int64 last = scd_sequence_last(dim->revision_sequence);
-	LOCKTAG log;
+	LOCKTAG changes;
 
-	SET_LOCKTAG_RELATION(log, MyDatabaseId, dim->log_table);
-	WaitForLockers(log, ShareLock, false);
+	SET_LOCKTAG_RELATION(changes, MyDatabaseId, dim->changes_table);
+	WaitForLockers(changes, ShareLock, false);
 	return last;
 }
 

@@ -17,22 +17,17 @@
 #include "audit/trail.h"
 #include "base/owner.h"
 #include "base/release.h"
-#include "catalog/partition.h"
 #include "catalog/pg_type.h"
 #include "parser/parse_coerce.h"
 #include "storage/activity.h"
 #include "storage/scan.h"
 #include "storage/sort.h"
-#include "utils/acl.h"
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
-#include "utils/rls.h"
 #include "utils/snapmgr.h"
 
 SCD_FUNCTION_INFO(scd_store_image);
-SCD_FUNCTION_INFO(scd_record_partitions);
 SCD_FUNCTION_INFO(scd_record_difference);
 
 /* A row on either side of the join. */
@@ -121,15 +116,6 @@ record_removal(void *trail, ScdTableKind kind, const ScdRow *row)
 	scd_trail_record_text(trail, kind, &image, NULL);
 }
 
-static void
-record_insertion(void *trail, ScdTableKind kind, const ScdRow *row)
-{
-	ScdFormat *format = scd_trail_format(trail, kind);
-	ScdRowText locator = row_text(format, format->locator, row);
-
-	scd_trail_record_text(trail, kind, NULL, &locator);
-}
-
 /* (dimension, arguments) */
 Datum
 scd_store_image(PG_FUNCTION_ARGS)
@@ -143,45 +129,6 @@ scd_store_image(PG_FUNCTION_ARGS)
 	trail->counts = (ScdCounts){0};
 	scd_trail_finish(trail, "PAUSE", details);
 	PG_RETURN_INT64(trail->revision);
-}
-
-/* The catalog's list of partitions could name any table. */
-static bool
-may_copy(Oid relid, Oid dimension)
-{
-	Relation table = table_open(dimension, AccessShareLock);
-	Oid owner = table->rd_rel->relowner;
-
-	table_close(table, NoLock);
-	if (get_rel_relkind(relid) != RELKIND_RELATION)
-		return false;
-	if (get_rel_relispartition(relid) && list_member_oid(get_partition_ancestors(relid), dimension))
-		return true;
-	return pg_class_aclcheck(relid, owner, ACL_SELECT) == ACLCHECK_OK &&
-		   check_enable_rls(relid, owner, true) != RLS_ENABLED;
-}
-
-/* (dimension, leaf partitions, whether they come or go, arguments) */
-Datum
-scd_record_partitions(PG_FUNCTION_ARGS)
-{
-	ArrayIterator leaves = array_create_iterator(PG_GETARG_ARRAYTYPE_P(1), 0, NULL);
-	ScdDetails *details = scd_details_from(PG_GETARG_JSONB_P(3));
-	ScdTrail *trail = begin_revision(PG_GETARG_OID(0));
-	bool is_complete = true;
-	Datum leaf;
-	bool isnull;
-
-	while (array_iterate(leaves, &leaf, &isnull))
-		if (!isnull && may_copy(DatumGetObjectId(leaf), trail->dim->relid))
-			visit_rows(trail->dim, SCD_TABLE_DIMENSION, DatumGetObjectId(leaf),
-					   PG_GETARG_BOOL(2) ? record_insertion : record_removal, trail);
-		else
-			is_complete = false;
-	if (!is_complete)
-		scd_details_add_json(details, "incomplete", "true");
-	scd_trail_finish(trail, "ALTER", details);
-	PG_RETURN_BOOL(is_complete);
 }
 
 /* The fields of an image, as they are stored. Those that it lacks are null. */
@@ -339,7 +286,8 @@ join_with_image(ScdTrail *trail, ScdTableKind kind, int64 image, bool pairs)
 		ScdColumnList end = {1, unconstify(int *, &dim->period.to)};
 		int level = scd_format_pin_settings();
 
-		scd_row_set_period(dim, open, 0, SCD_FOREVER);
+		if (!dim->period.open_end.isnull)
+			scd_row_set(open, dim->period.to, dim->period.open_end.value);
 		join.open_end = row_text(join.format, end, open).fields + 1;
 		scd_format_unpin_settings(level);
 	}

@@ -9,10 +9,6 @@ RETURNS boolean
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_record_difference';
 COMMENT ON FUNCTION scd_internal.record_difference IS 'makes a revision of what has changed since an image, and says whether all its rows are gone';
 
-CREATE FUNCTION scd_internal.record_partitions(dimension regclass, leaves regclass[], arrive boolean, arguments jsonb) RETURNS boolean
-    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_record_partitions';
-COMMENT ON FUNCTION scd_internal.record_partitions IS 'makes a revision that inserts or removes the rows of some tables, and says whether it could read all';
-
 CREATE FUNCTION scd_internal.slots(d scd_internal.dimensions, columns text[]) RETURNS integer[]
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT ARRAY(SELECT array_position(d.audit_columns, name) - 1 FROM unnest(columns) name WHERE name IS NOT NULL)

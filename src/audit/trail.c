@@ -2,7 +2,7 @@
  * trail.c
  *		Writes one revision: its changes, and its row in the log.
  *
- * The log table is locked before the number is drawn. Whoever waits for its
+ * The changes table is locked before the number is drawn. Whoever waits for its
  * lockers has therefore seen the end of every revision numbered so far.
  */
 #include "postgres.h"

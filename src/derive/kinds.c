@@ -66,6 +66,19 @@ draw_number(const ScdDeriver *deriver, const ScdDerivedColumn *column)
 			   : nextval_internal(column->sequence, false);
 }
 
+static bool
+has_own_number(const ScdDeriver *deriver, int position, const ScdRow *row)
+{
+	ListCell *cell;
+
+	if (row == NULL || row->isnull[position])
+		return false;
+	foreach (cell, deriver->strangers)
+		if (scd_rows_identical_at(deriver->dim, position, lfirst(cell), row))
+			return false;
+	return true;
+}
+
 /* Where versions disagree, the lowest number is the one that the key had first. */
 static void
 fill_entity(const ScdDeriver *deriver, const ScdDerivedColumn *column, const ScdAround *around)
@@ -74,22 +87,22 @@ fill_entity(const ScdDeriver *deriver, const ScdDerivedColumn *column, const Scd
 	int position = column->position;
 	const ScdRow *lowest = around->previous;
 
-	if (lowest == NULL || lowest->isnull[position])
+	if (!has_own_number(deriver, position, lowest))
 	{
 		ListCell *cell;
 
 		lowest = NULL;
 		foreach (cell, around->namesakes)
-			if (!((ScdRow *) lfirst(cell))->isnull[position] &&
+			if (has_own_number(deriver, position, lfirst(cell)) &&
 				(lowest == NULL || scd_row_integer(dim, lfirst(cell), position) <
 									   scd_row_integer(dim, lowest, position)))
 				lowest = lfirst(cell);
 	}
-	if (lowest == NULL && around->stored && !around->stored->isnull[position])
+	if (lowest == NULL && has_own_number(deriver, position, around->stored))
 		lowest = around->stored;
 	if (lowest != NULL)
 		copy_value(around->row, position, lowest, position);
-	else if (around->row->isnull[position] && deriver->draws_numbers)
+	else if (!has_own_number(deriver, position, around->row) && deriver->draws_numbers)
 		scd_row_set_integer(dim, around->row, position, draw_number(deriver, column));
 }
 

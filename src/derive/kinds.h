@@ -46,6 +46,7 @@ typedef struct ScdDeriver
 	TimestampTz now;
 	const char *actor;
 	ScdRow *restored;
+	List *strangers; /* rows whose entity number is that of another key than the one at hand */
 } ScdDeriver;
 
 typedef struct ScdKind

@@ -125,7 +125,7 @@ scd_derived_note(ScdStatement *statement, const ScdEdit *edit)
 	}
 	if (edit->after != NULL && scd_edit_ends_member(statement, edit))
 		scd_row_set_inferred(dim, noted.after = scd_row_copy(edit->after, dim->desc->natts), false);
-	scd_touched_add(statement->touched, &noted);
+	scd_touched_add(statement->touched, statement->writer, &noted);
 }
 
 /* By a writer of its own: the statement's would leave foreign keys to a query that may be over. */

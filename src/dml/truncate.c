@@ -11,7 +11,6 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "base/compat.h"
 #include "catalog/pg_type.h"
 #include "dml/truncate.h"
 #include "executor/spi.h"
@@ -20,54 +19,6 @@
 #include "storage/scan.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
-
-/* Tells whether a mark's key belongs to a partition. */
-typedef struct PartitionTest
-{
-	const ScdDimension *dim;
-	EState *estate;
-	ResultRelInfo *info;
-	AttrMap *to_root;
-	TupleTableSlot *slot;
-} PartitionTest;
-
-static bool
-belongs(void *context, const ScdRow *mark)
-{
-	const PartitionTest *test = context;
-	ScdRow *row = scd_row_make(test->dim->desc->natts);
-
-	scd_side_row_key(test->dim, mark, row);
-	scd_row_to_slot(row, test->slot, test->to_root);
-	ResetPerTupleExprContext(test->estate);
-	return ExecPartitionCheck(test->info, test->slot, test->estate, false);
-}
-
-static void
-clear_marks_of_partition(ScdStatement *statement, Relation partition)
-{
-	PartitionTest test = {statement->frame->dim, CreateExecutorState(), makeNode(ResultRelInfo)};
-
-	InitResultRelInfo(test.info, partition, 0, NULL, 0);
-	test.to_root = compat_column_map(RelationGetDescr(partition), test.dim->desc);
-	test.slot = MakeSingleTupleTableSlot(RelationGetDescr(partition), &TTSOpsVirtual);
-	(void) scd_history_drop(statement->writer,
-							(ScdExtent){NULL, SCD_NEVER, SCD_FOREVER, true, belongs, &test});
-	ExecDropSingleTupleTableSlot(test.slot);
-	FreeExecutorState(test.estate);
-}
-
-static void
-audit_rows(ScdStatement *statement, Relation leaf)
-{
-	ScdScan *scan =
-		scd_scan_begin(RelationGetRelid(leaf), statement->frame->dim->desc, GetActiveSnapshot());
-	const ScdRow *row;
-
-	while ((row = scd_scan_next(scan)) != NULL)
-		scd_writer_audit(statement->writer, row, NULL);
-	scd_scan_end(scan);
-}
 
 static bool
 has_pages(const ScdDimension *dim, ScdTableKind kind)
@@ -87,14 +38,14 @@ scd_prepare_truncation(ScdStatement *statement, Relation truncated)
 	/* TRUNCATE also removes the rows that the transaction's snapshot does not show. */
 	PushActiveSnapshot(GetLatestSnapshot());
 	if (dim->audit && truncated->rd_rel->relkind == RELKIND_RELATION)
-		audit_rows(statement, truncated);
+		scd_history_audit_table(statement->writer, RelationGetRelid(truncated), false);
 	if (RelationGetRelid(truncated) == dim->relid)
 	{
 		statement->frame->truncates_all = true;
 		scd_history_clear(statement->writer);
 	}
 	else if (truncated->rd_rel->relkind == RELKIND_RELATION)
-		clear_marks_of_partition(statement, truncated);
+		scd_history_drop_partition(statement->writer, truncated);
 	PopActiveSnapshot();
 	/* TRUNCATE cannot rebuild an index that is open. */
 	scd_writer_close(statement->writer);

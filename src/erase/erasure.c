@@ -180,6 +180,14 @@ erase_run_messages(const ScdSubject *subject)
 void
 scd_erasure_run(ScdErasure *erasure)
 {
+	if (erasure->subject.aliases != NIL)
+	{
+		SPI_connect();
+		SPI_execute(psprintf("SELECT scd_internal.drop_unsearchable_changes(%u)",
+							 erasure->subject.dim->relid),
+					false, 0);
+		SPI_finish();
+	}
 	scd_erasure_begin(erasure);
 	scd_erase_changes(erasure);
 	scd_erase_scopes(erasure);

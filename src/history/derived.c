@@ -30,6 +30,7 @@ enum
 {
 	TOUCHED_START,
 	TOUCHED_HAS_VALUES,
+	TOUCHED_IS_STRANGER,
 	TOUCHED_COLUMNS
 };
 
@@ -51,17 +52,18 @@ scd_touched_begin(const ScdDeriver *deriver)
 	touched->deriver = *deriver;
 	touched->dim = dim;
 	touched->sort =
-		scd_sort_begin(scd_widen_desc(dim->desc, list_make2_oid(TIMESTAMPTZOID, BOOLOID)),
+		scd_sort_begin(scd_widen_desc(dim->desc, list_make3_oid(TIMESTAMPTZOID, BOOLOID, BOOLOID)),
 					   lappend_int(scd_positions(dim->key), dim->desc->natts + TOUCHED_START));
 	touched->scratch = scd_row_make(dim->desc->natts);
 	return touched;
 }
 
 static void
-put(ScdTouched *touched, const ScdRow *row, bool has_values)
+put(ScdTouched *touched, const ScdRow *row, bool has_values, bool is_stranger)
 {
 	const ScdDimension *dim = touched->dim;
-	Datum rest[] = {TimestampTzGetDatum(scd_row_start(dim, row)), BoolGetDatum(has_values)};
+	Datum rest[] = {TimestampTzGetDatum(scd_row_start(dim, row)), BoolGetDatum(has_values),
+					BoolGetDatum(is_stranger)};
 
 	memset(touched->scratch->isnull, true, dim->desc->natts);
 	scd_row_take(touched->scratch, row, dim->key);
@@ -70,8 +72,28 @@ put(ScdTouched *touched, const ScdRow *row, bool has_values)
 	scd_sort_put(touched->sort, touched->scratch, rest, TOUCHED_COLUMNS);
 }
 
+/* Whether a version has moved to another key, while one with its entity number stays behind. */
+static bool
+leaves_entity(ScdWriter *writer, const ScdEdit *edit)
+{
+	const ScdDimension *dim = writer->dim;
+	int entity = SCD_NO_COLUMN;
+
+	for (int i = 0; i < dim->derived.count; i++)
+		if (OidIsValid(dim->derived.items[i].sequence))
+			entity = dim->derived.items[i].position;
+	if (entity == SCD_NO_COLUMN || edit->before == NULL ||
+		scd_rows_equal(dim, dim->key, edit->before, edit->after))
+		return false;
+	for (const ScdRow *left = scd_version_from(writer, edit->before, SCD_FOREVER); left != NULL;
+		 left = scd_table_next(scd_writer_versions(writer)))
+		if (scd_rows_identical_at(dim, entity, left, edit->after))
+			return true;
+	return false;
+}
+
 void
-scd_touched_add(ScdTouched *touched, const ScdEdit *edit)
+scd_touched_add(ScdTouched *touched, ScdWriter *writer, const ScdEdit *edit)
 {
 	const ScdDimension *dim = touched->dim;
 	ScdAround around = {.stored = edit->before};
@@ -79,7 +101,7 @@ scd_touched_add(ScdTouched *touched, const ScdEdit *edit)
 	if (edit->before && edit->after && scd_rows_identical(dim, edit->before, edit->after))
 		return;
 	if (edit->before)
-		put(touched, edit->before, false);
+		put(touched, edit->before, false, false);
 	if (edit->after == NULL)
 		return;
 
@@ -98,7 +120,7 @@ scd_touched_add(ScdTouched *touched, const ScdEdit *edit)
 						 : !edit->after->isnull[*position])
 			scd_row_take(around.row, edit->after, (ScdColumnList){1, position});
 	}
-	put(touched, around.row, true);
+	put(touched, around.row, true, leaves_entity(writer, edit));
 }
 
 static TimestampTz
@@ -144,9 +166,13 @@ derive_key(ScdTouched *touched, const ScdRow *sorted, ScdEdits *edits)
 	TimestampTz done = SCD_FOREVER;
 	ScdKeyChange change = {lasting_copy(dim, sorted), edits, edits->count, .suspect_from = &first};
 
+	touched->deriver.strangers = NIL;
 	for (; sorted && scd_rows_equal(dim, dim->key, change.key, sorted);
 		 sorted = scd_sort_next(touched->sort))
 	{
+		if (DatumGetBool(sorted->values[dim->desc->natts + TOUCHED_IS_STRANGER]))
+			touched->deriver.strangers =
+				lappend(touched->deriver.strangers, lasting_copy(dim, sorted));
 		if (!DatumGetBool(sorted->values[dim->desc->natts + TOUCHED_HAS_VALUES]) ||
 			start_of(touched, sorted) == done)
 			continue;
@@ -193,7 +219,7 @@ put_stored(void *context, ScdRow *row)
 	if (is_inferred)
 		scd_row_set_inferred(touched->dim, row = scd_row_copy(row, touched->dim->desc->natts),
 							 true);
-	put(touched, row, is_inferred);
+	put(touched, row, is_inferred, false);
 }
 
 static void

@@ -12,7 +12,7 @@ typedef struct ScdTouched ScdTouched;
 extern ScdTouched *scd_touched_begin(const ScdDeriver *deriver);
 
 /* For an edit that is stored already. What it set in a column about the write itself stands. */
-extern void scd_touched_add(ScdTouched *touched, const ScdEdit *edit);
+extern void scd_touched_add(ScdTouched *touched, ScdWriter *writer, const ScdEdit *edit);
 
 extern void scd_touched_finish(ScdTouched *touched, ScdWriter *writer);
 

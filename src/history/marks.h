@@ -32,6 +32,10 @@ extern void scd_history_forget_cells(const ScdDimension *dim,
 									 bool (*picks)(void *context, const ScdRow *state),
 									 void *context);
 
+/* partitions.c. Both go by the active snapshot. The first removes all but the versions. */
+extern void scd_history_drop_partition(ScdWriter *writer, Relation partition);
+extern void scd_history_audit_table(ScdWriter *writer, Oid leaf, bool arrives);
+
 /*
  * move.c. Makes rows of the marks table of all that is known of a key between two
  * times, but for what covers "successor" as well.

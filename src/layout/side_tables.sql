@@ -25,8 +25,7 @@ CREATE FUNCTION scd_internal.verified_side_tables(d scd_internal.dimensions) RET
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT ARRAY(
         SELECT side FROM unnest(scd_internal.side_tables(d)) side
-        WHERE EXISTS (SELECT FROM pg_trigger WHERE (tgrelid, tgname, tgfoid) = (side, 'scd_protect', 'scd_internal.protect_side_table'::regproc))
-          AND scd_internal.claimants(side) <@ ARRAY[d.dimension])
+        WHERE scd_internal.is_private(side) AND scd_internal.claimants(side) <@ ARRAY[d.dimension])
 $$;
 COMMENT ON FUNCTION scd_internal.verified_side_tables IS 'those tables named in a catalog row that are side tables, and of no other dimension';
 

@@ -6,7 +6,6 @@
 
 #include "access/xact.h"
 #include "base/release.h"
-#include "executor/spi.h"
 #include "layout/rights.h"
 #include "layout/sharded.h"
 #include "miscadmin.h"
@@ -17,14 +16,6 @@
 #include "utils/snapmgr.h"
 
 SCD_FUNCTION_INFO(scd_pause_writers);
-
-static void
-drop_unsearchable_changes(Oid relid)
-{
-	SPI_connect();
-	SPI_execute(psprintf("SELECT scd_internal.drop_unsearchable_changes(%u)", relid), false, 0);
-	SPI_finish();
-}
 
 static ScdRecovery
 begin(Oid relid, const char *operation, void (*check_caller)(Oid))
@@ -40,8 +31,6 @@ begin(Oid relid, const char *operation, void (*check_caller)(Oid))
 		scd_activity_begin(scd_lock_out_writers(relid), operation, GetCurrentCommandId(false));
 	/* The owner may have changed during the wait. */
 	check_caller(relid);
-	if (strcmp(operation, "an erasure") == 0 || strcmp(operation, "a redaction") == 0)
-		drop_unsearchable_changes(relid);
 	recovery.reading = scd_reading_begin(relid);
 	PushCopiedSnapshot(recovery.reading.snapshot);
 	return recovery;

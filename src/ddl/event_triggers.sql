@@ -93,3 +93,14 @@ COMMENT ON FUNCTION scd_internal.on_rewrite IS 'calls note_live_rewrite if a com
 CREATE EVENT TRIGGER scd_on_rewrite ON table_rewrite EXECUTE FUNCTION scd_internal.on_rewrite();
 ALTER EVENT TRIGGER scd_on_rewrite ENABLE ALWAYS;
 COMMENT ON EVENT TRIGGER scd_on_rewrite IS 'notices rewritten columns of dimensions';
+
+CREATE FUNCTION scd_internal.on_rights() RETURNS event_trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'scd_on_rights';
+COMMENT ON FUNCTION scd_internal.on_rights IS 'follows a command if it changes who can read a table';
+
+-- By its name it fires after scd_on_ddl, which gives a history its new columns.
+CREATE EVENT TRIGGER scd_on_rights ON ddl_command_end
+    WHEN TAG IN ('GRANT', 'REVOKE', 'ALTER TABLE', 'CREATE TABLE', 'CREATE TRIGGER', 'DROP POLICY')
+    EXECUTE FUNCTION scd_internal.on_rights();
+ALTER EVENT TRIGGER scd_on_rights ENABLE ALWAYS;
+COMMENT ON EVENT TRIGGER scd_on_rights IS 'keeps histories, side tables and rejects from showing more than the tables that they serve';

@@ -8,8 +8,6 @@
  */
 #include "postgres.h"
 
-#include "admin/before_ddl.h"
-#include "admin/follow_rights.h"
 #include "base/isolation.h"
 #include "base/release.h"
 #include "base/settings.h"
@@ -18,6 +16,8 @@
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "commands/event_trigger.h"
+#include "ddl/before.h"
+#include "ddl/rights.h"
 #include "executor/spi.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"

@@ -1,18 +1,18 @@
 /*
- * follow_rights.c
+ * rights.c
  *		Following the commands that change who can read a table.
  *
- * Other commands pass on a look at the parse tree. follow_rights.sql has the steps.
+ * Other commands pass on a look at the parse tree. admin/follow_rights.sql has the steps.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "admin/follow_rights.h"
 #include "base/statement.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
 #include "commands/event_trigger.h"
+#include "ddl/rights.h"
 #include "executor/spi.h"
 #include "tcop/deparse_utility.h"
 #include "utils/array.h"

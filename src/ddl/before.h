@@ -1,9 +1,9 @@
 /*
- * before_ddl.h
+ * before.h
  *		What can be known or done only before a command runs.
  */
-#ifndef SCD_BEFORE_DDL_H
-#define SCD_BEFORE_DDL_H
+#ifndef SCD_DDL_BEFORE_H
+#define SCD_DDL_BEFORE_H
 
 #include "nodes/nodes.h"
 

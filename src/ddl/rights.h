@@ -1,9 +1,9 @@
 /*
- * follow_rights.h
+ * rights.h
  *		Following the commands that change who can read a table.
  */
-#ifndef SCD_FOLLOW_RIGHTS_H
-#define SCD_FOLLOW_RIGHTS_H
+#ifndef SCD_DDL_RIGHTS_H
+#define SCD_DDL_RIGHTS_H
 
 /* Takes an event trigger's data, and needs SPI. */
 extern void scd_follow_rights(void *event);

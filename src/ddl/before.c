@@ -1,14 +1,14 @@
 /*
- * before_ddl.c
+ * before.c
  *		What can be known or done only before a command runs.
  */
 #include "postgres.h"
 
-#include "admin/before_ddl.h"
 #include "base/compat.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_type.h"
 #include "commands/tablecmds.h"
+#include "ddl/before.h"
 #include "executor/spi.h"
 #include "parser/parse_type.h"
 #include "utils/array.h"

@@ -1,0 +1,139 @@
+-- Following DDL on a tracked table, or on its history.
+
+CREATE FUNCTION scd_internal.follow_live_rename(d scd_internal.dimensions, former text, present text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF former = ANY (d.live_columns) THEN
+        PERFORM scd_internal.lock_table(d.dimension, readers_too => true);
+        UPDATE scd_internal.dimensions SET live_columns = '{}' WHERE dimension = d.dimension;
+        PERFORM scd_internal.make_way(d.dimension, present);
+        EXECUTE format('ALTER TABLE %s RENAME %I TO %I', d.dimension, former, present);
+    END IF;
+    UPDATE scd_internal.dimensions
+    SET live_columns = array_replace(d.live_columns, former, present), live_excluded = array_replace(live_excluded, former, present)
+    WHERE dimension = d.dimension;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.follow_live_rename IS 'renames a column of a history as the live one was renamed';
+
+CREATE FUNCTION scd_internal.require_tracked_columns(d scd_internal.dimensions) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.fail('55000', format('cannot change column "%s" of history %s', name, d.dimension),
+                             hint => format('Alter %s, and its history follows.', d.live_table))
+    FROM (SELECT name, definition FROM scd_internal.trackable_columns(d.live_table) WHERE name = ANY (d.live_columns)
+          EXCEPT SELECT name, definition FROM scd_internal.columns(d.dimension)) changed
+$$;
+COMMENT ON FUNCTION scd_internal.require_tracked_columns IS 'refuses DDL on a history that parts it from its live table';
+
+CREATE FUNCTION scd_internal.note_live_rewrite() RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    -- Whatever its reason, a rewrite takes a new column's default out of the catalog.
+    SELECT set_config('scd_ddl.rewritten_' || live_table::oid, 'on', true) FROM scd_internal.dimensions
+    WHERE live_table IN (pg_event_trigger_table_rewrite_oid(), pg_partition_root(pg_event_trigger_table_rewrite_oid()))
+$$;
+COMMENT ON FUNCTION scd_internal.note_live_rewrite IS 'remembers, until the end of the command, that the values of a tracked table are being rewritten';
+
+CREATE FUNCTION scd_internal.follow_live_tables() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    touched regclass[] := ARRAY(SELECT coalesce(pg_partition_root(objid), objid) FROM pg_event_trigger_ddl_commands()
+                                WHERE classid = 'pg_class'::regclass);
+    d scd_internal.dimensions;
+    note text;
+    rewritten boolean;
+    added text[];
+    changed bigint;
+BEGIN
+    FOR d IN SELECT * FROM scd_internal.dimensions WHERE dimension = ANY (touched) AND live_table <> ALL (touched) LOOP
+        PERFORM scd_internal.require_tracked_columns(d);
+        PERFORM scd_internal.fail('55000', format('history %s must have the owner of its live table', d.dimension),
+                                  hint => format('Alter %s, and its history follows.', d.live_table))
+        FROM pg_class WHERE oid IN (d.dimension, d.live_table) AND d.live_columns <> '{}' HAVING min(relowner) <> max(relowner);
+    END LOOP;
+    FOR d IN SELECT * FROM scd_internal.dimensions WHERE live_table = ANY (touched) LOOP
+        note := 'scd_ddl.rewritten_' || d.live_table::oid;
+        rewritten := current_setting(note, true) IS NOT DISTINCT FROM 'on';
+        PERFORM set_config(note, '', true) WHERE rewritten;
+        PERFORM scd_internal.follow_live_rename(d, former, present) FROM scd_internal.renamed_columns() WHERE relation = d.live_table;
+        -- Without partitions there is nothing to rewrite, but there may be a past.
+        added := scd_internal.follow_live_columns(scd_internal.registered(d.dimension),
+            rewritten OR NOT EXISTS (SELECT FROM scd_internal.partition_tree(d.live_table) WHERE is_leaf), adopts => false);
+        IF scd_internal.follow_live_partitions(d, ARRAY(
+            SELECT objid::regclass FROM pg_event_trigger_ddl_commands() WHERE command_tag = 'CREATE TABLE')) OR rewritten
+        THEN
+            changed := scd_internal.catch_up(d.dimension, added, NULL);
+            IF rewritten AND changed > 0 THEN
+                RAISE WARNING 'history % records the rewrite of % as a change of % key(s)', d.dimension, d.live_table, changed
+                    USING DETAIL = 'Its past values were only cast, in the session''s time zone. USING does not reach them.';
+            END IF;
+        END IF;
+        PERFORM scd_internal.follow_live_owner(d);
+    END LOOP;
+    PERFORM scd_internal.fail('0A000', format('tracked table %s cannot become a partition', live_table),
+                              hint => 'Call scd_untrack first, and then track the partitioned table into the same history.')
+    FROM scd_internal.dimensions WHERE live_table IS NOT NULL AND live_table <> pg_partition_root(live_table) AND touched <> '{}';
+    PERFORM scd_internal.fail('0A000', format('tracked table %s cannot %s', live_table,
+                                              CASE WHEN reloftype <> 0 THEN 'become a typed table' ELSE 'take part in table inheritance' END),
+                              hint => 'Call scd_untrack first.')
+    FROM scd_internal.dimensions JOIN pg_class ON oid = live_table
+    WHERE live_table = ANY (touched) AND reloftype <> 0
+       OR relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhrelid = ANY (touched) AND live_table IN (inhrelid, inhparent));
+END
+$$;
+COMMENT ON FUNCTION scd_internal.follow_live_tables IS 'keeps histories in step with the current command on their live tables';
+
+CREATE FUNCTION scd_internal.dropped_live_columns() RETURNS TABLE (history regclass, name text, is_live boolean)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT dimension, address_names[3], objid = live_table
+    FROM pg_event_trigger_dropped_objects() JOIN scd_internal.dimensions ON objid IN (live_table, dimension)
+    WHERE object_type = 'table column' AND address_names[3] = ANY (live_columns || CASE WHEN objid = live_table THEN live_excluded END)
+$$;
+COMMENT ON FUNCTION scd_internal.dropped_live_columns IS 'the tracked and excluded columns that the current command dropped, from either table';
+
+-- As definer, since a drop can cascade from another role's schema or type.
+CREATE FUNCTION scd_internal.forget_dropped_live() RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    dropped record;
+BEGIN
+    FOR dropped IN SELECT * FROM scd_internal.dropped_live_columns() WHERE is_live LOOP
+        UPDATE scd_internal.dimensions
+        SET live_columns = array_remove(live_columns, dropped.name), live_excluded = array_remove(live_excluded, dropped.name)
+        WHERE dimension = dropped.history;
+    END LOOP;
+    UPDATE scd_internal.dimensions SET (live_table, live_columns, live_partitions) = (NULL, '{}', '{}')
+    WHERE live_table = ANY (ARRAY(SELECT objid FROM pg_event_trigger_dropped_objects() WHERE object_type = 'table'));
+END
+$$;
+COMMENT ON FUNCTION scd_internal.forget_dropped_live IS 'takes dropped live tables and their dropped columns out of the catalog';
+
+CREATE FUNCTION scd_internal.follow_live_drops() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    tables regclass[] := ARRAY(SELECT objid FROM pg_event_trigger_dropped_objects() WHERE object_type = 'table');
+    histories regclass[];
+    names text[];
+    d scd_internal.dimensions;
+BEGIN
+    IF NOT EXISTS (SELECT FROM scd_internal.dimensions WHERE live_table IS NOT NULL) THEN
+        RETURN;
+    END IF;
+    PERFORM scd_internal.fail('2BP01', format('cannot drop column "%s", which is part of the key of history %s', name, history),
+                              hint => 'Call scd_untrack first.')
+    FROM scd_internal.dropped_live_columns() WHERE is_live AND name = ANY ((scd_internal.registered(history)).business_key);
+    SELECT array_agg(history), array_agg(name) INTO histories, names
+    FROM scd_internal.dropped_live_columns() WHERE is_live AND name = ANY ((scd_internal.registered(history)).live_columns);
+    PERFORM scd_internal.forget_dropped_live();
+
+    PERFORM scd_internal.fail('2BP01', format('cannot drop the history of tracked table %s', live_table), hint => 'Call scd_untrack first.')
+    FROM scd_internal.dimensions WHERE dimension = ANY (tables) AND scd_internal.is_recording(live_table);
+    PERFORM scd_internal.require_tracked_columns(scd_internal.registered(history)) FROM scd_internal.dropped_live_columns();
+    PERFORM scd_internal.retire_column(history, name)
+    FROM unnest(histories, names) dropped(history, name) JOIN pg_class ON oid = history WHERE pg_has_role(relowner, 'USAGE');
+    FOR d IN SELECT * FROM scd_internal.dimensions WHERE live_partitions && tables AND scd_internal.is_recording(live_table) LOOP
+        PERFORM scd_internal.follow_live_partitions(d, created => '{}');
+        PERFORM scd_internal.catch_up(d.dimension, NULL, NULL);
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.follow_live_drops IS 'keeps histories in step with dropped live tables, columns and partitions';
