@@ -129,8 +129,35 @@ def long_pasts(keys: int) -> Iterator[Figure]:
                      2)
 
 
+def aging(keys: int, nights: int = 1000) -> Iterator[Figure]:
+    """Each night touches the same 15% of the keys, and changes none."""
+    touched = keys * 15 // 100
+
+    def load(table: str, night: int) -> None:
+        db.execute(f"""CALL scd_merge('{table}', effective => 't', query => $$
+            SELECT k, 0 AS v, {day(0)} + (k <= {touched})::int * interval '{night} days' AS t
+            FROM generate_series(1, {keys}) k$$)""")
+
+    with database() as db:
+        for table in ("aged", "young"):
+            db.execute(f"CREATE TABLE {table} (k int, v int)")
+            db.execute(f"SELECT scd_register('{table}', '{{k}}')")
+            load(table, 0)
+        progress(f"{nights:,} nights")
+        for night in range(1, nights + 1):
+            load("aged", night)
+        db.execute("VACUUM ANALYZE")
+        size = db.execute("""SELECT pg_total_relation_size('aged_scd_marks')
+                                  + pg_total_relation_size('aged_scd_state')""").fetchall()[0][0]
+        name = f"a dated load after {nights:,} nights / in the first nights"
+        yield Figure(name, race(name, lambda turn: load("aged", nights + 1 + turn),
+                                lambda turn: load("young", 1 + turn), 11), 2)
+        yield Figure("marks for each touched row by then", size / (nights * touched), 20, " B")
+
+
 def measure(keys: int) -> Iterator[Figure]:
     yield from small_loads(keys)
     yield from long_pasts(keys)
+    yield from aging(keys // 50)
     yield from tenfold(keys)
     yield huge_update(10 * keys)

@@ -46,7 +46,7 @@ def test_parallel_dump_and_restore(original, new_db, dump):
     original.run('ALTER TABLE "Gold".customer ENABLE ROW LEVEL SECURITY')
     run("pg_dump", "-Fd", "-j4", "-f", dump, original.name)
     run("pg_restore", "-j4", "-d", copy.name, dump)
-    assert copy.one("SELECT count(*) FROM pg_class WHERE relrowsecurity AND relname ~ '^cus'") == 6
+    assert copy.one("SELECT count(*) FROM pg_class WHERE relrowsecurity AND relname ~ '^cus'") == 7
     assert_same_warehouse(copy, warehouse.contents(original))
 
 

@@ -133,7 +133,8 @@ class Life:
         k, keys = self.choose_keys()
         start, end = sorted(self.random.sample([-FOREVER, *TIMES, FOREVER], 2))
         v, w = self.values()
-        changes = self.random.choice([None, {"v": v}, {"v": v}, {"w": w}, {"v": v, "w": w}])
+        # This model has only whole rows. The lives draw corrections of some type 2 columns.
+        changes = self.random.choice([None, {"v": v, "w": w}, {"v": v, "w": w}, {"w": w}])
         unbounded = (start, end) == (-FOREVER, FOREVER)
         if changes and "w" in changes and self.model.scope == "all":
             start, end, unbounded = -FOREVER, FOREVER, True

@@ -16,15 +16,20 @@ CHECK = Path(__file__).resolve().parent.parent / "scripts/lib/check-layers"
     ("low/a.sql", "SELECT scd_public();", "scd_public belongs to the higher layer high"),
     ("low/a.sql", "AS 'MODULE_PATHNAME', 'scd_above';", "scd_above belongs to the higher"),
     ("low/a.sql", "SELECT scd_internal.nowhere();", "scd_internal.nowhere is not defined"),
+    ("high/a.c", "t = scd_table_open(dim, SCD_TABLE_MARKS, x);", "only the history layer reaches"),
+    ("high/a.c", "t = table_open(dim->state_table, x);", "only the history layer reaches"),
+    ("history/a.c", "t = scd_table_open(dim, SCD_TABLE_MARKS, x);", None),
+    ("high/a.c", "void\nscd_beside(void) { scd_above(1); }", "a circle"),
     ("other/a.c", "", "other is not among the LAYERS"),
     ("low/a.c", '/* scd_above() */ hint("Call scd_public().");', None),
     ("low/a.sql", "-- scd_internal.above\nHINT = 'Call scd_public.'", None),
     ("high/a.sql", "SELECT scd_internal.above(), scd_public();", None),
 ])
 def test_finding(tmp_path, file, text, finding):
-    (tmp_path / "Makefile").write_text("LAYERS = low high\n")
+    (tmp_path / "Makefile").write_text("LAYERS = low history high\n")
     for name, content in {
-            "high/b.h": "", "high/b.c": "void\nscd_above(int x)\n", file: text,
+            "high/b.h": "", file: text,
+            "high/b.c": "void\nscd_above(int x) { scd_beside(); }\n",
             "high/b.sql": "CREATE FUNCTION scd_internal.above();\nCREATE FUNCTION scd_public();",
     }.items():
         path = tmp_path / "src" / name

@@ -1,4 +1,4 @@
-"""A large load packs its marks. Whatever follows, they must act as rows of the marks table do."""
+"""A load packs its marks. Whatever follows, they must act as rows of the marks table do."""
 
 import random
 
@@ -10,6 +10,7 @@ PACKED_KEY = 1500
 
 
 def load(db, table, select, arguments=""):
+    db.run("SET scd.shortcuts = " + ("off" if table == "plain" else "DEFAULT"))
     return db.run(f"SELECT inserted, closed, late FROM scd_apply('{table}', effective => 't', "
                   f"query => %s{arguments})", select).fetchone()
 
@@ -31,13 +32,12 @@ def history(db, table):
 
 @pytest.fixture
 def twins(db):
-    """A numeric key is never packed."""
-    for table, key_type in [("packed", "int"), ("plain", "numeric")]:
-        db.run(f"CREATE TABLE {table} (k {key_type}, v text)")
+    for table in ("packed", "plain"):
+        db.run(f"CREATE TABLE {table} (k int, v text)")
         db.run(f"SELECT scd_register('{table}', '{{k}}', guard => 'trigger')")
         touch(db, table)
     assert db.rows("SELECT (SELECT count(*) FROM packed_scd_marks), "
-                   "(SELECT count(*) FROM plain_scd_marks)") == [(2 * 1024, 2 * KEYS)]
+                   "(SELECT count(*) FROM plain_scd_marks)") == [(0, 2 * KEYS)]
     return db
 
 
@@ -53,6 +53,8 @@ STEPS = {
         CALL scd_restore('{0}', 3); CALL scd_forget('{0}', '{{"k": 1501}}')""",
     "widen the key": "ALTER TABLE {0} ALTER k TYPE bigint",
     "convert the key": "ALTER TABLE {0} ALTER k TYPE int USING 1601 - k",
+    "make the key unpackable": "ALTER TABLE {0} ALTER k TYPE float8",
+    "undo across a retype": "ALTER TABLE {0} ALTER k TYPE text; CALL scd_restore('{0}', 2)",
     "prune": "CALL scd_prune('{0}', marks_before => to_timestamp(3))",
 }
 
@@ -64,6 +66,12 @@ def test_late_rows_end_where_they_would_without_packs(twins, step):
         load(twins, table, everyone("'late'", "5") + " UNION ALL " + everyone("'later'", "15000"))
     assert history(twins, "packed") == history(twins, "plain")
     assert twins.rows("SELECT * FROM scd_check('packed') WHERE severity = 'error'") == []
+
+
+def test_a_restore_brings_back_no_pack_that_the_key_cannot_find(twins):
+    twins.run("ALTER TABLE packed ALTER k TYPE float8")
+    with pytest.raises(psycopg.errors.DatatypeMismatch, match="present type"):
+        twins.run("CALL scd_restore('packed', 2)")
 
 
 def test_a_packed_mark_is_a_known_instant(twins):
@@ -82,6 +90,20 @@ def test_a_packed_mark_is_a_known_instant(twins):
          ", mode => 'snapshot', as_of => to_timestamp(30000), max_delete_fraction => 1")
     assert [version for version in history(twins, "packed") if version[0] == PACKED_KEY] == [
         (PACKED_KEY, "a", 1, 30000), (PACKED_KEY, "b", 30000, None)]
+
+
+@pytest.mark.parametrize("key", ["k", "'c' || k", "date '2000-01-01' + k", "k * 0.5"])
+def test_a_touched_row_leaves_few_bytes(db, key, keys=1100):
+    source = f"SELECT {key} k, 'a' v, to_timestamp({{}}) t FROM generate_series(1, {keys}) k".format
+    db.run(f"CREATE TABLE d AS SELECT k, v FROM ({source(0)}) s WHERE false")
+    db.run("SELECT scd_register('d', '{k}', guard => 'trigger')")
+    for day in range(4):
+        load(db, "d", source(86400 * day))
+    assert db.one("SELECT count(*) FROM d_scd_marks") == 0
+    assert db.one("SELECT sum(pg_column_size(s)) FROM d_scd_state s") <= 20 * 3 * keys
+    assert load(db, "d", source(90000).replace("'a'", "'late'")) == (2 * keys, keys, keys)
+    assert db.rows("SELECT DISTINCT extract(epoch FROM valid_to)::int FROM d WHERE v = 'late'") == [
+        (2 * 86400,)]
 
 
 def test_an_unchanged_whole_row_completes_a_partial_mark(db):
@@ -108,7 +130,7 @@ def test_a_truncated_partition_loses_only_its_own(db):
 def test_pruning_drops_packs_and_damage_is_an_error(twins):
     twins.run("CALL scd_prune('packed', marks_before => to_timestamp(15000))")
     assert twins.one("SELECT count(*) FROM packed_scd_state, "
-                     "scd_internal.marks_of_pack(packed, 1)") == KEYS - 1024
+                     "scd_internal.marks_of_pack(packed, 1)") == KEYS
     twins.run("UPDATE packed_scd_state SET packed = packed || 'x' WHERE packed IS NOT NULL")
     with pytest.raises(psycopg.errors.DataException, match="malformed"):
         load(twins, "packed", f"SELECT {PACKED_KEY} k, 'b' v, to_timestamp(16000) t")

@@ -53,9 +53,6 @@ extern void scd_derive_row(const ScdDeriver *deriver, ScdBasis basis, const ScdA
 extern ScdRow *scd_derive_restored(const ScdDeriver *deriver, const ScdRow *stored,
 								   const ScdRow *past);
 
-/* Derives afresh, as a further revision, if the columns were not derived so back then. */
-extern void scd_derive_after_restore(const ScdDimension *dim, int64 revision);
-
 /* Whether a write to one version can change a key's earlier ones. */
 extern bool scd_derive_rewrites(const ScdDeriver *deriver);
 

@@ -2,8 +2,8 @@
  * edits.c
  *		What follows an edit of the stored rows, while DML makes no versions.
  *
- * The flag follows the period. That is a second write, because such a dimension
- * has no BEFORE trigger, which would slow every COPY.
+ * The flag follows the period. That is a second write, so that RETURNING and the
+ * user's triggers see the row as the statement gave it.
  *
  * Marks follow a version to its new key: those within its period, and all that
  * are left once the old key has no version.

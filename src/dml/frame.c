@@ -14,6 +14,7 @@
 
 #include "access/xact.h"
 #include "base/compat.h"
+#include "catalog/partition.h"
 #include "dml/derived.h"
 #include "dml/frame.h"
 #include "dml/keys.h"
@@ -22,6 +23,7 @@
 #include "tcop/pquery.h"
 #include "utils/fmgrprotos.h"
 #include "utils/memutils.h"
+#include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 /* In TopTransactionContext. */
@@ -296,4 +298,13 @@ scd_statement_keep_row(const ScdStatement *statement, const ScdRow *row)
 
 	MemoryContextSwitchTo(caller);
 	return tuple;
+}
+
+Oid
+scd_root_of(Relation table)
+{
+	List *ancestors =
+		table->rd_rel->relispartition ? get_partition_ancestors(RelationGetRelid(table)) : NIL;
+
+	return ancestors != NIL ? llast_oid(ancestors) : RelationGetRelid(table);
 }

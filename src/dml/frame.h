@@ -72,4 +72,7 @@ extern void scd_statement_end(ScdStatement *statement);
 /* A copy that lasts until the statement ends. */
 extern HeapTuple scd_statement_keep_row(const ScdStatement *statement, const ScdRow *row);
 
+/* The partitioned table that a partition belongs to, or else the table itself. */
+extern Oid scd_root_of(Relation table);
+
 #endif

@@ -10,50 +10,46 @@
  * Both passes go backward from the period's end and stop at the first version
  * that starts before it. Whatever reaches further overlaps that version too, and
  * is found by the check of whichever of the two came later.
+ *
+ * Writers that wait with their rows stored would find each other when their rival
+ * is gone, and deadlock. So under either guard an edit by hand makes the first pass
+ * before its row is stored, within the key's turn.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "commands/trigger.h"
 #include "dml/guard.h"
+#include "dml/keys.h"
 #include "layout/rights.h"
 #include "miscadmin.h"
-#include "storage/lmgr.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
-bool
-scd_wait_for_writer(ScdTable *table, const SnapshotData *dirty, ScdRow *row)
-{
-	TransactionId writer = TransactionIdIsValid(dirty->xmin) ? dirty->xmin : dirty->xmax;
-	Relation leaf = table->seeking->info->ri_RelationDesc;
-
-	if (!TransactionIdIsValid(writer))
-		return false;
-	scd_table_end_seek(table);
-	/* An upsert that loses its race withdraws its row long before it commits. */
-	if (dirty->speculativeToken != 0)
-		SpeculativeInsertionWait(dirty->xmin, dirty->speculativeToken);
-	else
-		XactLockTableWait(writer, leaf, &row->tid, XLTW_RecheckExclusionConstr);
-	return true;
-}
-
-/* Returns true if it waited, and so has to look again. */
+/* Returns true if it waited, without the key's turn, and so has to look again. */
 static bool
-wait_for_rival(ScdTable *table, const ScdRow *row, TimestampTz from, TimestampTz to)
+wait_for_rival(ScdStatement *statement, const ScdRow *row)
 {
+	ScdTable *table = scd_writer_versions(statement->writer);
+	TimestampTz from = scd_row_start(table->dim, row);
 	SnapshotData dirty;
 	ScdRow *other;
 
+	CHECK_FOR_INTERRUPTS();
 	InitDirtySnapshot(dirty);
-	scd_table_seek(table, row, scd_time_before(table->dim, to), BackwardScanDirection, &dirty);
+	scd_table_seek(table, row, scd_time_before(table->dim, scd_row_end(table->dim, row)),
+				   BackwardScanDirection, &dirty);
 	while ((other = scd_table_next(table)) != NULL)
 	{
-		if (scd_row_end(table->dim, other) > from && scd_wait_for_writer(table, &dirty, other))
-			return true;
+		bool is_in_flight = TransactionIdIsValid(dirty.xmin) || TransactionIdIsValid(dirty.xmax);
+
+		if (is_in_flight && scd_row_end(table->dim, other) > from)
+		{
+			scd_end_turn(statement);
+			return scd_wait_for_writer(table, &dirty, other);
+		}
 		/* A row in flight may yet vanish, or have a longer twin that comes next. */
-		if (scd_row_start(table->dim, other) < from && !TransactionIdIsValid(dirty.xmin) &&
-			!TransactionIdIsValid(dirty.xmax))
+		if (!is_in_flight && scd_row_start(table->dim, other) < from)
 			break;
 	}
 	scd_table_end_seek(table);
@@ -107,28 +103,51 @@ require_no_overlap(ScdTable *table, const ScdRow *row, TimestampTz from, Timesta
 	UnregisterSnapshot(snapshot);
 }
 
+/* Whether the edit gives its key a time that the row did not have. */
+static bool
+claims_time(const ScdDimension *dim, const ScdEdit *edit)
+{
+	TimestampTz from = scd_row_start(dim, edit->after);
+	TimestampTz to = scd_row_end(dim, edit->after);
+
+	return from < to && (edit->before == NULL || from < scd_row_start(dim, edit->before) ||
+						 to > scd_row_end(dim, edit->before) ||
+						 !scd_rows_equal(dim, dim->key, edit->before, edit->after));
+}
+
+void
+scd_await_rivals(ScdStatement *statement, const ScdEdit *edit)
+{
+	const ScdDimension *dim = statement->frame->dim;
+
+	scd_end_turn(statement);
+	/* An upsert waits for the row that it updates, which it must not do within a turn. */
+	if ((edit->before == NULL && statement->frame->events != 1 << TRIGGER_EVENT_INSERT) ||
+		scd_row_key_is_null(dim, edit->after) || edit->after->isnull[dim->period.from] ||
+		!claims_time(dim, edit))
+		return;
+	/* Rows must stay editable without the index, since a repair may need that first. */
+	if (!scd_table_can_seek(scd_writer_versions(statement->writer), edit->after))
+		return;
+	do
+		scd_take_turn(statement, edit->after);
+	while (wait_for_rival(statement, edit->after));
+}
+
 void
 scd_guard_edit(ScdStatement *statement, const ScdEdit *edit)
 {
 	const ScdDimension *dim = statement->frame->dim;
-	ScdTable *table;
-	TimestampTz from;
 	TimestampTz to;
 
-	if (edit->after == NULL)
+	if (edit->after == NULL || !claims_time(dim, edit))
 		return;
-	from = scd_row_start(dim, edit->after);
 	to = scd_row_end(dim, edit->after);
-	if (to <= from || (edit->before && from >= scd_row_start(dim, edit->before) &&
-					   to <= scd_row_end(dim, edit->before) &&
-					   scd_rows_equal(dim, dim->key, edit->before, edit->after)))
-		return;
-
-	table = scd_writer_versions(statement->writer);
 	CommandCounterIncrement();
-	while (wait_for_rival(table, edit->after, from, to))
-		CHECK_FOR_INTERRUPTS();
+	while (wait_for_rival(statement, edit->after))
+		;
 	/* A nested statement may have removed this row after it stopped a later one's check. */
-	require_no_overlap(table, edit->after, from, to,
+	require_no_overlap(scd_writer_versions(statement->writer), edit->after,
+					   scd_row_start(dim, edit->after), to,
 					   statement->frame->may_overlap && to != SCD_FOREVER);
 }

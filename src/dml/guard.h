@@ -7,10 +7,10 @@
 
 #include "dml/frame.h"
 
+/* Call it before an edit by hand is stored. It may leave the statement with the key's turn. */
+extern void scd_await_rivals(ScdStatement *statement, const ScdEdit *edit);
+
 /* Call it once the edit is stored. Raises 23P01. */
 extern void scd_guard_edit(ScdStatement *statement, const ScdEdit *edit);
-
-/* Waits for the transaction that is writing the row just found by a dirty seek, if any is. */
-extern bool scd_wait_for_writer(ScdTable *table, const SnapshotData *dirty, ScdRow *row);
 
 #endif

@@ -16,10 +16,11 @@
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "common/hashfn.h"
-#include "dml/guard.h"
 #include "dml/keys.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "utils/datum.h"
+#include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/typcache.h"
 
@@ -117,4 +118,21 @@ scd_lock_last_version(ScdStatement *statement, const ScdRow *row)
 		if (lock_version(statement, last))
 			return last;
 	}
+}
+
+bool
+scd_wait_for_writer(ScdTable *table, const SnapshotData *dirty, ScdRow *row)
+{
+	TransactionId writer = TransactionIdIsValid(dirty->xmin) ? dirty->xmin : dirty->xmax;
+	Relation leaf = table->seeking->info->ri_RelationDesc;
+
+	if (!TransactionIdIsValid(writer))
+		return false;
+	scd_table_end_seek(table);
+	/* An upsert that loses its race withdraws its row long before it commits. */
+	if (dirty->speculativeToken != 0)
+		SpeculativeInsertionWait(dirty->xmin, dirty->speculativeToken);
+	else
+		XactLockTableWait(writer, leaf, &row->tid, XLTW_RecheckExclusionConstr);
+	return true;
 }

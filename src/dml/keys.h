@@ -18,4 +18,7 @@ extern ScdRow *scd_await_last_version(ScdStatement *statement, const ScdRow *row
 /* The same, but an open version is locked as for an update. */
 extern ScdRow *scd_lock_last_version(ScdStatement *statement, const ScdRow *row);
 
+/* Waits for the transaction that is writing the row just found by a dirty seek, if any is. */
+extern bool scd_wait_for_writer(ScdTable *table, const SnapshotData *dirty, ScdRow *row);
+
 #endif

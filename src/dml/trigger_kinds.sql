@@ -8,6 +8,7 @@ LANGUAGE sql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp AS $$
            ('~scd_end', 'AFTER INSERT OR UPDATE OR DELETE OR TRUNCATE', 'STATEMENT', 'scd_internal.end_statement', false),
            ('~scd_truncate', 'BEFORE TRUNCATE', 'STATEMENT', 'scd_internal.before_truncate', false),
            ('0_scd_row', 'AFTER INSERT OR UPDATE OR DELETE', 'ROW', 'scd_internal.after_row', false),
+           ('~scd_turn', 'BEFORE INSERT OR UPDATE', 'ROW', 'scd_internal.await_turn', false),
            ('~scd_version', 'BEFORE INSERT OR UPDATE OR DELETE', 'ROW', 'scd_internal.version_row', true)
 $$;
 COMMENT ON FUNCTION scd_internal.trigger_kinds IS 'the triggers that scd puts on dimensions';
@@ -25,7 +26,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     FROM scd_internal.members(d.dimension) member
     CROSS JOIN scd_internal.trigger_kinds() kind
     LEFT JOIN pg_trigger ON (tgrelid, tgname, tgfoid) = (member, kind.name, kind.function)
-    WHERE d.triggers OR NOT kind.only_for_versioning
+    WHERE (d.triggers OR NOT kind.only_for_versioning) AND (d.scd_type = 2 OR kind.name <> '~scd_turn')
 $$;
 COMMENT ON FUNCTION scd_internal.expected_triggers IS 'the triggers that a dimension and its partitions should have, and the state of each';
 

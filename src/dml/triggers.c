@@ -1,6 +1,6 @@
 /*
  * triggers.c
- *		The entry points of a dimension's five triggers.
+ *		The entry points of a dimension's triggers.
  *
  * A statement keeps tables open from one trigger call to the next, so the work
  * is done under the (sub)transaction's resource owner, not the portal's.
@@ -11,11 +11,11 @@
 #include "access/xact.h"
 #include "base/compat.h"
 #include "base/release.h"
-#include "catalog/partition.h"
 #include "dml/derived.h"
 #include "dml/edits.h"
 #include "dml/foreign_keys.h"
 #include "dml/guard.h"
+#include "dml/keys.h"
 #include "dml/order.h"
 #include "dml/restoring.h"
 #include "dml/triggers.h"
@@ -29,6 +29,7 @@
 SCD_FUNCTION_INFO(scd_begin_statement);
 SCD_FUNCTION_INFO(scd_end_statement);
 SCD_FUNCTION_INFO(scd_before_truncate);
+SCD_FUNCTION_INFO(scd_await_turn);
 SCD_FUNCTION_INFO(scd_version_row);
 SCD_FUNCTION_INFO(scd_after_row);
 
@@ -63,15 +64,6 @@ static int
 event_of(const TriggerData *call)
 {
 	return (int) (call->tg_event & TRIGGER_EVENT_OPMASK);
-}
-
-Oid
-scd_root_of(Relation table)
-{
-	List *ancestors =
-		table->rd_rel->relispartition ? get_partition_ancestors(RelationGetRelid(table)) : NIL;
-
-	return ancestors != NIL ? llast_oid(ancestors) : RelationGetRelid(table);
 }
 
 /* The audit of such rows arrives with them. */
@@ -205,6 +197,27 @@ scd_before_truncate(PG_FUNCTION_ARGS)
 }
 
 Datum
+scd_await_turn(PG_FUNCTION_ARGS)
+{
+	TriggerData *call =
+		scd_trigger_call(fcinfo, "~scd_turn", TRIGGER_EVENT_ROW | TRIGGER_EVENT_BEFORE);
+	ResourceOwner caller = CurrentResourceOwner;
+	const Site *site = is_copy(fcinfo) ? NULL : site_of(fcinfo, call);
+
+	/* Versioning takes its own turns. */
+	if (site != NULL && !scd_dimension(site->root)->versions_dml)
+	{
+		ScdStatement *statement = scd_statement_of_row(site->root, event_of(call));
+		ScdEdit edit = edit_of(call, site);
+
+		CurrentResourceOwner = CurTransactionResourceOwner;
+		scd_await_rivals(statement, &edit);
+		CurrentResourceOwner = caller;
+	}
+	return PointerGetDatum(call->tg_newtuple ? call->tg_newtuple : call->tg_trigtuple);
+}
+
+Datum
 scd_version_row(PG_FUNCTION_ARGS)
 {
 	TriggerData *call =
@@ -270,7 +283,10 @@ scd_after_row(PG_FUNCTION_ARGS)
 	if (makes_versions(dim))
 		scd_version_after(statement, &edit);
 	else
+	{
+		scd_end_turn(statement);
 		scd_writer_audit(statement->writer, edit.before, edit.after);
+	}
 	if (dim->guarded_by_trigger)
 		scd_guard_edit(statement, &edit);
 	if (!dim->versions_dml && statement->frame->deriver != NULL)

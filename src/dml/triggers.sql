@@ -12,6 +12,10 @@ CREATE FUNCTION scd_internal.before_truncate() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_before_truncate';
 COMMENT ON FUNCTION scd_internal.before_truncate IS 'audits the rows that TRUNCATE removes, and clears their known instants';
 
+CREATE FUNCTION scd_internal.await_turn() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'scd_await_turn';
+COMMENT ON FUNCTION scd_internal.await_turn IS 'makes an edit by hand wait for other writers of its period before its row is stored';
+
 CREATE FUNCTION scd_internal.version_row() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_version_row';
 COMMENT ON FUNCTION scd_internal.version_row IS 'gives a written row its period, and passes over closed versions';

@@ -18,7 +18,6 @@
 #include "commands/trigger.h"
 #include "dml/derived.h"
 #include "dml/keys.h"
-#include "dml/members.h"
 #include "dml/refusals.h"
 #include "dml/version.h"
 #include "dml/when.h"
@@ -68,6 +67,55 @@ scd_consult_timeline(ScdStatement *statement, ScdRow *last, ScdRow *row, bool go
 		timeline.versions = lappend(timeline.versions, last);
 	scd_timeline_apply(&timeline, &observation, 1, &edits);
 	return edits;
+}
+
+/*
+ * As in a load, new values take an inferred member over, "gone" leaves any member alone, and a
+ * reserved one is overwritten. These two return whether the edit is of a member.
+ */
+static bool
+member_before(ScdStatement *statement, const ScdEdit *edit)
+{
+	const ScdFrame *frame = statement->frame;
+	const ScdDimension *dim = frame->dim;
+	ScdMember member =
+		edit->before ? scd_member_of(statement->writer, edit->before) : SCD_MEMBER_NONE;
+	ScdEdits edits = {0};
+
+	if (member == SCD_MEMBER_NONE || edit->after == NULL)
+		return member != SCD_MEMBER_NONE;
+	scd_require_same_version(dim, edit);
+	if (member == SCD_MEMBER_INFERRED &&
+		!scd_rows_equal(dim, dim->loaded, edit->before, edit->after))
+	{
+		ScdMoment moment =
+			scd_choose_moment(statement, edit->before, scd_row_start(dim, edit->before), NULL);
+		ScdTimelineEdits first = scd_consult_timeline(statement, NULL, edit->after, false, &moment);
+
+		scd_written_note(statement->frame, edit->before, moment.exact);
+		scd_writer_put_marks(statement->writer, &first);
+		scd_row_set_period(dim, edit->after, moment.at, SCD_FOREVER);
+		scd_row_set_inferred(dim, edit->after, false);
+	}
+	scd_edits_add(&edits, edit->before, edit->after);
+	scd_history_complete(statement->writer,
+						 (ScdKeyChange){edit->before, &edits, .knows_versions = true,
+										.versions = list_make1(edit->before)});
+	return true;
+}
+
+static bool
+member_after(ScdStatement *statement, const ScdEdit *edit)
+{
+	const ScdDimension *dim = statement->frame->dim;
+
+	if (edit->before == NULL || edit->after == NULL ||
+		scd_member_of(statement->writer, edit->before) == SCD_MEMBER_NONE)
+		return false;
+	scd_writer_audit(statement->writer, edit->before, edit->after);
+	if (scd_row_start(dim, edit->after) != scd_row_start(dim, edit->before))
+		scd_member_set(statement->writer, edit->before, SCD_MEMBER_NONE);
+	return true;
 }
 
 /* The edit that gives the open version; NULL if that stays as it is. */
@@ -224,7 +272,7 @@ scd_version_before(ScdStatement *statement, ScdEdit *edit)
 	frame->reached_open_version = true;
 	if (edit->before != NULL)
 		scd_take_turn(statement, edit->before);
-	if (scd_member_before(statement, edit))
+	if (member_before(statement, edit))
 		return edit->after != NULL;
 	if (edit->before == NULL)
 		prepare_insertion(statement, edit->after);
@@ -299,7 +347,7 @@ scd_version_after(ScdStatement *statement, const ScdEdit *edit)
 
 	scd_version_put_back(statement);
 	scd_end_turn(statement);
-	if (scd_member_after(statement, edit))
+	if (member_after(statement, edit))
 		return;
 	if (edit->before && at > scd_row_start(dim, edit->before))
 		keep_closed(statement, edit, at);

@@ -12,9 +12,12 @@
 #include "audit/defaults.h"
 #include "catalog/pg_type.h"
 #include "derive/derive.h"
+#include "executor/spi.h"
 #include "history/restore.h"
 #include "history/transition.h"
+#include "layout/pack.h"
 #include "storage/sort.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 
 /* A difference is the row's columns, then these. */
@@ -33,6 +36,7 @@ typedef struct Differences
 	int64 revision;
 	TupleDesc desc;
 	ScdSort *sort;
+	ScdTableKind kind;
 	int ncolumns;
 	int identity_columns; /* at the head of the sort's order */
 } Differences;
@@ -91,6 +95,24 @@ is_wanted(const Differences *differences, const ScdRow *row)
 	return DatumGetBool(row->values[differences->ncolumns + DIFFERENCE_IS_WANTED]);
 }
 
+static void
+require_fitting_pack(const Differences *differences, const ScdRow *pack)
+{
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "scd pack", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+
+	if (!scd_pack_fits(differences->dim, pack))
+		ereport(
+			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+			errmsg("revision " INT64_FORMAT
+				   " of dimension %s has marks that the key's present type cannot hold",
+				   differences->revision, differences->dim->name),
+			errhint("Give the key its former type for the restore, or choose a later revision."));
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+}
+
 /* "other" is NULL, or the same row on the other side of the edit. */
 static void
 undo_difference(const Differences *differences, ScdTransition *transition, const ScdRow *row,
@@ -106,6 +128,8 @@ undo_difference(const Differences *differences, ScdTransition *transition, const
 
 		stored = (ScdRow){unwanted->values, unwanted->isnull, *(ItemPointer) DatumGetPointer(tid)};
 	}
+	if (differences->kind == SCD_TABLE_STATE && wanted && scd_is_pack(wanted))
+		require_fitting_pack(differences, wanted);
 	if (differences->deriver && wanted)
 		wanted = scd_derive_restored(differences->deriver, unwanted, wanted);
 	scd_transition_edit(transition, unwanted ? &stored : NULL, wanted);
@@ -121,6 +145,7 @@ restore_table(ScdReading reading, ScdTrail *trail, ScdTableKind kind, int64 revi
 														 : SCD_FIRE_CONSTRAINTS);
 	const ScdRow *row = scd_sort_next(differences.sort);
 
+	differences.kind = kind;
 	if (kind == SCD_TABLE_DIMENSION)
 		differences.deriver = scd_deriver_begin(reading.dim, trail->revision);
 	while (row != NULL)
@@ -159,4 +184,18 @@ scd_history_restore(ScdReading reading, ScdTrail *trail, int64 revision)
 	error_context_stack = advice.previous;
 	for (int i = 1; i < SCD_STORES; i++)
 		restore_table(reading, trail, scd_stores[i], revision);
+}
+
+void
+scd_derive_after_restore(const ScdDimension *dim, int64 revision)
+{
+	Oid types[] = {REGCLASSOID, INT8OID};
+	Datum values[] = {ObjectIdGetDatum(dim->relid), Int64GetDatum(revision)};
+
+	if (!scd_derives(dim))
+		return;
+	SPI_connect();
+	SPI_execute_with_args("SELECT scd_internal.derive_restored($1, $2)", 2, types, values, NULL,
+						  false, 0);
+	SPI_finish();
 }

@@ -10,4 +10,7 @@
 
 extern void scd_history_restore(ScdReading reading, ScdTrail *trail, int64 revision);
 
+/* Derives afresh, as a further revision, if the columns were not derived so back then. */
+extern void scd_derive_after_restore(const ScdDimension *dim, int64 revision);
+
 #endif

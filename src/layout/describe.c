@@ -32,15 +32,6 @@
 /* The catalog row, as a composite value. */
 typedef HeapTupleHeader Entry;
 
-void
-scd_report_damage(const ScdDimension *dim, const char *detail)
-{
-	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("the registration of dimension %s is damaged", dim->name),
-			errdetail_internal("%s", detail),
-			errhint("Repeat scd_register to repair it, or call scd_unregister."));
-}
-
 /* The latest snapshot: an old transaction must not write by an old configuration. */
 static Entry
 read_entry(const ScdDimension *dim)
@@ -94,16 +85,6 @@ field_is(Entry entry, const char *name, const char *expected)
 	return value != NULL && strcmp(value, expected) == 0;
 }
 
-int
-scd_described_column(const ScdDimension *dim, const char *name)
-{
-	for (int i = 0; i < dim->desc->natts; i++)
-		if (dim->columns[i].role != SCD_ROLE_DROPPED && strcmp(dim->columns[i].name, name) == 0)
-			return i;
-	scd_report_damage(dim, psprintf("Column \"%s\" does not exist.", name));
-	return SCD_NO_COLUMN;
-}
-
 static void
 describe_columns(ScdDimension *dim)
 {
@@ -147,14 +128,6 @@ column_list(const ScdDimension *dim, Entry entry, const char *name)
 		list.positions[i] =
 			nulls[i] ? SCD_NO_COLUMN : scd_described_column(dim, TextDatumGetCString(names[i]));
 	return list;
-}
-
-void
-scd_assign_role(ScdDimension *dim, int position, ScdRole role)
-{
-	if (position == SCD_NO_COLUMN || dim->columns[position].role != SCD_ROLE_UNMANAGED)
-		scd_report_damage(dim, "A listed column is null, generated or listed twice.");
-	dim->columns[position].role = role;
 }
 
 static void
@@ -397,6 +370,7 @@ scd_dimension_describe(Oid relid)
 	if (dim->time_zone == NULL)
 		scd_report_damage(dim, "Its time zone is unknown to this server.");
 	dim->shared_times = palloc0(sizeof(ScdSharedTimes));
+	dim->guards = palloc0(sizeof(ScdGuards));
 	describe_columns(dim);
 	describe_roles(dim, entry);
 	if (!scd_period_describe(dim, field(entry, "open_end"), text_field(entry, "grain"),

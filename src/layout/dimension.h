@@ -83,6 +83,13 @@ typedef struct ScdSharedTimes
 	bool has_members;
 } ScdSharedTimes;
 
+/* Found on first use: see storage/guards.c. */
+typedef struct ScdGuards
+{
+	bool known;
+	List *indexes;
+} ScdGuards;
+
 /* Only period.c interprets the values in these columns. */
 typedef struct ScdPeriod
 {
@@ -123,6 +130,7 @@ typedef struct ScdDimension
 	ScdColumnList tracked; /* what that gives, with the key */
 	pg_tz *time_zone;
 	ScdSharedTimes *shared_times;
+	ScdGuards *guards;
 
 	bool audit;
 	bool captures_changes; /* audit is on and nothing has interrupted it */

@@ -9,26 +9,21 @@
 #include "executor/spi.h"
 #include "storage/guards.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 
-/* Finding the guard costs about as much as this many checks. */
-#define UPDATES_TO_CHECK 500
-
-List *
-scd_guard_indexes(const ScdDimension *dim)
+static List *
+find_guards(const ScdDimension *dim)
 {
-	MemoryContext caller = CurrentMemoryContext;
 	Oid type = REGCLASSOID;
 	Datum relation = ObjectIdGetDatum(dim->relid);
 	List *indexes = NIL;
 
-	if (!dim->has_history || dim->guarded_by_trigger)
-		return NIL;
 	SPI_connect();
 	if (SPI_execute_with_args("SELECT scd_internal.exclusion_guards(scd_internal.registered($1))",
 							  1, &type, &relation, NULL, true, 0) != SPI_OK_SELECT)
 		elog(ERROR, "could not find the guard of dimension %s", dim->name);
-	MemoryContextSwitchTo(caller);
+	MemoryContextSwitchTo(GetMemoryChunkContext(dim->guards));
 	for (uint64 i = 0; i < SPI_processed; i++)
 	{
 		const char *name = SPI_getvalue(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1);
@@ -39,6 +34,23 @@ scd_guard_indexes(const ScdDimension *dim)
 	}
 	SPI_finish();
 	return indexes;
+}
+
+List *
+scd_guard_indexes(const ScdDimension *dim)
+{
+	if (!dim->guards->known && dim->has_history && !dim->guarded_by_trigger)
+		*dim->guards = (ScdGuards){true, find_guards(dim)};
+	return dim->guards->indexes;
+}
+
+bool
+scd_index_is_guard(const ScdTable *table, const ResultRelInfo *info, int index)
+{
+	return table->kind == SCD_TABLE_DIMENSION &&
+		   info->ri_IndexRelationInfo[index]->ii_ExclusionOps != NULL &&
+		   list_member_oid(scd_guard_indexes(table->dim),
+						   RelationGetRelid(info->ri_IndexRelationDescs[index]));
 }
 
 static bool
@@ -52,17 +64,8 @@ stays_within(const ScdDimension *dim, const ScdEdit *edit)
 IndexInfo *
 scd_guard_to_spare(ScdTable *table, const ScdLeaf *leaf, const ScdEdit *edit)
 {
-	if (table->kind != SCD_TABLE_DIMENSION || leaf != table->only_leaf)
-		return NULL;
-	if (++table->updates == UPDATES_TO_CHECK)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(table->context);
-
-		table->guards = scd_guard_indexes(table->dim);
-		MemoryContextSwitchTo(caller);
-	}
-	for (int i = 0; table->guards != NIL && i < leaf->info->ri_NumIndices; i++)
-		if (RelationGetRelid(leaf->info->ri_IndexRelationDescs[i]) == linitial_oid(table->guards))
+	for (int i = 0; i < leaf->info->ri_NumIndices; i++)
+		if (scd_index_is_guard(table, leaf->info, i))
 			return stays_within(table->dim, edit) ? leaf->info->ri_IndexRelationInfo[i] : NULL;
 	return NULL;
 }

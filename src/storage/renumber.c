@@ -117,3 +117,11 @@ scd_table_write(ScdTable *table, ScdEdit *edits, int count)
 	if (own_statement)
 		scd_table_end_statement(table);
 }
+
+void
+scd_table_write_one(ScdTable *table, ScdRow *before, ScdRow *after)
+{
+	ScdEdit edit = {before, after};
+
+	scd_table_write(table, &edit, 1);
+}

@@ -118,3 +118,26 @@ scd_open_sound_table(const ScdDimension *dim, ScdTableKind kind, LOCKMODE mode)
 		require_sound_side_table(dim, kind, table);
 	return table;
 }
+
+Oid
+scd_table_relid(const ScdDimension *dim, ScdTableKind kind)
+{
+	switch (kind)
+	{
+		case SCD_TABLE_DIMENSION:
+			return dim->relid;
+		case SCD_TABLE_MARKS:
+			return dim->marks_table;
+		case SCD_TABLE_MEMBERS:
+			return dim->members_table;
+		case SCD_TABLE_STATE:
+			return dim->state_table;
+		case SCD_TABLE_LOG:
+			return dim->log_table;
+		case SCD_TABLE_CHANGES:
+			return dim->changes_table;
+		case SCD_TABLE_REJECTS:
+			return dim->rejects_table;
+	}
+	elog(ERROR, "unknown kind of table: %d", kind);
+}

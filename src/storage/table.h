@@ -88,9 +88,6 @@ typedef struct ScdTable
 	ScdLeaf *seeking;
 	ScanDirection direction;
 
-	int64 updates;
-	List *guards; /* see guards.c */
-
 	bool in_statement;
 	bool as_running_command;
 	bool trusts_periods; /* the writer holds each key, and goes by the timeline */

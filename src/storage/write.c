@@ -109,10 +109,10 @@ stored_tuple(ScdLeaf *leaf, const ScdRow *row)
 
 /* The timeline makes no overlaps. The constraint still holds for every other writer. */
 static void
-trust_periods(ResultRelInfo *info)
+trust_periods(const ScdTable *table, ResultRelInfo *info)
 {
 	for (int i = 0; i < info->ri_NumIndices; i++)
-		if (strstr(RelationGetRelationName(info->ri_IndexRelationDescs[i]), "_scd_guard") != NULL)
+		if (scd_index_is_guard(table, info, i))
 			info->ri_IndexRelationInfo[i]->ii_ExclusionOps = NULL;
 }
 
@@ -127,7 +127,7 @@ leaf_to_write(ScdTable *table, const ScdRow *row)
 	{
 		IN_EXECUTOR(table, ExecOpenIndices(leaf->info, false));
 		if (table->trusts_periods)
-			trust_periods(leaf->info);
+			trust_periods(table, leaf->info);
 	}
 	return leaf;
 }
@@ -451,14 +451,6 @@ scd_table_write_steps(ScdTable *table, ScdEdit *edits, int count)
 	CommandCounterIncrement();
 }
 
-void
-scd_table_write_one(ScdTable *table, ScdRow *before, ScdRow *after)
-{
-	ScdEdit edit = {before, after};
-
-	scd_table_write(table, &edit, 1);
-}
-
 /* A query skips a row that its own command removed, but fails on one that a later command did. */
 void
 scd_table_remove_in_query(ScdTable *table, ScdRow *row)
@@ -469,6 +461,6 @@ scd_table_remove_in_query(ScdTable *table, ScdRow *row)
 	table->as_running_command =
 		table_tuple_fetch_row_version(leaf, &row->tid, GetActiveSnapshot(), slot);
 	ExecDropSingleTupleTableSlot(slot);
-	scd_table_write_one(table, row, NULL);
+	scd_table_write_steps(table, &(ScdEdit){row, NULL}, 1);
 	table->as_running_command = false;
 }

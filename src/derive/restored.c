@@ -1,5 +1,5 @@
 /*
- * rederive.c
+ * restored.c
  *		Derived columns in a restore.
  *
  * Past rows come back with the values that they had, which were right then. Only
@@ -8,9 +8,7 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "derive/derive.h"
-#include "executor/spi.h"
 
 ScdRow *
 scd_derive_restored(const ScdDeriver *deriver, const ScdRow *stored, const ScdRow *past)
@@ -29,18 +27,4 @@ scd_derive_restored(const ScdDeriver *deriver, const ScdRow *stored, const ScdRo
 			if (deriver->kinds[i]->tells_write)
 				deriver->kinds[i]->fill(deriver, &dim->derived.items[i], &around);
 	return around.row;
-}
-
-void
-scd_derive_after_restore(const ScdDimension *dim, int64 revision)
-{
-	Oid types[] = {REGCLASSOID, INT8OID};
-	Datum values[] = {ObjectIdGetDatum(dim->relid), Int64GetDatum(revision)};
-
-	if (!scd_derives(dim))
-		return;
-	SPI_connect();
-	SPI_execute_with_args("SELECT scd_internal.derive_restored($1, $2)", 2, types, values, NULL,
-						  false, 0);
-	SPI_finish();
 }
