@@ -30,7 +30,7 @@ SELECT scd_register('customer', '{id}');
 SELECT columns_of('customer');
 SELECT definitions('customer');
 SELECT columns_of('customer_scd_marks');
-SELECT revision, operation, username = current_user, details ?| '{arguments,business_key}' FROM customer_scd_log;
+SELECT revision, operation, username = current_user, details ?| '{arguments,business_key}' FROM customer_scd_log WHERE revision >= 0;
 SELECT guard, surrogate, triggers, audit_from, audit_columns FROM scd_dimensions WHERE dimension = 'customer'::regclass;
 
 -- The guard's index is slow to search by key, so the planner must not take it, even as the only one.

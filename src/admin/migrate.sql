@@ -55,6 +55,22 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.migrate_pause IS 'stores the image for a pause that 1.1 began, if nothing was written since';
 
+-- attach_triggers would also hide that another trigger was dropped or disabled.
+CREATE FUNCTION scd_internal.add_turn_trigger(d scd_internal.dimensions) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    missing text;
+BEGIN
+    FOR missing IN SELECT definition FROM scd_internal.expected_triggers(d)
+                   WHERE relation = d.dimension AND name = '~scd_turn' AND state = 'missing'
+    LOOP
+        EXECUTE missing;
+        PERFORM scd_internal.enable_always(d.dimension, '{~scd_turn}');
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.add_turn_trigger IS 'gives a dimension of an earlier release the trigger that it lacks';
+
 CREATE FUNCTION scd_internal.migrate(relation regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -64,6 +80,7 @@ BEGIN
     -- Nothing else can write a dimension of an older format, so this lock is enough.
     UPDATE scd_internal.dimensions SET format = greatest(format, scd_internal.stored_format()) WHERE dimension = relation;
     d := scd_internal.registered(relation);
+    PERFORM scd_internal.add_turn_trigger(d);
     PERFORM scd_internal.widen_side_table(side.relation, side.columns) FROM scd_internal.side_table_kinds(d) side
     WHERE side.relation = ANY (scd_internal.verified_side_tables(d));
     PERFORM scd_internal.add_members_table(d) WHERE d.members_table IS NULL;

@@ -12,6 +12,27 @@
 #include "load/settle.h"
 #include "load/sharded.h"
 #include "load/state.h"
+#include "shard/channel.h"
+
+/* A shard leaves its limits to the coordinator. */
+static void
+tally_part(ScdLoad *load, int64 absent, int64 alive)
+{
+	StringInfoData tally;
+	MemoryContext caller;
+
+	initStringInfo(&tally);
+	appendStringInfo(&tally, "{\"round\": %d", list_length(load->tallies) + 1);
+	scd_member_add(&tally, "rows", load->source_rows);
+	scd_member_add(&tally, "absent", absent);
+	scd_member_add(&tally, "alive", alive);
+	scd_member_add(&tally, "is_late", load->as_of < load->newest_snapshot);
+	if (load->churn != NULL)
+		scd_churn_tally(load->churn, &tally);
+	caller = MemoryContextSwitchTo(load->context);
+	load->tallies = lappend(load->tallies, psprintf("%s}", tally.data));
+	MemoryContextSwitchTo(caller);
+}
 
 ScdDiff *
 scd_round_begin(ScdLoad *load)
@@ -35,7 +56,7 @@ scd_round_finish(ScdLoad *load, ScdDiff *diff, bool commits_next)
 	load->churn = scd_churn_begin(load);
 	absent = scd_settle(load, diff);
 	if (scd_is_part(load))
-		scd_part_tally(load, absent, alive);
+		tally_part(load, absent, alive);
 	scd_churn_end(load->churn);
 	if (judges_absences)
 		scd_policy_check_absences(load, absent, alive, true);

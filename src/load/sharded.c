@@ -234,25 +234,6 @@ scd_part_read(ScdLoad *load, ScdStack *stack, ScdEntrySink sink)
 	return scd_member_integer(part, "commits_next") != 0;
 }
 
-void
-scd_part_tally(ScdLoad *load, int64 absent, int64 alive)
-{
-	StringInfoData tally;
-	MemoryContext caller;
-
-	initStringInfo(&tally);
-	appendStringInfo(&tally, "{\"round\": %d", list_length(load->tallies) + 1);
-	scd_member_add(&tally, "rows", load->source_rows);
-	scd_member_add(&tally, "absent", absent);
-	scd_member_add(&tally, "alive", alive);
-	scd_member_add(&tally, "is_late", load->as_of < load->newest_snapshot);
-	if (load->churn != NULL)
-		scd_churn_tally(load->churn, &tally);
-	caller = MemoryContextSwitchTo(load->context);
-	load->tallies = lappend(load->tallies, psprintf("%s}", tally.data));
-	MemoryContextSwitchTo(caller);
-}
-
 char *
 scd_part_report(const ScdLoad *load)
 {

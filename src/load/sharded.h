@@ -25,8 +25,6 @@ scd_is_part(const ScdLoad *load)
 
 /* The stack may be NULL. Returns whether the coordinator commits next. */
 extern bool scd_part_read(ScdLoad *load, ScdStack *stack, ScdEntrySink sink);
-/* At the end of each round, in place of judging its limits. */
-extern void scd_part_tally(ScdLoad *load, int64 absent, int64 alive);
 /* As JSON: what the coordinator needs beyond the counts. */
 extern char *scd_part_report(const ScdLoad *load);
 

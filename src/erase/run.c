@@ -1,0 +1,59 @@
+/*
+ * run.c
+ *		Takes an erasure through each place that can hold a person's data.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "catalog/pg_type.h"
+#include "erase/erasure.h"
+#include "executor/spi.h"
+#include "layout/rights.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+/* The flows may be another role's, and no role but the extension's owner can update their runs. */
+static void
+erase_run_messages(const ScdSubject *subject)
+{
+	ArrayBuildState *keys = initArrayResult(TEXTOID, CurrentMemoryContext, false);
+	Oid types[] = {REGCLASSOID, TEXTARRAYOID};
+	Datum arguments[lengthof(types)] = {ObjectIdGetDatum(subject->dim->relid)};
+	ScdIdentity caller;
+
+	for (int i = 0; i < list_length(subject->aliases); i++)
+	{
+		const ScdAlias *alias = list_nth(subject->aliases, i);
+
+		accumArrayResult(keys, CStringGetTextDatum(scd_row_key_text(subject->dim, alias->key)),
+						 false, TEXTOID, CurrentMemoryContext);
+	}
+	arguments[1] = makeArrayResult(keys, CurrentMemoryContext);
+	caller = scd_become_owner(get_relname_relid("runs", get_namespace_oid("scd_internal", false)));
+	SPI_connect();
+	SPI_execute_with_args("SELECT scd_internal.erase_run_messages($1, $2)", lengthof(types), types,
+						  arguments, NULL, false, 0);
+	SPI_finish();
+	scd_resume_identity(caller);
+}
+
+void
+scd_erasure_run(ScdErasure *erasure)
+{
+	if (erasure->subject.aliases != NIL)
+	{
+		SPI_connect();
+		SPI_execute(psprintf("SELECT scd_internal.drop_unsearchable_changes(%u)",
+							 erasure->subject.dim->relid),
+					false, 0);
+		SPI_finish();
+	}
+	scd_erasure_begin(erasure);
+	scd_erase_changes(erasure);
+	scd_erase_scopes(erasure);
+	scd_erase_rejects(erasure);
+	scd_erase_log(erasure);
+	erase_run_messages(&erasure->subject);
+	scd_erasure_end(erasure);
+}
