@@ -18,8 +18,8 @@ teardown { DROP TABLE a, b, a_history, b_history; }
 
 session application
 step begin { BEGIN; }
-step write_a { UPDATE a SET v = v + 1; }
-step write_b { UPDATE b SET v = v + 1; }
+step write_a { UPDATE a SET v = v + 1; SET CONSTRAINTS ALL IMMEDIATE; }
+step write_b { UPDATE b SET v = v + 1; SET CONSTRAINTS ALL IMMEDIATE; }
 step lock_a { LOCK a; }
 step alter_a { ALTER TABLE a ADD extra int; }
 step commit { COMMIT; }

@@ -49,8 +49,8 @@ permutation b_ser a_ser a_delete b_revive a_commit b_commit show
 # Writers of different keys neither wait nor conflict.
 permutation b_ser a_ser a_insert b_others a_insert_more a_commit b_commit show
 
-# A writer waits for a load of the past, and goes on from a row that its snapshot does not show.
-permutation b_rr a_rc a_load b_update a_commit b_commit show
+# A commit waits for a load of the past, and goes on from a row that its snapshot does not show.
+permutation b_rr a_rc a_load b_update b_commit a_commit show
 
 # Under a deferred key the second row waits only at commit, whoever comes first.
 permutation deferred b_rc a_rc b_revive a_delete b_commit a_commit show

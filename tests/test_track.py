@@ -87,6 +87,112 @@ def test_pgbench_leaves_the_open_versions_equal_to_the_rows(db, tmp_path, isolat
                      WHERE n NOT IN (0, lag + 1)""") == 0
 
 
+def pgbench(db, *options):
+    server = db.conn.info
+    subprocess.run(["pgbench", "-h", server.host, "-p", str(server.port), "-U", server.user,
+                    *options, server.dbname], check=True, capture_output=True)
+
+
+def track_bank(db):
+    for table in "accounts", "tellers", "branches":
+        db.run(f"SELECT scd_track('pgbench_{table}', '{table}')")
+
+
+def create_bank(db):
+    pgbench(db, "-i", "-Itp")
+
+
+def open_accounts(db):
+    db.run("""INSERT INTO pgbench_branches VALUES (1, 0);
+              INSERT INTO pgbench_tellers SELECT generate_series(1, 10), 1, 0""")
+
+
+def run_bank(db):
+    pgbench(db, "-n", "-c8", "-t40", "--random-seed=1")
+
+
+def imbalances(db):
+    return db.rows("""SELECT DISTINCT
+            (SELECT sum(tbalance) FROM scd_as_of(NULL::tellers, at))
+            - (SELECT sum(bbalance) FROM scd_as_of(NULL::branches, at))
+        FROM (SELECT valid_from FROM tellers UNION SELECT valid_from FROM branches) instants(at)""")
+
+
+def test_pgbench_balances_at_every_instant(db):
+    create_bank(db)
+    track_bank(db)
+    open_accounts(db)
+    run_bank(db)
+    assert db.one("SELECT count(*) FROM branches") > 300
+    assert imbalances(db) == [(0,)]
+
+
+def test_a_transaction_has_one_time_and_one_revision(db):
+    db.run(PLAIN + "CREATE TABLE other (k text PRIMARY KEY); SELECT scd_track('other')")
+    before = db.one("SELECT count(*) FROM scd_log('h')")
+    db.run("""BEGIN; SET LOCAL work_mem = '64kB';
+        INSERT INTO live SELECT generate_series(1, 9000), 0; INSERT INTO other VALUES ('a');
+        SAVEPOINT s; UPDATE live SET n = 7; ROLLBACK TO s;
+        UPDATE live SET n = 1 WHERE k > 1000; DELETE FROM live WHERE k > 8000;
+        CREATE TEMP TABLE unrelated (a int); ALTER TABLE unrelated ADD b int""")
+    assert versions(db) == []
+    clock = db.one("SELECT clock_timestamp()")
+    db.run("SET TRANSACTION READ ONLY; COMMIT")
+    (at,), = db.rows("SELECT valid_from FROM h UNION SELECT valid_from FROM other_history")
+    assert at > clock
+    assert db.one("SELECT count(*) FROM h") == 8000
+    assert db.one("SELECT count(*) FROM scd_log('h')") == before + 1
+    assert_in_step(db)
+
+
+def test_a_recording_that_is_rolled_back_is_made_again(db):
+    db.run(PLAIN)
+    db.run("""BEGIN; INSERT INTO live VALUES (1, 0); SAVEPOINT a;
+              INSERT INTO live VALUES (2, 0); SAVEPOINT b; SET CONSTRAINTS ALL IMMEDIATE""")
+    assert versions(db) == [(1, 0, True), (2, 0, True)]
+    db.run("RELEASE b; INSERT INTO live VALUES (3, 0); ROLLBACK TO a")
+    assert versions(db) == []
+    db.run("""INSERT INTO live VALUES (4, 0); SET CONSTRAINTS ALL IMMEDIATE;
+              UPDATE live SET n = 1 WHERE k = 4; INSERT INTO live VALUES (5, 0); COMMIT""")
+    assert versions(db) == [(1, 0, True), (4, 1, True), (5, 0, True)]
+    assert db.one("SELECT count(DISTINCT valid_from) FROM h") == 1
+
+
+@pytest.mark.parametrize("sql", [
+    "ALTER TABLE live ALTER k TYPE bigint", "ALTER TABLE live RENAME k TO id", "DROP TABLE live",
+    "CLUSTER live USING live_pkey", "ALTER TABLE h ADD note text"])
+def test_ddl_after_a_write_loses_nothing(db, sql):
+    db.run(PLAIN + "INSERT INTO live VALUES (1, 0)")
+    db.run(f"BEGIN; UPDATE live SET n = 1; {sql}; COMMIT")
+    assert db.rows("SELECT n FROM h ORDER BY valid_from") == [(0,), (1,)]
+
+
+def test_an_erasure_sees_the_deletion_before_it(db):
+    db.run(PLAIN + "INSERT INTO live VALUES (1, 0)")
+    db.run("""BEGIN; DELETE FROM live; CALL scd_forget('h', '{"k": 1}'); COMMIT""")
+    assert versions(db) == []
+
+
+def test_the_writer_is_whoever_wrote_and_not_who_commits(db, new_role):
+    writer = new_role()
+    db.run(PLAIN + f"GRANT ALL ON live TO {writer}")
+    db.run(f"""BEGIN; SET scd.actor = 'ann'; INSERT INTO live VALUES (1, 0), (2, 0);
+        RESET scd.actor;
+        SET ROLE {writer}; SET scd.comment = 'why'; UPDATE live SET n = 1 WHERE k = 2;
+        RESET ROLE; RESET scd.comment; COMMIT""")
+    assert db.rows("SELECT opened_by FROM h ORDER BY k") == [("ann",), (writer,)]
+    assert db.rows("""SELECT username, details ->> 'comment' FROM h_scd_log
+                      ORDER BY revision DESC LIMIT 1""") == [(writer, "why")]
+
+
+def test_deferred_constraints_of_the_history_are_checked(db):
+    db.run(PLAIN + """CREATE TABLE known (n int PRIMARY KEY);
+        ALTER TABLE h ADD FOREIGN KEY (n) REFERENCES known DEFERRABLE INITIALLY DEFERRED""")
+    with pytest.raises(psycopg.errors.ForeignKeyViolation):
+        db.run("INSERT INTO live VALUES (1, 0)")
+    assert db.rows("TABLE live") == []
+
+
 def test_an_orm_and_its_migrations_need_no_change(db):
     base = orm.declarative_base()
 
@@ -196,17 +302,11 @@ def test_a_clean_restore_replaces_both_tables(db, tmp_path):
 
 
 def test_prepared_transactions_a_standby_and_a_subscriber(cluster):
-    cluster.restart(wal_level="logical", max_prepared_transactions=1)
+    subscriber = new_subscriber(cluster, max_prepared_transactions=1)
     db = cluster.connect()
-    db.run("CREATE DATABASE copy")
-    subscriber = cluster.connect("copy")
-    subscriber.run("CREATE EXTENSION scd;" + PLAIN)
-    db.run(PARTITIONED + "CREATE PUBLICATION p FOR TABLE live WITH (publish_via_partition_root)")
-    db.run("SELECT pg_create_logical_replication_slot('s', 'pgoutput')")
-    source = f"host={cluster.directory} port={db.conn.info.port} dbname=postgres user=postgres"
-    subscriber.run("CREATE SUBSCRIPTION s CONNECTION %s PUBLICATION p WITH (create_slot = false)",
-                   source)
-    wait_until(lambda: subscriber.one("SELECT srsubstate IN ('s', 'r') FROM pg_subscription_rel"))
+    subscriber.run(PLAIN)
+    db.run(PARTITIONED)
+    subscribe(cluster, db, subscriber, "TABLE live WITH (publish_via_partition_root)")
 
     db.run("BEGIN; UPDATE live SET n = 1 WHERE k = 1; DELETE FROM live WHERE k = 2")
     db.run("PREPARE TRANSACTION 'p'")
@@ -222,6 +322,59 @@ def test_prepared_transactions_a_standby_and_a_subscriber(cluster):
     standby = cluster.standby()
     standby.catch_up_with(cluster)
     assert_in_step(standby.connect())
+
+
+def subscribe(cluster, db, subscriber, published):
+    db.run(f"CREATE PUBLICATION p FOR {published}")
+    db.run("SELECT pg_create_logical_replication_slot('s', 'pgoutput')")
+    source = f"host={cluster.directory} port={db.conn.info.port} dbname=postgres user=postgres"
+    subscriber.run("CREATE SUBSCRIPTION s CONNECTION %s PUBLICATION p WITH (create_slot = false)",
+                   source)
+    wait_until(lambda: subscriber.one(
+        "SELECT bool_and(srsubstate IN ('s', 'r')) FROM pg_subscription_rel"))
+
+
+def new_subscriber(cluster, **settings):
+    cluster.restart(wal_level="logical", wal_retrieve_retry_interval="50ms", **settings)
+    cluster.connect().run("CREATE DATABASE copy")
+    subscriber = cluster.connect("copy")
+    subscriber.run("CREATE EXTENSION scd")
+    return subscriber
+
+
+def test_a_subscriber_records_the_times_of_its_source(cluster):
+    """The publisher has scd, and publishes its empty catalogs too."""
+    subscriber = new_subscriber(cluster, track_commit_timestamp="on")
+    db = cluster.connect()
+    for side in db, subscriber:
+        side.run("CREATE TABLE live (k int PRIMARY KEY, n int)")
+    subscriber.run("SELECT scd_track('live', 'h')")
+    subscribe(cluster, db, subscriber, "ALL TABLES")
+    subscriber.run("ALTER SUBSCRIPTION s DISABLE")
+    times = []
+    for sql in ["INSERT INTO live VALUES (1, 0)", "UPDATE live SET n = 1",
+                "INSERT INTO live VALUES (2, 0); TRUNCATE live; INSERT INTO live VALUES (3, 0)"]:
+        db.run(sql)
+        times.append(db.one("SELECT pg_xact_commit_timestamp(xmin) FROM live"))
+    subscriber.run("ALTER SUBSCRIPTION s ENABLE")
+    wait_until(lambda: subscriber.one("SELECT max(k) FROM live") == 3)
+    assert subscriber.rows("SELECT k, n, valid_from, valid_to FROM h ORDER BY valid_from") == [
+        (1, 0, times[0], times[1]), (1, 1, times[1], times[2]), (3, 0, times[2], None)]
+
+
+def test_pgbench_balances_on_a_subscriber(cluster):
+    subscriber = new_subscriber(cluster)
+    db = cluster.connect()
+    create_bank(db)
+    create_bank(subscriber)
+    track_bank(subscriber)
+    subscribe(cluster, db, subscriber, "TABLE pgbench_branches, pgbench_tellers")
+    open_accounts(db)
+    run_bank(db)
+    db.run("UPDATE pgbench_branches SET filler = 'closed'")
+    wait_until(lambda: subscriber.one("SELECT count(filler) FROM branches"))
+    assert subscriber.one("SELECT count(*) FROM branches") > 300
+    assert imbalances(subscriber) == [(0,)]
 
 
 def test_pg_upgrade_keeps_tracking(cluster, newer_bindir):

@@ -19,9 +19,42 @@
 #include "layout/instants.h"
 #include "layout/rights.h"
 #include "layout/time_argument.h"
+#include "replication/logicalworker.h"
+#include "replication/origin.h"
 
 /* How far another machine's clock, or this one before it was set back, may have been ahead. */
 #define CLOCK_SKEW USECS_PER_MINUTE
+
+/* It is void once the subtransaction that chose it has rolled back or the transaction has ended. */
+static TimestampTz recording_time;
+static TransactionId recording_chooser;
+
+TimestampTz
+scd_recording_time(void)
+{
+	return TransactionIdIsCurrentTransactionId(recording_chooser) ? recording_time : SCD_NEVER;
+}
+
+/*
+ * A subscription knows its source's commit time just before its own commit. Its first
+ * copy of a table has none, and began before every change that the copy lacks.
+ */
+static TimestampTz
+usual_time(const ScdDimension *dim)
+{
+	if (!OidIsValid(dim->live_table))
+		return GetCurrentTransactionStartTimestamp();
+	if (scd_recording_time() != SCD_NEVER)
+		return recording_time;
+	recording_chooser = GetCurrentTransactionId();
+	if (!IsLogicalWorker())
+		recording_time = GetCurrentTimestamp();
+	else if (replorigin_session_origin_timestamp != 0)
+		recording_time = replorigin_session_origin_timestamp;
+	else
+		recording_time = GetCurrentTransactionStartTimestamp();
+	return recording_time;
+}
 
 static void
 name_setting(void *unused)
@@ -139,7 +172,7 @@ scd_require_unannounced(ScdStatement *statement, const ScdRow *row, TimestampTz 
 {
 	const ScdDimension *dim = statement->frame->dim;
 
-	if (announced > GetCurrentTransactionStartTimestamp() &&
+	if (announced > Max(GetCurrentTransactionStartTimestamp(), scd_recording_time()) &&
 		announced > GetCurrentTimestamp() + CLOCK_SKEW &&
 		announced > scd_explicit_time(statement, supplied, SCD_NEVER))
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
@@ -161,14 +194,18 @@ scd_choose_moment(ScdStatement *statement, const ScdRow *row, TimestampTz newest
 	const char *source = supplied ? dim->columns[dim->period.from].name : "scd.effective_time";
 	const ScdSharedTimes *shared = scd_times(statement->writer);
 	ScdRow *mark;
-	TimestampTz at = scd_explicit_time(statement, supplied, GetCurrentTransactionStartTimestamp());
+	TimestampTz chosen = scd_explicit_time(statement, supplied, SCD_NEVER);
+	bool is_chosen = supplied || !statement->effective_time.isnull;
+	TimestampTz at = is_chosen ? chosen : usual_time(dim);
 	TimestampTz known = scd_history_newest_instant(statement->writer, row, at, &mark);
 	TimestampTz stored = Max(newest_end, known);
-	TimestampTz own = scd_written_standing(statement->frame, row, stored);
+	TimestampTz own = OidIsValid(dim->live_table) && stored == scd_recording_time()
+						  ? stored
+						  : scd_written_standing(statement->frame, row, stored);
 	TimestampTz newest = Max(stored, own);
 	bool is_own = own == newest && own != SCD_NEVER;
 
-	if (supplied || !statement->effective_time.isnull)
+	if (is_chosen)
 	{
 		require_usable(dim, source, at);
 		require_unpruned(dim, shared->marks_before, source, at);
@@ -178,7 +215,9 @@ scd_choose_moment(ScdStatement *statement, const ScdRow *row, TimestampTz newest
 			require_near(at);
 	}
 	else if (newest >= at)
-		at = is_own ? own : Max(GetCurrentTimestamp(), newest + (newest != SCD_FOREVER));
+		at = is_own ? own
+					: Max(IsLogicalWorker() ? at : GetCurrentTimestamp(),
+						  newest + (newest != SCD_FOREVER));
 	/* A prune can be younger than the transaction. */
 	at = Max(at, shared->marks_before);
 	if (at != GetCurrentTransactionStartTimestamp() && !scd_period_holds(dim, at))

@@ -233,8 +233,8 @@ scd_written_newest(const ScdFrame *frame, const ScdRow *row)
 TimestampTz
 scd_written_standing(const ScdFrame *frame, const ScdRow *row, TimestampTz newest_stored)
 {
-	KeySet *set = aim_at(frame->dim, row);
-	KeyEntry *entry = keys_lookup(set->keys, (Datum) 0);
+	KeySet *set = sets ? aim_at(frame->dim, row) : NULL;
+	KeyEntry *entry = set ? keys_lookup(set->keys, (Datum) 0) : NULL;
 	const Write *newest = newest_write(set, entry);
 	uint32 standing;
 

@@ -35,12 +35,18 @@ catalog_table(void)
 }
 
 bool
-scd_is_mirroring(void)
+scd_is_subscribed(Oid relid)
 {
 	XLogRecPtr unused;
 
-	return IsLogicalWorker() && GetSubscriptionRelState(MySubscription->oid, catalog_table(),
-														&unused) != SUBREL_STATE_UNKNOWN;
+	return IsLogicalWorker() &&
+		   GetSubscriptionRelState(MySubscription->oid, relid, &unused) != SUBREL_STATE_UNKNOWN;
+}
+
+bool
+scd_is_mirroring(void)
+{
+	return IsLogicalWorker() && scd_is_subscribed(catalog_table());
 }
 
 Datum

@@ -20,17 +20,39 @@ scd_refuse_history_write(const ScdDimension *dim, const ScdRow *row)
 					get_rel_name(dim->live_table)));
 }
 
+static const ScdRow *
+open_side(const ScdDimension *dim, const ScdEdit *edit, bool after)
+{
+	const ScdRow *row = after ? edit->after : edit->before;
+
+	return row && scd_row_is_open(dim, row) ? row : NULL;
+}
+
+/* Where equal neighbours merge or part, another edit of the key has the counterpart. */
+static bool
+has_counterpart(const ScdDimension *dim, const ScdEdit *edits, int count, int own, bool after)
+{
+	const ScdRow *row = open_side(dim, &edits[own], after);
+
+	for (int i = 0; row != NULL && i < count; i++)
+	{
+		const ScdRow *other = open_side(dim, &edits[(own + i) % count], !after);
+
+		if (other != NULL && scd_rows_equal(dim, dim->tracked, row, other))
+			return true;
+	}
+	return row == NULL;
+}
+
 /* An open version may start earlier or later, and its derived columns may change. */
 void
 scd_require_same_present(const ScdDimension *dim, const ScdEdit *edits, int count)
 {
-	for (const ScdEdit *edit = edits; edit < edits + count; edit++)
+	for (int i = 0; i < count; i++)
 	{
-		bool was_open = edit->before && scd_row_is_open(dim, edit->before);
-		bool is_open = edit->after && scd_row_is_open(dim, edit->after);
-
-		if (was_open != is_open ||
-			(is_open && !scd_rows_equal(dim, dim->tracked, edit->before, edit->after)))
-			scd_refuse_history_write(dim, was_open ? edit->before : edit->after);
+		if (!has_counterpart(dim, edits, count, i, false))
+			scd_refuse_history_write(dim, edits[i].before);
+		if (!has_counterpart(dim, edits, count, i, true))
+			scd_refuse_history_write(dim, edits[i].after);
 	}
 }

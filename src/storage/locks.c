@@ -45,6 +45,7 @@ SCD_FUNCTION_INFO(scd_check_isolation);
 SCD_FUNCTION_INFO(scd_commit_if_allowed);
 
 bool scd_serves_coordinator;
+void (*scd_before_queue)(Oid relid);
 
 void
 scd_require_read_committed(const char *operation)
@@ -88,6 +89,8 @@ scd_try_lock_queue(Oid relid)
 {
 	LOCKTAG queue = object_lock(relid, QUEUE_LOCK);
 
+	if (scd_before_queue != NULL)
+		scd_before_queue(relid);
 	if (LockAcquire(&queue, ExclusiveLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
 		return keeps_loads_waiting(relid);
 	AcceptInvalidationMessages();

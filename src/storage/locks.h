@@ -10,6 +10,9 @@
 /* While a shard serves a request, which comes at REPEATABLE READ; see shard/revisions.c. */
 extern bool scd_serves_coordinator;
 
+/* Set once a tracked table is written: its history must be whole before anything else changes it. */
+extern void (*scd_before_queue)(Oid relid);
+
 extern void scd_require_read_committed(const char *operation);
 extern void scd_lock_queue(Oid relid);
 extern bool scd_try_lock_queue(Oid relid);

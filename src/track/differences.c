@@ -21,6 +21,7 @@
 #include "storage/scan.h"
 #include "storage/sort.h"
 #include "track/live.h"
+#include "track/pending.h"
 #include "track/record.h"
 #include "utils/acl.h"
 #include "utils/array.h"
@@ -150,7 +151,7 @@ record_difference(const ScdDimension *dim, ScdRow *live, ScdRow *version, void *
 	if (last == NULL && !task->start.isnull)
 		scd_record_first(task->statement, row, DatumGetTimestampTz(task->start.value));
 	else
-		scd_record(task->statement, last, row, live == NULL);
+		scd_record(task->statement, last, row, live == NULL, NULL);
 }
 
 static ScdColumnList
@@ -205,6 +206,7 @@ scd_catch_up(PG_FUNCTION_ARGS)
 	if (OidIsValid(dim->live_table))
 		scd_require_ownership(dim->live_table);
 	scd_require_idle(dim, "catching up");
+	scd_record_pending();
 	scd_record_apart(lock_both(dim->relid, ShareRowExclusiveLock)->relid, "TRACK", catch_up, &task);
 	PG_RETURN_INT64(task.changed);
 }
@@ -255,6 +257,7 @@ scd_live_differences(PG_FUNCTION_ARGS)
 	Snapshot snapshot;
 
 	scd_require_privileges(dim, ACL_SELECT);
+	scd_record_pending();
 	dim = lock_both(dim->relid, AccessShareLock);
 	if (pg_class_aclcheck(dim->live_table, GetUserId(), ACL_SELECT) != ACLCHECK_OK ||
 		check_enable_rls(dim->live_table, InvalidOid, true) == RLS_ENABLED)

@@ -1,158 +1,232 @@
 /*
  * holders.c
- *		Records a key by whichever live row has it now.
+ *		Records keys by whichever live row has each now.
  *
- * A trigger's rows do not always say that. Keys can be swapped, a nested statement
- * reports before the outer one, and under a deferred constraint several rows can
- * have one key, from several transactions.
+ * A trigger's rows do not always say that: keys can be swapped, and a nested
+ * statement reports before the outer one. So a note has only the key, and the
+ * notes are sorted to visit each key once.
  *
- * A key with rivals is put off until commit, when the constraint has waited for
- * them and chosen. Its open version is locked before the live table is read then,
- * so the two agree except in what this transaction did.
+ * The live table's locks keep other writers from a noted key, unless its constraint
+ * is deferred. Then a key with rivals is left until commit, when the constraint has
+ * waited for them and chosen. Its open version is locked before the live table is
+ * read, so the two agree except in what this transaction did.
  */
 #include "postgres.h"
 
 #include "access/table.h"
 #include "access/xact.h"
+#include "base/memory.h"
+#include "base/settings.h"
+#include "catalog/pg_type.h"
+#include "commands/trigger.h"
 #include "dml/keys.h"
+#include "storage/sort.h"
 #include "track/holders.h"
 #include "track/record.h"
+#include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
-typedef struct Postponed
+/* The columns of a note that follow those of the key. */
+enum
 {
-	Oid table;
-	const ScdDimension *history;
-	ScdRow *key;
-} Postponed;
+	NOTE_TABLE,
+	NOTE_WRITER, /* the subtransaction */
+	NOTE_IS_TRUNCATED,
+	NOTE_ACTOR,
+	NOTE_COLUMNS
+};
 
-/* In TopTransactionContext. One from an aborted subtransaction does no harm. */
-static List *postponed;
-
-static ScdRow *
-key_in_layout(const ScdDimension *to, const ScdDimension *from, const ScdRow *row)
+typedef struct Recording
 {
-	ScdRow *key = scd_row_make(to->desc->natts);
+	ScdStatement *statement;
+	ScdNotes *notes;
+	MemoryContext context;
+	List *tables; /* ScdLive, for each partition met */
+	ScdEdits batch;
+} Recording;
 
-	for (int i = 0; i < to->key.count; i++)
-	{
-		const ScdColumn *column = &from->columns[from->key.positions[i]];
-		Datum value = row->values[from->key.positions[i]];
-
-		scd_row_set(key, to->key.positions[i],
-					column->length == -1 ? PointerGetDatum(PG_DETOAST_DATUM_COPY(value))
-										 : datumCopy(value, column->by_value, column->length));
-	}
-	return key;
-}
-
-static void
-record_postponed_key(ScdStatement *statement, const Postponed *entry)
+void
+scd_notes_begin(ScdNotes *notes, const ScdDimension *history)
 {
-	const ScdDimension *dim = statement->frame->dim;
-	Relation table = try_table_open(entry->table, AccessShareLock);
-	ScdHolders holders;
-	ScdRow *key;
-	ScdRow *last;
+	TupleDesc key = CreateTemplateTupleDesc(history->key.count);
 
-	if (table == NULL)
-		return;
-	/* Otherwise the transaction has since made a change that caught up with every key. */
-	if (scd_history_of(table) == dim->relid && scd_same_key_types(entry->history, dim))
-	{
-		key = key_in_layout(dim, entry->history, entry->key);
-		last = scd_lock_last_version(statement, key);
-		holders = scd_live_holders(scd_live_describe(table, dim), key, SnapshotSelf);
-		if (holders.count == 0 || holders.is_own || (last && scd_row_is_open(dim, last)))
-			scd_record(statement, last, holders.row ? holders.row : key, holders.count == 0);
-		scd_end_turn(statement);
-	}
-	table_close(table, NoLock);
-}
-
-static void
-record_postponed_keys(ScdStatement *statement, void *unused)
-{
-	MemoryContext scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "scd postponed key", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(scratch);
-
-	while (postponed != NIL &&
-		   ((Postponed *) llast(postponed))->history->relid == statement->frame->dim->relid)
-	{
-		const Postponed *entry = llast(postponed);
-
-		postponed = list_delete_last(postponed);
-		record_postponed_key(statement, entry);
-		MemoryContextReset(scratch);
-	}
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(scratch);
-}
-
-static void
-on_transaction_event(XactEvent event, void *unused)
-{
-	while (postponed != NIL && (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE))
-	{
-		const Postponed *entry = llast(postponed);
-		Relation table = try_table_open(entry->table, AccessShareLock);
-
-		if (table != NULL && scd_history_of(table) == entry->history->relid)
-			scd_record_apart(entry->history->relid, "UPDATE", record_postponed_keys, NULL);
-		else
-			postponed = list_delete_last(postponed);
-		if (table != NULL)
-			table_close(table, NoLock);
-	}
-	postponed = NIL;
-}
-
-static void
-postpone(const ScdLive *live, const ScdRow *key)
-{
-	static bool registered;
-	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
-	Postponed *entry = palloc(sizeof(Postponed));
-
-	if (!registered)
-		RegisterXactCallback(on_transaction_event, NULL);
-	registered = true;
-	*entry = (Postponed){RelationGetRelid(live->table), live->history,
-						 key_in_layout(live->history, live->history, key)};
-	postponed = lappend(postponed, entry);
-	MemoryContextSwitchTo(caller);
-}
-
-static bool
-has_rivals(ScdHolders holders)
-{
-	return holders.count > (holders.is_own ? 1 : 0);
+	for (int i = 0; i < history->key.count; i++)
+		TupleDescCopyEntry(key, (AttrNumber) (i + 1), history->desc,
+						   (AttrNumber) (history->key.positions[i] + 1));
+	notes->history = history;
+	notes->desc = scd_widen_desc(key, list_make4_oid(OIDOID, XIDOID, BOOLOID, TEXTOID));
+	notes->store = tuplestore_begin_heap(false, false, work_mem);
 }
 
 void
-scd_record_holder(ScdStatement *statement, const ScdLive *live, ScdRow *key)
+scd_notes_add(ScdNotes *notes, const ScdLive *live, const ScdRow *row, int event)
 {
-	SnapshotData dirty;
-	ScdHolders holders;
-	ScdRow *last = NULL;
+	const ScdDimension *dim = live->history;
+	Datum values[INDEX_MAX_KEYS + NOTE_COLUMNS];
+	bool nulls[INDEX_MAX_KEYS + NOTE_COLUMNS] = {0};
+	Datum *rest = values + dim->key.count;
 
-	InitDirtySnapshot(dirty);
-	holders = scd_live_holders(live, key, &dirty);
-	if (!has_rivals(holders) && !live->defers_key)
-		last = scd_await_last_version(statement, key);
-	else if (!has_rivals(holders))
+	for (int i = 0; i < dim->key.count; i++)
 	{
-		/* A dirty scan can miss a row that is updated as it runs, but not behind this lock. */
-		last = scd_lock_last_version(statement, key);
-		holders = scd_live_holders(live, key, &dirty);
+		values[i] = row->values[dim->key.positions[i]];
+		if (dim->columns[dim->key.positions[i]].length == -1)
+			values[i] = PointerGetDatum(PG_DETOAST_DATUM_PACKED(values[i]));
 	}
-	if (has_rivals(holders))
-		postpone(live, key);
-	else
-		scd_record(statement, last, holders.row ? holders.row : key, holders.count == 0);
+	rest[NOTE_TABLE] = ObjectIdGetDatum(RelationGetRelid(live->table));
+	rest[NOTE_WRITER] = TransactionIdGetDatum(GetCurrentTransactionId());
+	rest[NOTE_IS_TRUNCATED] = BoolGetDatum(event == TRIGGER_EVENT_TRUNCATE);
+	rest[NOTE_ACTOR] = CStringGetTextDatum(scd_actor());
+	tuplestore_putvalues(notes->store, notes->desc, values, nulls);
+}
+
+/* By key and then by age, without those that were rolled back. */
+static ScdSort *
+sort_notes(const ScdNotes *notes)
+{
+	TupleTableSlot *slot = MakeSingleTupleTableSlot(notes->desc, &TTSOpsMinimalTuple);
+	int nkeys = notes->history->key.count;
+	List *order = NIL;
+	ScdSort *sort;
+
+	for (int i = 0; i < nkeys; i++)
+		order = lappend_int(order, i);
+	sort = scd_sort_begin(scd_widen_desc(notes->desc, list_make1_oid(INT8OID)),
+						  lappend_int(order, notes->desc->natts));
+	tuplestore_rescan(notes->store);
+	for (int64 age = 0; tuplestore_gettupleslot(notes->store, true, false, slot); age++)
+	{
+		Datum last = Int64GetDatum(age);
+
+		CHECK_FOR_INTERRUPTS();
+		slot_getallattrs(slot);
+		if (TransactionIdIsCurrentTransactionId(DatumGetTransactionId(slot->tts_values
+																		  [nkeys + NOTE_WRITER])))
+			scd_sort_put(sort, &(ScdRow){slot->tts_values, slot->tts_isnull}, &last, 1);
+	}
+	ExecDropSingleTupleTableSlot(slot);
+	return sort;
+}
+
+/* NULL for a partition that was dropped, since the history catches up with that. */
+static ScdLive *
+live_table(Recording *recording, Oid relid)
+{
+	MemoryContext caller;
+	Relation table;
+	ScdLive *live = NULL;
+	ListCell *cell;
+
+	foreach (cell, recording->tables)
+		if (RelationGetRelid(((ScdLive *) lfirst(cell))->table) == relid)
+			return lfirst(cell);
+	caller = MemoryContextSwitchTo(recording->context);
+	table = try_table_open(relid, AccessShareLock);
+	if (table != NULL)
+	{
+		live = scd_live_describe(table, recording->statement->frame->dim);
+		scd_live_begin_search(live);
+		recording->tables = lcons(live, recording->tables);
+	}
+	MemoryContextSwitchTo(caller);
+	return live;
+}
+
+static bool
+has_rivals(const ScdLive *live, const ScdRow *key)
+{
+	ScdHolders holders = scd_live_holders(live, key, true);
+
+	return holders.count > (holders.is_own ? 1 : 0);
+}
+
+static void
+record_contested(Recording *recording, const ScdLive *live, ScdRow *key)
+{
+	ScdStatement *statement = recording->statement;
+	ScdHolders holders;
+	ScdRow *last;
+
+	if (!recording->notes->at_commit && has_rivals(live, key))
+	{
+		recording->notes->has_rivals = true;
+		return;
+	}
+	last = scd_lock_last_version(statement, key);
+	holders = scd_live_holders(live, key, false);
+	if (holders.count == 0 || holders.is_own || (last && scd_row_is_open(live->history, last)))
+		scd_record(statement, last, holders.row ? holders.row : key, holders.count == 0, NULL);
 	scd_end_turn(statement);
+}
+
+static void
+record_note(Recording *recording, const ScdRow *note)
+{
+	ScdWriter *writer = recording->statement->writer;
+	const ScdDimension *dim = writer->dim;
+	const Datum *rest = note->values + dim->key.count;
+	const ScdLive *live = live_table(recording, DatumGetObjectId(rest[NOTE_TABLE]));
+	bool is_truncated = DatumGetBool(rest[NOTE_IS_TRUNCATED]);
+	ScdRow *key = scd_row_make(dim->desc->natts);
+	ScdRow *row;
+
+	if (live == NULL)
+		return;
+	for (int i = 0; i < dim->key.count; i++)
+	{
+		const ScdColumn *column = &dim->columns[dim->key.positions[i]];
+
+		scd_row_set(key, dim->key.positions[i],
+					datumCopy(note->values[i], column->by_value, column->length));
+	}
+	if (writer->deriver != NULL)
+		writer->deriver->actor = TextDatumGetCString(rest[NOTE_ACTOR]);
+	if (!is_truncated && (live->defers_key || !OidIsValid(live->key_index)))
+	{
+		record_contested(recording, live, key);
+		return;
+	}
+	row = is_truncated ? NULL : scd_live_holders(live, key, false).row;
+	scd_record(recording->statement, scd_version_from(writer, key, SCD_FOREVER), row ? row : key,
+			   row == NULL, &recording->batch);
+}
+
+void
+scd_record_notes(ScdStatement *statement, void *notes)
+{
+	Recording recording = {statement, notes, CurrentMemoryContext};
+	const ScdDimension *dim = statement->frame->dim;
+	ScdSort *sort = sort_notes(notes);
+	MemoryContext batch =
+		AllocSetContextCreate(CurrentMemoryContext, "scd noted keys", ALLOCSET_DEFAULT_SIZES);
+	const ScdRow *note = scd_sort_next(sort);
+	ListCell *cell;
+
+	if (!scd_same_key_types(recording.notes->history, dim))
+		elog(ERROR, "the key of history %s changed before its writes were recorded", dim->name);
+	recording.notes->has_rivals = false;
+	MemoryContextSwitchTo(batch);
+	while (note != NULL)
+	{
+		const ScdRow *next = scd_sort_next(sort);
+
+		if (next == NULL || !scd_sort_ties(sort, dim->key.count, note, next))
+			record_note(&recording, note);
+		if (next == NULL || MemoryContextMemAllocated(batch, false) > scd_batch_bytes())
+		{
+			scd_writer_write(statement->writer, SCD_TABLE_DIMENSION, &recording.batch);
+			recording.batch = (ScdEdits){0};
+			MemoryContextReset(batch);
+		}
+		note = next;
+	}
+	MemoryContextSwitchTo(recording.context);
+	scd_sort_end(sort);
+	foreach (cell, recording.tables)
+	{
+		scd_live_end_search(lfirst(cell));
+		table_close(((ScdLive *) lfirst(cell))->table, NoLock);
+	}
 }

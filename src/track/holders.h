@@ -1,6 +1,6 @@
 /*
  * holders.h
- *		Records a key by whichever live row has it now.
+ *		Records keys by whichever live row has each now.
  */
 #ifndef SCD_HOLDERS_H
 #define SCD_HOLDERS_H
@@ -8,6 +8,20 @@
 #include "dml/frame.h"
 #include "track/live.h"
 
-extern void scd_record_holder(ScdStatement *statement, const ScdLive *live, ScdRow *key);
+/* A note for each write of a key. */
+typedef struct ScdNotes
+{
+	const ScdDimension *history; /* as it was at the first */
+	TupleDesc desc;
+	Tuplestorestate *store;
+	bool at_commit;
+	bool has_rivals; /* so some keys were left for later */
+} ScdNotes;
+
+/* They live under the current memory context and resource owner. */
+extern void scd_notes_begin(ScdNotes *notes, const ScdDimension *history);
+extern void scd_notes_add(ScdNotes *notes, const ScdLive *live, const ScdRow *row, int event);
+/* For scd_record_apart. */
+extern void scd_record_notes(ScdStatement *statement, void *notes);
 
 #endif

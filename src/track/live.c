@@ -198,41 +198,81 @@ scd_live_row(const ScdLive *live, TupleTableSlot *slot)
 }
 
 static void
-add_holder(ScdHolders *holders, const ScdLive *live, TupleTableSlot *slot)
+add_holder(ScdHolders *holders, ScdRow *row, TupleTableSlot *slot)
 {
 	bool isnull;
 	Datum xmin = slot_getsysattr(slot, MinTransactionIdAttributeNumber, &isnull);
 
 	holders->count++;
 	holders->is_own = TransactionIdIsCurrentTransactionId(DatumGetTransactionId(xmin));
-	holders->row = scd_live_row(live, slot);
+	holders->row = row;
 }
 
-static void
-search_index(ScdHolders *holders, const ScdLive *live, const ScdRow *key, Snapshot snapshot)
+void
+scd_live_begin_search(ScdLive *live)
 {
-	Relation index = index_open(live->key_index, AccessShareLock);
 	int count = live->history->key.count;
-	TupleTableSlot *slot = table_slot_create(live->table, NULL);
-	IndexScanDesc scan = compat_index_beginscan(live->table, index, snapshot, count);
-	ScanKeyData keys[INDEX_MAX_KEYS];
+	Relation index;
 
+	if (!OidIsValid(live->key_index))
+		return;
+	index = index_open(live->key_index, AccessShareLock);
+	live->slot = table_slot_create(live->table, NULL);
+	live->scan = compat_index_beginscan(live->table, index, SnapshotSelf, count);
+	live->scan_keys = palloc(count * sizeof(ScanKeyData));
 	for (int i = 0; i < count; i++)
 	{
 		Oid type = index->rd_opcintype[i];
 		Oid equal = get_opfamily_member(index->rd_opfamily[i], type, type, BTEqualStrategyNumber);
 
-		ScanKeyEntryInitialize(&keys[i], 0, (AttrNumber) (i + 1), BTEqualStrategyNumber, InvalidOid,
-							   index->rd_indcollation[i], get_opcode(equal),
-							   key->values[key_position(live, index->rd_index->indkey.values[i])]);
+		ScanKeyEntryInitialize(&live->scan_keys[i], 0, (AttrNumber) (i + 1), BTEqualStrategyNumber,
+							   InvalidOid, index->rd_indcollation[i], get_opcode(equal), (Datum) 0);
 	}
-	index_rescan(scan, keys, count, NULL, 0);
-	while (index_getnext_slot(scan, ForwardScanDirection, slot))
-		if (scd_rows_equal(live->history, live->history->key, key, scd_live_row(live, slot)))
-			add_holder(holders, live, slot);
-	index_endscan(scan);
-	ExecDropSingleTupleTableSlot(slot);
+}
+
+void
+scd_live_end_search(ScdLive *live)
+{
+	Relation index;
+
+	if (live->scan == NULL)
+		return;
+	index = live->scan->indexRelation;
+	index_endscan(live->scan);
+	ExecDropSingleTupleTableSlot(live->slot);
 	index_close(index, NoLock);
+}
+
+/* The scan allocates what it keeps on first use, so it runs in its own memory. */
+static bool
+next_in_index(const ScdLive *live, bool restart)
+{
+	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(live->scan));
+	bool found;
+
+	if (restart)
+		index_rescan(live->scan, live->scan_keys, live->history->key.count, NULL, 0);
+	found = index_getnext_slot(live->scan, ForwardScanDirection, live->slot);
+	MemoryContextSwitchTo(caller);
+	return found;
+}
+
+static void
+search_index(ScdHolders *holders, const ScdLive *live, const ScdRow *key, Snapshot snapshot)
+{
+	const int16 *columns = live->scan->indexRelation->rd_index->indkey.values;
+
+	for (int i = 0; i < live->history->key.count; i++)
+		live->scan_keys[i].sk_argument = key->values[key_position(live, columns[i])];
+	live->scan->xs_snapshot = snapshot;
+	for (bool restart = true; next_in_index(live, restart); restart = false)
+	{
+		ScdRow *row = scd_live_row(live, live->slot);
+
+		if (scd_rows_equal(live->history, live->history->key, key, row))
+			add_holder(holders, row, live->slot);
+	}
+	live->scan->xs_snapshot = SnapshotSelf;
 }
 
 /* With a key, collects its holders. Without, visits every row. */
@@ -257,7 +297,7 @@ scan_table(const ScdLive *live, Snapshot snapshot, const ScdRow *key, ScdLiveVis
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(scratch);
 		if (holds)
-			add_holder(argument, live, slot);
+			add_holder(argument, scd_live_row(live, slot), slot);
 	}
 	MemoryContextDelete(scratch);
 	table_endscan(scan);
@@ -265,10 +305,13 @@ scan_table(const ScdLive *live, Snapshot snapshot, const ScdRow *key, ScdLiveVis
 }
 
 ScdHolders
-scd_live_holders(const ScdLive *live, const ScdRow *key, Snapshot snapshot)
+scd_live_holders(const ScdLive *live, const ScdRow *key, bool in_flight)
 {
 	ScdHolders holders = {0};
+	SnapshotData dirty;
+	Snapshot snapshot = in_flight ? &dirty : SnapshotSelf;
 
+	InitDirtySnapshot(dirty);
 	/* A migration can be between one primary key and the next. */
 	if (OidIsValid(live->key_index))
 		search_index(&holders, live, key, snapshot);

@@ -17,6 +17,11 @@ typedef struct ScdLive
 	AttrMap *to_history;
 	Oid key_index; /* InvalidOid if it was dropped */
 	bool defers_key;
+
+	/* While it is searched by the index. */
+	struct IndexScanDescData *scan;
+	struct ScanKeyData *scan_keys;
+	TupleTableSlot *slot;
 } ScdLive;
 
 /* The rows that have a key. */
@@ -34,7 +39,11 @@ extern Oid scd_required_history_of(Relation table);
 extern ScdLive *scd_live_describe(Relation table, const ScdDimension *history);
 /* Null in the columns that are not tracked. */
 extern ScdRow *scd_live_row(const ScdLive *live, TupleTableSlot *slot);
-extern ScdHolders scd_live_holders(const ScdLive *live, const ScdRow *key, Snapshot snapshot);
+
+/* Searches lie between the first two. "in_flight" counts what others have not committed. */
+extern void scd_live_begin_search(ScdLive *live);
+extern void scd_live_end_search(ScdLive *live);
+extern ScdHolders scd_live_holders(const ScdLive *live, const ScdRow *key, bool in_flight);
 
 /* What it allocates in the current memory context is freed after the call. */
 typedef void (*ScdLiveVisitor)(ScdRow *row, void *argument);

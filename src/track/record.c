@@ -2,7 +2,7 @@
  * record.c
  *		Writes the state of a live key into the history.
  *
- * A state is an observation, at the time that plain DML would choose. Nobody
+ * A state is an observation, at the time that dml/when.c chooses. Nobody
  * waits for a row of the history, so the timeline's edits are written as they
  * are: a version is closed in place, and facts that refer to it notice nothing.
  * Recording a state that the history has already changes nothing.
@@ -18,14 +18,6 @@
 #include "storage/lmgr.h"
 #include "track/record.h"
 #include "utils/snapmgr.h"
-
-ScdStatement *
-scd_record_begin(Oid history, int event)
-{
-	/* Before the writer lock, as if the statement had named the history. */
-	LockRelationOid(history, RowExclusiveLock);
-	return scd_statement_begin(history, event);
-}
 
 static bool
 is_tracked(const ScdDimension *dim, int position)
@@ -49,14 +41,14 @@ keep_lost_columns(const ScdDimension *dim, ScdRow *row, const ScdRow *last)
 	{
 		int *position = &dim->loaded.positions[i];
 
-		if (!is_tracked(dim, *position) &&
-			(goes_on || dim->columns[*position].role != SCD_ROLE_TYPE2))
+		if (!is_tracked(dim, *position) && goes_on)
 			scd_row_take(row, last, (ScdColumnList){1, position});
 	}
 }
 
 static void
-write_versions(ScdStatement *statement, const ScdRow *row, ScdEdits *edits, bool is_first)
+write_versions(ScdStatement *statement, const ScdRow *row, ScdEdits *edits, bool is_first,
+			   ScdEdits *batch)
 {
 	ScdWriter *writer = statement->writer;
 	ScdKeyChange change = {row, edits,
@@ -71,11 +63,14 @@ write_versions(ScdStatement *statement, const ScdRow *row, ScdEdits *edits, bool
 		else if (is_first)
 			scd_writer_fill_unmanaged(writer, edits->items[i].after);
 	scd_history_complete(writer, change);
-	scd_writer_write(writer, SCD_TABLE_DIMENSION, edits);
+	if (batch == NULL)
+		scd_writer_write(writer, SCD_TABLE_DIMENSION, edits);
+	for (int i = 0; batch != NULL && i < edits->count; i++)
+		scd_edits_add(batch, edits->items[i].before, edits->items[i].after);
 }
 
 static void
-observe(ScdStatement *statement, ScdRow *last, ScdRow *row, bool gone)
+observe(ScdStatement *statement, ScdRow *last, ScdRow *row, bool gone, ScdEdits *batch)
 {
 	ScdFrame *frame = statement->frame;
 	const ScdDimension *dim = frame->dim;
@@ -84,12 +79,13 @@ observe(ScdStatement *statement, ScdRow *last, ScdRow *row, bool gone)
 
 	if (last != NULL && !gone && dim->tracked.count < dim->key.count + dim->loaded.count)
 		keep_lost_columns(dim, row, last);
-	frame->may_overlap |= scd_written_newest(frame, row) != SCD_NEVER;
 	moment = scd_choose_moment(statement, row, scd_row_last_end(dim, last), NULL);
-	scd_written_note(frame, row, moment.exact);
+	if (moment.exact != scd_recording_time())
+		scd_written_note(frame, row, moment.exact);
 	edits = scd_consult_timeline(statement, last, row, gone, &moment);
 
-	write_versions(statement, row, &edits.versions, last == NULL);
+	write_versions(statement, row, &edits.versions, last == NULL,
+				   edits.type1_for_earlier ? NULL : batch);
 	scd_writer_put_marks(statement->writer, &edits);
 	if (edits.type1_for_earlier != NULL)
 	{
@@ -99,13 +95,13 @@ observe(ScdStatement *statement, ScdRow *last, ScdRow *row, bool gone)
 }
 
 void
-scd_record(ScdStatement *statement, ScdRow *last, ScdRow *row, bool gone)
+scd_record(ScdStatement *statement, ScdRow *last, ScdRow *row, bool gone, ScdEdits *batch)
 {
 	const ScdDimension *dim = statement->frame->dim;
 	bool is_open = last != NULL && scd_row_is_open(dim, last);
 
 	if (gone ? is_open : !is_open || !scd_rows_equal(dim, dim->tracked, last, row))
-		observe(statement, last, row, gone);
+		observe(statement, last, row, gone, batch);
 	scd_end_turn(statement);
 }
 
@@ -117,7 +113,7 @@ scd_record_first(ScdStatement *statement, ScdRow *row, TimestampTz start)
 
 	scd_row_set_period(dim, row, scd_period_cut(dim, start), SCD_FOREVER);
 	scd_edits_add(&edits, NULL, row);
-	write_versions(statement, row, &edits, true);
+	write_versions(statement, row, &edits, true, NULL);
 	scd_end_turn(statement);
 }
 
@@ -135,7 +131,7 @@ scd_record_fill(ScdStatement *statement, const ScdRow *row, ScdColumnList column
 		scd_row_take(filled, row, columns);
 		scd_edits_add(&edits, last, filled);
 		statement->frame->may_overlap = true;
-		write_versions(statement, row, &edits, false);
+		write_versions(statement, row, &edits, false, NULL);
 	}
 	scd_end_turn(statement);
 }
@@ -149,7 +145,9 @@ scd_record_apart(Oid history, const char *operation,
 	ScdStatement *statement;
 
 	CurrentResourceOwner = CurTransactionResourceOwner;
-	statement = scd_record_begin(history, TRIGGER_EVENT_UPDATE);
+	/* Before the writer lock, as if a statement had named the history. */
+	LockRelationOid(history, RowExclusiveLock);
+	statement = scd_statement_begin(history, TRIGGER_EVENT_UPDATE);
 	if (statement->outer == NULL)
 		statement->frame->operation = operation;
 	PushActiveSnapshot(GetLatestSnapshot());

@@ -9,16 +9,18 @@
 
 #include "dml/frame.h"
 
-extern ScdStatement *scd_record_begin(Oid history, int event);
-
-/* "last" is the key's last version, as keys.h finds it. A key that is "gone" has no live row. */
-extern void scd_record(ScdStatement *statement, ScdRow *last, ScdRow *row, bool gone);
+/*
+ * "last" is the key's last version. A key that is "gone" has no live row. If there is
+ * a batch, versions may be added to that, for the caller to write.
+ */
+extern void scd_record(ScdStatement *statement, ScdRow *last, ScdRow *row, bool gone,
+					   ScdEdits *batch);
 /* For a key of which nothing is known yet. */
 extern void scd_record_first(ScdStatement *statement, ScdRow *row, TimestampTz start);
 /* Gives the open version the row's values in these columns, and makes no version. */
 extern void scd_record_fill(ScdStatement *statement, const ScdRow *row, ScdColumnList columns);
 
-/* For work outside a row trigger: a statement and a query of its own. */
+/* Gives the work a statement and a query of its own. */
 extern void scd_record_apart(Oid history, const char *operation,
 							 void (*work)(ScdStatement *statement, void *argument), void *argument);
 

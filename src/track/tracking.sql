@@ -2,15 +2,19 @@
 
 CREATE FUNCTION scd_internal.track_row() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_track_row';
-COMMENT ON FUNCTION scd_internal.track_row IS 'records the keys of a written row in the history';
+COMMENT ON FUNCTION scd_internal.track_row IS 'notes the keys of a written row, which the commit records';
 
 CREATE FUNCTION scd_internal.track_end() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_track_end';
-COMMENT ON FUNCTION scd_internal.track_end IS 'makes what a statement recorded one revision of the history';
+COMMENT ON FUNCTION scd_internal.track_end IS 'records a statement at once, if its time was chosen';
 
 CREATE FUNCTION scd_internal.track_truncate() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_track_truncate';
-COMMENT ON FUNCTION scd_internal.track_truncate IS 'closes the versions of the rows that TRUNCATE removes';
+COMMENT ON FUNCTION scd_internal.track_truncate IS 'notes the keys that TRUNCATE removes';
+
+CREATE FUNCTION scd_internal.record_pending() RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'scd_sql_record_pending';
+COMMENT ON FUNCTION scd_internal.record_pending IS 'records now what the transaction has written to tracked tables';
 
 CREATE FUNCTION scd_internal.catch_up(history regclass, new_columns text[], start timestamptz) RETURNS bigint
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_catch_up';

@@ -2,22 +2,18 @@
  * triggers.c
  *		The entry points of a tracked table's three triggers.
  *
- * The live table's own locks order the writers of a key, so each finds the
- * history as the one before left it. A row trigger reaches every write, also of
- * a subscription or to a partition. A statement's first changed row opens its
- * frame, and the statement trigger ends that, or else the commit does.
+ * A row trigger reaches every write, also of a subscription or to a partition. It
+ * only notes the key, for pending.c.
  */
 #include "postgres.h"
 
-#include "access/tableam.h"
-#include "access/xact.h"
 #include "base/release.h"
-#include "dml/keys.h"
+#include "base/settings.h"
+#include "dml/frame.h"
 #include "dml/restoring.h"
 #include "dml/triggers.h"
 #include "layout/mirror.h"
-#include "track/holders.h"
-#include "track/record.h"
+#include "track/pending.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
@@ -25,45 +21,27 @@ SCD_FUNCTION_INFO(scd_track_row);
 SCD_FUNCTION_INFO(scd_track_end);
 SCD_FUNCTION_INFO(scd_track_truncate);
 
-static const ScdLive *
-live_of(FunctionCallInfo fcinfo, const ScdDimension *history)
+/* A publisher that merely has scd sends its catalogs, but not this history. */
+static bool
+receives_history(Relation table)
 {
-	Relation table = ((TriggerData *) fcinfo->context)->tg_relation;
-	const ScdLive *live = fcinfo->flinfo->fn_extra;
-
-	if (live == NULL || live->history != history)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
-
-		live = fcinfo->flinfo->fn_extra = scd_live_describe(table, history);
-		MemoryContextSwitchTo(caller);
-	}
-	return live;
+	return scd_is_mirroring() &&
+		   (!OidIsValid(scd_history_of(table)) ||
+			scd_is_subscribed(scd_dimension(scd_history_of(table))->log_table));
 }
 
-static ScdEdit
-edit_of(const TriggerData *call, const ScdLive *live)
+static ScdLive *
+describe(Relation table)
 {
-	ScdRow *row = scd_live_row(live, call->tg_trigslot);
-
-	if (TRIGGER_FIRED_BY_INSERT(call->tg_event))
-		return (ScdEdit){NULL, row};
-	return (ScdEdit){row, TRIGGER_FIRED_BY_DELETE(call->tg_event)
-							  ? NULL
-							  : scd_live_row(live, call->tg_newslot)};
+	return scd_live_describe(table, scd_dimension(scd_required_history_of(table)));
 }
 
-/* A nested statement has one of its own, so that its end leaves the outer one's open. */
-static ScdStatement *
-statement_for(Oid history, int event)
+/* A chosen time is known already, and may be another in the next statement. */
+static void
+record_if_time_is_chosen(void)
 {
-	ScdStatement *statement = scd_statement_innermost(history);
-
-	if (statement == NULL || statement->trigger_depth != scd_trigger_depth())
-		statement = scd_record_begin(history, event);
-	if (statement->outer == NULL)
-		statement->frame->events |= 1 << event;
-	return statement;
+	if (scd_effective_time[0] != '\0')
+		scd_record_pending();
 }
 
 Datum
@@ -71,66 +49,47 @@ scd_track_row(PG_FUNCTION_ARGS)
 {
 	TriggerData *call =
 		scd_trigger_call(fcinfo, "0_scd_track", TRIGGER_EVENT_ROW | TRIGGER_EVENT_AFTER);
-	ResourceOwner caller = CurrentResourceOwner;
+	int event = (int) (call->tg_event & TRIGGER_EVENT_OPMASK);
 	const ScdLive *live = fcinfo->flinfo->fn_extra;
-	const ScdDimension *dim;
-	ScdStatement *statement;
-	ScdEdit edit;
+	ScdRow *row;
 
-	if (scd_is_mirroring() || scd_is_restoring(fcinfo, "~scd_track_end"))
-		return PointerGetDatum(NULL);
 	if (live == NULL)
-		live = live_of(fcinfo, scd_dimension(scd_required_history_of(call->tg_relation)));
-	edit = edit_of(call, live);
-	if (edit.before && edit.after &&
-		scd_rows_equal(live->history, live->history->tracked, edit.before, edit.after))
-		return PointerGetDatum(NULL);
-
-	CurrentResourceOwner = CurTransactionResourceOwner;
-	statement = statement_for(live->history->relid, (int) (call->tg_event & TRIGGER_EVENT_OPMASK));
-	dim = statement->frame->dim;
-	if (dim != live->history)
 	{
-		live = live_of(fcinfo, dim);
-		edit = edit_of(call, live);
+		MemoryContext caller;
+
+		if (receives_history(call->tg_relation) || scd_is_restoring(fcinfo, "~scd_track_end"))
+			return PointerGetDatum(NULL);
+		caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
+		live = fcinfo->flinfo->fn_extra = describe(call->tg_relation);
+		MemoryContextSwitchTo(caller);
 	}
-	if (edit.before && !(edit.after && scd_rows_equal(dim, dim->key, edit.before, edit.after)))
-		scd_record_holder(statement, live, edit.before);
-	if (edit.after && !live->defers_key &&
-		table_tuple_satisfies_snapshot(live->table,
-									   edit.before ? call->tg_newslot : call->tg_trigslot,
-									   SnapshotSelf))
-		scd_record(statement, scd_await_last_version(statement, edit.after), edit.after, false);
-	else if (edit.after)
-		scd_record_holder(statement, live, edit.after);
-	CurrentResourceOwner = caller;
+	row = scd_live_row(live, call->tg_trigslot);
+	if (event == TRIGGER_EVENT_UPDATE)
+	{
+		const ScdRow *before = row;
+
+		row = scd_live_row(live, call->tg_newslot);
+		if (scd_rows_equal(live->history, live->history->tracked, before, row))
+			return PointerGetDatum(NULL);
+		if (!scd_rows_equal(live->history, live->history->key, before, row))
+			scd_pending_add(live, before, event);
+	}
+	scd_pending_add(live, row, event);
 	return PointerGetDatum(NULL);
 }
 
 Datum
 scd_track_end(PG_FUNCTION_ARGS)
 {
-	TriggerData *call = scd_trigger_call(fcinfo, "~scd_track_end", TRIGGER_EVENT_AFTER);
-	Oid history = scd_history_of(call->tg_relation);
-	ScdStatement *statement;
-
-	while ((statement = scd_statement_innermost(history)) != NULL &&
-		   statement->trigger_depth >= scd_trigger_depth())
-		scd_statement_end(statement);
+	(void) scd_trigger_call(fcinfo, "~scd_track_end", TRIGGER_EVENT_AFTER);
+	record_if_time_is_chosen();
 	return PointerGetDatum(NULL);
 }
 
 static void
-record_gone(ScdRow *row, void *statement)
+note_truncated(ScdRow *row, void *live)
 {
-	scd_record(statement, scd_await_last_version(statement, row), row, true);
-}
-
-static void
-record_all_gone(ScdStatement *statement, void *table)
-{
-	scd_live_scan(scd_live_describe(table, statement->frame->dim), GetActiveSnapshot(), record_gone,
-				  statement);
+	scd_pending_add(live, row, TRIGGER_EVENT_TRUNCATE);
 }
 
 /* It fires for each table of a partition tree. */
@@ -139,14 +98,19 @@ scd_track_truncate(PG_FUNCTION_ARGS)
 {
 	TriggerData *call = scd_trigger_call(fcinfo, "~scd_track_truncate", TRIGGER_EVENT_BEFORE);
 	const ScdStatement *running;
-	Oid history;
+	ScdLive *live;
 
-	if (scd_is_mirroring() || call->tg_relation->rd_rel->relkind != RELKIND_RELATION)
+	if (call->tg_relation->rd_rel->relkind != RELKIND_RELATION ||
+		receives_history(call->tg_relation))
 		return PointerGetDatum(NULL);
-	history = scd_required_history_of(call->tg_relation);
-	running = scd_statement_innermost(history);
-	/* Unless the history is about to go too. */
-	if (running == NULL || running->event != TRIGGER_EVENT_TRUNCATE)
-		scd_record_apart(history, "TRUNCATE", record_all_gone, call->tg_relation);
+	live = describe(call->tg_relation);
+	running = scd_statement_innermost(live->history->relid);
+	/* The history is about to go too. */
+	if (running != NULL && running->event == TRIGGER_EVENT_TRUNCATE)
+		return PointerGetDatum(NULL);
+	PushActiveSnapshot(GetLatestSnapshot());
+	scd_live_scan(live, GetActiveSnapshot(), note_truncated, live);
+	PopActiveSnapshot();
+	record_if_time_is_chosen();
 	return PointerGetDatum(NULL);
 }
