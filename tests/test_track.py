@@ -141,7 +141,7 @@ def test_a_transaction_has_one_time_and_one_revision(db):
     (at,), = db.rows("SELECT valid_from FROM h UNION SELECT valid_from FROM other_history")
     assert at > clock
     assert db.one("SELECT count(*) FROM h") == 8000
-    assert db.one("SELECT count(*) FROM scd_log('h')") == before + 1
+    assert db.rows("SELECT changed_at FROM scd_log('h') ORDER BY revision")[before:] == [(at,)]
     assert_in_step(db)
 
 
@@ -360,6 +360,16 @@ def test_a_subscriber_records_the_times_of_its_source(cluster):
     wait_until(lambda: subscriber.one("SELECT max(k) FROM live") == 3)
     assert subscriber.rows("SELECT k, n, valid_from, valid_to FROM h ORDER BY valid_from") == [
         (1, 0, times[0], times[1]), (1, 1, times[1], times[2]), (3, 0, times[2], None)]
+
+
+def test_a_subscriber_applies_a_truncation_between_rows(cluster):
+    subscriber = new_subscriber(cluster)
+    db = cluster.connect()
+    for side in db, subscriber:
+        side.run("CREATE TABLE d (k int, n int); SELECT scd_register('d', '{k}')")
+    subscribe(cluster, db, subscriber, "TABLE d")
+    db.run("INSERT INTO d (k) VALUES (1); TRUNCATE d; INSERT INTO d (k) VALUES (2)")
+    wait_until(lambda: subscriber.rows("SELECT k FROM d") == [(2,)])
 
 
 def test_pgbench_balances_on_a_subscriber(cluster):

@@ -32,6 +32,7 @@ scd_details_begin(void)
 	ScdDetails *details = palloc(sizeof(ScdDetails));
 
 	details->started_at = GetCurrentTimestamp();
+	details->changed_at = DT_NOBEGIN;
 	initStringInfo(&details->arguments);
 	appendStringInfoChar(&details->arguments, '{');
 	return details;

@@ -12,6 +12,7 @@
 typedef struct ScdDetails
 {
 	TimestampTz started_at;
+	TimestampTz changed_at; /* for the log; DT_NOBEGIN for the clock */
 	StringInfoData arguments;
 } ScdDetails;
 

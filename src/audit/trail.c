@@ -194,7 +194,9 @@ scd_trail_finish(ScdTrail *trail, const char *operation, ScdDetails *details)
 
 	namestrcpy(&username, GetUserNameFromId(GetUserId(), false));
 	scd_row_set(row, SCD_LOG_REVISION, Int64GetDatum(trail->revision));
-	scd_row_set(row, SCD_LOG_CHANGED_AT, TimestampTzGetDatum(GetCurrentTimestamp()));
+	scd_row_set(row, SCD_LOG_CHANGED_AT,
+				TimestampTzGetDatum(details->changed_at == DT_NOBEGIN ? GetCurrentTimestamp()
+																	  : details->changed_at));
 	scd_row_set(row, SCD_LOG_USERNAME, NameGetDatum(&username));
 	scd_row_set(row, SCD_LOG_OPERATION, CStringGetTextDatum(operation));
 	scd_row_set(row, SCD_LOG_INSERTED, Int64GetDatum(trail->counts.inserted));

@@ -18,6 +18,7 @@
 #include "dml/derived.h"
 #include "dml/frame.h"
 #include "dml/keys.h"
+#include "replication/logicalworker.h"
 #include "storage/activity.h"
 #include "storage/locks.h"
 #include "tcop/pquery.h"
@@ -252,6 +253,11 @@ push_statement(Oid relid, int event, bool announced)
 ScdStatement *
 scd_statement_begin(Oid relid, int event)
 {
+	const ScdStatement *last = scd_statement_innermost(relid);
+
+	/* The rows that a subscription applied before have left the indexes open. */
+	if (event == TRIGGER_EVENT_TRUNCATE && last != NULL && !last->announced && IsLogicalWorker())
+		pop_statement(last->frame);
 	return push_statement(relid, event, true);
 }
 

@@ -20,6 +20,7 @@
 #include "catalog/pg_type.h"
 #include "commands/trigger.h"
 #include "dml/keys.h"
+#include "layout/rights.h"
 #include "storage/sort.h"
 #include "track/holders.h"
 #include "track/record.h"
@@ -156,6 +157,14 @@ record_contested(Recording *recording, const ScdLive *live, ScdRow *key)
 	}
 	last = scd_lock_last_version(statement, key);
 	holders = scd_live_holders(live, key, false);
+	if (holders.count > 1)
+		ereport(ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
+				errmsg("the table tracked in %s has more than one row with a key",
+					   live->history->name),
+				scd_can_read_key(live->history)
+					? errdetail("Key %s.", scd_row_key_text(live->history, key))
+					: 0,
+				errhint("Keep the key unique, or call scd_untrack and track into a new history."));
 	if (holders.count == 0 || holders.is_own || (last && scd_row_is_open(live->history, last)))
 		scd_record(statement, last, holders.row ? holders.row : key, holders.count == 0, NULL);
 	scd_end_turn(statement);

@@ -41,7 +41,7 @@ keep_lost_columns(const ScdDimension *dim, ScdRow *row, const ScdRow *last)
 	{
 		int *position = &dim->loaded.positions[i];
 
-		if (!is_tracked(dim, *position) && goes_on)
+		if (!is_tracked(dim, *position) && (goes_on || dim->columns[*position].in_every_version))
 			scd_row_take(row, last, (ScdColumnList){1, position});
 	}
 }
@@ -153,6 +153,8 @@ scd_record_apart(Oid history, const char *operation,
 	PushActiveSnapshot(GetLatestSnapshot());
 	AfterTriggerBeginQuery();
 	work(statement, argument);
+	if (statement->frame->details != NULL)
+		statement->frame->details->changed_at = scd_recording_time();
 	AfterTriggerEndQuery(estate);
 	ExecCloseResultRelations(estate);
 	ExecResetTupleTable(estate->es_tupleTable, false);
