@@ -105,7 +105,7 @@ SELECT k, c FROM flat ORDER BY k;
 
 -- The source is read as it was before the dimension grew.
 CALL scd_merge('only2', query => $$SELECT o.*, 12345 seq, now()::text at, 1 extra FROM only2 o WHERE is_current$$,
-    effective => 'at', tiebreak => 'seq', new_columns => 'add', on_error => 'reject');
+    effective => 'at', tiebreak => 'seq', new_columns => 'add', on_error => 'reject', delete_when => 'valid_to IS NOT NULL');
 SELECT k, v, extra FROM only2 WHERE is_current ORDER BY k;
 
 -- Names that cannot become columns.
@@ -118,7 +118,7 @@ SELECT columns_of('flat');
 -- Values for columns that no load takes from a source are not dropped in silence.
 ALTER TABLE both_lists ADD note text, ADD twice int GENERATED ALWAYS AS (k * 2) STORED;
 RESET client_min_messages;
-SELECT updated FROM scd_apply('both_lists', query => $$SELECT 1 k, 'x' "Note", 5 twice, now() valid_to$$,
+SELECT updated FROM scd_apply('both_lists', query => $$SELECT 1 k, 'x' "Note", 5 twice, true is_current$$,
     new_columns => 'add', missing_columns => 'keep');
 SELECT updated FROM scd_apply('both_lists', query => $$SELECT k, '{"k": 9, "note": "x", "is_current": false}' doc FROM generate_series(1, 2) k$$,
     json_column => 'doc', new_columns => 'add', missing_columns => 'keep');

@@ -12,8 +12,8 @@ ROOT = Path(__file__).resolve().parent.parent
 EXAMPLE = re.compile(r"(?<!<!-- not run -->\n)^```sql\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?",
                      re.M | re.S)
 GUIDES = ["README.md", *(f"docs/{name}.md" for name in """
-    tutorial recipes loading values sources feeds columns reading tracking triggers audit flows star
-    migrating erasure""".split())]
+    tutorial recipes loading values sources feeds periods columns reading tracking triggers
+    audit flows star migrating erasure""".split())]
 VOID_RESULT = re.compile(r"^ scd_\w+\n-+\n\n\(1 row\)\n\n", re.M)
 SEPARATOR = "-- end of example"
 MEMBERS = """SELECT objid FROM pg_depend JOIN pg_extension ON pg_extension.oid = refobjid

@@ -203,6 +203,20 @@ correct_any_key(ScdRewrite *rewrite, ScdKeyPlan *plan, void *context)
 }
 
 static void
+require_version(const ScdDimension *dim, const ScdKeyPlan *plan, const Correction *correction)
+{
+	ListCell *cell;
+
+	foreach (cell, plan->versions)
+		if (overlaps(dim, correction, lfirst(cell)))
+			return;
+	ereport(ERROR, errcode(ERRCODE_NO_DATA_FOUND),
+			errmsg("key %s of dimension %s has no version in that period",
+				   scd_row_key_text(dim, plan->key), dim->name),
+			errhint("To add one, load it with \"effective\" and \"effective_to\"."));
+}
+
+static void
 correct_one_key(ScdRewrite *rewrite, const ScdRow *key, const Correction *correction)
 {
 	ScdKeyPlan *plan = scd_correction_read(rewrite, key);
@@ -213,6 +227,8 @@ correct_one_key(ScdRewrite *rewrite, const ScdRow *key, const Correction *correc
 					   scd_row_key_text(rewrite->dim, key), rewrite->dim->name,
 					   plan->member == SCD_MEMBER_RESERVED ? "a reserved" : "an inferred"),
 				errhint("Leave out valid_from and valid_to."));
+	if (correction->values != NULL)
+		require_version(rewrite->dim, plan, correction);
 	correct_key(rewrite->writer, plan, correction);
 	scd_rewrite_write(rewrite, plan);
 }

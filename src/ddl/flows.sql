@@ -38,6 +38,8 @@ BEGIN
         FROM scd_internal.flows f, to_regclass(scd_internal.flow_source_name(f)) source,
              LATERAL (SELECT CASE renamed WHEN target THEN source WHEN source THEN target END) sides(other), scd_internal.columns(other) c
         WHERE lower(c.name) = lower(former) AND NOT options ? 'json_column'
+          AND NOT EXISTS (SELECT FROM scd_internal.dimensions d
+                          WHERE d.dimension = target AND lower(former) IN (lower(d.valid_from), lower(d.valid_to)))
           AND lower(present) NOT IN (SELECT lower(name) FROM scd_internal.columns(other))
           AND NOT EXISTS (SELECT FROM jsonb_path_query(options, 'strict $.rename.keyvalue()', silent => true) entry
                           WHERE lower(former) IN (lower(entry ->> 'key'), lower(entry ->> 'value')))

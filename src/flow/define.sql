@@ -15,6 +15,11 @@ BEGIN
                 USING ERRCODE = 'invalid_parameter_value',
                       DETAIL = 'Every key that is not among the new rows would count as gone.',
                       HINT = 'Leave out the checkpoint, or the mode.';
+        ELSIF flow.checkpoint_column IS NOT NULL AND lower(flow.options ->> 'mode') = 'replace' THEN
+            RAISE EXCEPTION 'mode ''replace'' cannot have a checkpoint'
+                USING ERRCODE = 'invalid_parameter_value',
+                      DETAIL = 'A key''s new rows would count as its whole history.',
+                      HINT = 'Leave out the checkpoint, or the mode.';
         END IF;
     ELSIF NOT EXISTS (SELECT FROM scd_internal.links WHERE fact = flow.target) THEN
         RAISE EXCEPTION '% is neither a registered dimension nor a linked fact table', flow.target
@@ -110,9 +115,10 @@ BEGIN
                       flow.target, no_rows, flow.checkpoint_column, flow.options);
     END IF;
     -- An empty snapshot would be refused as truncated, so the other options are tried on an upsert.
-    PERFORM scd_internal.choice('mode', coalesce(flow.options ->> 'mode', 'upsert'), 'upsert', 'snapshot');
+    PERFORM scd_internal.choice('mode', coalesce(flow.options ->> 'mode', 'upsert'), 'upsert', 'snapshot', 'replace');
     RETURN format('SELECT * FROM scd_internal.load(%L, %L)', flow.target, flow.options || jsonb_build_object(
-        'query', no_rows, 'mode', 'upsert', 'dry_run', true, 'checkpoint_column', flow.checkpoint_column));
+        'query', no_rows, 'dry_run', true, 'checkpoint_column', flow.checkpoint_column,
+        'mode', CASE lower(flow.options ->> 'mode') WHEN 'replace' THEN 'replace' ELSE 'upsert' END));
 END
 $$;
 COMMENT ON FUNCTION scd_internal.trial_sql IS

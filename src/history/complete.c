@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "history/history.h"
+#include "history/packs.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
@@ -80,10 +81,16 @@ scd_history_complete(ScdWriter *writer, ScdKeyChange change)
 
 /* The key's first version is written over the member's row, which keeps its facts. */
 static void
-take_over(const ScdHistory *history, ScdEdit *first)
+take_over(const ScdHistory *history, ScdTimelineEdits *edits, int from)
 {
 	const ScdDimension *dim = history->writer->dim;
+	ScdEdit *first;
 
+	/* What makes no version, such as "gone", leaves a member to its facts. */
+	if (history->member == SCD_MEMBER_NONE || edits->versions.count == from)
+		return;
+	first = &edits->versions.items[from];
+	scd_member_plan_end(history->writer, history->member_row, edits);
 	Assert(first->before == NULL);
 	first->before = history->member_row;
 	if (dim->surrogate == SCD_SURROGATE_IDENTITY)
@@ -102,12 +109,7 @@ scd_history_observe(ScdHistory *history, const ScdObservation *observations, int
 	if (count == 0)
 		return;
 	scd_timeline_apply(timeline, observations, count, edits);
-	/* An observation that makes no version, such as "gone", leaves a member to its facts. */
-	if (history->member != SCD_MEMBER_NONE && edits->versions.count > first)
-	{
-		take_over(history, &edits->versions.items[first]);
-		scd_member_plan_end(writer, history->member_row, edits);
-	}
+	take_over(history, edits, first);
 	scd_history_complete(writer,
 						 (ScdKeyChange){history->key, &edits->versions, first, .timeline = timeline,
 										.observations = observations, .count = count,
@@ -117,4 +119,39 @@ scd_history_observe(ScdHistory *history, const ScdObservation *observations, int
 		scd_history_spread(writer, edits->type1_for_earlier,
 						   scd_row_start(writer->dim, linitial(timeline->versions)),
 						   &edits->versions);
+}
+
+typedef struct Replaced
+{
+	const ScdDimension *dim;
+	ScdReplacement replacement;
+} Replaced;
+
+static bool
+is_replaced(void *context, ScdRow *mark)
+{
+	const Replaced *replaced = context;
+
+	return scd_replacement_covers(replaced->replacement, scd_mark_instant(replaced->dim, mark));
+}
+
+void
+scd_history_replace(ScdHistory *history, ScdReplacement replacement, const ScdRow *earliest,
+					ScdTimelineEdits *edits)
+{
+	ScdWriter *writer = history->writer;
+	const ScdTimeline *timeline = &history->timeline;
+	int first = edits->versions.count;
+
+	if (replacement.count == 0)
+		return;
+	scd_packs_cut(writer, history->key, replacement.statements[0].from, is_replaced,
+				  &(Replaced){writer->dim, replacement});
+	history->packed.count = 0;
+	scd_timeline_replace(timeline, history->key, replacement, edits);
+	take_over(history, edits, first);
+	scd_history_complete(writer, (ScdKeyChange){history->key, &edits->versions, first,
+												.knows_versions = true, .timeline = timeline,
+												.earliest = writer->dim->type0.count > 0 ? earliest
+																						 : NULL});
 }

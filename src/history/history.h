@@ -50,6 +50,12 @@ extern const ScdRow *scd_history_type0(const ScdHistory *history,
 /* complete.c. Applies the rule, and completes its edits. They are appended. */
 extern void scd_history_observe(ScdHistory *history, const ScdObservation *observations, int count,
 								ScdTimelineEdits *edits);
+/*
+ * The same for statements, on a history that was read whole. Packed marks are cut at once.
+ * "earliest" has the key's type 0 values, or is NULL to keep them.
+ */
+extern void scd_history_replace(ScdHistory *history, ScdReplacement replacement,
+								const ScdRow *earliest, ScdTimelineEdits *edits);
 /* For edits that were planned otherwise: derived columns and identity keys. */
 extern void scd_history_complete(ScdWriter *writer, ScdKeyChange change);
 /* For type1_scope 'all': gives these values to the versions that start before a time. */

@@ -219,10 +219,22 @@ bind_document(ScdBinding *binding, const char *name)
 }
 
 void
-scd_report_unloaded(const ScdDimension *dim, const char *name)
+scd_report_unloaded(const ScdLoad *load, const char *name)
 {
-	const ScdColumn *column = &dim->columns[scd_column_like(dim, name)];
+	const ScdDimension *dim = load->dim;
+	int position = scd_column_like(dim, name);
+	const ScdColumn *column = &dim->columns[position];
+	bool is_end = position == dim->period.to && load->options.effective_to == NULL;
 
+	if (dim->has_history &&
+		(is_end || (position == dim->period.from && load->options.effective == NULL)))
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg(
+				"source column \"%s\" is named like the %s of a version of dimension %s, but no argument uses it",
+				name, is_end ? "end" : "start", dim->name),
+			errhint("Give %s => %s, or leave the column out with a query.",
+					is_end ? "effective_to" : "effective", quote_literal_cstr(name)));
 	ereport(NOTICE,
 			errmsg("ignoring source column \"%s\": column \"%s\" of dimension %s is %s", name,
 				   column->name, dim->name, scd_roles[column->role].description),
@@ -284,7 +296,7 @@ scd_bind(const ScdLoad *load, ScdSource *source)
 
 	binding->load = load;
 	binding->source = source;
-	binding->targets = palloc((dim->desc->natts + 3) * sizeof(ScdTarget));
+	binding->targets = palloc((dim->desc->natts + 4) * sizeof(ScdTarget));
 	binding->json_column = SCD_NO_COLUMN;
 	binding->formats = scd_name_map("formats", options->formats);
 	binding->envelope = scd_envelope_of(options);
@@ -303,6 +315,11 @@ scd_bind(const ScdLoad *load, ScdSource *source)
 		(void) add_target(binding, options->effective, SCD_ENTRY_AT(dim),
 						  find_column(binding, options->effective, true),
 						  (ScdType){TIMESTAMPTZOID, -1}, "Argument \"effective\" must name one.");
+	if (options->effective_to != NULL)
+		(void) add_target(binding, options->effective_to, SCD_ENTRY_END(dim),
+						  find_column(binding, options->effective_to, true),
+						  (ScdType){TIMESTAMPTZOID, -1},
+						  "Argument \"effective_to\" must name one.");
 	if (options->tiebreak != NULL)
 		bind_tiebreak(binding, options->tiebreak);
 	binding->checkpoint_column = SCD_NO_COLUMN;

@@ -49,8 +49,11 @@ extern ScdBinding *scd_bind(const ScdLoad *load, ScdSource *source);
 /* The names of the source's columns that are new to the dimension, before "rename". */
 extern List *scd_unused_names(const ScdBinding *binding);
 
-/* Tells that a source column or field is named like a column that no load writes from it. */
-extern void scd_report_unloaded(const ScdDimension *dim, const char *name);
+/*
+ * Tells that a source column or field is named like a column that no load writes from it.
+ * A period's end is refused, and scd_converter_blame knows that error by this function's name.
+ */
+extern void scd_report_unloaded(const ScdLoad *load, const char *name);
 
 #define SCD_MISSING_COLUMN_HINT "Add it to the source, or give missing_columns => 'null' or 'keep'."
 

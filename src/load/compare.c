@@ -9,6 +9,9 @@
  * This is only a shortcut: a pair that it fails to recognise, say by a collision
  * or another spelling of the key, is settled like any change. A live version that
  * did not vanish goes on as an entry of kind STORED, timed to sort first.
+ *
+ * Where the entries are periods, every version takes part, is found by its start as
+ * well, and keeps that time.
  */
 #include "postgres.h"
 
@@ -26,12 +29,14 @@ struct ScdComparison
 	const ScdLoad *load;
 	const ScdDimension *dim;
 	bool drops;
+	bool by_period;
 	bool start_is_replay; /* an entry with the time of its version's start says nothing new */
 	ScdEntrySort *changes;
 	ScdTouches *touches;
 
 	ScdScan *scan;
 	const ScdRow *version; /* the next to compare */
+	TimestampTz version_end;
 	int64 alive;
 	int entries_missed;
 
@@ -48,7 +53,7 @@ scd_compare_can_drop(const ScdLoad *load)
 	if (scd_shortcuts == SCD_SHORTCUTS_OFF || load->options.tiebreak != NULL ||
 		load->options.envelope != SCD_NO_ENVELOPE)
 		return false;
-	if (scd_rows_have_times(&load->options))
+	if (scd_rows_have_times(&load->options) || load->options.kind == SCD_LOAD_PERIODS)
 		return true;
 	/* The marks of a partial snapshot must learn of a whole one at the same time. */
 	if (load->as_of == load->newest_snapshot && scd_marks_may_have_detail(load->writer))
@@ -64,6 +69,8 @@ is_alive(const ScdComparison *comparison, const ScdRow *version, TimestampTz end
 	if ((load->scope != NULL && !scd_scope_covers(load->scope, version, NULL)) ||
 		scd_is_member(load->writer, version))
 		return false;
+	if (comparison->by_period)
+		return true;
 	if (scd_rows_have_times(&load->options))
 		return end == SCD_FOREVER;
 	return load->as_of < end && scd_row_start(comparison->dim, version) <= load->as_of;
@@ -77,9 +84,10 @@ scd_compare_was_offered(const ScdComparison *comparison, const ScdRow *version)
 }
 
 static void
-sort_version(const ScdComparison *comparison, const ScdRow *version)
+sort_version(const ScdComparison *comparison, const ScdRow *version, TimestampTz start)
 {
-	scd_entry_sort_put_key(comparison->changes, version, SCD_NEVER, SCD_ENTRY_STORED);
+	scd_entry_sort_put_key(comparison->changes, version, comparison->by_period ? start : SCD_NEVER,
+						   SCD_ENTRY_STORED);
 }
 
 /* Finds the next version that an entry could vanish with. */
@@ -93,10 +101,12 @@ advance(ScdComparison *comparison)
 		if (!is_alive(comparison, comparison->version, end))
 			continue;
 		comparison->alive++;
-		if (comparison->drops && end == SCD_FOREVER)
+		comparison->version_end = end;
+		if (comparison->drops && (end == SCD_FOREVER || comparison->by_period))
 			return;
 		if (scd_covers_all_keys(&comparison->load->options))
-			sort_version(comparison, comparison->version);
+			sort_version(comparison, comparison->version,
+						 scd_row_start(comparison->dim, comparison->version));
 	}
 }
 
@@ -109,14 +119,17 @@ identical(const ScdDimension *dim, ScdColumnList columns, const ScdRow *a, const
 	return true;
 }
 
-/* For an entry with the values of an open version that began at "start". */
+/* For an entry with the values of a version that has this period. */
 static bool
-try_to_drop(const ScdComparison *comparison, const ScdRow *entry, TimestampTz start)
+try_to_drop(const ScdComparison *comparison, const ScdRow *entry, TimestampTz start,
+			TimestampTz end)
 {
 	const ScdLoad *load = comparison->load;
 	TimestampTz at = scd_entry_time(comparison->dim, entry);
 	bool is_event = load->options.kind == SCD_LOAD_EVENTS;
 
+	if (comparison->by_period)
+		return at == start && scd_entry_end(comparison->dim, entry) == end;
 	if (comparison->touches == NULL || (at == start && comparison->start_is_replay))
 		return true;
 	if (is_event && at < start)
@@ -129,13 +142,13 @@ try_to_drop(const ScdComparison *comparison, const ScdRow *entry, TimestampTz st
 
 static void
 hold_against(const ScdComparison *comparison, const ScdRow *entry, const ScdRow *version,
-			 TimestampTz start)
+			 TimestampTz start, TimestampTz end)
 {
 	if (identical(comparison->dim, comparison->dim->loaded, entry, version) &&
-		try_to_drop(comparison, entry, start))
+		try_to_drop(comparison, entry, start, end))
 		return;
 	scd_entry_sort_put(comparison->changes, entry);
-	sort_version(comparison, version);
+	sort_version(comparison, version, start);
 }
 
 /* A version's time is its start. */
@@ -151,10 +164,12 @@ unpack(const ScdComparison *comparison, const ScdPacked *packed, int buffer)
 static void
 sort_packed(const ScdComparison *comparison, const ScdPacked *packed)
 {
+	const ScdRow *row = unpack(comparison, packed, 0);
+
 	if (packed->is_stored)
-		sort_version(comparison, unpack(comparison, packed, 0));
+		sort_version(comparison, row, scd_entry_time(comparison->dim, row));
 	else
-		scd_entry_sort_put(comparison->changes, unpack(comparison, packed, 0));
+		scd_entry_sort_put(comparison->changes, row);
 }
 
 static bool
@@ -165,7 +180,8 @@ hold_packed(const ScdComparison *comparison, const ScdPacked *first, const ScdPa
 
 	if (!identical(comparison->dim, comparison->dim->key, entry, version))
 		return false;
-	hold_against(comparison, entry, version, scd_entry_time(comparison->dim, version));
+	hold_against(comparison, entry, version, scd_entry_time(comparison->dim, version),
+				 scd_entry_end(comparison->dim, version));
 	return true;
 }
 
@@ -197,13 +213,14 @@ pass_over_version(ScdComparison *comparison)
 	const ScdRow *row = comparison->version;
 	bool has_met;
 
-	if (comparison->touches != NULL)
+	if (comparison->touches != NULL || comparison->by_period)
 	{
 		ScdRow *entry = comparison->version_as_entry;
 
 		memcpy(entry->values, row->values, dim->desc->natts * sizeof(Datum));
 		memcpy(entry->isnull, row->isnull, dim->desc->natts * sizeof(bool));
 		scd_entry_stamp(dim, entry, scd_row_start(dim, row), SCD_ENTRY_STORED);
+		scd_row_set(entry, SCD_ENTRY_END(dim), TimestampTzGetDatum(comparison->version_end));
 		row = entry;
 	}
 	has_met = scd_pairing_add(comparison->pairing, scd_pack(comparison->packer, row, true));
@@ -214,14 +231,30 @@ pass_over_version(ScdComparison *comparison)
 static inline bool
 meet_next_version(ScdComparison *comparison, const ScdRow *entry)
 {
+	const ScdDimension *dim = comparison->dim;
 	const ScdRow *version = comparison->version;
+	TimestampTz start;
 
-	if (version == NULL || !identical(comparison->dim, comparison->dim->key, entry, version))
+	if (version == NULL || !identical(dim, dim->key, entry, version))
 		return false;
-	hold_against(comparison, entry, version, scd_row_start(comparison->dim, version));
+	start = scd_row_start(dim, version);
+	if (comparison->by_period && start != scd_entry_time(dim, entry))
+		return false;
+	hold_against(comparison, entry, version, start, comparison->version_end);
 	comparison->entries_missed = 0;
 	advance(comparison);
 	return true;
+}
+
+static bool
+precedes_version(const ScdComparison *comparison, const ScdRow *entry)
+{
+	int order = scd_entry_sort_compare_keys(comparison->changes, entry, comparison->version);
+
+	if (order != 0 || !comparison->by_period)
+		return order <= 0;
+	return scd_entry_time(comparison->dim, entry) <
+		   scd_row_start(comparison->dim, comparison->version);
 }
 
 /*
@@ -243,8 +276,7 @@ scd_compare_add(ScdComparison *comparison, const ScdRow *entry)
 	while (!meet_next_version(comparison, entry))
 	{
 		if (comparison->version == NULL || patience == 0 ||
-			(comparison->entries_missed < PATIENCE &&
-			 scd_entry_sort_compare_keys(comparison->changes, entry, comparison->version) <= 0))
+			(comparison->entries_missed < PATIENCE && precedes_version(comparison, entry)))
 		{
 			if (scd_pairing_add(comparison->pairing, scd_pack(comparison->packer, entry, false)))
 				comparison->entries_missed = 0;
@@ -273,6 +305,7 @@ scd_compare_begin(const ScdLoad *load, Snapshot snapshot, ScdEntrySort *changes,
 	comparison->load = load;
 	comparison->dim = dim;
 	comparison->drops = scd_compare_can_drop(load);
+	comparison->by_period = load->options.kind == SCD_LOAD_PERIODS;
 	/* A version may have started with a partial row, which an event of that time then completes. */
 	comparison->start_is_replay =
 		load->options.kind != SCD_LOAD_EVENTS || !scd_marks_may_have_detail(load->writer);
@@ -280,7 +313,8 @@ scd_compare_begin(const ScdLoad *load, Snapshot snapshot, ScdEntrySort *changes,
 	comparison->touches = touches;
 	comparison->scan = scd_scope_scan(dim, load->scope, snapshot);
 	comparison->pairing = scd_pairing_begin(handle_pair, comparison);
-	comparison->packer = scd_entry_packer(dim, touches != NULL);
+	comparison->packer =
+		comparison->by_period ? scd_period_packer(dim) : scd_entry_packer(dim, touches != NULL);
 	comparison->version_as_entry = scd_row_make(SCD_ENTRY_COLUMNS(dim));
 	for (size_t i = 0; i < lengthof(comparison->unpacked); i++)
 	{

@@ -5,12 +5,14 @@
 #include "postgres.h"
 
 #include "base/equality.h"
+#include "base/json.h"
 #include "catalog/pg_type.h"
 #include "layout/tiebreak.h"
 #include "load/conversion.h"
 #include "load/kept.h"
 #include "load/missing.h"
 #include "load/state.h"
+#include "utils/builtins.h"
 
 ScdConverter *
 scd_converter_make(const ScdBinding *binding)
@@ -119,6 +121,66 @@ check_time(const ScdLoad *load, const char *name, NullableDatum value)
 					 psprintf("the time %s in column \"%s\" %s",
 							  scd_time_text(DatumGetTimestampTz(value.value)), name, problem),
 					 "Check the time and its zone, or raise max_future.");
+}
+
+/* For the target in hand: whether the source spells out a time of day. */
+static bool
+shows_time_of_day(const ScdBinding *binding, const ScdIntakeRow *row)
+{
+	int column = binding->targets[row->nconverted].column;
+
+	return strchr(column == SCD_NO_COLUMN
+					  ? text_to_cstring(scd_json_text(&row->fields[row->nconverted].value))
+					  : scd_value_text(TupleDescAttr(binding->source->desc, column)->atttypid,
+									   row->source.values[column]),
+				  ':') != NULL;
+}
+
+/* A date means all of its day. Without a grain, so do midnight and 23:59:59, as sources write a last day. */
+static TimestampTz
+after_inclusive_end(const ScdBinding *binding, const ScdIntakeRow *row, TimestampTz last)
+{
+	const ScdDimension *dim = binding->load->dim;
+	ScdClock days = {dim->time_zone, USECS_PER_DAY, dim->period.clock.on_wall};
+	TimestampTz today = scd_clock_cut(&days, last);
+	TimestampTz tomorrow = scd_clock_next(&days, today);
+
+	if (dim->period.clock.grain == 1
+			? last == today || last == tomorrow - USECS_PER_SEC || last == tomorrow - 1000
+			: last == today && dim->period.clock.grain < USECS_PER_DAY &&
+				  !shows_time_of_day(binding, row))
+		return tomorrow;
+	return scd_time_after(dim, scd_period_cut(dim, last));
+}
+
+/* Gives the entry its period as a version would have it: cut to the grain, and without its end. */
+static ScdFault *
+read_period(const ScdBinding *binding, ScdIntakeRow *row, NullableDatum given)
+{
+	/* Wherever on earth the year 9999 begins. */
+	static const TimestampTz far = (5373119 - POSTGRES_EPOCH_JDATE) * USECS_PER_DAY;
+	const ScdDimension *dim = binding->load->dim;
+	TimestampTz start = scd_entry_time(dim, row->entry);
+	TimestampTz last = given.isnull ? SCD_FOREVER : DatumGetTimestampTz(given.value);
+	TimestampTz end = last >= far ? SCD_FOREVER : last;
+
+	if (binding->load->options.effective_to_inclusive && !TIMESTAMP_NOT_FINITE(end))
+		end = after_inclusive_end(binding, row, end);
+	if (end < start)
+		return scd_fault(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE,
+						 psprintf("the end %s in column \"%s\" is before the start %s",
+								  scd_time_text(last), binding->load->options.effective_to,
+								  scd_time_text(start)),
+						 "Mend the period. An open one ends with NULL.");
+	/* A row that the grain leaves no room for only names its key, and outranks no other. */
+	scd_entry_stamp(dim, row->entry, scd_period_cut(dim, start),
+					end > start && scd_period_cut(dim, end) == scd_period_cut(dim, start)
+						? SCD_ENTRY_TOUCHED
+						: scd_entry_kind(dim, row->entry));
+	scd_row_set(row->entry, SCD_ENTRY_END(dim),
+				TimestampTzGetDatum(scd_period_holds(dim, end) ? scd_period_cut(dim, end)
+															   : SCD_FOREVER));
+	return NULL;
 }
 
 /* For the target in hand. A field that is there but null needs no other name. */
@@ -242,6 +304,8 @@ convert_target(const ScdConverter *converter, ScdIntakeRow *row)
 	if (target->position == SCD_ENTRY_TIEBREAK(load->dim) && !value.isnull)
 		value.value =
 			scd_tiebreak_of(target->type.oid == TIMEOID ? INT8OID : target->type.oid, value.value);
+	if (target->position == SCD_ENTRY_END(load->dim) && load->options.effective_to != NULL)
+		return read_period(binding, row, value);
 	row->entry->values[target->position] = value.value;
 	row->entry->isnull[target->position] = value.isnull;
 	return target->position == SCD_ENTRY_AT(load->dim) ||
@@ -347,12 +411,14 @@ void
 scd_converter_fill(const ScdConverter *converter, ScdIntakeRow *row)
 {
 	const ScdDimension *dim = converter->load->dim;
+	const ScdOptions *options = &converter->load->options;
+	bool has_snapshot =
+		options->as_of_column || (options->effective && !options->complete_by.isnull);
 	ScdRow *former = row->old_fields ? former_key(converter, row) : NULL;
 	ScdFault *fault = NULL;
 
 	if (row->event == NULL || row->event->kind != SCD_EVENT_TRUNCATE)
-		fault = convert_targets(converter, row,
-								dim->key.count + (converter->load->options.as_of_column != NULL));
+		fault = convert_targets(converter, row, dim->key.count + has_snapshot);
 	if (row->fault == NULL)
 		row->fault = fault ? fault : convert_rest(converter, row);
 	if (row->fault == NULL && former != NULL && !scd_rows_equal(dim, dim->key, former, row->entry))
@@ -380,6 +446,8 @@ scd_converter_blame(const ScdConverter *converter, ScdIntakeRow *row, const Erro
 				  error->hint ? error->hint : "Mend the value or the column's type.");
 	row->fault->detail = error->detail;
 	row->fault->hint_is_particular = error->hint != NULL;
-	row->fault->fails_load = scd_error_is_ambiguity(error);
+	row->fault->fails_load =
+		scd_error_is_ambiguity(error) ||
+		(error->funcname && strcmp(error->funcname, "scd_report_unloaded") == 0);
 	return !in_document;
 }

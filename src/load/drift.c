@@ -370,7 +370,7 @@ scd_drift_begin(const ScdBinding *binding)
 		ignore(drift, name);
 	}
 	foreach (cell, binding->unloaded_columns)
-		scd_report_unloaded(drift->load->dim, list_nth(binding->source->names, lfirst_int(cell)));
+		scd_report_unloaded(drift->load, list_nth(binding->source->names, lfirst_int(cell)));
 	return drift;
 }
 

@@ -57,6 +57,16 @@ scd_entry_packer(const ScdDimension *dim, bool with_time)
 						   dim->key.count);
 }
 
+ScdPacker *
+scd_period_packer(const ScdDimension *dim)
+{
+	List *positions = list_concat(lappend_int(scd_positions(dim->key), SCD_ENTRY_AT(dim)),
+								  scd_positions(dim->loaded));
+
+	return scd_packer_make(scd_entry_desc(dim), lappend_int(positions, SCD_ENTRY_END(dim)),
+						   dim->key.count + 1);
+}
+
 List *
 scd_entry_positions(const ScdDimension *dim)
 {
@@ -84,6 +94,7 @@ scd_entry_sort_begin(const ScdLoad *load)
 	ScdEntrySort *sort = palloc0(sizeof(ScdEntrySort));
 	TupleDesc desc = scd_entry_desc(dim);
 	List *order = lappend_int(scd_positions(dim->key), SCD_ENTRY_AT(dim));
+	List *positions = scd_entry_positions(dim);
 	AttrNumber columns[INDEX_MAX_KEYS + 2];
 	Oid operators[INDEX_MAX_KEYS + 2];
 	Oid collations[INDEX_MAX_KEYS + 2];
@@ -91,6 +102,8 @@ scd_entry_sort_begin(const ScdLoad *load)
 
 	if (load->options.tiebreak != NULL)
 		order = lappend_int(order, SCD_ENTRY_TIEBREAK(dim));
+	if (load->options.effective_to != NULL)
+		positions = lappend_int(positions, SCD_ENTRY_END(dim));
 	sort->dim = dim;
 	sort->keys = palloc0(list_length(order) * sizeof(SortSupportData));
 	for (int i = 0; i < list_length(order); i++)
@@ -112,7 +125,7 @@ scd_entry_sort_begin(const ScdLoad *load)
 	sort->output = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
 	sort->spool = scd_spool_begin(work_mem * 1024UL, RUN_BLOCK_BYTES);
 	sort->run = scd_spool_add_queue(sort->spool);
-	sort->packer = scd_packer_make(desc, scd_entry_positions(dim), 0);
+	sort->packer = scd_packer_make(desc, positions, 0);
 	sort->last = scd_row_make(desc->natts);
 	sort->key_only = scd_row_make(desc->natts);
 	sort->scratch = AllocSetContextCreate(CurrentMemoryContext, "scd run", ALLOCSET_DEFAULT_SIZES);

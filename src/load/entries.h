@@ -19,6 +19,9 @@ extern List *scd_entry_positions(const ScdDimension *dim);
 /* Packs the key, which gives the hash, then the values, and then the time if asked. */
 extern ScdPacker *scd_entry_packer(const ScdDimension *dim, bool with_time);
 
+/* Packs the key and the start, which give the hash, and then the values and the end. */
+extern ScdPacker *scd_period_packer(const ScdDimension *dim);
+
 extern ScdEntrySort *scd_entry_sort_begin(const ScdLoad *load);
 extern void scd_entry_sort_put(ScdEntrySort *sort, const ScdRow *entry);
 /* Adds an entry that has only the key of this row. */
@@ -33,7 +36,7 @@ extern void scd_entry_sort_end(ScdEntrySort *sort);
 static inline bool
 scd_entry_is_plain(const ScdDimension *dim, const ScdRow *entry)
 {
-	for (int i = SCD_ENTRY_KIND(dim) + 1; i < SCD_ENTRY_COLUMNS(dim); i++)
+	for (int i = SCD_ENTRY_KIND(dim) + 1; i < SCD_ENTRY_END(dim); i++)
 		if (!entry->isnull[i])
 			return false;
 	return scd_entry_kind(dim, entry) == SCD_ENTRY_PRESENT;

@@ -33,6 +33,13 @@ scd_null_fault(const char *column)
 }
 
 static inline ScdFault *
+scd_reserved_key_fault(void)
+{
+	return scd_fault(ERRCODE_CHECK_VIOLATION, "the key is that of a reserved member",
+					 "Leave the row out, or give the member another key with scd_rekey.");
+}
+
+static inline ScdFault *
 scd_filler_key_fault(void)
 {
 	return scd_fault(ERRCODE_NOT_NULL_VIOLATION,

@@ -94,7 +94,7 @@ interpret(const ScdFieldNames *names, const char *given_name)
 	}
 	meaning.is_new = !is_used && position == SCD_NO_COLUMN;
 	if (!is_used && !meaning.is_new && !binding->is_survey)
-		scd_report_unloaded(dim, name);
+		scd_report_unloaded(binding->load, name);
 	return meaning;
 }
 

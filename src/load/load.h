@@ -21,6 +21,7 @@ typedef struct ScdLoad
 	TimestampTz as_of;
 	TimestampTz latest_allowed;
 	TimestampTz newest_snapshot; /* that covered all of the load's keys; else SCD_NEVER */
+	TimestampTz marks_before;	 /* as the load found it; each write of the state drops the cache */
 	ScdScope *scope;			 /* NULL for the whole dimension */
 	bool
 		needs_order; /* it leaves no trace of some keys that it covers, so no earlier load can follow */
@@ -56,6 +57,7 @@ typedef struct ScdLoad
 #define SCD_ENTRY_TIEBREAK(dim) ((dim)->desc->natts + 2) /* bytea: see layout/tiebreak.h */
 #define SCD_ENTRY_KEPT(dim) ((dim)->desc->natts + 3)	 /* bytea: the int positions to keep */
 #define SCD_ENTRY_AS_OF(dim) ((dim)->desc->natts + 4)	 /* only until stack.c has read it */
+#define SCD_ENTRY_END(dim) SCD_ENTRY_AS_OF(dim)			 /* of a period; those come in no stack */
 #define SCD_ENTRY_COLUMNS(dim) ((dim)->desc->natts + 5)
 
 typedef enum ScdEntryKind
@@ -77,6 +79,12 @@ static inline TimestampTz
 scd_entry_time(const ScdDimension *dim, const ScdRow *entry)
 {
 	return DatumGetTimestampTz(entry->values[SCD_ENTRY_AT(dim)]);
+}
+
+static inline TimestampTz
+scd_entry_end(const ScdDimension *dim, const ScdRow *entry)
+{
+	return DatumGetTimestampTz(entry->values[SCD_ENTRY_END(dim)]);
 }
 
 static inline void

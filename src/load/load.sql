@@ -9,7 +9,8 @@ CREATE PROCEDURE scd_merge(
     reject_when text = NULL, on_error text = 'abort', dry_run boolean = false,
     rename jsonb = NULL, formats jsonb = NULL, trim_text boolean = NULL, backfill text[] = NULL,
     envelope text = NULL, missing_values text[] = NULL, max_reject_fraction float8 = NULL,
-    scope jsonb = NULL, as_of_column text = NULL, max_change_fraction float8 = NULL)
+    scope jsonb = NULL, as_of_column text = NULL, max_change_fraction float8 = NULL,
+    effective_to text = NULL, effective_to_inclusive boolean = false, complete_by text[] = NULL)
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_merge';
 COMMENT ON PROCEDURE scd_merge IS 'loads change events or a snapshot into a dimension';
 
@@ -22,7 +23,8 @@ CREATE FUNCTION scd_apply(
     reject_when text = NULL, on_error text = 'abort', dry_run boolean = false,
     rename jsonb = NULL, formats jsonb = NULL, trim_text boolean = NULL, backfill text[] = NULL,
     envelope text = NULL, missing_values text[] = NULL, max_reject_fraction float8 = NULL,
-    scope jsonb = NULL, as_of_column text = NULL, max_change_fraction float8 = NULL)
+    scope jsonb = NULL, as_of_column text = NULL, max_change_fraction float8 = NULL,
+    effective_to text = NULL, effective_to_inclusive boolean = false, complete_by text[] = NULL)
     RETURNS scd_result LANGUAGE c AS 'MODULE_PATHNAME', 'scd_apply';
 COMMENT ON FUNCTION scd_apply IS 'scd_merge as a function that returns its counts; call it as SELECT * FROM scd_apply(...)';
 

@@ -9,6 +9,8 @@
  *	batch.c		writes and audits the resulting edits
  *
  * The last three are a round (round.c). With as_of_column, stack.c runs many.
+ * periods.c takes their place where the rows are the history itself, and lists.c
+ * adds the entries that complete_by implies.
  * With shards, sharded.c carries the entries from the intake to their diffs.
  *
  * Other writers are locked out (see locks.c) before the clock is read and the
@@ -24,6 +26,8 @@
 #include "layout/rights.h"
 #include "layout/time_argument.h"
 #include "load/drift.h"
+#include "load/lists.h"
+#include "load/periods.h"
 #include "load/rejects.h"
 #include "load/round.h"
 #include "load/scoping.h"
@@ -52,6 +56,8 @@ typedef struct Call
 	ScdDrift *drift;
 	ScdStream *stream;
 	ScdStack *stack;
+	ScdLists *lists;
+	ScdPeriods *periods; /* takes the place of the diff */
 	ScdDiff *diff;		 /* NULL with a stack */
 	ScdScatter *scatter; /* takes the place of both on a coordinator */
 	NullableDatum revision;
@@ -67,6 +73,11 @@ add_entry(void *context, const ScdRow *entry)
 	if (call->scatter != NULL)
 	{
 		scd_scatter_add(call->scatter, entry);
+		return;
+	}
+	if (call->periods != NULL)
+	{
+		scd_periods_add(call->periods, entry);
 		return;
 	}
 	scd_settle_expect(&call->load, entry);
@@ -86,10 +97,13 @@ take_row(void *context, ScdIntakeRow *row)
 		row->fault = scd_drift_check_fields(call->drift, row);
 	if (row->fault == NULL && load->scope != NULL)
 		row->fault = scd_scoping_fault(load, row->entry);
+	if (call->lists != NULL)
+		scd_lists_add(call->lists, row);
 	if (row->fault != NULL)
 	{
 		scd_refuse_row(load, call->binding, row);
-		if (!scd_covers_all_keys(&load->options) || row->nconverted < load->dim->key.count)
+		if ((!scd_covers_all_keys(&load->options) && call->periods == NULL) ||
+			row->nconverted < load->dim->key.count)
 			return;
 		scd_entry_stamp(load->dim, row->entry, load->as_of, SCD_ENTRY_REJECTED);
 	}
@@ -153,10 +167,13 @@ merge_source(Call *call, ScdSource *source)
 		call->stack = scd_stack_begin(load);
 	else
 		call->diff = scd_round_begin(load);
+	call->lists = scd_lists_begin(load);
 	if (scd_is_part(load))
 		call->commits_next = scd_part_read(load, call->stack, (ScdEntrySink){add_entry, call});
 	else
 		read_source(call, source);
+	if (call->lists != NULL)
+		scd_lists_find_absent(call->lists, (ScdEntrySink){add_entry, call});
 
 	scd_settle_prepare(load);
 	if (call->stack != NULL)
@@ -164,9 +181,20 @@ merge_source(Call *call, ScdSource *source)
 							 psprintf("%d", scd_stack_load(call->stack)));
 	else
 		scd_round_finish(load, call->diff, call->commits_next);
+	if (call->lists != NULL)
+		scd_lists_end(call->lists);
 	if (scd_is_part(load))
 		call->plan = scd_part_report(load);
 	scd_rejects_finish(load);
+}
+
+static void
+state_periods(Call *call, ScdSource *source)
+{
+	call->periods = scd_periods_begin(&call->load);
+	read_source(call, source);
+	scd_periods_finish(call->periods, call->commits_next);
+	scd_rejects_finish(&call->load);
 }
 
 static void
@@ -184,7 +212,7 @@ finish_revision(Call *call)
 
 	if (load->options.flow != NULL && !load->options.checkpoint.isnull)
 		scd_checkpoint_store(load->writer, load->options.flow, load->options.checkpoint);
-	if (load->options.kind != SCD_LOAD_EVENTS)
+	if (load->options.effective == NULL || load->options.kind == SCD_LOAD_DATED_SNAPSHOT)
 		scd_details_add_time(call->details, "as_of", load->as_of);
 	load->counts = load->trail->counts;
 	call->revision = (NullableDatum){Int64GetDatum(load->trail->revision), false};
@@ -226,6 +254,8 @@ run(Call *call)
 
 	if (call->scatter != NULL)
 		scatter_source(call, source);
+	else if (load->options.kind == SCD_LOAD_PERIODS)
+		state_periods(call, source);
 	else
 		merge_source(call, source);
 
@@ -282,6 +312,12 @@ perform_load(FunctionCallInfo fcinfo, bool options_in_object)
 									  : scd_options_of_call(fcinfo, call->details);
 	load->dim = scd_dimension_argument(fcinfo, 0);
 	scd_require_privileges(load->dim, ACL_SELECT | ACL_INSERT | ACL_UPDATE);
+	if (load->dim->is_sharded &&
+		(load->options.kind == SCD_LOAD_PERIODS || !load->options.complete_by.isnull))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("sharded dimension %s takes neither periods nor \"complete_by\"",
+					   load->dim->name),
+				errhint("Load events or snapshots."));
 	scd_require_read_committed("a load");
 	scd_require_idle(load->dim, "a load");
 	PreventCommandDuringRecovery("a load");

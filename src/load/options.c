@@ -50,7 +50,7 @@ typedef struct Option
 static const Option table[] = {
 	{FIELD(source), REGCLASSOID},
 	{FIELD(query), TEXTOID},
-	{FIELD(mode), TEXTOID, "upsert", IN_FLOWS, CHOICES("upsert", "snapshot")},
+	{FIELD(mode), TEXTOID, "upsert", IN_FLOWS, CHOICES("upsert", "snapshot", "replace")},
 	{FIELD(effective), TEXTOID, NULL, IN_FLOWS | NAMES_COLUMN},
 	{FIELD(as_of), TIMESTAMPTZOID, NULL, IN_FLOWS | UNLOGGED},
 	{FIELD(delete_when), TEXTOID, NULL, IN_FLOWS | IS_CONDITION},
@@ -75,6 +75,9 @@ static const Option table[] = {
 	{FIELD(scope), JSONBOID, NULL, IN_FLOWS},
 	{FIELD(as_of_column), TEXTOID, NULL, IN_FLOWS | NAMES_COLUMN},
 	{FIELD(max_change_fraction), FLOAT8OID, NULL, IN_FLOWS},
+	{FIELD(effective_to), TEXTOID, NULL, IN_FLOWS | NAMES_COLUMN},
+	{FIELD(effective_to_inclusive), BOOLOID, "false", IN_FLOWS},
+	{FIELD(complete_by), TEXTARRAYOID, NULL, IN_FLOWS},
 
 	/* What a flow says of itself. */
 	{FIELD(flow), TEXTOID},
@@ -208,6 +211,47 @@ complete_envelope(ScdOptions *options)
 	options->effective = "time of the event";
 }
 
+static void
+refuse_beside(const char *argument, bool is_given, const char *rival, const char *hint)
+{
+	if (is_given)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("%s cannot go with %s", argument, rival), errhint("%s", hint));
+}
+
+static void
+check_periods(const ScdOptions *options)
+{
+	const char *name = options->effective_to ? "argument \"effective_to\"" : "mode => 'replace'";
+	const char *hint =
+		"Leave that out: whole rows say what the history is, and the later load wins.";
+
+	refuse_beside(name, options->envelope != SCD_NO_ENVELOPE, "\"envelope\"", hint);
+	refuse_beside(name, options->as_of_column != NULL, "\"as_of_column\"", hint);
+	refuse_beside(name, !options->complete_by.isnull, "\"complete_by\"", hint);
+	refuse_beside(name, !options->backfill.isnull, "\"backfill\"", hint);
+	refuse_beside(name, options->missing_columns == SCD_MISSING_KEEP, "missing_columns => 'keep'",
+				  hint);
+	refuse_beside(name, options->late != SCD_POLICY_ACCEPT, "\"late\"", hint);
+	refuse_beside(name, options->corrections == SCD_POLICY_SKIP, "corrections => 'skip'", hint);
+	if (options->effective == NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("%s needs \"effective\"", name),
+				errhint("Name the source column that holds each row's start."));
+}
+
+static void
+check_lists(const ScdOptions *options)
+{
+	const char *name = "argument \"complete_by\"";
+	const char *hint =
+		"Leave that out: each group is complete at the times in \"effective\", or else at as_of.";
+
+	refuse_beside(name, options->envelope != SCD_NO_ENVELOPE, "\"envelope\"", hint);
+	refuse_beside(name, options->as_of_column != NULL, "\"as_of_column\"", hint);
+	refuse_beside(name, options->mode == SCD_MODE_SNAPSHOT, "mode => 'snapshot'", hint);
+}
+
 static ScdOptions
 completed(ScdOptions options)
 {
@@ -219,9 +263,23 @@ completed(ScdOptions options)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("a load cannot have both \"as_of\" and \"as_of_column\""),
 				errhint("Leave out \"as_of\"; each snapshot takes its time from the column."));
+	if (options.effective_to_inclusive && options.effective_to == NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("argument \"effective_to_inclusive\" needs \"effective_to\""),
+				errhint("Name the source column that holds each row's end."));
 	if (options.envelope != SCD_NO_ENVELOPE)
 		complete_envelope(&options);
-	if (options.mode == SCD_MODE_SNAPSHOT && options.envelope == SCD_NO_ENVELOPE)
+	if (options.effective_to != NULL || options.mode == SCD_MODE_REPLACE)
+	{
+		check_periods(&options);
+		options.kind = SCD_LOAD_PERIODS;
+	}
+	else if (!options.complete_by.isnull)
+	{
+		check_lists(&options);
+		options.kind = SCD_LOAD_EVENTS;
+	}
+	else if (options.mode == SCD_MODE_SNAPSHOT && options.envelope == SCD_NO_ENVELOPE)
 		options.kind = options.effective ? SCD_LOAD_DATED_SNAPSHOT : SCD_LOAD_SNAPSHOT;
 	else
 		options.kind = options.effective ? SCD_LOAD_EVENTS : SCD_LOAD_UPSERT;

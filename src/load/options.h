@@ -27,16 +27,18 @@ typedef enum ScdMissing
 /* What "mode" and "effective" together make of a source. */
 typedef enum ScdLoadKind
 {
-	SCD_LOAD_EVENTS,		/* any number of rows for a key, each at its own time */
-	SCD_LOAD_UPSERT,		/* some keys at as_of */
-	SCD_LOAD_SNAPSHOT,		/* all keys at as_of */
-	SCD_LOAD_DATED_SNAPSHOT /* all keys, each with the time of its last change */
+	SCD_LOAD_EVENTS,		 /* any number of rows for a key, each at its own time */
+	SCD_LOAD_UPSERT,		 /* some keys at as_of */
+	SCD_LOAD_SNAPSHOT,		 /* all keys at as_of */
+	SCD_LOAD_DATED_SNAPSHOT, /* all keys, each with the time of its last change */
+	SCD_LOAD_PERIODS		 /* the history itself, of as much as the mode says */
 } ScdLoadKind;
 
 typedef enum ScdMode
 {
 	SCD_MODE_UPSERT,
-	SCD_MODE_SNAPSHOT
+	SCD_MODE_SNAPSHOT,
+	SCD_MODE_REPLACE
 } ScdMode;
 
 typedef enum ScdOnError
@@ -91,6 +93,9 @@ typedef struct ScdOptions
 	NullableDatum scope;
 	const char *as_of_column;
 	double max_change_fraction;
+	const char *effective_to;
+	bool effective_to_inclusive;
+	NullableDatum complete_by;
 
 	const char *flow;
 	const char *checkpoint_column;
@@ -111,11 +116,11 @@ scd_rows_have_times(const ScdOptions *options)
 	return options->kind == SCD_LOAD_EVENTS || options->kind == SCD_LOAD_DATED_SNAPSHOT;
 }
 
-/* If so, a key has one row at most, and a key without one is gone. */
+/* If so, a key without a row is gone. Unless the rows are periods, a key has one at most. */
 static inline bool
 scd_covers_all_keys(const ScdOptions *options)
 {
-	return options->kind == SCD_LOAD_SNAPSHOT || options->kind == SCD_LOAD_DATED_SNAPSHOT;
+	return options->mode == SCD_MODE_SNAPSHOT && options->kind != SCD_LOAD_EVENTS;
 }
 
 #endif

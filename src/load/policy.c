@@ -54,6 +54,9 @@ scd_policy_require_agreement(const ScdLoad *load, const ScdObservation *first,
 void
 scd_policy_check_absences(const ScdLoad *load, int64 absent, int64 alive, bool exact)
 {
+	bool of_versions = load->options.kind == SCD_LOAD_PERIODS;
+	const char *things = of_versions ? "versions" : "live keys";
+
 	/* Without history, a late snapshot removes nothing, unless its absences are postponed. */
 	if (!load->dim->has_history && load->options.kind == SCD_LOAD_SNAPSHOT &&
 		load->as_of < load->newest_snapshot)
@@ -62,8 +65,9 @@ scd_policy_check_absences(const ScdLoad *load, int64 absent, int64 alive, bool e
 		ereport(
 			ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 			errmsg(
-				"the snapshot lacks %s%lld of the live keys of dimension %s, which its bad rows may stand for",
-				exact ? "" : "at least ", (long long) absent, load->dim->name),
+				"the %s lacks %s%lld of the %s of dimension %s, which its bad rows may stand for",
+				of_versions ? "source" : "snapshot", exact ? "" : "at least ", (long long) absent,
+				things, load->dim->name),
 			errdetail(
 				"The key%s could not be read in %lld of the source's rows. The first bad row: %s.",
 				load->options.as_of_column ? " or the snapshot" : "", (long long) load->keyless,
@@ -73,14 +77,14 @@ scd_policy_check_absences(const ScdLoad *load, int64 absent, int64 alive, bool e
 	if (absent > (load->source_rows == 0 ? 0 : FEW_ABSENCES) &&
 		(double) absent / (double) alive > load->options.max_delete_fraction)
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("the snapshot lacks %s%lld of the %lld live keys of dimension %s",
-					   exact ? "" : "at least ", (long long) absent, (long long) alive,
+				errmsg("the snapshot lacks %s%lld of the %lld %s of dimension %s",
+					   exact ? "" : "at least ", (long long) absent, (long long) alive, things,
 					   load->dim->name),
 				errdetail("It has %lld %s, and is probably truncated.",
 						  (long long) load->source_rows, load->source_rows == 1 ? "row" : "rows"),
-				errhint("If those keys are really gone, raise max_delete_fraction from %g; 1 turns "
+				errhint("If those %s are really gone, raise max_delete_fraction from %g; 1 turns "
 						"this check off.",
-						load->options.max_delete_fraction));
+						of_versions ? "versions" : "keys", load->options.max_delete_fraction));
 }
 
 void

@@ -169,10 +169,7 @@ apply(const Settler *settler, ScdHistory *history, ScdObservation *observations,
 		return;
 	}
 	for (int i = 0; i < count; i++)
-		scd_refuse_entry(settler->load, observations[i].row,
-						 scd_fault(ERRCODE_CHECK_VIOLATION, "the key is that of a reserved member",
-								   "Leave the row out, or give the member another key with "
-								   "scd_rekey."));
+		scd_refuse_entry(settler->load, observations[i].row, scd_reserved_key_fault());
 }
 
 static void

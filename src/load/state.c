@@ -21,6 +21,8 @@ scd_load_time_fault(const ScdLoad *load, TimestampTz at)
 		return "is infinite";
 	if (!scd_period_holds(load->dim, at))
 		return "is not before the dimension's open_end";
+	if (load->options.kind == SCD_LOAD_PERIODS)
+		return NULL;
 	return at > load->latest_allowed ? "is more than max_future ahead of the clock" : NULL;
 }
 
@@ -51,7 +53,7 @@ scd_load_read_state(ScdLoad *load)
 		load->scope = read_scope(load);
 	load->needs_order = options->kind == SCD_LOAD_SNAPSHOT
 							? load->scope != NULL && !scd_cells_serve(load->scope)
-							: options->kind != SCD_LOAD_EVENTS;
+							: options->kind != SCD_LOAD_EVENTS && options->kind != SCD_LOAD_PERIODS;
 }
 
 static void
@@ -86,6 +88,7 @@ void
 scd_load_read_times(ScdLoad *load)
 {
 	load->newest_snapshot = scd_times(load->writer)->newest_snapshot;
+	load->marks_before = scd_times(load->writer)->marks_before;
 	if (load->needs_order)
 		require_order(load);
 	else if (load->scope != NULL && load->options.kind == SCD_LOAD_SNAPSHOT)
@@ -103,13 +106,13 @@ scd_load_read_times(ScdLoad *load)
 	}
 }
 
-static bool
-skips_snapshot(const ScdLoad *load, const ScdCell *cell)
+void
+scd_load_write_snapshot(ScdLoad *load, const ScdCell *cell, TimestampTz at)
 {
-	return load->as_of < scd_times(load->writer)->marks_before ||
-		   (load->options.late == SCD_POLICY_SKIP &&
-			(load->as_of < load->newest_snapshot ||
-			 load->as_of < scd_times_last(load->writer, SCD_SNAPSHOTS, cell)));
+	if (at >= load->marks_before &&
+		(load->options.late != SCD_POLICY_SKIP ||
+		 (at >= load->newest_snapshot && at >= scd_times_last(load->writer, SCD_SNAPSHOTS, cell))))
+		scd_times_add_snapshot(load->writer, cell, at);
 }
 
 void
@@ -121,8 +124,8 @@ scd_load_write_times(ScdLoad *load)
 	foreach (cell, cells_of(load))
 		if (load->needs_order)
 			scd_times_advance(load->writer, SCD_LAST_AS_OF, lfirst(cell), load->as_of);
-		else if (is_snapshot && !skips_snapshot(load, lfirst(cell)))
-			scd_times_add_snapshot(load->writer, lfirst(cell), load->as_of);
+		else if (is_snapshot)
+			scd_load_write_snapshot(load, lfirst(cell), load->as_of);
 	if (load->needs_order && load->scope != NULL && !is_snapshot)
 		scd_times_advance(load->writer, SCD_LAST_SCOPED_AS_OF, NULL, load->as_of);
 }

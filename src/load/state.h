@@ -16,5 +16,7 @@ extern void scd_load_write_times(ScdLoad *load);
 
 /* Why a load cannot use this time, or NULL. */
 extern const char *scd_load_time_fault(const ScdLoad *load, TimestampTz at);
+/* Stores the time at which a cell was seen whole, unless the load skipped its rows. */
+extern void scd_load_write_snapshot(ScdLoad *load, const ScdCell *cell, TimestampTz at);
 
 #endif

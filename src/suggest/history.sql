@@ -43,7 +43,7 @@ $$;
 COMMENT ON FUNCTION scd_internal.with_likely_flag IS 'a configuration with the column that marks open versions, if there is one';
 
 CREATE FUNCTION scd_internal.likely_history(source regclass, columns scd_internal.column_profile[]) RETURNS scd_internal.dimensions
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     d scd_internal.dimensions := scd_internal.default_row('scd_dimensions', NULL::scd_internal.dimensions);
     pair record;
@@ -63,7 +63,8 @@ BEGIN
     d := scd_internal.with_likely_flag(d, columns);
     -- A start and an end alone could be those of a contract.
     IF pair.is_unmistakable OR d.is_current IS NOT NULL
-       OR scd_internal.words_of(class.relname) ~ '(^|_)(dim|dimension|hist|history|scd2?|snapshot|versions)(_|$)' THEN
+       OR scd_internal.words_of(class.relname) ~ '(^|_)(dim|dimension|hist|history|scd2?|snapshot|versions)(_|$)'
+       OR (scd_internal.suggest_periods(source, columns, '{}')).is_chain THEN
         RETURN d;
     END IF;
     RETURN NULL;

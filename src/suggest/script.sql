@@ -76,36 +76,45 @@ COMMENT ON FUNCTION scd_internal.suggest_table IS 'the columns of the dimension,
 
 CREATE FUNCTION scd_internal.suggest_script(source regclass, dimension text, columns scd_internal.column_profile[],
                                             path name[], prefix text) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     target text := scd_internal.suggest_name(source, dimension, path[1]);
     effective record := scd_internal.suggest_time(columns);
     row_number text := scd_internal.suggest_row_number(source, columns, effective.of_events);
     key record := scd_internal.suggest_key(source, columns, effective.name, row_number);
     tiebreak text := CASE WHEN key.is_log THEN row_number END;
+    periods record := scd_internal.suggest_periods(source, columns, path);
     deletes record;
     layout record;
     statements text;
 BEGIN
+    IF periods.valid_to IS NOT NULL THEN
+        SELECT periods.valid_from, NULL, NULL, periods.key, false, periods.key_remark, NULL
+        INTO effective.name, effective.formats, effective.remark, key.names, key.is_log, key.remark, tiebreak;
+    END IF;
     SELECT * INTO deletes FROM scd_internal.suggest_deletes(columns, key.names, key.is_log);
-    layout := scd_internal.suggest_table(columns, key.names, ARRAY[effective.name, tiebreak, deletes.name]);
+    layout := scd_internal.suggest_table(columns, key.names, ARRAY[effective.name, tiebreak, deletes.name, periods.valid_to, periods.row_id]);
     statements := concat(
         format(E'CREATE TABLE %s (\n%s\n);\n\n', target, layout.definitions),
         E'-- Type 2 columns keep history; type 1 columns are overwritten. scd_alter moves a column later.\n',
         format(E'SELECT %sscd_register(%L, %L%s);\n\n', prefix, target, coalesce(key.names, '{KEY_COLUMN}'), layout.arguments),
         CASE WHEN key.is_log THEN E'-- The source is a log of changes: any number of rows for a key, in any order.\n'
+             WHEN periods.valid_to IS NOT NULL THEN E'-- The source is taken to hold the whole history, so a version that it lacks is removed.\n'
+                  '-- If it holds that of only some keys, change the mode to ''replace''; if only some periods, to ''upsert''.\n'
              ELSE E'-- The source is taken to hold every key, so a key that it lacks is closed.\n'
                   '-- If it holds only some, change the mode to ''upsert''.\n' END,
         E'-- Repeat this call whenever the source has changed, or store it with scd_create_flow.\n',
         format('CALL %sscd_merge(%L, %L, mode => %L', prefix, target, source,
                CASE WHEN key.is_log THEN 'upsert' ELSE 'snapshot' END),
         E',\n    effective => ' || quote_literal(effective.name),
+        E',\n    effective_to => ' || quote_literal(periods.valid_to),
+        CASE WHEN periods.is_inclusive THEN ', effective_to_inclusive => true' END,
         E',\n    formats => ' || quote_literal(effective.formats),
         E',\n    tiebreak => ' || quote_literal(tiebreak),
         E',\n    delete_when => ' || quote_literal(deletes.condition),
         ');');
     RETURN scd_internal.script(source, statements, key.names IS NOT NULL,
-        format('A dimension for %s.', source), scd_internal.suggest_documents(columns), key.remark, effective.remark,
+        format('A dimension for %s.', source), scd_internal.suggest_documents(columns), key.remark, effective.remark, periods.remark,
         'Order: ' || quote_ident(tiebreak) || ' numbers the rows, and decides between changes at the same time.',
         deletes.remark);
 END

@@ -131,6 +131,73 @@ scd_timeline_keep_instants(const ScdTimeline *timeline, const ScdObservation *ob
 	}
 }
 
+static int
+compare_to_statement(const void *time, const void *element)
+{
+	TimestampTz at = *(const TimestampTz *) time;
+	const ScdStated *statement = element;
+
+	return at < statement->from ? -1 : at >= statement->to;
+}
+
+bool
+scd_replacement_covers(ScdReplacement replacement, TimestampTz at)
+{
+	return bsearch(&at, replacement.statements, replacement.count, sizeof(ScdStated),
+				   compare_to_statement) != NULL;
+}
+
+static int
+compare_times(const void *a, const void *b)
+{
+	return timestamptz_cmp_internal(*(const TimestampTz *) a, *(const TimestampTz *) b);
+}
+
+/* Forgets the instants within the statements, and then observes the given ones, and each end that was known. */
+void
+scd_timeline_replace_instants(const ScdTimeline *timeline, const ScdRow *key,
+							  ScdReplacement replacement, const TimestampTz *ends, int nends,
+							  ScdEdits *edits)
+{
+	const ScdDimension *dim = timeline->dim;
+	ScdTimeline rest = *timeline;
+	TimestampTz *known =
+		palloc((replacement.ninstants + (Size) replacement.count) * sizeof(TimestampTz));
+	ScdObservation *observations;
+	int count = 0;
+	ListCell *cell;
+
+	rest.versions = rest.marks = NIL;
+	foreach (cell, timeline->marks)
+	{
+		ScdRow *mark = lfirst(cell);
+		TimestampTz at = scd_mark_instant(dim, mark);
+
+		if (!scd_replacement_covers(replacement, at) ||
+			(is_plain(dim, mark, at) && bsearch(&at, replacement.instants, replacement.ninstants,
+												sizeof(TimestampTz), compare_times)))
+			rest.marks = lappend(rest.marks, mark);
+		else
+			scd_edits_add(edits, mark, NULL);
+	}
+	for (; count < replacement.ninstants; count++)
+		known[count] = replacement.instants[count];
+	for (int i = 0; i < replacement.count; i++)
+	{
+		TimestampTz end = replacement.statements[i].to;
+
+		if (end != SCD_FOREVER && !scd_replacement_covers(replacement, end) &&
+			scd_timeline_ends_at(timeline, end) && scd_timeline_mark_at(timeline, end) == NULL)
+			known[count++] = end;
+	}
+	qsort(known, count, sizeof(TimestampTz), compare_times);
+	observations = palloc(count * sizeof(ScdObservation));
+	for (int i = 0; i < count; i++)
+		observations[i] = (ScdObservation){known[i], unconstify(ScdRow *, key), .leaves_mark = true,
+										   .tiebreak.isnull = true};
+	scd_timeline_keep_instants(&rest, observations, count, ends, nends, edits);
+}
+
 /* A late row would otherwise pass its values on through them. */
 void
 scd_timeline_claim(const ScdTimeline *timeline, TimestampTz from, TimestampTz to,

@@ -6,7 +6,8 @@
  * instant. So the history is cut into pieces, each either observed or left as
  * stored. Touching pieces join into one span if they stem from the same stored
  * version, or if one of them is a change and their type 2 values are equal.
- * Stored versions that merely touch are left apart.
+ * Stored versions that merely touch are left apart. A statement is like an
+ * observation that no known instant cuts short.
  *
  * Each span is a version of the result. It has the type 1 values of its last
  * piece. It continues the first stored row that starts in it or of which it holds
@@ -77,7 +78,7 @@ joins(const Sweep *sweep, Span *span, const Piece *piece)
 	if (span->last.to != piece->from)
 		return false;
 	if (!span->last.changed && !piece->changed && !span->is_backfilled)
-		return span->last.under == piece->under;
+		return span->last.under == piece->under || span->last.values == piece->values;
 	if (sweep->timeline->backfill.count > 0)
 		return joins_by_backfill(sweep, span, piece);
 	return scd_rows_equal(sweep->dim, sweep->dim->type2, span->last.values, piece->values);
@@ -163,6 +164,30 @@ sweep_periods(Sweep *sweep, const ScdObservation *observations, int count)
 		swept = until;
 	}
 	(void) keep_stored(sweep, swept, SCD_FOREVER);
+}
+
+/* A piece for each stored version and each gap that the statement meets. */
+static void
+add_statement(Sweep *sweep, const ScdStated *statement)
+{
+	const ScdDimension *dim = sweep->dim;
+	TimestampTz at = statement->from;
+
+	for (int i = sweep->next_stored; at < statement->to;)
+	{
+		const ScdRow *version = i < sweep->nstored ? stored_version(sweep, i) : NULL;
+		TimestampTz start = version ? scd_row_start(dim, version) : SCD_FOREVER;
+		Piece piece = {at, Min(start, statement->to), statement->row, -1, true};
+
+		if (start <= at)
+		{
+			piece.to = Min(scd_row_end(dim, version), statement->to);
+			piece.under = i++;
+			piece.changed = !scd_rows_equal(dim, dim->type2, version, statement->row);
+		}
+		add_piece(sweep, piece);
+		at = piece.to;
+	}
 }
 
 /* Without history there is one span at most, and the newest observation decides it. */
@@ -261,41 +286,80 @@ make_rows(const Sweep *sweep, ScdTimelineEdits *edits)
 	}
 }
 
+static Sweep
+begin_sweep(const ScdTimeline *timeline, int count)
+{
+	int nstored = list_length(timeline->versions);
+
+	/* An observation can split a version, and stand between its halves. */
+	return (Sweep){timeline, timeline->dim, nstored, palloc0(nstored * sizeof(bool)),
+				   .spans = palloc((nstored + 2 * (Size) count) * sizeof(Span))};
+}
+
+/* Makes the edits of the versions, and returns both ends of each span. */
+static TimestampTz *
+end_sweep(Sweep *sweep, ScdTimelineEdits *edits)
+{
+	TimestampTz *ends = palloc(2 * sizeof(TimestampTz) * sweep->nspans);
+	int nends = 0;
+
+	for (int i = 0; i < sweep->nstored; i++)
+		if (!sweep->is_continued[i])
+			scd_edits_add(&edits->versions, stored_version(sweep, i), NULL);
+	if (sweep->nspans > 0)
+		make_rows(sweep, edits);
+	for (int i = 0; i < sweep->nspans; i++)
+	{
+		ends[nends++] = sweep->spans[i].first.from;
+		ends[nends++] = sweep->spans[i].last.to;
+	}
+	pfree(sweep->spans);
+	pfree(sweep->is_continued);
+	return ends;
+}
+
 void
 scd_timeline_apply(const ScdTimeline *timeline, const ScdObservation *observations, int count,
 				   ScdTimelineEdits *edits)
 {
-	int nstored = list_length(timeline->versions);
-	Sweep sweep = {.timeline = timeline, .dim = timeline->dim, .nstored = nstored};
+	Sweep sweep;
 	TimestampTz *ends;
-	int nends = 0;
 
 	edits->type1_for_earlier = NULL;
 	if (count == 0)
 		return;
-	sweep.is_continued = palloc0(nstored * sizeof(bool));
-	/* An observation can split a version, and stand between its halves. */
-	sweep.spans = palloc((nstored + 2 * (Size) count) * sizeof(Span));
-
+	sweep = begin_sweep(timeline, count);
 	if (timeline->dim->has_history)
 		sweep_periods(&sweep, observations, count);
 	else
 		sweep_only_row(&sweep, &observations[count - 1]);
-	Assert(sweep.nspans <= nstored + 2 * count);
-	for (int i = 0; i < nstored; i++)
-		if (!sweep.is_continued[i])
-			scd_edits_add(&edits->versions, stored_version(&sweep, i), NULL);
-	if (sweep.nspans > 0)
-		make_rows(&sweep, edits);
-
-	ends = palloc(2 * sizeof(TimestampTz) * sweep.nspans);
-	for (int i = 0; i < sweep.nspans; i++)
-	{
-		ends[nends++] = sweep.spans[i].first.from;
-		ends[nends++] = sweep.spans[i].last.to;
-	}
-	scd_timeline_keep_instants(timeline, observations, count, ends, nends, &edits->marks);
+	ends = end_sweep(&sweep, edits);
+	scd_timeline_keep_instants(timeline, observations, count, ends, 2 * sweep.nspans,
+							   &edits->marks);
 	pfree(ends);
-	pfree(sweep.spans);
-	pfree(sweep.is_continued);
+}
+
+void
+scd_timeline_replace(const ScdTimeline *timeline, const ScdRow *key, ScdReplacement replacement,
+					 ScdTimelineEdits *edits)
+{
+	Sweep sweep = begin_sweep(timeline, replacement.count);
+	TimestampTz swept = SCD_NEVER;
+	TimestampTz *ends;
+
+	for (int i = 0; i < replacement.count; i++)
+	{
+		const ScdStated *statement = &replacement.statements[i];
+
+		CHECK_FOR_INTERRUPTS();
+		(void) keep_stored(&sweep, swept, statement->from);
+		if (statement->row != NULL)
+			add_statement(&sweep, statement);
+		swept = statement->to;
+	}
+	(void) keep_stored(&sweep, swept, SCD_FOREVER);
+	edits->type1_for_earlier = NULL;
+	ends = end_sweep(&sweep, edits);
+	scd_timeline_replace_instants(timeline, key, replacement, ends, 2 * sweep.nspans,
+								  &edits->marks);
 }

@@ -46,6 +46,26 @@ typedef struct ScdTimelineEdits
 	const ScdRow *type1_for_earlier;
 } ScdTimelineEdits;
 
+/* What a key is said to be throughout a period, whatever was known of that. */
+typedef struct ScdStated
+{
+	TimestampTz from;
+	TimestampTz to;
+	ScdRow *row; /* NULL if it is gone */
+} ScdStated;
+
+/* Neither the statements nor the instants may overlap or repeat, and both are in order of time. */
+typedef struct ScdReplacement
+{
+	const ScdStated *statements;
+	int count;
+	const TimestampTz *instants; /* all that are known within the statements afterwards */
+	int ninstants;
+} ScdReplacement;
+
+/* marks.c */
+extern bool scd_replacement_covers(ScdReplacement replacement, TimestampTz at);
+
 /* lookup.c. The functions that return a row return NULL if there is none. */
 extern ScdRow *scd_timeline_version_at(const ScdTimeline *timeline, TimestampTz at);
 extern ScdRow *scd_timeline_mark_at(const ScdTimeline *timeline, TimestampTz at);
@@ -61,6 +81,10 @@ extern ScdObservation scd_timeline_recall(const ScdTimeline *timeline, Timestamp
 /* timeline.c. The observations' times rise strictly. The edits are appended. */
 extern void scd_timeline_apply(const ScdTimeline *timeline, const ScdObservation *observations,
 							   int count, ScdTimelineEdits *edits);
+
+/* The timeline must be the key's whole history. */
+extern void scd_timeline_replace(const ScdTimeline *timeline, const ScdRow *key,
+								 ScdReplacement replacement, ScdTimelineEdits *edits);
 
 /* Returns the version with these type 1 values; the same pointer if it has them already. */
 extern ScdRow *scd_timeline_overwrite(const ScdDimension *dim, ScdRow *version,
@@ -89,5 +113,8 @@ extern void scd_timeline_claim(const ScdTimeline *timeline, TimestampTz from, Ti
 extern void scd_timeline_keep_instants(const ScdTimeline *timeline,
 									   const ScdObservation *observations, int count,
 									   const TimestampTz *ends, int nends, ScdEdits *edits);
+extern void scd_timeline_replace_instants(const ScdTimeline *timeline, const ScdRow *key,
+										  ScdReplacement replacement, const TimestampTz *ends,
+										  int nends, ScdEdits *edits);
 
 #endif

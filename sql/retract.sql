@@ -1,0 +1,50 @@
+-- scd_explain, scd_retract and scd_compact
+SET TIME ZONE 'UTC';
+SET datestyle = ISO;
+\set SHOW_CONTEXT never
+CREATE TABLE told (k int, v text, w text);
+SELECT FROM scd_register('told', '{k}', derived => '{"n": "version"}');
+CREATE VIEW told_versions AS SELECT scd_key, k, v, w, n, valid_from::date, valid_to::date FROM told ORDER BY k, valid_from;
+CREATE PROCEDURE tell(day int, v text, w text = 'p') LANGUAGE sql AS $$
+    SELECT scd_apply('told', effective => 't', delete_when => 'v IS NULL',
+                     query => format('SELECT 1 k, %L::text v, %L w, date ''2019-12-31'' + %s t', v, w, day))
+$$;
+CREATE TABLE told_facts (k int, at date, told_key bigint REFERENCES told (scd_key));
+SELECT FROM scd_link('told_facts', 'told_key', 'told', '{k}', 'at');
+
+CALL tell(1, 'a');
+CALL tell(9, 'a');
+CALL tell(5, 'b');
+CALL tell(12, 'a');
+CALL tell(15, NULL);
+CALL scd_merge('told', mode => 'snapshot', as_of => '2020-01-20', query => $$SELECT 2 k, 'a' v, 'p' w$$);
+SELECT * FROM scd_explain('told', '{"k": 1}');
+
+-- The state before lasts until the next instant, which stays known, and facts follow.
+CALL scd_load_facts('told_facts', query => $$SELECT 1 k, date '2020-01-06' at$$);
+CALL scd_retract('told', '{"k": 1}', '2020-01-05');
+TABLE told_facts;
+CALL scd_retract('told', '{"k": 1}', '2020-01-15');
+SELECT * FROM scd_explain('told', '{"k": 1}');
+CALL scd_retract('told', '{"k": 1}', '2020-01-01');
+CALL scd_retract('told', '{"k": 1}', '2020-01-20');
+TABLE told_versions;
+CALL scd_retract('told', '{"k": 1}', '2020-01-02');
+CALL scd_correct('told', '{"k": 1}', '{"v": "a"}', '2019-01-01', '2020-01-09');
+
+CALL scd_merge('told', effective => 't', missing_columns => 'keep', query => $$SELECT 1 k, 'q' w, date '2020-01-25' t$$);
+CALL scd_retract('told', '{"k": 1}', '2020-01-20');
+
+-- A merged start stays known.
+CALL tell(27, 'a', 'r');
+CALL tell(28, 'c', 'r');
+SELECT FROM scd_alter('told', type1 => '{w}');
+CALL scd_compact('told');
+CALL tell(26, 'x');
+TABLE told_versions;
+
+SELECT FROM scd_alter('told', audit => false);
+SELECT at::date, kind, revision FROM scd_explain('told', '{"k": 2}');
+
+DROP TABLE told_facts, told CASCADE;
+DROP PROCEDURE tell;
