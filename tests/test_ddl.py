@@ -197,3 +197,19 @@ def test_a_version_that_is_moved_by_hand_leaves_its_entity(db):
     assert db.rows(entities) == [(2, 2, 1), (1, 1, 1), (2, 2, 2)]
     db.run("UPDATE d SET k = 3 - k")
     assert db.rows(entities) == [(1, 2, 1), (2, 1, 1), (1, 2, 2)] and errors(db) == []
+
+
+@pytest.mark.parametrize("key", ["{k,r}", "{k}"])
+@pytest.mark.parametrize("detour", ["none", "no audit", "restore", "unregistered"])
+def test_scopes_follow_a_renamed_label(db, key, detour):
+    register = f"SELECT scd_register('d', '{key}', audit => {detour != 'no audit'})"
+    db.run("CREATE TYPE region AS ENUM ('eu'); CREATE TABLE d (k int, r region, v text)")
+    db.run(register)
+    for day in "2020-01-01", "2020-01-05":
+        db.run("""CALL scd_merge('d', query => $$SELECT 1 k, 'eu' r, 'a' v$$, mode => 'snapshot',
+            as_of => %s, scope => '{"r": "eu"}')""", day)
+    before, after = {"restore": ("TRUNCATE d", "CALL scd_restore('d', 2)"),
+                     "unregistered": ("SELECT scd_unregister('d')", register)}.get(detour, ("", ""))
+    db.run(f"""{before}; ALTER TYPE region RENAME VALUE 'eu' TO 'the "EU"'; {after}""")
+    observe(db, """1 k, 'the "EU"' r, 'late' v, date '2020-01-03' t""")
+    assert db.one("SELECT v FROM d WHERE is_current") == "a" and errors(db) == []

@@ -64,6 +64,7 @@ add_alteration(ScdAlterations *all, const ScdDimension *dim, const ScdRow *entry
 	*one = (ScdAlteration){.revision = DatumGetInt64(entry->values[SCD_LOG_REVISION]),
 						   .cause = cause ? cause : "it was altered",
 						   .resumes = member(arguments, "resumes") != NULL,
+						   .rekeyed = member(arguments, "rekeyed") != NULL,
 						   .shifts_times = member(arguments, "shifts_times") != NULL,
 						   .unpadded = slots_of(dim, member(arguments, "unpadded")),
 						   .former_locator = slots_of(dim, member(arguments, "former_locator")),

@@ -6,6 +6,7 @@
  * is a revision, whose "arguments" may hold:
  *
  *	resumes			it ends a pause, in which any column may have got another type
+ *	rekeyed			a column of the key was converted in it
  *	shifts_times	times got or lost their zone in it, and that zone was not UTC
  *	unpadded		the slots that had type char(n) up to then
  *	former_locator	the slots of the locator up to then; it removes and inserts every row
@@ -25,6 +26,7 @@ typedef struct ScdAlteration
 	int64 revision;
 	const char *cause;
 	bool resumes;
+	bool rekeyed;
 	bool shifts_times;
 	List *unpadded;
 	List *former_locator;

@@ -11,11 +11,16 @@
 #include "base/compat.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
+#include "layout/pack.h"
+#include "mb/pg_wchar.h"
 #include "parser/parse_coerce.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
+#include "utils/json.h"
 #include "utils/lsyscache.h"
+
+#define SHOWN_BYTES 64
 
 ScdMisfits *
 scd_misfits_add(ScdMisfits *misfits, int position, const char *text)
@@ -56,8 +61,9 @@ scd_refuse_misfits(const ScdMisfits *misfits, TupleDesc desc, const ScdDimension
 			ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 					errmsg("revision %lld of dimension %s cannot be rebuilt", (long long) revision,
 						   dim->name),
-					errdetail("Column \"%s\" held \"%s\", which type %s does not hold today.",
-							  NameStr(column->attname), text,
+					errdetail("Column \"%s\" held \"%.*s\", which type %s does not hold today.",
+							  NameStr(column->attname),
+							  pg_mbcliplen(text, (int) strlen(text), SHOWN_BYTES), text,
 							  format_type_with_typemod(column->atttypid, column->atttypmod)),
 					errhint("Give the column a type that holds the value, or choose a later "
 							"revision. scd_changes shows all stored values."));
@@ -142,4 +148,46 @@ scd_respell(const ScdAlteration *alteration, int slot, Oid type, char **text)
 	else if (strcmp(*text, from) == 0)
 		*text = pstrdup(alteration->to);
 	return true;
+}
+
+/* One member of a scope, as jsonb prints it; see history/cells.c. */
+static Datum
+cell_member(const ScdDimension *dim, int slot, const char *value)
+{
+	char *label = psprintf("c%d", slot);
+	StringInfoData member;
+
+	for (int i = 0; i < dim->key.count; i++)
+		if (dim->columns[dim->key.positions[i]].slot == slot)
+			label = psprintf("%d", i + 1);
+	initStringInfo(&member);
+	appendStringInfo(&member, "\"%s\": ", label);
+	escape_json(&member, value);
+	return CStringGetTextDatum(member.data);
+}
+
+/* Each type of time has a spelling of its own. */
+static bool
+reads_older_packs(const ScdDimension *dim)
+{
+	for (int i = 0; i < dim->key.count; i++)
+		if (TypeCategory(dim->columns[dim->key.positions[i]].type) == TYPCATEGORY_DATETIME)
+			return false;
+	return scd_can_pack(dim);
+}
+
+bool
+scd_respell_state(const ScdAlteration *alteration, const ScdDimension *dim, int position,
+				  char **field)
+{
+	ListCell *cell;
+
+	foreach (cell, position == SCD_STATE_SCOPE && alteration->to ? alteration->slots : NIL)
+		*field = TextDatumGetCString(DirectFunctionCall3Coll(replace_text, C_COLLATION_OID,
+															 CStringGetTextDatum(*field),
+															 cell_member(dim, lfirst_int(cell),
+																		 alteration->from),
+															 cell_member(dim, lfirst_int(cell),
+																		 alteration->to)));
+	return position != SCD_STATE_PACKED || !alteration->rekeyed || reads_older_packs(dim);
 }

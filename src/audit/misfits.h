@@ -22,5 +22,8 @@ extern char *scd_plainest_time(const char *text, bool without_offset);
 extern bool scd_reads_alike(Oid type, const char *stored, const char *printed, bool is_utc);
 /* Spells a slot's text as after the alteration. False if it may mean something else now. */
 extern bool scd_respell(const ScdAlteration *alteration, int slot, Oid type, char **text);
+/* The same for a field of a state row, whose scopes and packs spell the values of other columns. */
+extern bool scd_respell_state(const ScdAlteration *alteration, const ScdDimension *dim,
+							  int position, char **field);
 
 #endif

@@ -292,7 +292,9 @@ read_altered_field(const Fields *fields, int position, char *text)
 	{
 		const ScdAlteration *alteration = lfirst(cell);
 
-		if (!scd_respell(alteration, input->slot, input->type, &text))
+		if (parser->kind == SCD_TABLE_STATE
+				? !scd_respell_state(alteration, parser->dim, position, &text)
+				: !scd_respell(alteration, input->slot, input->type, &text))
 			return false;
 		may_be_retyped |= alteration->resumes;
 		is_utc &= !alteration->shifts_times;

@@ -30,17 +30,22 @@
 #define COMPAT_AT_ADD_COLUMN_RECURSE AT_AddColumnRecurse
 #endif
 
-#if PG_VERSION_NUM >= 170000
-#define COMPAT_AT_SET_EXPRESSION AT_SetExpression
-#else
-#define COMPAT_AT_SET_EXPRESSION AT_AlterColumnType
-#endif
-
 #if PG_VERSION_NUM >= 180000
 #define SINCE_18(...) , __VA_ARGS__
 #else
 #define SINCE_18(...)
 #endif
+
+/* Whether a part of ALTER TABLE may give a column's rows other values. */
+static inline bool
+compat_converts_column(const AlterTableCmd *part)
+{
+#if PG_VERSION_NUM >= 170000
+	if (part->subtype == AT_SetExpression)
+		return true;
+#endif
+	return part->subtype == AT_AlterColumnType;
+}
 
 static inline bool
 compat_owns_relation(Oid relid)

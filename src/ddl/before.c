@@ -96,12 +96,12 @@ has_part(const AlterTableStmt *statement, AlterTableType kind)
 Oid
 scd_lock_for_conversion(Node *statement)
 {
-	AlterTableStmt *alter = (AlterTableStmt *) statement;
+	ListCell *cell;
 
-	if (!IsA(statement, AlterTableStmt) ||
-		!(has_part(alter, AT_AlterColumnType) || has_part(alter, COMPAT_AT_SET_EXPRESSION)))
-		return InvalidOid;
-	return AlterTableLookupRelation(alter, AccessExclusiveLock);
+	foreach (cell, IsA(statement, AlterTableStmt) ? ((AlterTableStmt *) statement)->cmds : NIL)
+		if (compat_converts_column(lfirst(cell)))
+			return AlterTableLookupRelation((AlterTableStmt *) statement, AccessExclusiveLock);
+	return InvalidOid;
 }
 
 static void
@@ -117,13 +117,9 @@ before_alter(AlterTableStmt *statement)
 		prepare_readers("lock_readers", statement->relation);
 
 	relid = scd_lock_for_conversion((Node *) statement);
-	foreach (cell, OidIsValid(relid) ? statement->cmds : NIL)
-	{
-		const AlterTableCmd *part = lfirst(cell);
-
-		if (part->subtype == AT_AlterColumnType || part->subtype == COMPAT_AT_SET_EXPRESSION)
-			judge_retype(relid, part);
-	}
+	foreach (cell, statement->cmds)
+		if (OidIsValid(relid) && compat_converts_column(lfirst(cell)))
+			judge_retype(relid, lfirst(cell));
 }
 
 static void

@@ -98,16 +98,24 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         JOIN pg_type t ON t.oid = CASE classid WHEN 'pg_type'::regclass THEN objid
                                                WHEN 'pg_class'::regclass THEN (SELECT reltype FROM pg_class WHERE oid = objid) END)
     SELECT dimension, array_agg(DISTINCT (scd_internal.slots(d, ARRAY[attname::text]))[1]), arrays <= 1 AND NOT is_nested
-    FROM container JOIN pg_attribute ON atttypid = type AND attnum > 0 JOIN scd_internal.dimensions d ON dimension = attrelid
-    WHERE audit_from IS NOT NULL GROUP BY 1, 3 ORDER BY 1, 3
+    FROM container JOIN pg_attribute ON atttypid = type AND attnum > 0 JOIN scd_internal.side_table_holders() d ON dimension = attrelid
+    WHERE attname = ANY (audit_columns) GROUP BY 1, 3 ORDER BY 1, 3
 $$;
-COMMENT ON FUNCTION scd_internal.columns_storing IS 'the audited columns that hold a type: plainly, as its domains and arrays do, or inside a range or row';
+COMMENT ON FUNCTION scd_internal.columns_storing IS 'the columns of present and former dimensions that hold a type: plainly, as its domains and arrays do, or inside a range or row';
 
 CREATE FUNCTION scd_internal.follow_type(changed regtype, labels text[] = NULL) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT scd_internal.log_alteration(dimension, format('type %s was changed', changed),
                jsonb_build_object('slots', slots, 'from', coalesce(labels[1], ''), 'to', CASE WHEN is_plain THEN labels[2] END))
-    FROM scd_internal.columns_storing(changed)
+    FROM scd_internal.columns_storing(changed);
+    -- After a pause, the difference will show keys that have changed.
+    UPDATE scd_internal.unregistered u SET audit_pause = audit_pause || '{"rekeyed": true}'
+    FROM scd_internal.columns_storing(changed) c WHERE c.dimension = u.dimension AND slots && key_slots;
+    UPDATE scd_internal.dimensions d SET audit_pause = audit_pause || '{"rekeyed": true}' FROM scd_internal.columns_storing(changed) c
+    WHERE c.dimension = d.dimension AND audit_paused_at IS NOT NULL AND slots && scd_internal.slots(d, business_key);
+    SELECT scd_internal.relabel_cells(d, slots, labels[1], labels[2])
+    FROM scd_internal.columns_storing(changed) c JOIN scd_internal.side_table_holders() d ON d.dimension = c.dimension
+    WHERE is_plain AND labels IS NOT NULL
 $$;
 COMMENT ON FUNCTION scd_internal.follow_type IS 'logs a renamed label, or changed fields, in each dimension that stores a type';
 
@@ -144,7 +152,7 @@ DECLARE
     ddl record;
     former record;
 BEGIN
-    IF NOT EXISTS (SELECT FROM scd_internal.dimensions) THEN
+    IF NOT EXISTS (SELECT FROM scd_internal.side_table_holders()) THEN
         RETURN;
     END IF;
     FOR ddl IN SELECT classid, objid, schema_name, command FROM pg_event_trigger_ddl_commands() LOOP

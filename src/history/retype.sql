@@ -80,3 +80,13 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION scd_internal.key_conversion IS 'SQL that converts the stored keys as a command converted those of the dimension; NULL if none is needed';
+
+-- No revision records this: the audit gives its older lines the new label too.
+CREATE FUNCTION scd_internal.relabel_cells(d scd_internal.dimensions, slots integer[], former text, label text) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.as_owner(d.state_table, format('UPDATE %s SET scope = scope || %L WHERE scope @> %L', d.state_table,
+                                                       jsonb_build_object(cell, label), jsonb_build_object(cell, former)))
+    FROM unnest(slots) slot, coalesce(array_position(scd_internal.slots(d, d.business_key), slot)::text, 'c' || slot) cell
+    WHERE d.state_table = ANY (scd_internal.verified_side_tables(d)) AND 'state' NOT IN (SELECT scd_internal.damaged_side_tables(d))
+$$;
+COMMENT ON FUNCTION scd_internal.relabel_cells IS 'gives the scopes on some columns the new name of an enum label';

@@ -1,0 +1,80 @@
+"""What waits for the next registration, or for the end of a pause, stays with its table."""
+
+import subprocess
+
+import pytest
+
+from star_schema import refused
+
+SIDE_TABLES = "SELECT DISTINCT relowner::regrole::text FROM pg_class WHERE relname ~ '^d_scd_log$'"
+
+
+def observe(db, value, day, key="k", count=1):
+    db.run("CALL scd_merge('d', query => %s, effective => 't')",
+           f"SELECT {key} k, '{value}' v, date '2020-01-0{day}' t "
+           f"FROM generate_series(1, {count}) k")
+
+
+def start(db, count=1):
+    db.run("CREATE TABLE d (k int, v text); SELECT scd_register('d', '{k}')")
+    for day in 1, 5:
+        observe(db, "a", day, count=count)
+
+
+def dumped(db, new_db):
+    copy = new_db(extension=False)
+    subprocess.run(["psql", "-Xq", "-v", "ON_ERROR_STOP=1", copy.name], check=True,
+                   input=subprocess.check_output(["pg_dump", db.name]))
+    return copy
+
+
+@pytest.mark.parametrize("away", ["SELECT scd_unregister('d')",
+                                  "ALTER TABLE d DISABLE TRIGGER ALL"])
+def test_a_dump_carries_it(db, new_db, away):
+    start(db)
+    db.run(away)
+    db.run("UPDATE d SET v = 'b'")
+    copy = dumped(db, new_db)
+    copy.run("BEGIN; DROP TABLE d")
+    assert copy.rows(SIDE_TABLES) == []
+    copy.run("ROLLBACK; SELECT scd_register('d', '{k}')")
+    assert copy.rows("SELECT data ->> 'v' FROM scd_changes('d', 0)") == [("a",), ("a",), ("b",)]
+    copy.run("CALL scd_restore('d', 2)")
+    observe(copy, "late", 3)
+    assert copy.one("SELECT v FROM d WHERE is_current") == "a"
+
+
+def test_it_follows_the_owner_and_row_security(db, new_role):
+    first, second = new_role(), new_role()
+    db.run(f"CREATE EXTENSION btree_gist; GRANT CREATE ON SCHEMA public TO {first}, {second}")
+    owner = db.session(user=first)
+    start(owner)
+    owner.run("""SELECT scd_unregister('d');
+        ALTER TABLE d ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY""")
+    assert owner.rows("TABLE d_scd_changes") == []
+    db.run(f"ALTER TABLE d OWNER TO {second}, NO FORCE ROW LEVEL SECURITY")
+    assert db.rows(SIDE_TABLES) == [(second,)]
+    heir = db.session(user=second)
+    heir.run("SELECT scd_register('d', '{k}')")
+    assert heir.one("SELECT count(*) FROM scd_changes('d', 0)") == 1
+    heir.run("SELECT scd_unregister('d'); DROP TABLE d")
+    assert db.rows(SIDE_TABLES) == []
+
+
+@pytest.mark.parametrize("type_", ["numeric", "text", "bigint USING k + 10000"])
+def test_packed_marks_come_back_across_a_new_key_type(db, type_):
+    start(db, count=2000)
+    assert db.one("SELECT count(packed) FROM d_scd_state") > 0
+    db.run(f"ALTER TABLE d ALTER k TYPE {type_}")
+    db.run("CALL scd_restore('d', 2)")
+    observe(db, "late", 3, key=f"k::{type_.split()[0]}", count=2000)
+    assert db.rows("SELECT v, count(*) FROM d WHERE is_current GROUP BY v") == [("a", 2000)]
+
+
+def test_packs_that_a_new_key_type_cannot_read_are_refused(db):
+    start(db, count=2000)
+    db.run("ALTER TABLE d ALTER k TYPE float8")
+    refused(db, "CALL scd_restore('d', 2)", "22000", "packed")
+    db.run("ALTER TABLE d ALTER k TYPE int; CALL scd_restore('d', 2)")
+    observe(db, "late", 3, count=2000)
+    assert db.rows("SELECT v, count(*) FROM d WHERE is_current GROUP BY v") == [("a", 2000)]
