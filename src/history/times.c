@@ -317,10 +317,12 @@ scd_times_rewind(ScdWriter *writer, TimestampTz at)
 	scd_writer_scan(writer, SCD_TABLE_STATE, rewind_row, &(Rewind){writer, at});
 }
 
-bool
-scd_checkpoint_is_stored(ScdWriter *writer, const char *flow)
+const char *
+scd_checkpoint_of_file(const char *flow, const char *path)
 {
-	return last_named(writer, scd_checkpoint_name(flow)) != NULL;
+	const char *slash = path ? last_dir_separator(path) : NULL;
+
+	return path ? psprintf("%s\n%s", flow, slash ? slash + 1 : path) : flow;
 }
 
 void

@@ -58,8 +58,9 @@ extern List *scd_times_truncations(ScdWriter *writer);
 extern void scd_times_add_truncation(ScdWriter *writer, TimestampTz at, Datum position);
 
 /* A flow's checkpoint lies here too, so that a restore or TRUNCATE takes it back with the rows. */
-extern bool scd_checkpoint_is_stored(ScdWriter *writer, const char *flow);
 extern void scd_checkpoint_store(ScdWriter *writer, const char *flow, NullableDatum value);
+/* What stands for the flow there, if it has one for each file. The folder is no part of it, and so can move. */
+extern const char *scd_checkpoint_of_file(const char *flow, const char *path);
 
 /* cells.c. Whether a key can find the times of these cells, so that they stand for its observations. */
 extern bool scd_cells_serve(const ScdScope *scope);

@@ -63,8 +63,9 @@ find_column(ScdBinding *binding, const char *name, bool for_argument)
 			pfree(candidate);
 		}
 	}
-	/* An envelope holds the row, and is none of its values. */
-	if (binding->envelope != NULL)
+	/* An envelope, or the document of a file, holds the row and is none of its values. */
+	if (binding->envelope != NULL ||
+		(source->file != NULL && source->options->file_format == SCD_FILE_JSON))
 		matches = list_delete_int(matches, binding->json_column);
 	column = only_match(source, name, matches);
 	if (column != SCD_NO_COLUMN)

@@ -14,6 +14,7 @@
 #include "base/try.h"
 #include "load/intake.h"
 #include "load/new_keys.h"
+#include "utils/builtins.h"
 #include "utils/memutils.h"
 
 #define GROUP_ROWS 256
@@ -35,9 +36,25 @@ typedef struct Intake
 	int nconverted;
 } Intake;
 
+static ScdFault *
+file_fault(Datum value)
+{
+	char *message = TextDatumGetCString(value);
+	char *text = strchr(message, '\n');
+	ScdFault *fault = scd_fault(ERRCODE_BAD_COPY_FILE_FORMAT, message, "Mend the row.");
+
+	*text = '\0';
+	fault->detail = text + 1;
+	return fault;
+}
+
 static inline void
 convert_row(const Intake *intake, ScdIntakeRow *row)
 {
+	const ScdSource *source = intake->converter->binding->source;
+
+	if (source->file != NULL && !row->source.isnull[SCD_SOURCE_FAULT(source)])
+		row->fault = file_fault(row->source.values[SCD_SOURCE_FAULT(source)]);
 	if (scd_converter_open(intake->converter, row) &&
 		(intake->hooks.wants == NULL || intake->hooks.wants(intake->hooks.context, row)))
 		scd_converter_fill(intake->converter, row);

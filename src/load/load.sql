@@ -10,7 +10,8 @@ CREATE PROCEDURE scd_merge(
     rename jsonb = NULL, formats jsonb = NULL, trim_text boolean = NULL, backfill text[] = NULL,
     envelope text = NULL, missing_values text[] = NULL, max_reject_fraction float8 = NULL,
     scope jsonb = NULL, as_of_column text = NULL, max_change_fraction float8 = NULL,
-    effective_to text = NULL, effective_to_inclusive boolean = false, complete_by text[] = NULL)
+    effective_to text = NULL, effective_to_inclusive boolean = false, complete_by text[] = NULL,
+    content bytea = NULL, file text = NULL, file_format text = 'csv', encoding text = 'UTF8')
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_merge';
 COMMENT ON PROCEDURE scd_merge IS 'loads change events or a snapshot into a dimension';
 
@@ -24,7 +25,8 @@ CREATE FUNCTION scd_apply(
     rename jsonb = NULL, formats jsonb = NULL, trim_text boolean = NULL, backfill text[] = NULL,
     envelope text = NULL, missing_values text[] = NULL, max_reject_fraction float8 = NULL,
     scope jsonb = NULL, as_of_column text = NULL, max_change_fraction float8 = NULL,
-    effective_to text = NULL, effective_to_inclusive boolean = false, complete_by text[] = NULL)
+    effective_to text = NULL, effective_to_inclusive boolean = false, complete_by text[] = NULL,
+    content bytea = NULL, file text = NULL, file_format text = 'csv', encoding text = 'UTF8')
     RETURNS scd_result LANGUAGE c AS 'MODULE_PATHNAME', 'scd_apply';
 COMMENT ON FUNCTION scd_apply IS 'scd_merge as a function that returns its counts; call it as SELECT * FROM scd_apply(...)';
 
@@ -37,9 +39,15 @@ RETURNS TABLE (name text, type regtype, in_flows boolean, for_facts boolean, nam
     LANGUAGE c IMMUTABLE ROWS 30 AS 'MODULE_PATHNAME', 'scd_load_options';
 COMMENT ON FUNCTION scd_internal.load_options IS 'the options of a load, and what flows must know of each';
 
+CREATE FUNCTION scd_internal.checkpoints(dimension regclass, flow text) RETURNS TABLE (file text, value bigint)
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_checkpoints';
+COMMENT ON FUNCTION scd_internal.checkpoints IS 'the checkpoint that a flow last stored in a dimension, or one for each of its files';
+
 CREATE FUNCTION scd_internal.checkpoint(dimension regclass, flow text) RETURNS bigint
-    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_checkpoint';
-COMMENT ON FUNCTION scd_internal.checkpoint IS 'the checkpoint that a flow last stored in a dimension';
+LANGUAGE sql STRICT SET search_path = pg_catalog, pg_temp AS $$
+    SELECT value FROM scd_internal.checkpoints(dimension, flow) WHERE file IS NULL
+$$;
+COMMENT ON FUNCTION scd_internal.checkpoint IS 'the number of the last row that a flow loaded into a dimension';
 
 CREATE FUNCTION scd_internal.drop_checkpoint(dimension regclass, flow text) RETURNS void
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_drop_checkpoint';

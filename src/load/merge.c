@@ -211,7 +211,9 @@ finish_revision(Call *call)
 	ScdLoad *load = &call->load;
 
 	if (load->options.flow != NULL && !load->options.checkpoint.isnull)
-		scd_checkpoint_store(load->writer, load->options.flow, load->options.checkpoint);
+		scd_checkpoint_store(load->writer,
+							 scd_checkpoint_of_file(load->options.flow, load->options.file),
+							 load->options.checkpoint);
 	if (load->options.effective == NULL || load->options.kind == SCD_LOAD_DATED_SNAPSHOT)
 		scd_details_add_time(call->details, "as_of", load->as_of);
 	load->counts = load->trail->counts;
@@ -234,7 +236,7 @@ run(Call *call)
 {
 	ScdLoad *load = &call->load;
 	bool dry_run = load->options.dry_run;
-	ScdSource *source = scd_is_part(load) ? NULL : scd_source_describe(&load->options);
+	ScdSource *source = scd_is_part(load) ? NULL : scd_source_describe(load->dim, &load->options);
 
 	if (source != NULL && load->options.new_columns == SCD_POLICY_ACCEPT)
 		add_columns(load, source);

@@ -26,7 +26,8 @@ enum
 	FOR_FACTS = 1 << 1,	   /* fact loads take it too */
 	NAMES_COLUMN = 1 << 2, /* of the source, so a flow follows its renaming */
 	IS_CONDITION = 1 << 3, /* SQL, which depends on search_path */
-	UNLOGGED = 1 << 4
+	UNLOGGED = 1 << 4,
+	OF_FILE = 1 << 5 /* logged only with one */
 };
 
 /*
@@ -78,6 +79,10 @@ static const Option table[] = {
 	{FIELD(effective_to), TEXTOID, NULL, IN_FLOWS | NAMES_COLUMN},
 	{FIELD(effective_to_inclusive), BOOLOID, "false", IN_FLOWS},
 	{FIELD(complete_by), TEXTARRAYOID, NULL, IN_FLOWS},
+	{FIELD(content), BYTEAOID, NULL, UNLOGGED},
+	{FIELD(file), TEXTOID, NULL, IN_FLOWS | FOR_FACTS},
+	{FIELD(file_format), TEXTOID, "csv", IN_FLOWS | FOR_FACTS | OF_FILE, CHOICES("csv", "json")},
+	{FIELD(encoding), TEXTOID, "UTF8", IN_FLOWS | FOR_FACTS | OF_FILE},
 
 	/* What a flow says of itself. */
 	{FIELD(flow), TEXTOID},
@@ -174,7 +179,10 @@ set_option(ScdOptions *options, const Option *option, NullableDatum given, ScdDe
 		*(double *) field = given.isnull ? -1 : share_of(option, DatumGetFloat8(given.value));
 	else
 		*(NullableDatum *) field = given;
-	if (!given.isnull && !(option->traits & UNLOGGED))
+	if (string != NULL && (option->traits & NAMES_COLUMN))
+		options->named_columns = lappend(options->named_columns, unconstify(char *, string));
+	if (!given.isnull && !(option->traits & UNLOGGED) &&
+		(!(option->traits & OF_FILE) || scd_loads_file(options)))
 		note_for_log(option, given.value, details);
 }
 
@@ -255,10 +263,18 @@ check_lists(const ScdOptions *options)
 static ScdOptions
 completed(ScdOptions options)
 {
-	if (OidIsValid(options.source) == (options.query != NULL))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("a load needs exactly one of \"source\" and \"query\""),
-				errhint("Give a table or view as source => '...', or a SELECT as query => '...'."));
+	int sources = OidIsValid(options.source) + (options.query != NULL) + !options.content.isnull +
+				  (options.file != NULL);
+
+	if (sources != 1 && options.part.isnull)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("a load needs exactly one of \"source\", \"query\", \"content\" and \"file\""),
+			errhint(
+				"Give a table or view, a SELECT, the bytes of a file, or a path on the server."));
+	if (options.file_format == SCD_FILE_JSON && options.json_column == NULL &&
+		(scd_loads_file(&options) || !options.part.isnull))
+		options.json_column = "doc";
 	if (options.as_of_column != NULL && !options.as_of.isnull)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("a load cannot have both \"as_of\" and \"as_of_column\""),

@@ -6,6 +6,7 @@
 #define SCD_OPTIONS_H
 
 #include "audit/details.h"
+#include "file/file.h"
 #include "fmgr.h"
 #include "values/envelope.h"
 
@@ -61,10 +62,11 @@ typedef enum ScdEnvelopeChoice
 	SCD_ENVELOPE_WAL2JSON
 } ScdEnvelopeChoice;
 
-/* Each field but the kind is an entry of the table in options.c. A text that was not given is NULL. */
+/* Each field but the first two is an entry of the table in options.c. A text that was not given is NULL. */
 typedef struct ScdOptions
 {
 	ScdLoadKind kind;
+	List *named_columns; /* of the source, by the options that name one */
 
 	Oid source;
 	const char *query;
@@ -96,6 +98,10 @@ typedef struct ScdOptions
 	const char *effective_to;
 	bool effective_to_inclusive;
 	NullableDatum complete_by;
+	NullableDatum content;
+	const char *file;
+	ScdFileFormat file_format;
+	const char *encoding;
 
 	const char *flow;
 	const char *checkpoint_column;
@@ -109,6 +115,12 @@ extern ScdOptions scd_options_of_object(Jsonb *object, ScdDetails *details);
 
 /* NULL if the load has none. */
 extern const ScdEnvelope *scd_envelope_of(const ScdOptions *options);
+
+static inline bool
+scd_loads_file(const ScdOptions *options)
+{
+	return !options->content.isnull || options->file != NULL;
+}
 
 static inline bool
 scd_rows_have_times(const ScdOptions *options)

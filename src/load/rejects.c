@@ -204,12 +204,14 @@ count_reject(ScdLoad *load, const ScdFault *fault)
 }
 
 static void
-store_reject(ScdLoad *load, const ScdFault *fault, Datum data, Datum key)
+store_reject(ScdLoad *load, const ScdFault *fault, const char *place, Datum data, Datum key)
 {
 	ScdRow *row = scd_row_make(SCD_REJECTS_COLUMNS);
 	const char *reason =
 		fault->detail ? psprintf("%s: %s", fault->message, fault->detail) : fault->message;
 
+	if (place != NULL)
+		reason = psprintf("%s (%s)", reason, place);
 	if (load->rejects == NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(load->context);
@@ -225,6 +227,15 @@ store_reject(ScdLoad *load, const ScdFault *fault, Datum data, Datum key)
 	scd_table_write_one(load->rejects, NULL, row);
 }
 
+/* NULL unless the source is a file. */
+static const char *
+place_in_file(const ScdSource *source, const ScdIntakeRow *row)
+{
+	return source->file ? scd_file_place(source->file,
+										 DatumGetInt64(row->source.values[SCD_SOURCE_LINE(source)]))
+						: NULL;
+}
+
 /* A flow's user knows a row by its checkpoint value, and not by its place in one run. */
 static const char *
 row_name(const ScdBinding *binding, const ScdIntakeRow *row)
@@ -232,6 +243,8 @@ row_name(const ScdBinding *binding, const ScdIntakeRow *row)
 	int column = binding->checkpoint_column;
 	Form_pg_attribute attribute;
 
+	if (binding->source->file != NULL)
+		return psprintf("in %s", place_in_file(binding->source, row));
 	if (column == SCD_NO_COLUMN || row->source.isnull[column])
 		return psprintf("%lld", (long long) row->number);
 	attribute = TupleDescAttr(binding->source->desc, column);
@@ -251,7 +264,8 @@ scd_refuse_row(ScdLoad *load, const ScdBinding *binding, const ScdIntakeRow *row
 											 scd_row_key_text(dim, row->entry)));
 	load->keyless += row->nconverted < dim->key.count;
 	if (count_reject(load, row->fault))
-		store_reject(load, row->fault, scd_row_as_jsonb(binding->source->desc, &row->source),
+		store_reject(load, row->fault, place_in_file(binding->source, row),
+					 scd_row_as_jsonb(binding->source->desc, &row->source),
 					 key_as_texts(dim, binding, row));
 }
 
@@ -290,7 +304,7 @@ scd_refuse_entry(ScdLoad *load, const ScdRow *entry, const ScdFault *fault)
 	if (load->options.on_error == SCD_ON_ERROR_ABORT)
 		fail_load(fault, psprintf("Key %s.", scd_row_key_text(dim, entry)));
 	if (count_reject(load, fault))
-		store_reject(load, fault, entry_as_jsonb(load, entry), key_as_texts(dim, NULL, &row));
+		store_reject(load, fault, NULL, entry_as_jsonb(load, entry), key_as_texts(dim, NULL, &row));
 }
 
 static int

@@ -50,33 +50,64 @@ prepare(const char *sql)
 	return plan;
 }
 
+static List *
+add_names(List *names, const ScdDimension *dim, ScdColumnList columns)
+{
+	for (int i = 0; i < columns.count; i++)
+		names = lappend(names, pstrdup(dim->columns[columns.positions[i]].name));
+	return names;
+}
+
+static const ScdFile *
+open_file(const ScdSource *source, const ScdDimension *dim)
+{
+	const ScdOptions *options = source->options;
+	List *key = options->json_column ? list_make1(pstrdup(options->json_column))
+									 : add_names(NIL, dim, dim->key);
+	List *used = list_concat_copy(options->named_columns, source->condition_columns);
+
+	used = add_names(add_names(list_concat(used, source->condition_fields), dim, dim->key), dim,
+					 dim->loaded);
+	if (options->new_columns != SCD_POLICY_SKIP || options->envelope != SCD_NO_ENVELOPE)
+		used = NIL;
+	return scd_file_open((ScdFileRequest){options->content, options->file, options->file_format,
+										  options->encoding, options->json_column, source->rename,
+										  key, used, options->on_error == SCD_ON_ERROR_REJECT});
+}
+
 ScdSource *
-scd_source_describe(const ScdOptions *options)
+scd_source_describe(const ScdDimension *dim, const ScdOptions *options)
 {
 	ScdSource *source = palloc0(sizeof(ScdSource));
 	MemoryContext caller = CurrentMemoryContext;
 	const CachedPlanSource *described;
 
 	source->options = options;
-	source->from_item = options->query
-							? psprintf("(%s\n) AS source", scd_fragment_query(options->query))
-							: scd_qualified_name(options->source);
+	source->rename = scd_name_map("rename", options->rename);
 	scd_fragment_condition("delete_when", options->delete_when, &source->condition_columns,
 						   &source->condition_fields);
 	scd_fragment_condition("reject_when", options->reject_when, &source->condition_columns,
 						   &source->condition_fields);
+	if (scd_loads_file(options))
+		source->file = open_file(source, dim);
+	source->from_item = source->file ? source->file->from_item
+						: options->query
+							? psprintf("(%s\n) AS source", scd_fragment_query(options->query))
+							: scd_qualified_name(options->source);
 
 	SPI_connect();
 	described = linitial(SPI_plan_get_plan_sources(prepare(psprintf("SELECT * FROM %s",
 																	source->from_item))));
 	MemoryContextSwitchTo(caller);
-	source->desc = CreateTupleDescCopy(described->resultDesc);
+	source->desc = CreateTemplateTupleDesc(source->file ? list_length(source->file->names)
+														: described->resultDesc->natts);
+	for (int i = 1; i <= source->desc->natts; i++)
+		TupleDescCopyEntry(source->desc, (AttrNumber) i, described->resultDesc, (AttrNumber) i);
 	SPI_finish();
 
 	for (int i = 0; i < source->desc->natts; i++)
 		source->given_names =
 			lappend(source->given_names, NameStr(TupleDescAttr(source->desc, i)->attname));
-	source->rename = scd_name_map("rename", options->rename);
 	if (options->json_column == NULL && options->missing_columns == SCD_MISSING_ERROR)
 		scd_name_map_require(&source->rename, "rename", source->given_names);
 	source->names = scd_renamed(&source->rename, source->given_names);
@@ -104,7 +135,7 @@ source_sql(const ScdSource *source)
 	StringInfoData list;
 
 	initStringInfo(&list);
-	if (bms_num_members(source->needed) == source->desc->natts)
+	if (bms_num_members(source->needed) == source->desc->natts && source->file == NULL)
 		append_item(&list, "*");
 	else
 		for (int i = 0; i < source->desc->natts; i++)
@@ -113,6 +144,8 @@ source_sql(const ScdSource *source)
 								   : "NULL");
 	append_condition(&list, source->options->delete_when);
 	append_condition(&list, source->options->reject_when);
+	if (source->file != NULL)
+		append_item(&list, SCD_FILE_LINE ", " SCD_FILE_FAULT);
 	return psprintf("SELECT %s FROM %s", list.data, source->from_item);
 }
 

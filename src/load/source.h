@@ -6,6 +6,7 @@
 #define SCD_SOURCE_H
 
 #include "executor/tuptable.h"
+#include "file/file.h"
 #include "load/options.h"
 #include "utils/tuplestore.h"
 #include "values/names.h"
@@ -13,6 +14,7 @@
 typedef struct ScdSource
 {
 	const ScdOptions *options;
+	const ScdFile *file; /* may be NULL */
 	const char *from_item;
 	TupleDesc desc;
 	ScdNameMap rename;
@@ -26,14 +28,17 @@ typedef struct ScdSource
 	TupleDesc spool_desc;
 } ScdSource;
 
-/* A row has the source's columns, and then the value of each condition that is given. */
+/* A row has the source's columns, and then the value of each condition that is given. That of a file ends with its line and its fault. */
 #define SCD_SOURCE_DELETE_WHEN(source) ((source)->desc->natts)
 #define SCD_SOURCE_REJECT_WHEN(source)                                                             \
 	((source)->desc->natts + ((source)->options->delete_when != NULL))
+#define SCD_SOURCE_LINE(source)                                                                    \
+	(SCD_SOURCE_REJECT_WHEN(source) + ((source)->options->reject_when != NULL))
+#define SCD_SOURCE_FAULT(source) (SCD_SOURCE_LINE(source) + 1)
 
 typedef void (*ScdSourceReader)(void *context, TupleTableSlot *slot);
 
-extern ScdSource *scd_source_describe(const ScdOptions *options);
+extern ScdSource *scd_source_describe(const ScdDimension *dim, const ScdOptions *options);
 extern void scd_source_need_all(ScdSource *source);
 
 /* Uses the active snapshot. A source can be read only once, unless it is spooled first. */

@@ -75,7 +75,7 @@ $$;
 COMMENT ON FUNCTION scd_internal.suggest_table IS 'the columns of the dimension, and the arguments that register them';
 
 CREATE FUNCTION scd_internal.suggest_script(source regclass, dimension text, columns scd_internal.column_profile[],
-                                            path name[], prefix text) RETURNS text
+                                            path name[], prefix text, file scd_internal.suggested_file = NULL) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     target text := scd_internal.suggest_name(source, dimension, path[1]);
@@ -87,6 +87,7 @@ DECLARE
     deletes record;
     layout record;
     statements text;
+    load text;
 BEGIN
     IF periods.valid_to IS NOT NULL THEN
         SELECT periods.valid_from, NULL, NULL, periods.key, false, periods.key_remark, NULL
@@ -103,16 +104,21 @@ BEGIN
                   '-- If it holds that of only some keys, change the mode to ''replace''; if only some periods, to ''upsert''.\n'
              ELSE E'-- The source is taken to hold every key, so a key that it lacks is closed.\n'
                   '-- If it holds only some, change the mode to ''upsert''.\n' END,
-        E'-- Repeat this call whenever the source has changed, or store it with scd_create_flow.\n',
-        format('CALL %sscd_merge(%L, %L, mode => %L', prefix, target, source,
+        E'-- Repeat this call whenever the source has changed, or store it with scd_create_flow.\n');
+    IF file.is_json THEN
+        deletes.condition := format('(doc->>%L)', deletes.name) || substr(deletes.condition, length(quote_ident(deletes.name)) + 1);
+    END IF;
+    load := concat(
+        format('CALL %sscd_merge(%L, %s, mode => %L', prefix, target, coalesce(file.arguments, quote_literal(source)),
                CASE WHEN key.is_log THEN 'upsert' ELSE 'snapshot' END),
         E',\n    effective => ' || quote_literal(effective.name),
         E',\n    effective_to => ' || quote_literal(periods.valid_to),
         CASE WHEN periods.is_inclusive THEN ', effective_to_inclusive => true' END,
-        E',\n    formats => ' || quote_literal(effective.formats),
+        E',\n    formats => ' || quote_literal(coalesce(nullif(file.formats - ARRAY[deletes.name, periods.row_id], '{}'), effective.formats)),
         E',\n    tiebreak => ' || quote_literal(tiebreak),
         E',\n    delete_when => ' || quote_literal(deletes.condition),
         ');');
+    statements := statements || CASE WHEN file.is_content THEN scd_internal.as_comment(E'Make it with the bytes of the file as $1:\n' || load) ELSE load END;
     RETURN scd_internal.script(source, statements, key.names IS NOT NULL,
         format('A dimension for %s.', source), scd_internal.suggest_documents(columns), key.remark, effective.remark, periods.remark,
         'Order: ' || quote_ident(tiebreak) || ' numbers the rows, and decides between changes at the same time.',
@@ -121,11 +127,16 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.suggest_script IS 'the script that makes a dimension for a source with these columns';
 
+CREATE FUNCTION scd_internal.routine_prefix(path name[]) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('%I.', nspname) FROM pg_extension JOIN pg_namespace n ON n.oid = extnamespace WHERE extname = 'scd' AND nspname <> ALL (path)
+$$;
+COMMENT ON FUNCTION scd_internal.routine_prefix IS 'the schema of scd and a dot, or NULL if it is on the path';
+
 CREATE FUNCTION scd_internal.suggestion(source regclass, dimension text, columns scd_internal.column_profile[], path name[]) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    prefix text := (SELECT format('%I.', nspname) FROM pg_extension JOIN pg_namespace n ON n.oid = extnamespace
-                    WHERE extname = 'scd' AND nspname <> ALL (path));
+    prefix text := scd_internal.routine_prefix(path);
     history scd_internal.dimensions := CASE WHEN dimension IS NULL THEN scd_internal.likely_history(source, columns) END;
 BEGIN
     IF history.dimension IS NOT NULL THEN
@@ -137,9 +148,14 @@ $$;
 COMMENT ON FUNCTION scd_internal.suggestion IS 'the script for a table, taken as a history or as a source';
 
 -- Not pinned, so that the source is read on the caller's search_path.
-CREATE FUNCTION scd_suggest(source regclass, dimension text = NULL) RETURNS text
+CREATE FUNCTION scd_suggest(source regclass = NULL, dimension text = NULL,
+                            content bytea = NULL, file text = NULL, file_format text = 'csv', encoding text = 'UTF8') RETURNS text
 LANGUAGE plpgsql AS $$
 BEGIN
+    IF content IS NOT NULL OR file IS NOT NULL THEN
+        PERFORM scd_internal.fail('22023', 'exactly one of source, content and file must be given') WHERE source IS NOT NULL;
+        RETURN scd_internal.suggest_for_file(dimension, pg_catalog.current_schemas(false), content, file, file_format, encoding);
+    END IF;
     RETURN scd_internal.suggestion(source, dimension, scd_internal.profile(source), pg_catalog.current_schemas(false));
 END
 $$;
