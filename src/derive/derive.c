@@ -37,7 +37,8 @@ scd_deriver_begin(const ScdDimension *dim, int64 revision)
 {
 	ScdDeriver *deriver;
 
-	if (!scd_derives(dim))
+	/* A coordinator writes no version, and lacks the sequences. */
+	if (!scd_derives(dim) || dim->is_sharded)
 		return NULL;
 	deriver = palloc(sizeof(ScdDeriver));
 	*deriver = (ScdDeriver){.dim = dim,
