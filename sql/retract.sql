@@ -1,4 +1,4 @@
--- scd_explain, scd_retract and scd_compact
+-- scd_explain, scd_retract, scd_compact and opened_revision
 SET TIME ZONE 'UTC';
 SET datestyle = ISO;
 \set SHOW_CONTEXT never
@@ -46,5 +46,14 @@ TABLE told_versions;
 SELECT FROM scd_alter('told', audit => false);
 SELECT at::date, kind, revision FROM scd_explain('told', '{"k": 2}');
 
-DROP TABLE told_facts, told CASCADE;
+-- Closing a version leaves the revision that opened it, in loads and in DML.
+CREATE TABLE opened (k int, v text);
+SELECT FROM scd_register('opened', '{k}', derived => '{"since": "opened_revision"}');
+CALL scd_merge('opened', query => $$SELECT 1 k, 'a' v$$, as_of => '2020-01-01');
+CALL scd_merge('opened', query => $$SELECT 1 k, 'b' v$$, as_of => '2020-01-02');
+SELECT FROM scd_enable_triggers('opened');
+UPDATE opened SET v = 'c' WHERE is_current;
+SELECT v, since, operation FROM opened JOIN opened_scd_log ON revision = since ORDER BY valid_from;
+
+DROP TABLE opened, told_facts, told CASCADE;
 DROP PROCEDURE tell;

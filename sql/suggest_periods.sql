@@ -19,9 +19,16 @@ SELECT scd_suggest('posts') AS script \gset
 :script
 SELECT business_key, valid_from, valid_to, inclusive_end FROM scd_dimensions WHERE dimension = 'posts'::regclass;
 
+-- As a file brings them.
+CREATE TABLE vat AS SELECT * FROM (VALUES ('DE', '16', '2020-07-01', '2020-12-31'), ('DE', '19', '2021-01-01', ''))
+    v(country_code, rate, effective_from, effective_to);
+SELECT scd_suggest('vat', 'dim_vat') AS script \gset
+:script
+SELECT country_code, rate, valid_from, valid_to FROM dim_vat ORDER BY 3;
+
 -- A contract's dates stay attributes.
 CREATE TABLE leases (id int PRIMARY KEY, tenant_id int, start_date date, end_date date);
 INSERT INTO leases VALUES (1, 1, '2020-01-01', '2022-01-01'), (2, 1, '2021-01-01', NULL);
 SELECT line FROM regexp_split_to_table(scd_suggest('leases'), '\n') line WHERE line ~ 'end_date';
 
-DROP TABLE tariff, dim_tariff, posts, dim_posts, leases;
+DROP TABLE vat, dim_vat, tariff, dim_tariff, posts, dim_posts, leases;

@@ -161,16 +161,29 @@ fill_revision(const ScdDeriver *deriver, const ScdDerivedColumn *column, const S
 }
 
 /* Whoever moves a version's start, corrects its values or builds it afresh has started it anew. */
+static bool
+opens(const ScdDimension *dim, const ScdDerivedColumn *column, const ScdAround *around)
+{
+	const ScdRow *stored = around->stored;
+
+	return stored == NULL || scd_row_start(dim, stored) != scd_row_start(dim, around->row) ||
+		   !scd_rows_equal(dim, dim->type2, stored, around->row) ||
+		   (around->row->isnull[column->position] && !stored->isnull[column->position]);
+}
+
+static void
+fill_opened_revision(const ScdDeriver *deriver, const ScdDerivedColumn *column,
+					 const ScdAround *around)
+{
+	if (opens(deriver->dim, column, around))
+		fill_revision(deriver, column, around);
+}
+
 static void
 fill_opened_by(const ScdDeriver *deriver, const ScdDerivedColumn *column, const ScdAround *around)
 {
-	const ScdDimension *dim = deriver->dim;
-	const ScdRow *stored = around->stored;
-
-	if (stored == NULL || scd_row_start(dim, stored) != scd_row_start(dim, around->row) ||
-		!scd_rows_equal(dim, dim->type2, stored, around->row) ||
-		(around->row->isnull[column->position] && !stored->isnull[column->position]))
-		set_name(dim, around->row, column->position, deriver->actor);
+	if (opens(deriver->dim, column, around))
+		set_name(deriver->dim, around->row, column->position, deriver->actor);
 }
 
 /* An end that a late version inherits stays the work of whoever set it. */
@@ -220,6 +233,7 @@ static const ScdKind kinds[] = {
 	{"previous", SCD_BY_PREVIOUS, fill_previous},
 	{"changed_at", SCD_BY_WRITE, fill_changed_at, times, .tells_write = true},
 	{"revision", SCD_BY_WRITE, fill_revision, numbers, .tells_write = true},
+	{"opened_revision", SCD_BY_WRITE, fill_opened_revision, numbers},
 	{"opened_by", SCD_BY_WRITE, fill_opened_by, names},
 	{"closed_by", SCD_BY_WRITE, fill_closed_by, names, .needs_history = true},
 	{"inferred", SCD_BY_WRITE, fill_inferred, flags},

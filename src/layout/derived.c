@@ -71,7 +71,7 @@ add_derived(ScdDimension *dim, const char *name, JsonbValue *value)
 		derived->items[derived->count - 1].sequence = sequence_of(dim, position);
 	else if (strcmp(kind, "version") == 0)
 		derived->version = position;
-	else if (strcmp(kind, "revision") == 0)
+	else if (strcmp(kind, "revision") == 0 || strcmp(kind, "opened_revision") == 0)
 		derived->revision = position;
 	else if (strcmp(kind, "opened_by") == 0)
 		derived->opened_by = position;

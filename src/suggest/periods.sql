@@ -3,18 +3,21 @@
 -- The source's own code may need the caller's schemas, which come after the catalog.
 CREATE FUNCTION scd_internal.period_steps(source regclass, key text[], valid_from text, valid_to text, path name[],
                                           OUT steps bigint, OUT touching bigint, OUT day_apart bigint, OUT overlapping bigint)
-LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET datestyle = ISO AS $$
 DECLARE
     query text := format($sql$
         SELECT count(*), count(*) FILTER (WHERE next = stop),
                count(*) FILTER (WHERE next - stop IN ('1 day', '1 second')), count(*) FILTER (WHERE next < stop OR stop IS NULL)
-        FROM (SELECT %I::timestamptz, lead(%I) OVER (PARTITION BY %s ORDER BY %2$I)::timestamptz
-              FROM (SELECT * FROM %4$s LIMIT 30000) sample) step(stop, next)
+        FROM (SELECT stop, lead(start) OVER (PARTITION BY key ORDER BY start)
+              FROM (SELECT nullif(%I::text, '')::timestamptz, %I::timestamptz, ROW(%s) FROM %s LIMIT 30000) sample(stop, start, key)
+             ) step(stop, next)
         WHERE next IS NOT NULL$sql$, valid_to, valid_from, scd_internal.quoted(key), source);
 BEGIN
     PERFORM set_config('search_path', scd_internal.quoted('pg_catalog'::text || path::text[]), true);
     EXECUTE query INTO steps, touching, day_apart, overlapping;
     PERFORM set_config('search_path', 'pg_catalog, pg_temp', true);
+EXCEPTION WHEN data_exception THEN
+    RETURN;
 END
 $$;
 COMMENT ON FUNCTION scd_internal.period_steps IS 'how the periods of a key follow each other, in a sample';
@@ -30,7 +33,10 @@ DECLARE
     shape record;
     is_named boolean;
 BEGIN
-    SELECT * INTO pair FROM scd_internal.period_pair(columns);
+    -- Text counts where it spells ISO dates, or is all empty as open ends are.
+    SELECT * INTO pair FROM scd_internal.period_pair(ARRAY(
+        SELECT CASE WHEN c.category = 'S' AND coalesce(c.extremes[2], '') ~ '^([0-9]{4}-[0-9]{2}-[0-9]{2})?$'
+                    THEN jsonb_populate_record(c, '{"base": "date"}') ELSE c END FROM unnest(columns) c));
     IF NOT EXISTS (SELECT FROM unnest(columns) WHERE name = pair.valid_from AND filled = sampled) THEN
         RETURN;
     END IF;
