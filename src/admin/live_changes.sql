@@ -211,7 +211,8 @@ COMMENT ON FUNCTION scd_internal.follow_live_partitions IS 'equips new partition
 CREATE FUNCTION scd_internal.follow_live_columns(d scd_internal.dimensions, rewritten boolean, adopts boolean) RETURNS text[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    wanted text[] := ARRAY(SELECT name FROM scd_internal.trackable_columns(d.live_table) WHERE name <> ALL (d.live_excluded));
+    wanted text[] := ARRAY(SELECT name FROM scd_internal.trackable_columns(d.live_table)
+                           WHERE NOT scd_internal.matches(name, d.live_excluded || d.live_masks));
     added text[] := '{}';
     is_screened boolean := row_security_active(d.dimension);
     live record;

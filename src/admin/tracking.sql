@@ -1,11 +1,5 @@
 -- scd_track and scd_untrack.
 
-CREATE FUNCTION scd_internal.history_of(live regclass) RETURNS regclass
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT dimension FROM scd_internal.dimensions WHERE live_table = live
-$$;
-COMMENT ON FUNCTION scd_internal.history_of IS 'the dimension in which a table is tracked, or NULL';
-
 CREATE FUNCTION scd_internal.require_untracked(relation regclass) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT scd_internal.fail('55000', format('%s is tracked in history %s', live_table, dimension),
@@ -13,6 +7,20 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     FROM scd_internal.dimensions WHERE relation IN (dimension, live_table) AND live_table IS NOT NULL
 $$;
 COMMENT ON FUNCTION scd_internal.require_untracked IS 'refuses a tracked table, and its history';
+
+CREATE FUNCTION scd_internal.obstacle_to_tracking(live regclass) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE WHEN relkind NOT IN ('r', 'p') THEN 'It is not a table.'
+                WHEN relpersistence = 't' THEN 'It is temporary.'
+                WHEN reloftype <> 0 THEN 'It is a typed table.'
+                WHEN relispartition THEN format('It is a partition of %s, which can be tracked as a whole.', pg_partition_root(live))
+                WHEN relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE live IN (inhrelid, inhparent))
+                    THEN 'It takes part in table inheritance.'
+                WHEN EXISTS (SELECT FROM scd_internal.dimensions d WHERE live = ANY (dimension || scd_internal.side_tables(d)))
+                    THEN 'It is a dimension, or a side table of one.' END
+    FROM pg_class WHERE oid = live
+$$;
+COMMENT ON FUNCTION scd_internal.obstacle_to_tracking IS 'why a relation cannot be tracked, or NULL';
 
 -- The live table comes first, as it does for its writers.
 CREATE FUNCTION scd_internal.lock_live(live regclass, mode text) RETURNS void
@@ -22,18 +30,11 @@ DECLARE
 BEGIN
     PERFORM scd_internal.require_argument('live', live IS NOT NULL);
     PERFORM scd_internal.require_owner(live);
-    SELECT CASE WHEN relkind NOT IN ('r', 'p') THEN 'It is not a table.'
-                WHEN relpersistence = 't' THEN 'It is temporary.'
-                WHEN reloftype <> 0 THEN 'It is a typed table.'
-                WHEN relispartition THEN format('It is a partition of %s, which can be tracked as a whole.', pg_partition_root(live))
-                WHEN relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE live IN (inhrelid, inhparent))
-                    THEN 'It takes part in table inheritance.'
-                WHEN EXISTS (SELECT FROM scd_internal.dimensions d WHERE live = ANY (dimension || scd_internal.side_tables(d)))
-                    THEN 'It is a dimension, or a side table of one.' END
-    INTO obstacle FROM pg_class WHERE oid = live;
+    obstacle := scd_internal.obstacle_to_tracking(live);
     IF obstacle IS NOT NULL AND NOT scd_internal.is_recording(live) OR live <> pg_partition_root(live) THEN
         RAISE EXCEPTION '% cannot be tracked', live USING ERRCODE = 'wrong_object_type', DETAIL = obstacle;
     END IF;
+    PERFORM scd_internal.record_pending();
     EXECUTE format('LOCK TABLE %s IN %s MODE', live, scd_internal.choice('mode', mode, 'share row exclusive', 'access exclusive'));
 END
 $$;
@@ -47,7 +48,7 @@ $$;
 COMMENT ON FUNCTION scd_internal.live_names IS 'the exact names of the columns in a list argument, or NULL for none';
 
 CREATE FUNCTION scd_internal.live_key(live regclass, given text[], excluded text[]) RETURNS text[]
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     key text[] := coalesce(given, (SELECT columns FROM scd_internal.unique_keys(live) WHERE is_primary));
 BEGIN
@@ -57,10 +58,8 @@ BEGIN
     ELSIF NOT EXISTS (SELECT FROM scd_internal.unique_keys(live) WHERE columns <@ key AND columns @> key) THEN
         RAISE EXCEPTION '(%) is not a key of %', scd_internal.quoted(key), live USING ERRCODE = 'object_not_in_prerequisite_state',
             HINT = 'Make these columns NOT NULL, and give them a unique index without a condition.';
-    ELSIF key && excluded THEN
-        RAISE EXCEPTION 'a column of the key cannot be excluded' USING ERRCODE = 'invalid_parameter_value',
-            DETAIL = format('The key is (%s).', scd_internal.quoted(key));
     END IF;
+    PERFORM scd_internal.require_recorded_key(key, excluded);
     RETURN key;
 END
 $$;
@@ -185,9 +184,17 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.require_trackable IS 'refuses a dimension whose open versions could not equal the rows of a table';
 
+CREATE FUNCTION scd_internal.tracking_options(options jsonb) RETURNS jsonb
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.fail('22023', 'options must be a JSON object', hint => 'Name arguments of scd_register, as in ''{"type1": ["last_seen"]}''.')
+    WHERE jsonb_typeof(options) <> 'object';
+    SELECT coalesce(options, '{}');
+$$;
+COMMENT ON FUNCTION scd_internal.tracking_options IS 'the argument "options", checked';
+
 CREATE FUNCTION scd_track(
     live regclass, history text = NULL, business_key text[] = NULL, exclude text[] = NULL,
-    guard text = NULL, options jsonb = '{}') RETURNS regclass
+    guard text = NULL, options jsonb = '{}', mask text[] = NULL, index_activity boolean = false) RETURNS regclass
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     target regclass;
@@ -197,20 +204,15 @@ DECLARE
     added text[];
 BEGIN
     PERFORM scd_internal.lock_live(live, 'share row exclusive');
-    options := coalesce(options, '{}');
-    IF jsonb_typeof(options) <> 'object' THEN
-        RAISE EXCEPTION 'options must be a JSON object' USING ERRCODE = 'invalid_parameter_value',
-            HINT = 'Name arguments of scd_register, as in ''{"type1": ["last_seen"]}''.';
-    END IF;
+    options := scd_internal.tracking_options(options);
     target := coalesce(CASE WHEN history IS NULL THEN scd_internal.history_of(live) END, to_regclass(scd_internal.history_name(live, history)));
     IF target IS DISTINCT FROM scd_internal.history_of(live) THEN
         PERFORM scd_internal.require_untracked(live), scd_internal.require_untracked(target);
     END IF;
     SELECT * INTO d FROM scd_internal.dimensions WHERE dimension = target;
-    excluded := coalesce(scd_internal.live_names(live, 'exclude', exclude), d.live_excluded, '{}');
-    PERFORM scd_internal.fail('42703', format('history %s excludes column "%s", which %s does not have', target, name, live),
-                              'If it was renamed, its values would now be recorded.', 'Name the columns to leave out in "exclude", or give ''{}''.')
-    FROM unnest(excluded) name WHERE name NOT IN (SELECT c.name FROM scd_internal.columns(live) c);
+    exclude := scd_internal.column_patterns(live, d, 'exclude', exclude, d.live_excluded);
+    mask := scd_internal.column_patterns(live, d, 'mask', mask, d.live_masks);
+    excluded := scd_internal.matching_columns(live, exclude || mask) || scd_internal.generated_from(live, exclude || mask);
     key := scd_internal.live_key(live, scd_internal.live_names(live, 'business_key', coalesce(business_key, d.business_key)), excluded);
     IF target IS NULL THEN
         target := scd_internal.create_history(live, scd_internal.history_name(live, history), key, excluded, guard, options);
@@ -219,14 +221,16 @@ BEGIN
     END IF;
     PERFORM scd_internal.require_trackable(scd_internal.registered(target), live, key, excluded);
 
-    UPDATE scd_internal.dimensions SET live_table = live, live_excluded = excluded WHERE dimension = target RETURNING * INTO d;
+    UPDATE scd_internal.dimensions SET live_table = live, live_excluded = exclude, live_masks = mask WHERE dimension = target RETURNING * INTO d;
     PERFORM scd_internal.follow_live_owner(d);
-    added := scd_internal.follow_live_columns(d, rewritten => true, adopts => true);
+    added := scd_internal.follow_live_definition(d, rewritten => true, adopts => true);
     UPDATE scd_internal.dimensions
     SET live_partitions = ARRAY(SELECT member FROM scd_internal.partition_tree(live) WHERE member <> live ORDER BY 1)
     WHERE dimension = target RETURNING * INTO d;
     PERFORM scd_internal.attach_tracking(live, live || d.live_partitions);
     PERFORM scd_internal.catch_up(target, added, scd_internal.initial_time(d));
+    PERFORM scd_internal.index_foreign_keys(d, only_if_small => false);
+    PERFORM scd_internal.index_activity(d) WHERE index_activity;
     PERFORM scd_internal.follow_rights(live);
     RETURN target;
 END
@@ -249,6 +253,8 @@ BEGIN
     -- The excluded columns stay on record, so that tracking again copies no secret.
     UPDATE scd_internal.dimensions SET (live_table, live_columns, live_partitions) = (NULL, '{}', '{}') WHERE live_table = live;
     PERFORM scd_internal.detach_tracking(ARRAY(SELECT member FROM scd_internal.partition_tree(live)));
+    UPDATE scd_internal.schemas s SET except_tables = except_tables || relname::text COLLATE "default"
+    FROM pg_class WHERE oid = scd_untrack.live AND s.live = (scd_internal.schema_of(oid)).live AND NOT scd_internal.matches(relname, except_tables);
 END
 $$;
 COMMENT ON FUNCTION scd_untrack IS 'stops recording the changes of a table; its history stays, as an ordinary dimension';

@@ -220,7 +220,7 @@ return_changes(const Feed *feed, int64 first, ReturnSetInfo *result)
 Datum
 scd_changes(PG_FUNCTION_ARGS)
 {
-	Feed feed = {scd_reading_begin(scd_dimension_argument(fcinfo, 0)->relid),
+	Feed feed = {scd_reading_begin(scd_reading_argument(fcinfo)->relid),
 				 PG_ARGISNULL(2) ? PG_INT64_MAX : PG_GETARG_INT64(2)};
 	int64 first = scd_revision_argument(fcinfo, 1, "from_revision");
 	List *types = list_make4_oid(INT8OID, INT8OID, TEXTOID, JSONBOID);

@@ -28,7 +28,7 @@ SCD_FUNCTION_INFO(scd_revision);
 Datum
 scd_log(PG_FUNCTION_ARGS)
 {
-	ScdReading reading = scd_reading_begin(scd_dimension_argument(fcinfo, 0)->relid);
+	ScdReading reading = scd_reading_begin(scd_reading_argument(fcinfo)->relid);
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	ScdRange *log = scd_range_begin(reading.dim->log_table, 0, PG_INT64_MAX, reading.snapshot);
 	bool is_owner = compat_owns_relation(reading.dim->relid);
@@ -55,7 +55,7 @@ scd_log(PG_FUNCTION_ARGS)
 Datum
 scd_rejects(PG_FUNCTION_ARGS)
 {
-	ScdReading reading = scd_reading_begin(scd_dimension_argument(fcinfo, 0)->relid);
+	ScdReading reading = scd_reading_begin(scd_reading_argument(fcinfo)->relid);
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	ScdRange *rejects =
 		scd_range_begin(reading.dim->rejects_table, 0, PG_INT64_MAX, reading.snapshot);
@@ -105,7 +105,7 @@ await_revisions(const ScdDimension *dim)
 Datum
 scd_revision(PG_FUNCTION_ARGS)
 {
-	const ScdDimension *dim = scd_dimension_argument(fcinfo, 0);
+	const ScdDimension *dim = scd_reading_argument(fcinfo);
 	TimestampTz at = PG_ARGISNULL(1) ? SCD_FOREVER : scd_time_instant(dim, PG_GETARG_DATUM(1));
 	ScdReading reading;
 	int64 finished;

@@ -15,11 +15,27 @@
 #include "audit/reading.h"
 #include "audit/trail.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_type.h"
+#include "executor/spi.h"
 #include "layout/rights.h"
 #include "layout/sharded.h"
 #include "storage/activity.h"
 #include "storage/lmgr.h"
 #include "utils/snapmgr.h"
+
+const ScdDimension *
+scd_reading_argument(FunctionCallInfo fcinfo)
+{
+	Oid type = REGCLASSOID;
+	bool isnull;
+
+	SPI_connect();
+	SPI_execute_with_args("SELECT coalesce(scd_internal.history_of($1), $1)", 1, &type,
+						  &fcinfo->args[0].value, PG_ARGISNULL(0) ? "n" : " ", true, 1);
+	fcinfo->args[0].value = SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &isnull);
+	SPI_finish();
+	return scd_dimension_argument(fcinfo, 0);
+}
 
 ScdReading
 scd_reading_begin(Oid relid)

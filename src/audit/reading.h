@@ -15,6 +15,9 @@ typedef struct ScdReading
 	List *members; /* the table and its partitions */
 } ScdReading;
 
+/* The dimension that a reader's first argument names, or whose live table it names. */
+extern const ScdDimension *scd_reading_argument(FunctionCallInfo fcinfo);
+
 /* Raises 42501 unless the caller can read the whole dimension. */
 extern ScdReading scd_reading_begin(Oid relid);
 extern void scd_reading_end(ScdReading reading);

@@ -7,6 +7,8 @@
 #include "base/compat.h"
 #include "base/owner.h"
 #include "catalog/objectaddress.h"
+#include "executor/spi.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
@@ -43,6 +45,34 @@ void
 scd_resume_identity(ScdIdentity identity)
 {
 	SetUserIdAndSecContext(identity.user, identity.security);
+}
+
+Datum
+scd_ask_as_owner(FunctionCallInfo fcinfo, const char *sql)
+{
+	Oid types[FUNC_MAX_ARGS];
+	Datum arguments[FUNC_MAX_ARGS];
+	ScdIdentity caller = scd_become_owner(PG_GETARG_OID(0));
+	int level = NewGUCNestLevel();
+	Datum answer;
+
+	for (int i = 0; i < PG_NARGS(); i++)
+	{
+		types[i] = get_fn_expr_argtype(fcinfo->flinfo, i);
+		arguments[i] = PG_GETARG_DATUM(i);
+	}
+	SetUserIdAndSecContext(GetUserId(), caller.security | SECURITY_LOCAL_USERID_CHANGE |
+											SECURITY_RESTRICTED_OPERATION | SECURITY_NOFORCE_RLS);
+	SPI_connect();
+	SPI_execute_with_args(sql, PG_NARGS(), types, arguments, NULL, true, 1);
+	answer = SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &fcinfo->isnull);
+	if (!fcinfo->isnull)
+		answer = SPI_datumTransfer(answer, TupleDescAttr(SPI_tuptable->tupdesc, 0)->attbyval,
+								   TupleDescAttr(SPI_tuptable->tupdesc, 0)->attlen);
+	SPI_finish();
+	AtEOXact_GUC(false, level);
+	scd_resume_identity(caller);
+	return answer;
 }
 
 Datum

@@ -81,7 +81,7 @@ BEGIN
     RETURN nullif(coalesce(given, stored), '0');
 END
 $$;
-COMMENT ON FUNCTION scd_internal.retention IS 'keep_audit or keep_marks as it is stored, after scd_alter';
+COMMENT ON FUNCTION scd_internal.retention IS 'a period of retention as it is stored, after scd_alter';
 
 -- Pruning marks reads them all, so a flow, which may run every minute, lets some time gather first.
 CREATE FUNCTION scd_internal.apply_retention(relation regclass, lazily boolean) RETURNS void

@@ -16,6 +16,7 @@
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "commands/event_trigger.h"
+#include "commands/extension.h"
 #include "ddl/before.h"
 #include "ddl/rights.h"
 #include "executor/spi.h"
@@ -184,6 +185,29 @@ may_have_concerned(const Node *statement)
 	}
 }
 
+static bool
+tracks_schemas(void)
+{
+	static SPIPlanPtr plan;
+
+	return has_row(&plan, "SELECT FROM scd_internal.schemas", InvalidOid);
+}
+
+/* A dump brings its own histories, and an extension's tables are its own affair. */
+static void
+follow_schemas(const Node *statement)
+{
+	const RenameStmt *rename = (const RenameStmt *) statement;
+
+	if (IsA(statement, RenameStmt) && rename->renameType == OBJECT_SCHEMA)
+		SPI_execute(psprintf("SELECT scd_internal.follow_schema_rename(%s, %s)",
+							 quote_literal_cstr(rename->subname),
+							 quote_literal_cstr(rename->newname)),
+					false, 0);
+	else if (!scd_restores_dump() && !creating_extension)
+		SPI_execute("SELECT scd_internal.follow_schema_tables()", false, 0);
+}
+
 static void
 after_command(void *argument)
 {
@@ -193,6 +217,8 @@ after_command(void *argument)
 
 	if (may_have_concerned(event->parsetree))
 		SPI_execute_with_args("SELECT scd_internal.after_ddl($1)", 1, &type, &tag, NULL, false, 0);
+	if (tracks_schemas())
+		follow_schemas(event->parsetree);
 }
 
 /* pg_restore --clean drops a dimension without CASCADE, and its facts later. */
@@ -212,6 +238,8 @@ after_drop(void *event)
 	static SPIPlanPtr tied;
 	const Node *statement = ((EventTriggerData *) event)->parsetree;
 
+	if (tracks_schemas())
+		SPI_execute("SELECT scd_internal.forget_dropped_schemas()", false, 0);
 	if (has_row(&lasting,
 				"SELECT FROM pg_catalog.pg_event_trigger_dropped_objects() WHERE NOT is_temporary",
 				InvalidOid) &&

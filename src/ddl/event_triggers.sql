@@ -22,6 +22,7 @@ DECLARE
 BEGIN
     IF tag OPERATOR(pg_catalog.=) 'CREATE INDEX' THEN
         PERFORM scd_internal.follow_indexes();
+        PERFORM scd_internal.follow_foreign_keys();
         RETURN;
     ELSIF tag OPERATOR(pg_catalog.=) 'CREATE VIEW' THEN
         PERFORM scd_internal.follow_types();
@@ -42,6 +43,7 @@ BEGIN
     PERFORM scd_internal.protect_triggers();
     PERFORM scd_internal.follow_live_tables();
     IF alters THEN
+        PERFORM scd_internal.follow_foreign_keys();
         PERFORM scd_internal.rename_in_flows();
         PERFORM scd_internal.rename_in_links();
         PERFORM scd_internal.alter_fact_rejects();

@@ -3,14 +3,17 @@
 CREATE FUNCTION scd_internal.follow_live_rename(d scd_internal.dimensions, former text, present text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF former = ANY (d.live_columns) THEN
+    IF former = ANY (d.live_columns || d.live_masked) THEN
         PERFORM scd_internal.lock_table(d.dimension, readers_too => true);
-        UPDATE scd_internal.dimensions SET live_columns = '{}' WHERE dimension = d.dimension;
+        UPDATE scd_internal.dimensions SET live_columns = '{}', live_masked = '{}' WHERE dimension = d.dimension;
         PERFORM scd_internal.make_way(d.dimension, present);
         EXECUTE format('ALTER TABLE %s RENAME %I TO %I', d.dimension, former, present);
     END IF;
+    -- The former name stays listed, for whichever column takes it next.
     UPDATE scd_internal.dimensions
-    SET live_columns = array_replace(d.live_columns, former, present), live_excluded = array_replace(live_excluded, former, present)
+    SET live_columns = array_replace(d.live_columns, former, present), live_masked = array_replace(d.live_masked, former, present),
+        live_excluded = live_excluded || ARRAY(SELECT present WHERE scd_internal.matches(former, live_excluded) > scd_internal.matches(present, live_excluded)),
+        live_masks = live_masks || ARRAY(SELECT present WHERE scd_internal.matches(former, live_masks) > scd_internal.matches(present, live_masks))
     WHERE dimension = d.dimension;
 END
 $$;
@@ -21,6 +24,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT scd_internal.fail('55000', format('cannot change column "%s" of history %s', name, d.dimension),
                              hint => format('Alter %s, and its history follows.', d.live_table))
     FROM (SELECT name, definition FROM scd_internal.trackable_columns(d.live_table) WHERE name = ANY (d.live_columns)
+          UNION SELECT unnest(d.live_masked), 'timestamp with time zone' WHERE d.live_table IS NOT NULL AND d.live_columns <> '{}'
           EXCEPT SELECT name, definition FROM scd_internal.columns(d.dimension)) changed
 $$;
 COMMENT ON FUNCTION scd_internal.require_tracked_columns IS 'refuses DDL on a history that parts it from its live table';
@@ -56,8 +60,9 @@ BEGIN
         PERFORM set_config(note, '', true) WHERE rewritten;
         PERFORM scd_internal.follow_live_rename(d, former, present) FROM scd_internal.renamed_columns() WHERE relation = d.live_table;
         -- Without partitions there is nothing to rewrite, but there may be a past.
-        added := scd_internal.follow_live_columns(scd_internal.registered(d.dimension),
-            rewritten OR NOT EXISTS (SELECT FROM scd_internal.partition_tree(d.live_table) WHERE is_leaf), adopts => false);
+        added := scd_internal.follow_live_definition(scd_internal.registered(d.dimension),
+            rewritten OR NOT EXISTS (SELECT FROM scd_internal.partition_tree(d.live_table) WHERE is_leaf), adopts => false,
+            renamed => ARRAY(SELECT present FROM scd_internal.renamed_columns() WHERE relation = d.live_table));
         IF scd_internal.follow_live_partitions(d, ARRAY(
             SELECT objid::regclass FROM pg_event_trigger_ddl_commands() WHERE command_tag = 'CREATE TABLE')) OR rewritten
         THEN
@@ -82,13 +87,22 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.follow_live_tables IS 'keeps histories in step with the current command on their live tables';
 
+CREATE FUNCTION scd_internal.follow_foreign_keys() RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.index_foreign_keys(d, only_if_small => true) FROM scd_internal.dimensions d
+    WHERE format = scd_internal.stored_format() AND current_setting('check_function_bodies')::boolean AND live_table IN (
+        SELECT coalesce((SELECT indrelid FROM pg_index WHERE indexrelid = objid), objid) FROM pg_event_trigger_ddl_commands()
+        WHERE classid = 'pg_class'::regclass AND command_tag IN ('CREATE INDEX', 'ALTER TABLE'))
+$$;
+COMMENT ON FUNCTION scd_internal.follow_foreign_keys IS 'indexes in a history the foreign keys that the current command gave its live table; a dump brings its own';
+
 CREATE FUNCTION scd_internal.dropped_live_columns() RETURNS TABLE (history regclass, name text, is_live boolean)
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT dimension, address_names[3], objid = live_table
     FROM pg_event_trigger_dropped_objects() JOIN scd_internal.dimensions ON objid IN (live_table, dimension)
-    WHERE object_type = 'table column' AND address_names[3] = ANY (live_columns || CASE WHEN objid = live_table THEN live_excluded END)
+    WHERE object_type = 'table column' AND address_names[3] = ANY (live_columns || live_masked)
 $$;
-COMMENT ON FUNCTION scd_internal.dropped_live_columns IS 'the tracked and excluded columns that the current command dropped, from either table';
+COMMENT ON FUNCTION scd_internal.dropped_live_columns IS 'the tracked and masked columns that the current command dropped, from either table';
 
 -- As definer, since a drop can cascade from another role's schema or type.
 CREATE FUNCTION scd_internal.forget_dropped_live() RETURNS void
@@ -98,7 +112,7 @@ DECLARE
 BEGIN
     FOR dropped IN SELECT * FROM scd_internal.dropped_live_columns() WHERE is_live LOOP
         UPDATE scd_internal.dimensions
-        SET live_columns = array_remove(live_columns, dropped.name), live_excluded = array_remove(live_excluded, dropped.name)
+        SET live_columns = array_remove(live_columns, dropped.name), live_masked = array_remove(live_masked, dropped.name)
         WHERE dimension = dropped.history;
     END LOOP;
     UPDATE scd_internal.dimensions SET (live_table, live_columns, live_partitions) = (NULL, '{}', '{}')

@@ -29,6 +29,12 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.is_registered IS 'whether a table has a catalog row';
 
+CREATE FUNCTION scd_internal.history_of(live regclass) RETURNS regclass
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT dimension FROM scd_internal.dimensions WHERE live_table = live
+$$;
+COMMENT ON FUNCTION scd_internal.history_of IS 'the dimension in which a table is tracked, or NULL';
+
 CREATE FUNCTION scd_internal.registered(relation regclass) RETURNS scd_internal.dimensions
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -41,7 +47,9 @@ BEGIN
         RAISE EXCEPTION '% is not a registered dimension', relation
             USING ERRCODE = 'object_not_in_prerequisite_state',
                   HINT = CASE WHEN EXISTS (SELECT FROM pg_trigger WHERE tgrelid = relation AND tgname = '0_scd_row')
-                              THEN 'It was restored without the catalogs. Call scd_reattach.' ELSE 'Register it with scd_register.' END;
+                              THEN 'It was restored without the catalogs. Call scd_reattach.'
+                              WHEN scd_internal.history_of(relation) IS NOT NULL THEN format('Name its history, %s.', scd_internal.history_of(relation))
+                              ELSE 'Register it with scd_register.' END;
     END IF;
     PERFORM scd_internal.require_format(d);
     RETURN d;

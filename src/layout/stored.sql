@@ -50,14 +50,24 @@ CREATE TABLE scd_dimensions (
     live_partitions regclass[] NOT NULL DEFAULT '{}',
     format integer NOT NULL DEFAULT 1,
     audit_paused_at bigint,
-    members_table regclass
+    members_table regclass,
+    live_masks text[] NOT NULL DEFAULT '{}',
+    live_masked text[] NOT NULL DEFAULT '{}',
+    keep_versions interval,
+    versions_from timestamptz,
+    live_actor text
 );
 COMMENT ON TABLE scd_dimensions IS 'registered dimensions; change them with scd_alter';
 COMMENT ON COLUMN scd_dimensions.added_columns IS 'the list that a column added later joins';
 COMMENT ON COLUMN scd_dimensions.triggers IS 'whether plain DML makes versions';
 COMMENT ON COLUMN scd_dimensions.live_table IS 'the table whose history this is; see scd_track';
 COMMENT ON COLUMN scd_dimensions.live_columns IS 'the columns that follow the live table';
-COMMENT ON COLUMN scd_dimensions.live_excluded IS 'the columns of the live table that are not tracked';
+COMMENT ON COLUMN scd_dimensions.live_excluded IS 'the names and patterns of the live columns that are not tracked';
+COMMENT ON COLUMN scd_dimensions.live_masks IS 'the names and patterns of the live columns of which only changes are recorded';
+COMMENT ON COLUMN scd_dimensions.live_masked IS 'the columns that say when a masked one last changed';
+COMMENT ON COLUMN scd_dimensions.live_actor IS 'the live column that names the writer where scd.actor does not';
+COMMENT ON COLUMN scd_dimensions.keep_versions IS 'how long closed versions are kept; NULL for ever';
+COMMENT ON COLUMN scd_dimensions.versions_from IS 'the time before which versions may have been dropped';
 COMMENT ON COLUMN scd_dimensions.audit_columns IS 'fields of an audited row, in stored order; NULL for a dropped column';
 COMMENT ON COLUMN scd_dimensions.audit_from IS 'oldest revision that can be rebuilt; NULL while changes are not captured';
 COMMENT ON COLUMN scd_dimensions.audit_from_reason IS 'why nothing older can be rebuilt';

@@ -9,10 +9,10 @@ BEGIN
         RAISE EXCEPTION 'type % is not the row type of a dimension', row_type USING ERRCODE = 'wrong_object_type',
             HINT = 'Name the dimension by a cast, as in scd_as_of(NULL::dim_customer, now()).';
     END IF;
-    RETURN scd_internal.registered(scd_internal.held(relation));
+    RETURN scd_internal.registered(scd_internal.held(coalesce(scd_internal.history_of(relation), relation)));
 END
 $$;
-COMMENT ON FUNCTION scd_internal.dimension_of_type IS 'the catalog row of the dimension that has this row type';
+COMMENT ON FUNCTION scd_internal.dimension_of_type IS 'the catalog row of the dimension that has this row type, or whose live table has';
 
 -- Only a null reaches it, but the planner would charge its cost for every row.
 CREATE FUNCTION scd_internal.require_time(at timestamptz) RETURNS timestamptz
@@ -26,10 +26,39 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.require_time IS 'its argument, or 22004 for a null';
 
+CREATE FUNCTION scd_internal.is_kept(dimension regclass, versions_from timestamptz, at timestamptz) RETURNS boolean
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF at < versions_from THEN
+        RAISE EXCEPTION '% keeps no versions from before %', dimension, versions_from USING ERRCODE = 'data_exception',
+            HINT = 'Read a later time. For the future, raise keep_versions with scd_alter.';
+    END IF;
+    RETURN true;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.is_kept IS 'true, or 22000 for a time before the limit of retention';
+
+-- The limit is a condition of its own, which the executor tests once.
+CREATE FUNCTION scd_internal.as_of_test(d scd_internal.dimensions, at_sql text) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET datestyle = 'ISO' AS $$
+    SELECT concat_ws(' AND ', scd_internal.valid_at_test(d, at_sql),
+                     CASE WHEN d.versions_from IS NOT NULL THEN format('scd_internal.is_kept(%L, %L, %s)', d.dimension, d.versions_from, at_sql) END)
+$$;
+COMMENT ON FUNCTION scd_internal.as_of_test IS 'valid_at_test, which refuses a time whose versions were dropped';
+
+-- A field of a null row has the column's type, and escapes the checks of a domain.
+CREATE FUNCTION scd_internal.version_as(d scd_internal.dimensions, row_type regtype) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT coalesce(string_agg(CASE WHEN name = ANY (d.live_columns) THEN format('%I::%s', name, format_type(c.type, c.typmod))
+                                    ELSE format('(NULL::%s).%I', row_type, name) END, ', ' ORDER BY number), '*')
+    FROM pg_class, scd_internal.columns(oid) c WHERE oid = d.live_table AND reltype = row_type
+$$;
+COMMENT ON FUNCTION scd_internal.version_as IS 'the select list that gives a version the row type of its dimension, or of the live table';
+
 CREATE FUNCTION scd_internal.as_of_query(row_type regtype) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT format('SELECT * FROM %s WHERE %s', dimension,
-                  CASE scd_type WHEN 1 THEN at_sql || ' IS NOT NULL' ELSE scd_internal.valid_at_test(d, at_sql) END)
+    SELECT format('SELECT %s FROM %s WHERE %s', scd_internal.version_as(d, row_type), dimension,
+                  CASE scd_type WHEN 1 THEN at_sql || ' IS NOT NULL' ELSE scd_internal.as_of_test(d, at_sql) END)
     FROM scd_internal.dimension_of_type(row_type) d,
          format('coalesce(%s, scd_internal.require_time(%1$s))', scd_internal.instant_sql(d, '$2')) at_sql
 $$;
@@ -65,7 +94,8 @@ DECLARE
     d scd_internal.dimensions := scd_internal.dimension_of_type(pg_typeof(dimension));
 BEGIN
     PERFORM scd_internal.require_argument('at', at IS NOT NULL), scd_internal.require_argument('known_at', known_at IS NOT NULL);
-    RETURN QUERY EXECUTE 'SELECT * FROM scd_internal.known_rows($1, $3, $4) WHERE ' || scd_internal.valid_at_test(d, '$2')
+    RETURN QUERY EXECUTE format('SELECT %s FROM scd_internal.known_rows(%s, $3, $4) WHERE %s', scd_internal.version_as(d, pg_typeof(dimension)),
+                                CASE WHEN d.live_table IS NULL THEN '$1' ELSE 'NULL::' || d.dimension::text END, scd_internal.as_of_test(d, '$2'))
         USING dimension, scd_internal.instant(at, d.time_zone), scd_internal.instant(known_at, d.time_zone), business_key;
 END
 $$;

@@ -65,7 +65,7 @@ COMMENT ON FUNCTION scd_internal.bar IS 'a period, drawn between two places; wit
 CREATE FUNCTION scd_internal.history_query(relation regclass, business_key jsonb) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET datestyle = 'ISO' AS $body$
 DECLARE
-    d scd_internal.dimensions := scd_internal.with_history(relation, 'scd_history');
+    d scd_internal.dimensions := scd_internal.with_history(coalesce(scd_internal.history_of(relation), relation), 'scd_history');
 BEGIN
     RETURN format($query$
         WITH version AS MATERIALIZED (SELECT %2$s FROM %1$s WHERE %3$s),
@@ -82,7 +82,7 @@ BEGIN
         FROM (SELECT *, pg_catalog.row_number() OVER (ORDER BY starts) AS n FROM step) numbered
         FULL JOIN scale ON numbered.n OPERATOR(pg_catalog.=) scale.n WINDOW life AS (ORDER BY starts) ORDER BY starts
         $query$,
-        relation, scd_internal.quoted(scd_internal.compared_columns(d)), scd_internal.key_test(d, business_key),
+        d.dimension, scd_internal.quoted(scd_internal.compared_columns(d)), scd_internal.key_test(d, business_key),
         scd_internal.period_start(d, 'later'), scd_internal.period_end(d, 'later'),
         scd_internal.period_start(d, 'earlier'), scd_internal.period_end(d, 'earlier'), scd_internal.changes_sql(d),
         coalesce(scd_internal.column_sql(scd_internal.derived_column(d, 'opened_by'), 'later'), 'NULL') || '::pg_catalog.text COLLATE "default"',
@@ -105,23 +105,23 @@ COMMENT ON FUNCTION scd_history IS 'the life of one key, such as ''{"customer_id
 CREATE FUNCTION scd_internal.diff_query(relation regclass, from_time scd_time, to_time scd_time) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $body$
 DECLARE
-    d scd_internal.dimensions := scd_internal.with_history(relation, 'scd_diff');
+    d scd_internal.dimensions := scd_internal.with_history(coalesce(scd_internal.history_of(relation), relation), 'scd_diff');
 BEGIN
     PERFORM scd_internal.require_argument('from_time', from_time IS NOT NULL);
+    PERFORM scd_internal.is_kept(d.dimension, d.versions_from, least(scd_internal.instant(from_time, d.time_zone), scd_internal.instant(to_time, d.time_zone)));
     RETURN (SELECT format($query$
         SELECT * FROM (
-            SELECT pg_catalog.jsonb_build_object(%5$s),
-                   CASE WHEN earlier.%7$I IS NULL THEN 'added' WHEN later.%7$I IS NULL THEN 'removed' ELSE 'changed' END, %8$s
+            SELECT pg_catalog.jsonb_build_object(%5$s), %7$s, %8$s
             FROM (SELECT %2$s FROM %1$s WHERE %3$s AND NOT %4$s) earlier
             FULL JOIN (SELECT %2$s FROM %1$s WHERE %4$s AND NOT %3$s) later ON %6$s OFFSET 0) difference(key, change, changes)
         WHERE change OPERATOR(pg_catalog.<>) 'changed' OR changes OPERATOR(pg_catalog.<>) '{}'
         $query$,
-        relation, scd_internal.quoted(scd_internal.compared_columns(d)), scd_internal.valid_at_test(d, scd_internal.instant_sql(d, '$1')),
+        d.dimension, scd_internal.quoted(scd_internal.compared_columns(d)), scd_internal.valid_at_test(d, scd_internal.instant_sql(d, '$1')),
         scd_internal.valid_at_test(d, CASE WHEN to_time IS NULL THEN scd_internal.present_sql() ELSE scd_internal.instant_sql(d, '$2') END),
         string_agg(format('%L, coalesce(later.%1$I, earlier.%1$I)', name), ', '),
         string_agg(scd_internal.equality(format('earlier.%I::%s', name, t.name_sql), format('later.%I::%s', name, t.name_sql), t.base), ' AND '),
-        d.valid_from, scd_internal.changes_sql(d))
-        FROM unnest(d.business_key) name, scd_internal.value_type_in(relation, name) t);
+        scd_internal.change_sql(d), scd_internal.changes_sql(d))
+        FROM unnest(d.business_key) name, scd_internal.value_type_in(d.dimension, name) t);
 END
 $body$;
 COMMENT ON FUNCTION scd_internal.diff_query IS 'the query of scd_diff, between the times $1 and $2';

@@ -6,6 +6,14 @@ ALTER TABLE scd_dimensions ADD audit_paused_at bigint;
 COMMENT ON COLUMN scd_dimensions.audit_pause IS 'during a pause: what the log will say of its end';
 COMMENT ON COLUMN scd_dimensions.audit_paused_at IS 'while a trigger is disabled or missing: the revision that holds an image of the table';
 ALTER TABLE scd_dimensions ADD members_table regclass;
+ALTER TABLE scd_dimensions ADD live_masks text[] NOT NULL DEFAULT '{}', ADD live_masked text[] NOT NULL DEFAULT '{}',
+    ADD keep_versions interval, ADD versions_from timestamptz, ADD live_actor text;
+COMMENT ON COLUMN scd_dimensions.live_excluded IS 'the names and patterns of the live columns that are not tracked';
+COMMENT ON COLUMN scd_dimensions.live_masks IS 'the names and patterns of the live columns of which only changes are recorded';
+COMMENT ON COLUMN scd_dimensions.live_masked IS 'the columns that say when a masked one last changed';
+COMMENT ON COLUMN scd_dimensions.live_actor IS 'the live column that names the writer where scd.actor does not';
+COMMENT ON COLUMN scd_dimensions.keep_versions IS 'how long closed versions are kept; NULL for ever';
+COMMENT ON COLUMN scd_dimensions.versions_from IS 'the time before which versions may have been dropped';
 
 DROP INDEX IF EXISTS scd_dimensions_side_tables;
 CREATE INDEX scd_dimensions_side_tables ON scd_dimensions
@@ -59,3 +67,19 @@ CREATE TABLE scd_internal.unregistered (
 COMMENT ON TABLE scd_internal.unregistered IS 'former dimensions, whose side tables wait for the next registration';
 SELECT pg_catalog.pg_extension_config_dump('scd_internal.unregistered', 'WHERE false');
 GRANT SELECT, INSERT, UPDATE, DELETE ON scd_internal.unregistered TO PUBLIC;
+
+-- By name, since pg_upgrade refuses a regnamespace.
+CREATE TABLE scd_schemas (
+    live text PRIMARY KEY,
+    history text NOT NULL,
+    exclude text[] NOT NULL,
+    mask text[] NOT NULL,
+    except_tables text[] NOT NULL,
+    options jsonb NOT NULL
+);
+COMMENT ON TABLE scd_schemas IS 'tracked schemas; change them with scd_track_schema';
+SELECT pg_catalog.pg_extension_config_dump('scd_schemas', '');
+
+CREATE VIEW scd_internal.schemas AS SELECT * FROM scd_schemas;
+COMMENT ON VIEW scd_internal.schemas IS 'scd_schemas under a name that never changes';
+GRANT SELECT, INSERT, UPDATE, DELETE ON scd_schemas, scd_internal.schemas TO PUBLIC;

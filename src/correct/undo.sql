@@ -1,0 +1,321 @@
+-- scd_undo and scd_revert: plain DML on live tables, with the caller's rights, from what their histories hold.
+--
+-- All tables are written by one statement. Foreign keys are checked at its end, so parents and
+-- children need no order. The SQL is built with a pinned search_path and run with the caller's,
+-- for the tables' triggers and policies.
+--
+-- A "source" is a query with one row for each key: "earlier", the version to go back to; "later",
+-- the one that replaced it; "change"; and "touched", the columns to put back.
+
+CREATE FUNCTION scd_internal.transaction_time(transaction text) RETURNS timestamptz
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
+BEGIN
+    PERFORM scd_internal.require_argument('transaction', transaction IS NOT NULL);
+    IF transaction !~ '^[0-9]{8}-[0-9]{6}-[0-9]{6}$' THEN
+        RAISE EXCEPTION '"%" does not name a transaction', transaction USING ERRCODE = 'invalid_parameter_value',
+            HINT = 'Give a value of the column "transaction" of scd_activity.';
+    END IF;
+    RETURN to_timestamp(transaction, 'YYYYMMDD-HH24MISS-US');
+END
+$$;
+COMMENT ON FUNCTION scd_internal.transaction_time IS 'the reverse of transaction_name';
+
+CREATE FUNCTION scd_internal.writable_columns(d scd_internal.dimensions, among text[]) RETURNS text[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT ARRAY(SELECT name FROM scd_internal.columns(d.live_table) WHERE name = ANY (d.live_columns) AND name = ANY (among) AND NOT is_computed)
+$$;
+COMMENT ON FUNCTION scd_internal.writable_columns IS 'those of these columns that are tracked, and that a statement can set in the live table';
+
+CREATE FUNCTION scd_internal.differing_sql(d scd_internal.dimensions, one text, other text, columns text[]) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('pg_catalog.array_remove(ARRAY[%s]::pg_catalog.text[], NULL)', string_agg(format(
+        'CASE WHEN NOT scd_internal.is_unchanged(%1$s.%3$I::%4$s, %2$s.%3$I::%4$s) THEN %3$L END', one, other, name, t.name_sql), ', '))
+    FROM unnest(columns) name, scd_internal.value_type_in(d.dimension, name) t
+$$;
+COMMENT ON FUNCTION scd_internal.differing_sql IS 'SQL for the names of those of these columns in which two rows differ';
+
+CREATE FUNCTION scd_internal.undo_source(d scd_internal.dimensions, at timestamptz) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.steps_query(d, format('ROW(earlier.*)::%1$s AS earlier, ROW(later.*)::%1$s AS later, %2$s AS change, %3$s AS touched',
+            d.dimension, scd_internal.change_sql(d),
+            scd_internal.differing_sql(d, 'earlier', 'later', scd_internal.writable_columns(d, d.type2) || d.live_masked)),
+        '*', at, at + interval '1 microsecond', NULL)
+$$;
+COMMENT ON FUNCTION scd_internal.undo_source IS 'the source for what the transaction of a time did to a table';
+
+CREATE FUNCTION scd_internal.bring_back_sql(d scd_internal.dimensions, source text) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM (%s) s WHERE change OPERATOR(pg_catalog.=) ''removed''',
+                  d.live_table, string_agg(quote_ident(name), ', '), string_agg(format('(s.earlier).%I', name), ', '), source)
+    FROM unnest(scd_internal.writable_columns(d, d.live_columns)) name
+$$;
+COMMENT ON FUNCTION scd_internal.bring_back_sql IS 'the statement that brings back the removed rows of a source';
+
+CREATE FUNCTION scd_internal.put_back_sql(d scd_internal.dimensions, source text, columns text[]) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('UPDATE %s live SET %s FROM (%s) s WHERE %s AND EXISTS (SELECT FROM pg_catalog.unnest(%s) c(name) '
+                  'WHERE c.name OPERATOR(pg_catalog.=) ANY (s.touched))', d.live_table,
+                  string_agg(format('%I = CASE WHEN %1$L OPERATOR(pg_catalog.=) ANY (s.touched) THEN (s.earlier).%1$I ELSE live.%1$I END', name), ', '),
+                  source, scd_internal.key_match(d, 'live', '(s.earlier)'), scd_internal.differing_sql(d, 'live', '(s.earlier)', columns))
+    FROM unnest(columns) name HAVING count(*) > 0
+$$;
+COMMENT ON FUNCTION scd_internal.put_back_sql IS 'the statement that puts back these columns where a source touched them and they differ; NULL for none';
+
+CREATE FUNCTION scd_internal.stray_columns_query(d scd_internal.dimensions, source text) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('SELECT ARRAY(SELECT DISTINCT c.name FROM (%s) s JOIN %s live ON %s, pg_catalog.unnest(%s) c(name) '
+                  'WHERE c.name OPERATOR(pg_catalog.=) ANY (s.touched))', source, d.live_table, scd_internal.key_match(d, 'live', '(s.earlier)'),
+                  scd_internal.differing_sql(d, 'live', '(s.earlier)', scd_internal.writable_columns(d, d.type2)))
+$$;
+COMMENT ON FUNCTION scd_internal.stray_columns_query IS 'a query for the touched columns in which live rows differ from the earlier versions';
+
+CREATE FUNCTION scd_internal.unrecorded_columns(d scd_internal.dimensions) RETURNS text[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT ARRAY(SELECT name FROM scd_internal.columns(d.live_table) WHERE name <> ALL (d.live_columns) AND NOT is_computed)
+$$;
+COMMENT ON FUNCTION scd_internal.unrecorded_columns IS 'the excluded and masked columns of a live table';
+
+CREATE FUNCTION scd_internal.warn_of_defaults(d scd_internal.dimensions) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF scd_internal.unrecorded_columns(d) <> '{}' THEN
+        RAISE WARNING 'rows come back to % with the defaults of (%)', d.live_table, scd_internal.quoted(scd_internal.unrecorded_columns(d))
+            USING DETAIL = 'Their values were not recorded.';
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.warn_of_defaults IS 'says which columns a row that comes back has lost';
+
+CREATE FUNCTION scd_internal.event_count_query(d scd_internal.dimensions, at timestamptz) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('SELECT (SELECT pg_catalog.count(*) FROM %1$s later WHERE %2$s) OPERATOR(pg_catalog.+) '
+                  '(SELECT pg_catalog.count(*) FROM %1$s earlier WHERE %3$s)', d.dimension,
+                  scd_internal.event_test(d, true, at, at + interval '1 microsecond', NULL),
+                  scd_internal.event_test(d, false, at, at + interval '1 microsecond', NULL))
+$$;
+COMMENT ON FUNCTION scd_internal.event_count_query IS 'a query for the number of versions that start or end at a time';
+
+-- Rows that the undo itself removes, or points elsewhere, are out of the cascade's reach by then.
+CREATE FUNCTION scd_internal.cascade_query(d scd_internal.dimensions, at timestamptz, foreign_key pg_constraint) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('SELECT EXISTS (SELECT FROM (%s) s JOIN %s live ON %s JOIN %s child ON %s WHERE s.change = ''added'' %s)',
+                  scd_internal.undo_source(d, at), foreign_key.confrelid::regclass, scd_internal.key_match(d, 'live', '(s.later)'),
+                  foreign_key.conrelid::regclass, test,
+                  (SELECT format('AND NOT EXISTS (SELECT FROM (%s) c WHERE %s AND (c.change = ''added'' OR c.touched && %L))',
+                                 scd_internal.undo_source(c, at), scd_internal.key_match(c, 'child', '(c.later)'), columns)
+                   FROM scd_internal.dimensions c
+                   WHERE c.live_table = coalesce(pg_partition_root(foreign_key.conrelid), foreign_key.conrelid)))
+    FROM (SELECT string_agg(format('live.%I OPERATOR(%s.%s) child.%I', parent.name, oprnamespace::regnamespace, oprname, child.name), ' AND '),
+                 array_agg(child.name)
+          FROM unnest(foreign_key.confkey, foreign_key.conkey, foreign_key.conpfeqop) part(referenced, referring, operator)
+          JOIN pg_operator ON oid = operator JOIN scd_internal.columns(foreign_key.confrelid) parent ON parent.number = referenced
+          JOIN scd_internal.columns(foreign_key.conrelid) child ON child.number = referring) parts(test, columns)
+$$;
+COMMENT ON FUNCTION scd_internal.cascade_query IS 'a query for whether removing the rows that a transaction added would cascade to other rows';
+
+-- Only the owner can run it. What it says names no value, since the caller may have no right to one.
+CREATE FUNCTION scd_internal.find_undo_obstacle(history regclass, at timestamptz, seen bigint) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
+DECLARE
+    d scd_internal.dimensions := scd_internal.registered(history);
+    foreign_key pg_constraint;
+    events bigint;
+    is_so boolean;
+BEGIN
+    IF d.grain <> 'microsecond' THEN
+        EXECUTE format('SELECT EXISTS (SELECT FROM %s WHERE changed_at = $1) OR (%s) > 0', d.log_table, scd_internal.event_count_query(d, at))
+            INTO is_so USING at;
+        RETURN CASE WHEN is_so THEN format('History %s has the grain of a %s, and does not tell transactions apart.', history, d.grain) END;
+    END IF;
+    EXECUTE scd_internal.event_count_query(d, at) INTO events;
+    IF events > seen THEN
+        RETURN 'hidden';
+    END IF;
+    FOR foreign_key IN
+        SELECT * FROM pg_constraint WHERE events > 0 AND confdeltype IN ('c', 'n', 'd') AND conparentid = 0
+                                      AND confrelid IN (SELECT member FROM scd_internal.partition_tree(d.live_table))
+    LOOP
+        EXECUTE scd_internal.cascade_query(d, at, foreign_key) INTO is_so;
+        IF is_so THEN
+            RETURN format('It added a row to %s that other rows of %s now refer to, through foreign key "%s".',
+                          d.live_table, foreign_key.conrelid::regclass, foreign_key.conname);
+        END IF;
+    END LOOP;
+    RETURN NULL;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.find_undo_obstacle IS 'why the transaction of a time cannot be undone in a table, by one who sees so many of its events; or NULL';
+
+CREATE FUNCTION scd_internal.undo_obstacle(history regclass, at timestamptz, seen bigint) RETURNS text
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_undo_obstacle';
+COMMENT ON FUNCTION scd_internal.undo_obstacle IS 'find_undo_obstacle, as the owner of the history';
+
+CREATE FUNCTION scd_internal.refuse_undo(at timestamptz, reason text) RETURNS void
+LANGUAGE sql STRICT SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE reason WHEN 'hidden' THEN scd_internal.fail('42501', message, 'It changed rows whose history you cannot read in full.')
+                       ELSE scd_internal.fail('55000', message, reason, 'Undo later transactions first, or set single rows with scd_revert.') END
+    FROM format('cannot undo transaction %s', scd_internal.transaction_name(at)) message
+$$;
+COMMENT ON FUNCTION scd_internal.refuse_undo IS 'raises the error for an obstacle to an undo, if there is one';
+
+-- A changed key reads as one row removed and one added, and would lose what is not recorded.
+CREATE FUNCTION scd_internal.survey_query(d scd_internal.dimensions, source text) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $body$
+    SELECT format($query$
+        WITH s AS MATERIALIZED (%1$s),
+        locked AS MATERIALIZED (
+            SELECT %4$s, %5$s AS "scd since", %6$s AS "scd unrecorded" FROM s JOIN %2$s live ON %3$s FOR UPDATE OF live),
+        judged AS (
+            SELECT change, touched, pg_catalog.jsonb_build_object(%8$s) AS key, live."scd since" AS since, live."scd unrecorded" AS unrecorded
+            FROM s LEFT JOIN locked live ON %3$s)
+        SELECT pg_catalog.count(*) FILTER (WHERE change OPERATOR(pg_catalog.=) 'added') AS added,
+               pg_catalog.count(*) FILTER (WHERE change OPERATOR(pg_catalog.=) 'removed') AS removed,
+               pg_catalog.count(*) FILTER (WHERE change OPERATOR(pg_catalog.=) 'changed' AND touched OPERATOR(pg_catalog.<>) '{}') AS changed,
+               pg_catalog.min(scd_internal.undo_conflict(%2$L, key, change, touched, since, %7$L, unrecorded AND
+                   (SELECT pg_catalog.bool_or(change OPERATOR(pg_catalog.=) 'removed') FROM s))) AS conflict
+        FROM judged
+        $query$,
+        format('SELECT *, CASE WHEN change OPERATOR(pg_catalog.=) ''added'' THEN later ELSE earlier END AS keyed FROM (%s) s', source),
+        d.live_table, scd_internal.key_match(d, 'live', '(s.keyed)'),
+        string_agg(format('live.%I', name), ', '), scd_internal.differing_sql(d, 'live', '(s.later)', scd_internal.writable_columns(d, d.type2)),
+        (SELECT concat_ws(' OR ', 'false', string_agg(CASE WHEN has_column_privilege(d.live_table, lost, 'SELECT')
+                                                           THEN format('live.%I IS DISTINCT FROM NULL', lost) ELSE 'true' END, ' OR '))
+         FROM unnest(scd_internal.unrecorded_columns(d)) lost),
+        d.live_masked, string_agg(format('%L, (s.keyed).%1$I', name), ', '))
+    FROM unnest(d.business_key) name
+$body$;
+COMMENT ON FUNCTION scd_internal.survey_query IS 'a query that locks the live rows of a source, counts its changes, and finds a conflict';
+
+CREATE FUNCTION scd_internal.undo_conflict(live regclass, key jsonb, change text, touched text[], since text[], masked text[], may_lose boolean)
+RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN CASE
+        WHEN change = 'removed' THEN CASE WHEN since IS NOT NULL THEN format('Row %s of %s has been added again.', key, live) END
+        WHEN since IS NULL THEN format('Row %s of %s has been removed since, or you may not update it.', key, live)
+        WHEN change = 'added' AND since <> '{}' OR since && touched THEN format('Column "%s" of row %s of %s has been changed since.',
+            (SELECT min(name) FROM unnest(since) name WHERE change = 'added' OR name = ANY (touched)), key, live)
+        WHEN change = 'added' AND may_lose
+            THEN format('Row %s of %s may have got its key from a removed row, and would lose the columns that are not recorded.', key, live)
+        WHEN change = 'changed' AND touched && masked THEN format('It changed masked column "%s" of row %s of %s, whose value was not kept.',
+            (SELECT min(name) FROM unnest(masked) name WHERE name = ANY (touched)), key, live) END;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.undo_conflict IS 'why one change cannot be undone, or NULL; "since" has the columns changed since, and is NULL without a live row';
+
+CREATE FUNCTION scd_internal.undoable_histories(at timestamptz) RETURNS TABLE (d scd_internal.dimensions, count_query text, source text)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.refuse_undo(at, format('It is older than what history %s keeps.', dimension))
+    FROM scd_internal.dimensions WHERE live_table IS NOT NULL AND at <= versions_from;
+    SELECT h, CASE WHEN has_schema_privilege(relnamespace, 'USAGE') AND has_table_privilege(dimension, 'SELECT')
+                   THEN scd_internal.event_count_query(h, at) ELSE 'SELECT 0' END, scd_internal.undo_source(h, at)
+    FROM scd_internal.dimensions h JOIN pg_class ON oid = dimension WHERE live_table IS NOT NULL ORDER BY live_table;
+$$;
+COMMENT ON FUNCTION scd_internal.undoable_histories IS 'each history, with a query for the events of a time that the caller sees, and their source';
+
+-- Deletions come first and insertions last, which frees unique values before they are needed.
+CREATE FUNCTION scd_internal.undo_steps(d scd_internal.dimensions, source text, added bigint, changed bigint, removed bigint, columns text[])
+RETURNS jsonb
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT coalesce(jsonb_agg(step), '[]') FROM (VALUES
+        (1, added, format('DELETE FROM %s live USING (%s) s WHERE s.change OPERATOR(pg_catalog.=) ''added'' AND %s',
+                          d.live_table, source, scd_internal.key_match(d, 'live', '(s.later)'))),
+        (2, changed, scd_internal.put_back_sql(d, source, columns)),
+        (3, removed, scd_internal.bring_back_sql(d, source))) step(phase, expected, sql)
+    WHERE expected > 0
+$$;
+COMMENT ON FUNCTION scd_internal.undo_steps IS 'the statements that undo a source, each with its phase and the number of rows that it must write';
+
+CREATE FUNCTION scd_internal.undo_statement(steps jsonb) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('WITH %s SELECT ARRAY[%s] OPERATOR(pg_catalog.=) %L', string_agg(format('step_%s AS (%s RETURNING 1)', n, sql), ', '),
+                  string_agg(format('(SELECT pg_catalog.count(*) FROM step_%s)', n), ', ' ORDER BY phase, n), array_agg(expected ORDER BY phase, n))
+    FROM ROWS FROM (jsonb_to_recordset(steps) AS (phase integer, expected bigint, sql text)) WITH ORDINALITY step(phase, expected, sql, n)
+    HAVING count(*) > 0
+$$;
+COMMENT ON FUNCTION scd_internal.undo_statement IS 'one statement that runs the steps by phase, and says whether each wrote its rows; NULL for none';
+
+CREATE PROCEDURE scd_undo(transaction text)
+LANGUAGE plpgsql SET jit = off AS $$
+DECLARE
+    at pg_catalog.timestamptz := scd_internal.transaction_time(transaction);
+    touched scd_internal.dimensions[] := '{}';
+    steps pg_catalog.jsonb := '[]';
+    d scd_internal.dimensions;
+    history record;
+    survey record;
+    seen bigint;
+    columns pg_catalog.text[];
+    is_whole boolean;
+BEGIN
+    FOR history IN SELECT * FROM scd_internal.undoable_histories(at) LOOP
+        d := history.d;
+        EXECUTE history.count_query INTO seen;
+        IF seen OPERATOR(pg_catalog.>) 0 THEN
+            EXECUTE scd_internal.survey_query(d, history.source) INTO survey;
+            EXECUTE scd_internal.stray_columns_query(d, history.source) INTO columns;
+        END IF;
+        -- With the rows locked, no new row can come to refer to them.
+        PERFORM scd_internal.refuse_undo(at, scd_internal.undo_obstacle(d.dimension, at, seen));
+        CONTINUE WHEN seen OPERATOR(pg_catalog.=) 0;
+        PERFORM scd_internal.refuse_undo(at, survey.conflict);
+        PERFORM scd_internal.warn_of_defaults(d) WHERE survey.removed OPERATOR(pg_catalog.>) 0;
+        steps := pg_catalog.jsonb_concat(steps, scd_internal.undo_steps(d, history.source, survey.added, survey.changed, survey.removed, columns));
+        touched := pg_catalog.array_append(touched, d);
+    END LOOP;
+    IF scd_internal.undo_statement(steps) IS NULL THEN
+        RAISE EXCEPTION 'no history holds a change of transaction % that could be undone', transaction USING ERRCODE = 'no_data_found';
+    END IF;
+    EXECUTE scd_internal.undo_statement(steps) INTO is_whole;
+    PERFORM scd_internal.refuse_undo(at, 'A trigger or a policy kept a row from being written.') WHERE NOT is_whole;
+
+    -- A trigger that keeps a total has now counted the undone rows twice.
+    FOREACH d IN ARRAY touched LOOP
+        EXECUTE scd_internal.stray_columns_query(d, scd_internal.undo_source(d, at)) INTO columns;
+        CONTINUE WHEN columns OPERATOR(pg_catalog.=) '{}';
+        EXECUTE scd_internal.put_back_sql(d, scd_internal.undo_source(d, at), columns);
+    END LOOP;
+END
+$$;
+COMMENT ON PROCEDURE scd_undo IS 'takes back, in all tracked tables, a transaction that scd_activity names; other later edits stay';
+
+CREATE FUNCTION scd_internal.revert_source(d scd_internal.dimensions, business_key jsonb, at timestamptz) RETURNS text
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET datestyle = 'ISO' AS $$
+    SELECT scd_internal.require_argument('at', at IS NOT NULL), scd_internal.is_kept(d.dimension, d.versions_from, at);
+    SELECT format('SELECT ROW(earlier.*)::%1$s AS earlier, %2$L::pg_catalog.text[] AS touched, '
+                  'CASE WHEN EXISTS (SELECT FROM %3$s WHERE %4$s) THEN ''changed'' ELSE ''removed'' END AS change FROM %1$s earlier WHERE %4$s AND %5$s',
+                  d.dimension, d.type2, d.live_table, scd_internal.key_test(d, revert_source.business_key),
+                  scd_internal.valid_at_test(d, format('%L::pg_catalog.timestamptz', at)));
+$$;
+COMMENT ON FUNCTION scd_internal.revert_source IS 'the source that leads a live row back to its version of a time';
+
+CREATE PROCEDURE scd_revert(live regclass, business_key jsonb, at scd_time)
+LANGUAGE plpgsql SET jit = off AS $$
+DECLARE
+    d scd_internal.dimensions := scd_internal.tracked(live);
+    source pg_catalog.text := scd_internal.revert_source(d, business_key, scd_internal.instant(at, d.time_zone));
+    change pg_catalog.text;
+    columns pg_catalog.text[];
+    written bigint;
+BEGIN
+    EXECUTE pg_catalog.format('SELECT change FROM (%s) s', source) INTO change;
+    EXECUTE scd_internal.stray_columns_query(d, source) INTO columns;
+    IF change IS NULL THEN
+        RAISE EXCEPTION '% had no row % at that time', d.live_table, business_key USING ERRCODE = 'no_data_found',
+            HINT = 'scd_history shows when it was there.';
+    ELSIF change OPERATOR(pg_catalog.=) 'removed' THEN
+        PERFORM scd_internal.warn_of_defaults(d);
+        EXECUTE scd_internal.bring_back_sql(d, source);
+    ELSIF columns OPERATOR(pg_catalog.<>) '{}' THEN
+        EXECUTE scd_internal.put_back_sql(d, source, columns);
+    ELSE
+        RETURN;
+    END IF;
+    GET DIAGNOSTICS written = ROW_COUNT;
+    IF written OPERATOR(pg_catalog.=) 0 THEN
+        RAISE EXCEPTION 'row % of % was not reverted', business_key, d.live_table USING ERRCODE = 'object_not_in_prerequisite_state',
+            DETAIL = 'A trigger, a policy or another writer kept it from being written.';
+    END IF;
+END
+$$;
+COMMENT ON PROCEDURE scd_revert IS 'gives one live row its values of a time, and brings it back if it was deleted';

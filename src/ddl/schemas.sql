@@ -1,0 +1,44 @@
+-- Following DDL in a tracked schema, and on one.
+
+-- scd's own tables are not in the catalog yet when they are created, so they are known by who creates them.
+CREATE FUNCTION scd_internal.follow_schema_tables() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    callers text;
+    member record;
+BEGIN
+    GET DIAGNOSTICS callers = PG_CONTEXT;
+    IF replace(callers, 'scd_internal.follow_schema_tables', '') ~ 'scd_internal\.' THEN
+        RETURN;
+    END IF;
+    FOR member IN
+        SELECT c.oid::regclass AS live, c.relname, s.history AS home, h.oid::regclass AS history, h.relname AS history_name,
+               h.relnamespace AS history_schema, bool_or(command_tag = 'CREATE TABLE') AS is_new
+        FROM pg_event_trigger_ddl_commands() JOIN pg_class c ON c.oid = coalesce((SELECT indrelid FROM pg_index WHERE indexrelid = objid), objid)
+        CROSS JOIN scd_internal.schema_of(c.oid) s LEFT JOIN pg_class h ON h.oid = scd_internal.history_of(c.oid)
+        WHERE classid = 'pg_class'::regclass AND c.relkind IN ('r', 'p') AND s.live IS NOT NULL GROUP BY 1, 2, 3, 4, 5, 6 ORDER BY 1
+    LOOP
+        IF member.history IS NULL THEN
+            PERFORM scd_internal.track_in_schema(member.live) WHERE member.is_new OR EXISTS (SELECT FROM scd_internal.unique_keys(member.live));
+        ELSIF member.history_schema = to_regnamespace(quote_ident(member.home)) AND NOT scd_internal.name_is_taken(member.history_schema, member.relname)
+        THEN
+            EXECUTE format('ALTER TABLE %s RENAME TO %I', member.history, member.relname);
+        END IF;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.follow_schema_tables IS 'tracks the tables that the current command gave a key in a tracked schema, and renames histories with their tables';
+
+CREATE FUNCTION scd_internal.follow_schema_rename(former text, present text) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    UPDATE scd_internal.schemas SET live = present WHERE live = former;
+    UPDATE scd_internal.schemas SET history = present WHERE history = former AND scd_internal.owns_schema(live);
+$$;
+COMMENT ON FUNCTION scd_internal.follow_schema_rename IS 'gives a tracked schema, or that of its histories, its new name';
+
+CREATE FUNCTION scd_internal.forget_dropped_schemas() RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    DELETE FROM scd_internal.schemas
+    WHERE live IN (SELECT object_name FROM pg_event_trigger_dropped_objects() WHERE object_type = 'schema')
+$$;
+COMMENT ON FUNCTION scd_internal.forget_dropped_schemas IS 'takes dropped schemas out of the catalog';

@@ -1,0 +1,263 @@
+"""What people do with a tracked history: activity, undo, secrets, schemas and retention."""
+
+import random
+import subprocess
+from contextlib import contextmanager
+
+import psycopg
+import pytest
+
+SHOP = """
+CREATE SCHEMA shop;
+CREATE TABLE shop.customer (id int PRIMARY KEY, name text, boss int REFERENCES shop.customer
+                            ON DELETE SET NULL ON UPDATE CASCADE);
+CREATE TABLE shop.orders (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, tags text[], doc json,
+                          customer int REFERENCES shop.customer ON DELETE CASCADE ON UPDATE CASCADE);
+CREATE TABLE shop.line (orders int REFERENCES shop.orders ON DELETE CASCADE, n int, qty int,
+                        twice int GENERATED ALWAYS AS (qty * 2) STORED, PRIMARY KEY (orders, n));
+SELECT scd_track_schema('shop');
+"""
+ITEM = """
+CREATE TABLE item (k int PRIMARY KEY, v text, pw text);
+INSERT INTO item VALUES (1, 'a', 'secret'), (2, 'a', 'secret');
+"""
+
+
+@contextmanager
+def refused(sqlstate, naming=""):
+    with pytest.raises(psycopg.Error) as caught:
+        yield
+    diag = caught.value.diag
+    assert diag.sqlstate == sqlstate, caught.value
+    assert naming in f"{diag.message_primary} {diag.message_detail}"
+
+
+def state(db):
+    return [db.rows(f"SELECT t::text FROM shop.{table} t ORDER BY 1")
+            for table in ("customer", "orders", "line")]
+
+
+def newest(db):
+    return db.one("SELECT max(transaction) FROM scd_activity()")
+
+
+def dump(db):
+    return subprocess.run(["pg_dump", db.name], check=True, capture_output=True, text=True).stdout
+
+
+def assert_sound(db):
+    assert db.rows("SELECT problem, detail FROM scd_dimensions, scd_check(dimension) "
+                   "WHERE severity <> 'info'") == []
+
+
+def test_undoing_the_newest_transactions_gives_each_earlier_state(db):
+    rng = random.Random(31)
+    db.run(SHOP)
+    past = []
+    for _ in range(40):
+        before = state(db)
+        db.run("BEGIN")
+        for _ in range(rng.randint(1, 6)):
+            a, b = rng.randrange(5), rng.randrange(5)
+            db.run("SAVEPOINT s")
+            try:
+                db.run(rng.choice([
+                    f"INSERT INTO shop.customer VALUES ({a}, 'new', NULL)",
+                    f"INSERT INTO shop.customer VALUES ({a}, NULL, {b})",
+                    f"UPDATE shop.customer SET name = '{b}', boss = {b} WHERE id = {a}",
+                    f"UPDATE shop.customer SET id = {b} WHERE id = {a}",
+                    f"DELETE FROM shop.customer WHERE id = {a}",
+                    f"""INSERT INTO shop.orders (customer, tags, doc)
+                        SELECT id, '[0:0]={{x}}', 'null' FROM shop.customer WHERE id <= {a}""",
+                    f"UPDATE shop.orders SET customer = {b}, tags = NULL WHERE id % 5 = {a}",
+                    f"INSERT INTO shop.line SELECT id, {a}, {b} FROM shop.orders",
+                    f"UPDATE shop.line SET qty = qty + 1 WHERE n = {a}"]))
+            except psycopg.IntegrityError:
+                db.run("ROLLBACK TO s")
+        db.run("COMMIT")
+        if state(db) != before:
+            past.append((newest(db), before))
+    assert len(past) > 25
+    for transaction, before in reversed(past):
+        db.run("CALL scd_undo(%s)", transaction)
+        assert state(db) == before
+    assert_sound(db)
+
+
+@pytest.mark.parametrize("later, naming", [
+    ("UPDATE shop.customer SET name = 'c' WHERE id = 1", '"name" of row {"id": 1}'),
+    ("DELETE FROM shop.customer WHERE id = 1", "removed since"),
+    ("INSERT INTO shop.customer VALUES (2)", "added again"),
+    ("UPDATE shop.customer SET boss = 1 WHERE id = 3", '"boss" of row {"id": 3}'),
+    ("INSERT INTO shop.orders (customer) VALUES (3)", "orders_customer_fkey"),
+    ("UPDATE shop.customer SET boss = 3 WHERE id = 1", "customer_boss_fkey"),
+    ("""CREATE TABLE loose (id int REFERENCES shop.customer ON DELETE CASCADE);
+        INSERT INTO loose VALUES (3)""", "loose_id_fkey")])
+def test_undo_takes_no_later_edit_with_it(db, later, naming):
+    db.run(SHOP + "INSERT INTO shop.customer VALUES (1, 'a'), (2, 'a')")
+    db.run("""UPDATE shop.customer SET name = 'b' WHERE id = 1;
+        DELETE FROM shop.customer WHERE id = 2; INSERT INTO shop.customer VALUES (3)""")
+    transaction = newest(db)
+    db.run(later)
+    before = state(db)
+    with refused("55000", naming):
+        db.run("CALL scd_undo(%s)", transaction)
+    assert state(db) == before
+
+
+def test_undo_does_not_count_a_total_twice(db):
+    db.run("""CREATE TABLE bill (id int PRIMARY KEY, total int); INSERT INTO bill VALUES (1, 0);
+        CREATE TABLE part (id int PRIMARY KEY, n int); SELECT scd_track('bill'), scd_track('part');
+        CREATE FUNCTION add() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            UPDATE bill SET total = total + coalesce(NEW.n, -OLD.n); RETURN NULL; END $$;
+        CREATE TRIGGER add AFTER INSERT OR DELETE ON part FOR EACH ROW EXECUTE FUNCTION add()""")
+    db.run("INSERT INTO part VALUES (1, 5)")
+    db.run("CALL scd_undo(%s)", newest(db))
+    assert db.rows("SELECT total, (SELECT count(*) FROM part) FROM bill") == [(0, 0)]
+
+
+def test_revert(db):
+    db.run(ITEM + "SELECT scd_track('item', exclude => '{pw}')")
+    db.run("""UPDATE item SET v = NULL; DELETE FROM item WHERE k = 2;
+        INSERT INTO item VALUES (3, 'c')""")
+    for k in (1, 1, 2):
+        db.run("CALL scd_revert('item', jsonb_build_object('k', %s), '2000-01-01')", k)
+    with refused("P0002"):
+        db.run("""CALL scd_revert('item', '{"k": 3}', '2000-01-01')""")
+    assert db.rows("TABLE item ORDER BY k") == [(1, "a", "secret"), (2, "a", None), (3, "c", None)]
+    assert db.notices[-1] == "rows come back to public.item with the defaults of (pw)"
+
+
+@pytest.mark.parametrize("options", [
+    "{}", '{"audit": false}', '{"open_end": "9999-12-31", "inclusive_end": true}'])
+def test_activity_by_actor_and_time(db, options):
+    db.run(ITEM + "SELECT scd_track('item', exclude => '{pw}', options => %s)", options)
+    db.run("""SET LOCAL scd.actor = 'ann'; SET LOCAL scd.comment = 'why';
+        UPDATE item SET v = 'b' WHERE k = 1; DELETE FROM item WHERE k = 2""")
+    middle = db.one("SELECT clock_timestamp()")
+    db.run("SET LOCAL scd.actor = 'bob'; INSERT INTO item VALUES (2, 'c')")
+    why = None if "audit" in options else "why"
+    expected = [("ann", why, {"k": 1}, "changed", {"v": {"old": "a", "new": "b"}}),
+                ("ann", why, {"k": 2}, "removed", {"v": {"old": "a", "new": None}}),
+                ("bob", None, {"k": 2}, "added", {"v": {"old": None, "new": "c"}})]
+    for arguments, rows in [("", expected), ("actor => 'ann'", expected[:2]),
+                            (f"until => '{middle}'", expected[:2]),
+                            (f"'{middle}', 'infinity', 'item'", expected[2:])]:
+        assert db.rows("SELECT actor, comment, business_key, change, changes "
+                       f"FROM scd_activity({arguments})") == rows
+
+
+def test_activity_and_undo_obey_rights(db, new_role):
+    role = new_role()
+    db.run(ITEM + f"""CREATE TABLE hidden (k int PRIMARY KEY);
+        SELECT scd_track('item'), scd_track('hidden');
+        GRANT ALL ON item TO {role}; GRANT SELECT ON item_history TO {role};
+        ALTER TABLE item ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON item USING (k = 1)""")
+    user = db.session(user=role)
+    for statement in ["UPDATE item SET v = 'b'",
+                      "UPDATE item SET v = 'c' WHERE k = 1; INSERT INTO hidden VALUES (1)"]:
+        db.run(statement)
+        with refused("42501", "cannot read"):
+            user.run("CALL scd_undo(%s)", newest(db))
+    assert user.rows("SELECT live::text, business_key FROM scd_activity()") == [
+        ("item", {"k": 1})] * 2
+    with refused("42501"):
+        user.run("SELECT FROM scd_activity(live => 'hidden')")
+    db.run("UPDATE item SET v = 'd' WHERE k = 1")
+    user.run("CALL scd_undo(%s)", newest(db))
+    assert user.rows("SELECT v FROM item") == [("c",)]
+
+    db.run(f"""REVOKE SELECT ON item FROM {role}; GRANT SELECT (k, pw) ON item TO {role};
+        GRANT SELECT ON item_history TO {role}; ALTER TABLE item DISABLE ROW LEVEL SECURITY""")
+    assert user.rows("SELECT DISTINCT actor, changes FROM scd_activity()") == [(None, {})]
+
+
+def test_indexed_reads_do_not_scan_the_history(db):
+    db.run("""CREATE TABLE head (k int PRIMARY KEY); INSERT INTO head SELECT generate_series(1, 999);
+        CREATE TABLE part (k int PRIMARY KEY, head int, v int);
+        INSERT INTO part SELECT k, 1 + k % 999, 0 FROM generate_series(1, 5000) k;
+        SELECT scd_track('part', index_activity => true)""")
+    db.run("ALTER TABLE part ADD FOREIGN KEY (head) REFERENCES head; CREATE INDEX ON part (head)")
+    db.run("UPDATE part SET v = 1")
+    since = db.one("SELECT clock_timestamp()")
+    db.run("""SET LOCAL scd.actor = 'ann';
+        UPDATE part SET v = 2 WHERE k = 1; DELETE FROM part WHERE k = 2""")
+    db.run("ANALYZE part_history")
+    reader = db.session()
+    reader.run("BEGIN")
+    for query, count in [(f"scd_activity('{since}')", 2), ("scd_activity(actor => 'ann')", 2),
+                         ("scd_as_of(NULL::part, now()) WHERE head = 500", 5)]:
+        assert reader.one(f"SELECT count(*) FROM {query}") == count
+    assert reader.one("SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables "
+                      "WHERE relname = 'part_history'") < 100
+
+
+def test_readers_take_the_live_table(db):
+    db.run("CREATE DOMAIN word AS text NOT NULL;" + ITEM.replace("text", "word"))
+    db.run("SELECT scd_track('item', exclude => '{pw}')")
+    db.run("UPDATE item SET v = 'b' WHERE k = 1")
+    for call in ["scd_as_of(NULL::item, '2000-01-01')", "scd_as_known(NULL::item, '2000-01-01', now())"]:
+        assert db.rows(f"SELECT * FROM {call} ORDER BY k") == [(1, "a", None), (2, "a", None)]
+    for call in ["""scd_history(%s, '{"k": 1}')""", "scd_diff(%s, '2000-01-01')", "scd_log(%s)",
+                 "scd_changes(%s, 1)", "scd_revision(%s)"]:
+        query = f"SELECT * FROM {call}"
+        assert db.rows(query, "item") == db.rows(query, "item_history") != []
+
+
+@pytest.mark.parametrize("argument", ["exclude", "mask"])
+@pytest.mark.parametrize("migration", [
+    "ALTER TABLE item ADD \"API_token\" text DEFAULT 'secret'",
+    "ALTER TABLE item DROP pw; ALTER TABLE item ADD pw text; UPDATE item SET pw = 'secret'",
+    "ALTER TABLE item DROP pw, ADD pw bytea DEFAULT 'x'; ALTER TABLE item ALTER pw TYPE text USING 'secret'",
+    "ALTER TABLE item RENAME pw TO word; ALTER TABLE item ADD pw text DEFAULT 'secret'",
+    "ALTER TABLE item ADD copy text GENERATED ALWAYS AS (pw || '!') STORED",
+    """ALTER TABLE item ADD next text; UPDATE item SET next = pw; ALTER TABLE item DROP pw;
+       ALTER TABLE item RENAME next TO pw"""])
+def test_secrets_hold_by_name(db, argument, migration):
+    db.run(ITEM + f"SELECT scd_track('item', {argument} => '{{pw,*_token}}')")
+    db.run(migration)
+    db.run("UPDATE item SET v = 'b'")
+    assert_sound(db)
+    db.run("DROP TABLE item")
+    assert "secret" not in dump(db)
+
+
+def test_a_schema_tracks_its_later_tables(db, new_db, new_role):
+    role = new_role()
+    db.run(f"GRANT CREATE ON DATABASE {db.name} TO {role}")
+    app = db.session(user=role)
+
+    def tracked(db):
+        return dict(db.rows("SELECT live_table::text, dimension::text FROM scd_dimensions "
+                            "WHERE live_table IS NOT NULL"))
+
+    app.run("""CREATE SCHEMA s CREATE TABLE old (k int PRIMARY KEY) CREATE TABLE loose (k int);
+        SELECT scd_track_schema('s', 'past', except_tables => '{tmp_*}',
+                                options => '{"audit": false, "index_activity": true}');
+        CREATE TABLE s.tmp_1 (k int PRIMARY KEY); CREATE TABLE s.off (k int PRIMARY KEY);
+        CREATE TABLE s.whole (k int PRIMARY KEY) PARTITION BY RANGE (k);
+        CREATE TABLE s.part PARTITION OF s.whole DEFAULT;
+        CREATE TABLE s.dim (k int); SELECT scd_register('s.dim', '{k}');
+        SELECT scd_untrack('s.off'); ALTER TABLE s.off ADD v int""")
+    assert "s.loose is not tracked until it has a key" in app.notices
+    app.run("""ALTER TABLE s.loose ALTER k SET NOT NULL; CREATE UNIQUE INDEX ON s.loose (k);
+        ALTER SCHEMA s RENAME TO t; ALTER SCHEMA past RENAME TO h; ALTER TABLE t.old RENAME TO new;
+        CREATE TABLE t.old (k int PRIMARY KEY); INSERT INTO t.old VALUES (1)""")
+    app.run("DROP TABLE t.old; CREATE TABLE t.old (k int PRIMARY KEY, v int)")
+    expected = {f"t.{name}": f"h.{name}" for name in ("old", "new", "loose", "whole")}
+    assert tracked(db) == expected
+    assert db.rows("SELECT k, is_current FROM h.old") == [(1, False)]
+    with refused("42501"):
+        db.session(user=new_role()).run("DELETE FROM scd_schemas")
+
+    copy = new_db(extension=False)
+    subprocess.run(["psql", "-Xq", "-vON_ERROR_STOP=1", copy.name], input=dump(db), text=True,
+                   check=True, stdout=subprocess.DEVNULL)
+    copy.run("CREATE TABLE t.later (k int PRIMARY KEY)")
+    assert tracked(copy) == {**expected, "t.later": "h.later"}
+    assert_sound(copy)
+    copy.run("DROP SCHEMA t CASCADE")
+    assert copy.rows("TABLE scd_schemas") == []
+
+    app.run("SELECT scd_untrack_schema('t'); CREATE TABLE t.later (k int PRIMARY KEY)")
+    assert tracked(db) == {}
