@@ -1,5 +1,6 @@
 """Change streams: a real slot against the table that it follows, and events in any order."""
 
+import itertools
 import json
 import os
 import random
@@ -124,6 +125,7 @@ def test_the_example_follows_a_slot_and_survives_failures(cluster):
 
 
 REGISTRATIONS = ["audit => true", "scd_type => 1", "grain => 'minute'"]
+DEBEZIUM = "envelope => 'debezium'"
 HISTORY = "SELECT k, v, big, valid_from, valid_to FROM d ORDER BY k, valid_from"
 
 
@@ -179,13 +181,87 @@ def test_any_delivery_ends_as_the_table_does(db, connector, registration):
         load(db, list(enumerate(source.events)), arguments)
         assert open_rows(db, registration) == source.rows(), seed
         history = None if "scd_type" in registration else db.rows(HISTORY)
-        # A grain keeps too little of rows that trade keys for those to come in any order.
-        for shuffled in {False, not (source.defers and "grain" in registration)}:
+        for shuffled in (False, True):
             deliver(db, rng, source.events, arguments, shuffled)
             assert open_rows(db, registration) == source.rows(), (seed, shuffled)
             if history and source.rows_are_whole:
                 assert db.rows(HISTORY) == history, (seed, shuffled)
             assert not db.rows("SELECT * FROM scd_check('d') WHERE severity <> 'info'")
+
+
+def events_of(*changes):
+    """Of key 1. "+a@5" inserts a row at second 5, and "-a@5" deletes it."""
+    return [(n, {"op": "c" if change[0] == "+" else "d",
+                 "after" if change[0] == "+" else "before": {"k": 1, "v": change[1], "big": "X"},
+                 "source": {"ts_ms": (1709510400 + int(change[3:])) * 1000, "lsn": 10 + n}})
+            for n, change in enumerate(changes)]
+
+
+def test_equal_rows_trade_a_key_within_a_grain_in_any_order(db):
+    register(db, "grain => 'minute'")
+    events = events_of("+a@1", "+a@2", "-a@2", "+a@3", "-a@3")
+    for order in itertools.permutations(events[1:]):
+        for place in (0, 4):
+            db.run("TRUNCATE d")
+            for event in order[:place] + (events[0],) + order[place:]:
+                load(db, [event], DEBEZIUM)
+            assert open_rows(db, "") == [(1, "a", "X")], (order, place)
+
+
+@pytest.mark.parametrize("registration", REGISTRATIONS)
+def test_a_row_that_an_earlier_load_did_not_keep_is_asked_for(db, registration):
+    register(db, registration)
+    events = events_of("+a@1", "+b@2", "+c@2", "-a@2", "-c@2")
+    load(db, events[:3], DEBEZIUM)
+    with pytest.raises(psycopg.errors.DataException, match="is left with is not known"):
+        load(db, events[3:], DEBEZIUM)
+    load(db, events[1:], DEBEZIUM)
+    load(db, events[3:], DEBEZIUM)
+    assert open_rows(db, registration) == [(1, "b", "X")]
+
+
+@pytest.mark.parametrize("registration", REGISTRATIONS)
+@pytest.mark.parametrize("leaving", "ab")
+def test_a_row_joins_one_that_no_event_gave(db, registration, leaving):
+    register(db, registration)
+    db.run("""CALL scd_merge('d', query => $$SELECT 1 k, 'a' v, 'X' big$$,
+                             as_of => to_timestamp(1709510401))""")
+    joins, leaves = events_of("+b@2", f"-{leaving}@2")
+    load(db, [joins], DEBEZIUM)
+    if leaving == "a" or "audit" in registration:
+        load(db, [leaves], DEBEZIUM)
+        assert open_rows(db, registration) == [(1, "b" if leaving == "a" else "a", "X")]
+    else:
+        with pytest.raises(psycopg.errors.DataException, match="is left with is not known"):
+            load(db, [leaves], DEBEZIUM)
+
+
+@pytest.mark.parametrize("changes", [["+a@1", "-z@1"], ["+a@1", "-z@2", "+b@2", "-z@2"]])
+def test_a_deletion_of_defaults_ends_the_row_of_its_own_transaction(db, changes):
+    register(db, "audit => true")
+    for size in (1, 4):
+        db.run("TRUNCATE d")
+        for first in range(0, len(changes), size):
+            load(db, events_of(*changes)[first:first + size], DEBEZIUM)
+        assert open_rows(db, "") == []
+
+
+@pytest.mark.parametrize("registration", REGISTRATIONS)
+def test_a_redaction_leaves_no_trace_of_the_values_in_marks(db, registration):
+    traces = []
+    for a, b in ("ab", "cd"):
+        events = events_of(f"+{a}@1", f"+{b}@70", f"-{a}@70", f"+{a}@80", f"-{a}@80")
+        db.run("BEGIN")
+        register(db, registration)
+        marks = db.one("SELECT marks_table::text FROM scd_dimensions")
+        load(db, events[:3], DEBEZIUM)
+        db.run("""CALL scd_redact('d', '{"k": 1}', '{"v": "-"}')""")
+        traces.append(db.rows(f"SELECT m::text FROM {marks} m ORDER BY 1"))
+        load(db, events[3:], DEBEZIUM)
+        load(db, events[4:], DEBEZIUM)
+        assert open_rows(db, registration) == [(1, "-", "X")]
+        db.run("ROLLBACK")
+    assert traces[0] == traces[1] != []
 
 
 @pytest.mark.parametrize("connector", ["postgresql", "postgresql full", "sqlserver"])

@@ -16,6 +16,7 @@
 #include "erase/live.h"
 #include "executor/executor.h"
 #include "layout/instants.h"
+#include "layout/position.h"
 #include "layout/rights.h"
 #include "layout/tiebreak.h"
 #include "nodes/nodeFuncs.h"
@@ -180,13 +181,29 @@ overwrite_version(ScdErasure *erasure, ScdRow *version)
 	return row;
 }
 
+/* Without the hashes that tell its rows apart, an event speaks for whichever has the key. */
+static bool
+drop_hashes(Datum *tiebreak)
+{
+	ScdPosition position = scd_position_of(*tiebreak);
+
+	if (position.old_row == 0 && position.new_row == 0 && !scd_position_is_outcome(&position))
+		return false;
+	position.flags |= SCD_POSITION_RESETS;
+	position.old_row = position.new_row = position.holder = position.former = 0;
+	position.earlier_size = 0;
+	*tiebreak = scd_position_tiebreak(&position);
+	return true;
+}
+
 static bool
 drop_tiebreak(const Redaction *redaction, NullableDatum *tiebreak)
 {
-	if (tiebreak->isnull || !(redaction->was_tiebreak || scd_tiebreak_is_text(tiebreak->value)))
+	if (tiebreak->isnull)
 		return false;
-	tiebreak->isnull = true;
-	return true;
+	tiebreak->isnull = redaction->was_tiebreak || scd_tiebreak_is_text(tiebreak->value);
+	return tiebreak->isnull ||
+		   (scd_tiebreak_is_position(tiebreak->value) && drop_hashes(&tiebreak->value));
 }
 
 /* A mark has no values but its tiebreaks, and does not know which column gave those. */

@@ -292,6 +292,7 @@ observe(const ScdPast *past, const List *changes, int index, bool is_hidden, Scd
 static List *
 with_outcomes(const ScdPast *past, const List *changes)
 {
+	const ScdDimension *dim = past->load->dim;
 	List *result = NIL;
 	int first = 0;
 	bool is_touched = false;
@@ -303,7 +304,8 @@ with_outcomes(const ScdPast *past, const List *changes)
 
 		is_touched |= change->origin == SCD_CHANGE_GIVEN;
 		result = lappend(result, change);
-		if (i + 1 < list_length(changes) && nth(changes, i + 1)->at == change->at)
+		if (i + 1 < list_length(changes) &&
+			scd_period_cut(dim, nth(changes, i + 1)->at) == scd_period_cut(dim, change->at))
 			continue;
 		outcome =
 			is_touched ? scd_swaps_outcome(past, result, first, list_length(result) - 1) : NULL;

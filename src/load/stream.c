@@ -230,6 +230,9 @@ scd_stream_add(ScdStream *stream, const ScdIntakeRow *row)
 	{
 		describe_old_row(stream->binding, event->kind == SCD_EVENT_DELETE ? row->fields : NULL,
 						 NULL, &position);
+		/* Only a schema tells a column's default, which is a filler too, from a value. */
+		if (event->old_row_has_fillers && event->row_schema.type == jbvNull)
+			position.flags |= SCD_POSITION_DOUBTFUL;
 		position.flags |= row->key_may_be_filler ? SCD_POSITION_KEY_DOUBTFUL : 0;
 		if (stream->binding->envelope->is_placeholder != NULL)
 			stream->last_deletion = position.pair = pair_of(event);

@@ -8,7 +8,8 @@
  * one that had the key before; and if no event names that one, it keeps the key.
  *
  * The outcome has the last event's position, and lists the earlier ones. So a
- * later load can replay the instant with the events that it brings.
+ * later load can replay the instant with the events that it brings. A grain has
+ * one mark, so it is one instant, in which each transaction leaves at most one row.
  */
 #include "postgres.h"
 
@@ -26,7 +27,7 @@ typedef struct Instant
 	List *events;	   /* each once, from the last that resets the key on */
 	ScdChange *stored; /* the highest that has a mark, or NULL */
 	ScdChange *former; /* what the key had before; NULL if nothing */
-	TimestampTz since;
+	TimestampTz since; /* SCD_NEVER unless the instant overwrites that, and no event gave it */
 } Instant;
 
 static ScdChange *
@@ -76,7 +77,18 @@ collect_events(Instant *instant)
 	return true;
 }
 
-/* A key that is updated so often in one instant has one row, so its mark need not grow. */
+/* By their own times, which the events of a transaction share. A read has none. */
+static bool
+ends_transaction(const Instant *instant, int index)
+{
+	const ScdChange *event = list_nth(instant->events, index);
+	const ScdChange *next = list_nth(instant->events, index + 1);
+
+	return event->position.time != 0 ? event->position.time != next->position.time
+									 : event->at < next->at;
+}
+
+/* A key that is written so often in one instant has one row, so its mark need not grow. */
 static void
 forget_early_events(Instant *instant)
 {
@@ -85,13 +97,23 @@ forget_early_events(Instant *instant)
 		const ScdChange *event = list_nth(instant->events, i);
 		ScdChange *reset;
 
-		if (!scd_change_is(event, SCD_POSITION_ENDS) || !scd_change_is(event, SCD_POSITION_BEGINS))
+		if (!scd_change_is(event, SCD_POSITION_BEGINS) ||
+			!(scd_change_is(event, SCD_POSITION_ENDS) || ends_transaction(instant, i)))
 			continue;
 		reset = memcpy(palloc(sizeof(ScdChange)), event, sizeof(ScdChange));
 		reset->position.flags |= SCD_POSITION_RESETS;
 		instant->events = lcons(reset, list_copy_tail(instant->events, i + 1));
 		return;
 	}
+}
+
+/* Without history, the stored row is then a later one. */
+static bool
+has_later_mark(const ScdPast *past, const ScdChange *change)
+{
+	const List *newest = scd_past_next(past, change->entry, true);
+
+	return newest != NIL && ((const ScdChange *) linitial(newest))->time > change->time;
 }
 
 static void
@@ -105,36 +127,30 @@ find_former(Instant *instant)
 
 	*unknown = (ScdChange){SCD_CHANGE_LISTED, at, .position.flags = SCD_POSITION_BEGINS,
 						   .entry = nth(instant, instant->first)->entry};
+	instant->since = SCD_NEVER;
+	if (previous != NULL)
+		instant->former = scd_change_is_gone(previous) ? NULL : previous;
 	/* Within a grain, and without history, a stored instant has replaced what came before it. */
-	if (stored != NULL &&
-		(previous == NULL
-			 ? !dim->has_history ||
-				   (scd_period_has_grain(dim) && scd_position_is_outcome(&stored->position))
-			 : scd_period_has_grain(dim) && scd_position_is_outcome(&stored->position) &&
-				   (previous->time <= stored->position.held_since ||
-					(scd_change_is(previous, SCD_POSITION_ALL_KEYS) &&
-					 scd_change_is(previous, SCD_POSITION_SNAPSHOT)))))
+	else if (stored != NULL && (!dim->has_history || (scd_period_has_grain(dim) &&
+													  scd_position_is_outcome(&stored->position) &&
+													  stored->position.held_since != SCD_NEVER)))
 	{
 		instant->since = stored->position.held_since;
 		unknown->position.new_row = stored->position.former;
-		if (scd_change_is(stored, SCD_POSITION_WAS_HELD))
-			instant->former = previous && !scd_change_is_gone(previous) &&
-									  hash_of(previous) == stored->position.former
-								  ? previous
-								  : unknown;
-	}
-	else if (previous != NULL)
-	{
-		instant->since = previous->time;
-		instant->former = scd_change_is_gone(previous) ? NULL : previous;
+		instant->former = scd_change_is(stored, SCD_POSITION_WAS_HELD) ? unknown : NULL;
 	}
 	else
 	{
-		instant->since = SCD_NEVER;
+		const ScdRow *version;
+
 		unknown->origin = SCD_CHANGE_MARKED;
 		unknown->time = stored ? scd_time_before(dim, scd_period_cut(dim, at)) : at;
-		instant->former =
-			scd_past_version(instant->past, unknown->entry, unknown->time) ? unknown : NULL;
+		version = scd_past_version(instant->past, unknown->entry, unknown->time);
+		if (version == NULL || (!dim->has_history && has_later_mark(instant->past, unknown)))
+			return;
+		instant->former = unknown;
+		if (!dim->has_history || scd_row_start(dim, version) == scd_period_cut(dim, at))
+			instant->since = at;
 	}
 }
 
@@ -157,28 +173,42 @@ static bool
 may_have_seen_next(const Instant *instant, int index)
 {
 	const ScdChange *read = list_nth(instant->events, index);
-	const ScdChange *next =
-		index + 1 < list_length(instant->events) ? list_nth(instant->events, index + 1) : NULL;
+	const ScdChange *next = list_nth(instant->events, index + 1);
 
-	return next != NULL && scd_change_is(read, SCD_POSITION_SNAPSHOT) &&
+	return scd_change_is(read, SCD_POSITION_SNAPSHOT) &&
 		   (read->position.offset == NULL ||
 			scd_positions_share_offset(&read->position, &next->position));
+}
+
+/* A redaction leaves of an instant only its last event, which may be the end of another row. */
+static bool
+stands_for_row(const ScdChange *event)
+{
+	return scd_change_is(event, SCD_POSITION_RESETS) && scd_change_is(event, SCD_POSITION_HELD) &&
+		   !scd_change_is(event, SCD_POSITION_BEGINS);
 }
 
 /* Returns the change that brought the row that is left, or NULL. */
 static ScdChange *
 replay(const Instant *instant)
 {
-	bool former_is_ended = false;
+	ScdChange *former = instant->former;
+	bool is_ended = false;
 	List *rows = NIL;
 	ListCell *cell;
 
 	foreach (cell, instant->events)
 	{
 		ScdChange *event = lfirst(cell);
+		int index = foreach_current_index(cell);
+		bool is_last =
+			index + 1 == list_length(instant->events) || ends_transaction(instant, index);
 
 		if (scd_change_is(event, SCD_POSITION_RESETS))
-			former_is_ended = true;
+		{
+			former = stands_for_row(event) ? event : NULL;
+			is_ended = true;
+		}
 		else if (scd_change_is(event, SCD_POSITION_ENDS))
 		{
 			int row = find_row(rows, event->position.old_row);
@@ -188,21 +218,26 @@ replay(const Instant *instant)
 			else
 			{
 				/* No other row can be meant: the old row is not whole, or an update is missing. */
-				if (rows != NIL &&
-					(scd_change_is(event, SCD_POSITION_DOUBTFUL)
-						 ? former_is_ended || instant->former == NULL
-						 : former_is_ended &&
-							   scd_change_is(linitial(rows),
-											 SCD_POSITION_ENDS | SCD_POSITION_RESETS)))
+				if (rows != NIL && former == NULL &&
+					(scd_change_is(event, SCD_POSITION_DOUBTFUL) ||
+					 (is_ended &&
+					  scd_change_is(linitial(rows), SCD_POSITION_ENDS | SCD_POSITION_RESETS))))
 					rows = list_delete_first(rows);
-				former_is_ended = true;
+				former = NULL;
+				is_ended = true;
 			}
 		}
 		if (scd_change_is(event, SCD_POSITION_BEGINS) &&
-			!may_have_seen_next(instant, foreach_current_index(cell)))
+			(is_last || !may_have_seen_next(instant, index)))
 			rows = lappend(rows, event);
+		if (is_last)
+		{
+			former = rows ? llast(rows) : former;
+			rows = NIL;
+			is_ended = false;
+		}
 	}
-	return rows ? llast(rows) : former_is_ended ? NULL : instant->former;
+	return former;
 }
 
 /* A change that has the values of this one's row, or NULL. */
@@ -253,15 +288,25 @@ scd_swaps_outcome(const ScdPast *past, const List *changes, int first, int last)
 	forget_early_events(&instant);
 	top = llast(instant.events);
 	is_alone = list_length(instant.events) == 1 && top->position.earlier_size == 0;
-	if (is_alone && (!scd_period_has_grain(dim) || scd_change_is(top, SCD_POSITION_RESETS)))
+	if (is_alone && (scd_change_is(top, SCD_POSITION_RESETS) ||
+					 (!scd_period_has_grain(dim) &&
+					  (dim->has_history || scd_change_is(top, SCD_POSITION_ENDS)))))
 		return NULL;
 	find_former(&instant);
-	/* Its mark replaces that of the grain's earlier events, and so must say what they left. */
-	if (is_alone && !scd_position_is_outcome(&top->position) &&
-		(instant.since == SCD_NEVER || instant.since < scd_period_cut(dim, top->at)))
+	/* A row that overwrites another in the table may only have joined it, so its mark says that. */
+	if (is_alone && !scd_position_is_outcome(&top->position) && instant.since == SCD_NEVER)
 		return NULL;
 	row = replay(&instant);
 	values = row ? with_values(&instant, row) : NULL;
+	if (row != NULL && values == NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+			errmsg("the row that key %s of dimension %s is left with is not known",
+				   scd_row_key_text(dim, top->entry), dim->name),
+			errdetail(
+				"By its events up to %s, several rows had the key at once, and an earlier load kept the values of another.",
+				scd_time_text(top->at)),
+			errhint("Load these events together with the key's earlier ones."));
 
 	position = top->position;
 	position.flags &= ~(SCD_POSITION_HELD | SCD_POSITION_WAS_HELD);
@@ -273,9 +318,10 @@ scd_swaps_outcome(const ScdPast *past, const List *changes, int first, int last)
 	position.held_since = scd_period_has_grain(dim) ? instant.since : 0;
 	for (int i = 0; i < list_length(instant.events) - 1; i++)
 	{
-		ScdPosition event = ((ScdChange *) list_nth(instant.events, i))->position;
+		const ScdChange *change = list_nth(instant.events, i);
+		ScdPosition event = change->position;
 
-		event.flags &= ~(SCD_POSITION_HELD | SCD_POSITION_WAS_HELD);
+		event.flags &= ~((stands_for_row(change) ? 0 : SCD_POSITION_HELD) | SCD_POSITION_WAS_HELD);
 		event.revision = 0;
 		earlier = lappend(earlier, DatumGetPointer(scd_position_tiebreak(&event)));
 	}
@@ -283,13 +329,6 @@ scd_swaps_outcome(const ScdPast *past, const List *changes, int first, int last)
 	if (instant.stored != NULL && says_the_same(position, instant.stored) &&
 		(values == NULL || position.holder != 0 || values->origin != SCD_CHANGE_GIVEN))
 		return NULL;
-	if (row != NULL && values == NULL)
-		ereport(WARNING,
-				errmsg("key %s of dimension %s is ended, but may have another row",
-					   scd_row_key_text(dim, top->entry), past->load->dim->name),
-				errdetail("Its events at %s are spread over several loads, and do not add up yet.",
-						  scd_time_text(top->at)),
-				errhint("Unless more of them are to come, load them again, together."));
 
 	outcome = palloc(sizeof(ScdChange));
 	if (values != NULL)
