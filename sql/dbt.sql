@@ -119,6 +119,15 @@ UPDATE source SET name = 'B', at = '2024-03-01' WHERE id = 2;
 SELECT run('spelled', '2024-03-02', :'lowered');
 SELECT name, dbt_valid_from::date, dbt_valid_to::date FROM spelled WHERE id = 2 ORDER BY 2;
 
+-- A bad row under a new spelling does not end the old one. Other bad rows are set aside.
+BEGIN;
+\set choosy '{"scd": {"on_error": "reject", "reject_when": "note = ''bad''"}}'
+UPDATE source SET note = 'bad', at = '2024-03-03' WHERE id = 2;
+SELECT run('spelled', '2024-03-04', :'lowered'::jsonb || :'choosy');
+UPDATE source SET name = 'b' WHERE id = 2;
+SELECT run('spelled', '2024-03-04', :'lowered'::jsonb || :'choosy');
+ROLLBACK;
+
 -- Key columns can be widened, and periods of other types are refused.
 SELECT scd_internal.dbt_prepare_widening('spelled', '{"name": "varchar(9)"}');
 SELECT scd_internal.is_registered('spelled');

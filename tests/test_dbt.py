@@ -345,7 +345,8 @@ def test_an_audit_outlasts_a_wider_column_and_a_run_without_scd(owner, tmp_path)
     succeed(project, "snapshot", "--warn-error")
     assert db.one("SELECT v FROM marts.audited WHERE dbt_valid_to IS NULL") == "wider"
 
-    db.run("ALTER TABLE source ALTER note TYPE text; UPDATE source SET v = 'by dbt'")
+    db.run("""ALTER TABLE source ALTER v TYPE varchar(20);
+              UPDATE source SET v = 'widened by dbt'""")
     for config in [{**CHECKED, "meta": {"scd": False}}, CHECKED]:
         project.snapshot("audited", "select * from public.source", config)
         succeed(project, "snapshot", "--warn-error")

@@ -5,6 +5,8 @@
     {% do scd.collect_warnings() %}
     {% do run_query('select scd_internal.dbt_release(pg_catalog.to_regclass(' ~ scd.literal(this) ~ '))') %}
     {% do scd.report_warnings() %}
+    {# As the last hook, since the query may need the others. #}
+    {% do pre_hooks.append({'sql': '{{ scd.widen_audited() }}', 'transaction': true}) %}
     {{ return(dbt.materialization_snapshot_default()) }}
   {% endif %}
 
@@ -20,7 +22,8 @@
   {% do check_time_data_types('select ' ~ strategy.updated_at ~ ' as ' ~ columns.dbt_updated_at ~ ' from ' ~ shape) %}
   {% if exists %}
     {% do adapter.assert_valid_snapshot_target_given_strategy(target, columns, strategy) %}
-    {% do scd.fit_columns(target, shape, strategy) %}
+    {% do scd.widen_columns(target, shape, strategy.get('hard_deletes')) %}
+    {% do run_query('select scd_internal.dbt_fit_columns(' ~ scd.literal(target) ~ ', ' ~ scd.literal(shape) ~ ')') %}
   {% else %}
     {% call statement('scd_create') %}{{ create_table_as(false, target, build_snapshot_table(strategy, query)) }}{% endcall %}
   {% endif %}
@@ -68,8 +71,16 @@
   {{ return('select ' ~ kept | join(', ') ~ ' from ' ~ shape) }}
 {% endmacro %}
 
-{# Widens the columns that dbt would widen, and adds the new ones. #}
-{% macro fit_columns(target, shape, strategy) %}
+{# Leaves dbt's own materialization no column to replace, and so a kept audit its past. #}
+{% macro widen_audited() %}
+  {% if run_query('select scd_internal.dbt_has_audit(pg_catalog.to_regclass(' ~ scd.literal(this) ~ '))').rows[0][0] %}
+    {% do scd.widen_columns(this, scd.empty_copy(this, sql, '__shape'), adapter.get_hard_deletes_behavior(config), true) %}
+  {% endif %}
+  {{ return('') }}
+{% endmacro %}
+
+{# Widens the columns that dbt would widen. #}
+{% macro widen_columns(target, shape, hard_deletes, left_to_dbt=false) %}
   {% set stored = {} %}
   {% for column in adapter.get_columns_in_relation(target) %}
     {% do stored.update({column.name: column}) %}
@@ -82,7 +93,7 @@
     {% do uneven.append(column.quoted) if column.string_size() != stored[column.name].string_size() %}
   {% endfor %}
   {% set staged = shape %}
-  {% if uneven and strategy.get('hard_deletes') == 'new_record' %}
+  {% if uneven and hard_deletes == 'new_record' %}
     {% set selection = 'select ' ~ uneven | join(', ') ~ ' from ' %}
     {% set staged = scd.empty_copy(target, selection ~ shape ~ ' union all ' ~ selection ~ target, '__union') %}
     {% set given = adapter.get_columns_in_relation(staged) %}
@@ -93,10 +104,9 @@
     {% do widened.update({column.name: column.string_type(column.string_size())}) %}
   {% endfor %}
   {% if widened and run_query('select scd_internal.dbt_prepare_widening(' ~ scd.literal(target) ~ ', '
-                              ~ scd.literal(tojson(widened)) ~ ')').rows[0][0] %}
+                              ~ scd.literal(tojson(widened)) ~ ', ' ~ left_to_dbt ~ ')').rows[0][0] %}
     {% do adapter.expand_target_column_types(from_relation=staged, to_relation=target) %}
   {% endif %}
-  {% do run_query('select scd_internal.dbt_fit_columns(' ~ scd.literal(target) ~ ', ' ~ scd.literal(shape) ~ ')') %}
 {% endmacro %}
 
 {% macro empty_copy(target, query, suffix) %}

@@ -245,3 +245,20 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION scd_internal.dbt_require_exact IS 'takes back a load whose versions differ from their source rows in a checked column';
+
+-- Under a key expression, a new spelling and the end of the old one are two events. Not pinned, for the key's SQL.
+CREATE FUNCTION scd_internal.dbt_require_successors(d scd_internal.dimensions, changes regclass, c scd_internal.dbt_config) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    key text;
+BEGIN
+    EXECUTE format('SELECT ROW(%1$s)::text FROM (SELECT %1$s FROM %2$s WHERE scd_dbt_change = ''version'' AND scd_dbt_place IS NOT NULL '
+                   'EXCEPT SELECT %3$s FROM %4$s WHERE %5$s) ended LIMIT 1',
+                   (SELECT string_agg('dbt_unique_key_' || n, ', ') FROM generate_subscripts(c.unique_key, 1) n), changes,
+                   array_to_string(c.unique_key, ', '), d.dimension, scd_internal.open_test(d)) INTO key;
+    PERFORM scd_internal.fail('22000', format('a bad row changes the spelling of key %s of %s', key, d.dimension),
+                'Setting it aside would end the key.',
+                'Mend the row, which a run without on_error shows, or make the key expression a column of the query.') WHERE key IS NOT NULL;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.dbt_require_successors IS 'takes back a load that ended a key for a row that it then rejected';

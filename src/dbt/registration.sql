@@ -67,16 +67,23 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.dbt_release IS 'makes a snapshot table a plain one again, without what its registration added';
 
+CREATE FUNCTION scd_internal.dbt_has_audit(target regclass) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT EXISTS (SELECT FROM scd_internal.dimensions WHERE dimension = target AND audit
+                   UNION ALL SELECT FROM scd_internal.unregistered WHERE dimension = target AND audit_paused_at IS NOT NULL)
+$$;
+COMMENT ON FUNCTION scd_internal.dbt_has_audit IS 'whether a table has an audit, also one that waits for its next registration';
+
 -- dbt widens a column by dropping it for a copy. A key column does not allow that, and an audit would lose the column's past.
-CREATE FUNCTION scd_internal.dbt_prepare_widening(target regclass, new_types jsonb) RETURNS boolean
+CREATE FUNCTION scd_internal.dbt_prepare_widening(target regclass, new_types jsonb, left_to_dbt boolean = false) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     d scd_internal.dimensions := (SELECT d FROM scd_internal.dimensions d WHERE dimension = target);
     narrow text;
 BEGIN
-    IF d.audit THEN
-        -- To dbt, a column without a limit has 256 characters.
-        FOR narrow IN SELECT name FROM scd_internal.columns(target) WHERE new_types ? name AND typmod >= 0 LOOP
+    IF scd_internal.dbt_has_audit(target) THEN
+        -- To dbt, a column without a limit has 256 characters. Left to itself, it would replace that too.
+        FOR narrow IN SELECT name FROM scd_internal.columns(target) WHERE new_types ? name AND (typmod >= 0 OR left_to_dbt) LOOP
             EXECUTE format('ALTER TABLE %s ALTER %I TYPE %s', target, narrow, new_types ->> narrow);
         END LOOP;
         RETURN false;

@@ -68,8 +68,7 @@ BEGIN
         'valid_from', (parse_ident(c.dbt_valid_from))[1], 'valid_to', (parse_ident(c.dbt_valid_to))[1], 'open_end', open_end,
         'is_current', NULL, 'surrogate', 'none', 'guard', 'trigger',
         -- Only a config that says so ends an audit.
-        'audit', EXISTS (SELECT FROM scd_internal.dimensions WHERE dimension = target AND audit
-                         UNION ALL SELECT FROM scd_internal.unregistered WHERE dimension = target AND audit_paused_at IS NOT NULL))
+        'audit', scd_internal.dbt_has_audit(target))
         || scd_internal.arguments_for('scd_register', c.scd));
 END
 $$;
@@ -142,6 +141,7 @@ BEGIN
         || jsonb_build_object('query', scd_internal.dbt_events_query(d, changes, c), 'effective', 'scd_dbt_start',
                               'delete_when', 'scd_dbt_is_gone', 'reject_when', scd_internal.dbt_reject_test(c), 'missing_columns', 'null'));
     PERFORM scd_internal.dbt_require_exact(d, changes, c);
+    PERFORM scd_internal.dbt_require_successors(d, changes, c) WHERE result.rejected > 0;
     DROP TABLE pg_temp.scd_dbt_changes;
 END
 $$;
