@@ -37,7 +37,7 @@ DO $$
 BEGIN
     FOR price IN 1 .. 3 LOOP
         CALL scd_merge('q', query => format('SELECT ''E'' sku, %s price', price));
-        CALL scd_load_facts('sales', query => 'SELECT ''E'' sku');
+        CALL scd_load_facts('sales', query => 'SELECT ''E'' sku', again => true);
         RAISE WARNING 'price %', (SELECT c.price FROM q_current c WHERE sku = 'E');
     END LOOP;
 END

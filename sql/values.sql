@@ -294,7 +294,7 @@ CALL scd_load_facts('sales', query => $$SELECT 10 shop, now() at, 2.6 units$$);
 CREATE TABLE till (id serial PRIMARY KEY, "Shop No" text, at bigint, price text, note text);
 CREATE INDEX ON sales (shop);
 INSERT INTO till VALUES (DEFAULT, '10', 1709596800, '1.234,50', ' paid '), (DEFAULT, '10', 1709596800, '1.5', '');
-SELECT scd_create_flow('till', 'sales', 'till', checkpoint => 'id', options => '{"rename": {"Shop No": "shop"},
+SELECT scd_create_flow('till', 'sales', 'till', checkpoint => 'id', start_after => 0, options => '{"rename": {"Shop No": "shop"},
     "formats": {"at": "epoch", "price": "decimal_comma"}, "trim_text": true, "on_error": "reject"}');
 CALL scd_run('till');
 ALTER TABLE till RENAME "Shop No" TO shop_no;

@@ -13,7 +13,6 @@ CREATE TABLE log (n bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, k int, v te
 CREATE TABLE orders (n serial PRIMARY KEY, k int, sold timestamptz);
 CREATE TABLE d (k int, v text);
 CREATE TABLE f (n int, k int, sold timestamptz, sk bigint);
-CREATE INDEX f_by_key ON f (k);
 SELECT scd_register('d', '{k}', guard => 'trigger');
 SELECT scd_link('f', 'sk', 'd', '{k}', 'sold')"""
 FLOWS = """

@@ -7,6 +7,7 @@ import pytest
 from star_schema import FLOWS, TABLES, change, login, order, refused, seen
 
 LOAD_DIMENSION = "CALL scd_merge('d', 'log', effective => 't')"
+MANUAL = TABLES.replace("'sold')", "'sold', restate => 'manual')")
 
 
 def load(query):
@@ -36,7 +37,9 @@ def test_bad_links_are_refused(db):
         ("'f', 'other', 'd', '{k}', missing => 'skip'", "22023", "'null', 'error'"),
         ("'f', 'sk', 'd', '{k}'", "42710", "scd_unlink"),
         ("'w', 'sk', 'd', '{k}'", "42809", "permanent table"),
-        ("'p', 'k', 'd', '{k}'", "42809", "dimension"),
+        ("'f', 'other', 'd', '{k}', copy => '[]'", "22023", "JSON object"),
+        ("""'f', 'other', 'd', '{k}', copy => '{"n": "v"}'""", "42804", '"n"'),
+        ("""'f', 'other', 'd', '{k}', copy => '{"k": "k"}'""", "22023", "another use"),
     ]:
         refused(db, f"SELECT scd_link({arguments})", sqlstate, naming)
     refused(db, "SELECT scd_register('f', '{n}')", "42809", "scd_unlink")
@@ -73,7 +76,7 @@ def test_bad_loads_change_nothing(db):
 
 
 def test_foreign_keys_are_checked_batch_by_batch(db):
-    db.run(f"""{TABLES}; ALTER TABLE f ADD FOREIGN KEY (sk) REFERENCES d (scd_key);
+    db.run(f"""{MANUAL}; ALTER TABLE f ADD FOREIGN KEY (sk) REFERENCES d (scd_key);
         CREATE TABLE batches (size bigint);
         CREATE FUNCTION note_batch() RETURNS trigger LANGUAGE plpgsql AS
             'BEGIN INSERT INTO batches SELECT count(*) FROM written; RETURN NULL; END';
@@ -103,7 +106,7 @@ def test_a_load_shows_its_progress(db):
 
 
 def test_restating_follows_a_restore(db):
-    db.run(TABLES)
+    db.run(MANUAL)
     change(db, 1, "a", 10)
     db.run(LOAD_DIMENSION)
     good = db.one("SELECT scd_revision('d')")
@@ -113,17 +116,16 @@ def test_restating_follows_a_restore(db):
     order(db, 2, 30)
     db.run(f"{LOAD_DIMENSION}; CALL scd_load_facts('f', 'orders'); CALL scd_restore('d', {good})")
     db.run("""SELECT scd_unlink('f', 'sk'),
-        scd_link('f', 'sk', 'd', '{k}', 'sold', missing => 'error')""")
+        scd_link('f', 'sk', 'd', '{k}', 'sold', missing => 'error', restate => 'manual')""")
     refused(db, "SELECT scd_restate('f')", "23503", "(k)=(2)")
     db.run("SELECT scd_unlink('f', 'sk'), scd_link('f', 'sk', 'd', '{k}', 'sold')")
-    assert db.one("SELECT scd_restate('f')") == 2
     assert db.rows("SELECT n FROM f WHERE sk IS NULL") == [(2,)]
     assert seen(db) == ["a", None]
 
 
 def test_restating_counts_a_fact_once_and_keeps_its_other_links(db):
-    db.run(f"""{TABLES}; ALTER TABLE f ADD loaded bigint;
-        SELECT scd_link('f', 'loaded', 'd', '{{k}}')""")
+    db.run(f"""{MANUAL}; ALTER TABLE f ADD loaded bigint;
+        SELECT scd_link('f', 'loaded', 'd', '{{k}}', restate => 'manual')""")
     change(db, 1, "a", 10)
     order(db, 1, 30)
     order(db, 2, 30)
@@ -184,7 +186,7 @@ def test_names_are_data_and_the_path_is_not_trusted(new_db):
     db.run("""CALL moved.scd_merge('"d''%s"', query => $$SELECT 'ABC' "K ey", 'a' v$$)""")
     session.run("""INSERT INTO public."in""put" VALUES (DEFAULT, 'aBc', '2024-01-01');
         CALL moved.scd_run()""")
-    session.run("""CALL moved.scd_load_facts('public.batch', 'public."in""put"')""")
+    session.run("""CALL moved.scd_load_facts('public.batch', 'public."in""put"', again => true)""")
     assert session.one("SELECT moved.scd_restate('public.batch')") == 0
     assert db.rows("""SELECT count(*), count("s'k") FROM batch""") == [(4, 4)]
 

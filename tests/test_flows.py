@@ -171,6 +171,8 @@ def test_restarted_numbers_are_not_skipped(star, restart, new_orders):
         order(star, 1, 40)
     refused(star, "CALL scd_run()", "55000", "started again")
     star.run(f"SELECT scd_drop_flow('a_sales'); {FLOWS}")
+    refused(star, "CALL scd_run()", "55000", "started again")
+    star.run("SELECT scd_alter_flow('a_sales', start_after => 0)")
     assert len(run(star)) == 2 + new_orders
 
 
@@ -186,7 +188,7 @@ def test_truncate_is_a_full_refresh(star):
     star.run("TRUNCATE f, d")
     assert star.rows(CHECKPOINTS) == [(None,), (None,)]
     assert run(star) == ["a"]
-    star.run("SELECT scd_drop_flow('a_sales')")
+    star.run("TRUNCATE f; SELECT scd_drop_flow('a_sales')")
     assert star.one("SELECT count(*) FROM pg_trigger WHERE tgrelid = 'f'::regclass") == 0
 
 
@@ -222,12 +224,13 @@ def test_a_run_reads_only_new_rows_and_the_facts_of_changed_keys(db):
     session.run("BEGIN; CALL scd_run()")
     read = dict(session.rows(
         "SELECT relname, seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables"))
-    assert 'flow "a_sales": 1 inserted, 60 restated' in session.notices
+    assert 'flow "a_sales": 1 inserted, 0 restated' in session.notices
+    assert session.one("SELECT count(*) FROM f JOIN d ON scd_key = sk WHERE v = 'b'") == 60
     assert read["f"] < 200 and read["orders"] < 20 and read["log"] < 20, read
 
 
 def test_missing_indexes_are_named_and_cost_only_time(db):
-    db.run(f"{TABLES}; DROP INDEX f_by_key; ALTER TABLE log DROP CONSTRAINT log_pkey; {FLOWS}")
+    db.run(f"{TABLES}; DROP INDEX f_k_sold_idx; ALTER TABLE log DROP CONSTRAINT log_pkey; {FLOWS}")
     assert [notice for notice in db.notices if "will read all" in notice] == [
         'flow "a_sales" will read all of public.f after each change of public.d',
         'each run of flow "customers" will read all of public.log']
@@ -498,3 +501,55 @@ def test_flows_outlast_a_new_registration_and_follow_new_keys(star):
     change(star, 1, "a", 5)
     assert run(star) == ["a"]
     assert star.one("SELECT sk = scd_surrogate(1, to_timestamp(5)) FROM f")
+
+
+SALES = "SELECT scd_create_flow('{}', 'f', 'orders', checkpoint => 'n')"
+
+
+def test_a_checkpoint_belongs_to_the_table_and_its_source(star):
+    star.run(f"SELECT scd_drop_flow('a_sales'); {SALES.format('x')}; {SALES.format('y')}")
+    order(star, 1, 30)
+    assert run(star) == ["a", "a"]
+    refused(star, "CALL scd_load_facts('f', 'orders')", "55000", "again => true")
+    star.run("TRUNCATE f; CALL scd_load_facts('f', 'orders')")
+    refused(star, "CALL scd_load_facts('f', 'orders')", "55000", "same rows")
+    order(star, 1, 40)
+    refused(star, "CALL scd_run()", "55000", "start_after")
+    star.run("SELECT scd_alter_flow('x', start_after => 2)")
+    assert run(star) == ["a"] * 3
+    star.run("CALL scd_load_facts('f', 'orders', again => true)")
+    assert len(seen(star)) == 6
+
+
+@pytest.mark.parametrize("loss", ["RENAME amount TO total", "DROP amount"])
+def test_facts_are_refused_from_a_source_that_lost_a_column(star, loss):
+    star.run("ALTER TABLE orders ADD amount int DEFAULT 5; ALTER TABLE f ADD amount int")
+    order(star, 1, 30)
+    run(star)
+    star.run(f"ALTER TABLE orders {loss}")
+    order(star, 1, 40)
+    refused(star, "CALL scd_run()", "42703", '"amount"', "missing_columns")
+    star.run("""SELECT scd_alter_flow('a_sales', options => '{"missing_columns": "null"}')""")
+    run(star)
+    assert star.rows("SELECT amount FROM f ORDER BY n") == [(None,), (5,), (None,)]
+
+
+def test_a_flow_loads_again_what_a_rewind_forgot(star):
+    change(star, 1, "b", 15)
+    run(star)
+    star.run("CALL scd_rewind('d', to_timestamp(12))")
+    assert seen(star) == ["a"]
+    assert run(star) == ["b"]
+
+
+@pytest.mark.parametrize("purge", ["DELETE FROM orders", "TRUNCATE orders"])
+def test_a_sequence_that_was_set_back_is_noticed(star, purge):
+    star.run("UPDATE orders SET k = k")
+    order(star, 1, 30)
+    run(star)
+    star.run("ALTER TABLE orders ALTER k TYPE bigint")
+    run(star)
+    star.run(f"{purge}; SELECT setval('orders_n_seq', 1, false)")
+    for _ in range(5):
+        order(star, 1, 40)
+    refused(star, "CALL scd_run()", "55000", "set back")

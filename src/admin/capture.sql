@@ -101,6 +101,7 @@ BEGIN
         WHERE dimension = relation AND audit_from IS NULL;
     ELSIF d.audit_paused_at IS NOT NULL AND scd_internal.can_record(d) THEN
         PERFORM scd_internal.resume_capture(relation), scd_internal.mend_derived(d);
+        PERFORM scd_internal.restate_linked(relation) WHERE EXISTS (SELECT FROM scd_internal.links WHERE dimension = relation);
     END IF;
 END
 $$;

@@ -54,12 +54,13 @@ BEGIN
     IF relation IS NULL THEN
         RAISE EXCEPTION 'this version of scd has no catalog "%"', catalog USING ERRCODE = 'undefined_table';
     END IF;
+    -- Without its role, a flow belongs to whom its target does, like all else in a dump without owners.
+    IF catalog = 'flows' AND data ->> 'owner' !~ '^[0-9]+$' AND NOT scd_internal.is_present('regrole', data ->> 'owner') THEN
+        data := data || coalesce((SELECT jsonb_build_object('owner', relowner::regrole) FROM pg_class WHERE oid = to_regclass(data ->> 'target')), '{}');
+    END IF;
     FOR lost IN SELECT * FROM scd_internal.references_in(relation, data) WHERE NOT scd_internal.is_present(type, name)
                 ORDER BY is_required DESC, type = 'regrole'::regtype
     LOOP
-        IF lost.type = 'regrole'::regtype AND lost.name !~ '^[0-9]+$' THEN
-            RAISE WARNING 'a row of % is not restored, because role % does not exist', relation, lost.name USING DETAIL = data;
-        END IF;
         IF lost.is_required THEN
             RETURN false;
         END IF;

@@ -35,8 +35,8 @@ CREATE FUNCTION scd_internal.require_no_facts(relation regclass) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF EXISTS (SELECT FROM scd_internal.links WHERE fact = relation) THEN
-        RAISE EXCEPTION '% is a fact table and cannot be a dimension too', relation USING ERRCODE = 'wrong_object_type',
-            DETAIL = 'Restating would rewrite its history.', HINT = 'Drop its flows, and call scd_unlink for each of its links.';
+        RAISE EXCEPTION '% has links, and cannot be registered', relation USING ERRCODE = 'wrong_object_type',
+            HINT = 'Drop its flows, and call scd_unlink for each of its links. Link it again once it is registered.';
     END IF;
 END
 $$;

@@ -35,7 +35,7 @@ CREATE FUNCTION scd_internal.with_lists(
 RETURNS scd_internal.dimensions
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    not_values text[] := scd_internal.structural_columns(d) || scd_internal.generated_columns(d.dimension);
+    not_values text[] := scd_internal.structural_columns(d) || scd_internal.generated_columns(d.dimension) || scd_internal.linked_columns(d.dimension);
     twice record;
 BEGIN
     to_type0 := scd_internal.listed_columns(d, 'type0', to_type0);

@@ -49,11 +49,19 @@ CREATE PROCEDURE scd_maintain()
 LANGUAGE plpgsql AS $$
 DECLARE
     relation pg_catalog.regclass;
+    link scd_internal.links;
 BEGIN
     FOR relation IN SELECT dimension FROM scd_internal.dimensions JOIN pg_catalog.pg_class ON oid OPERATOR(pg_catalog.=) dimension
                     WHERE pg_catalog.pg_has_role(relowner, 'USAGE') ORDER BY dimension
     LOOP
         PERFORM scd_internal.maintain(relation);
+        CALL scd_internal.commit_if_allowed();
+    END LOOP;
+    -- A link of an earlier release has no index.
+    FOR link IN SELECT l.* FROM scd_internal.links l JOIN pg_catalog.pg_class ON oid OPERATOR(pg_catalog.=) fact
+                WHERE pg_catalog.pg_has_role(relowner, 'USAGE') AND scd_internal.is_registered(l.dimension) ORDER BY fact, key_column
+    LOOP
+        PERFORM scd_internal.index_link(link);
         CALL scd_internal.commit_if_allowed();
     END LOOP;
     PERFORM scd_internal.secure_fact_rejects(fact), scd_internal.follow_rights(fact)

@@ -49,6 +49,7 @@ BEGIN
     PERFORM scd_internal.resume_registration(d, kept, repaired) WHERE kept.dimension IS NOT NULL;
     PERFORM scd_internal.review_capture(d.dimension);
     PERFORM scd_internal.fill_derived(d);
+    PERFORM scd_internal.restate_linked(d.dimension) WHERE EXISTS (SELECT FROM scd_internal.links WHERE dimension = d.dimension);
 END
 $$;
 COMMENT ON FUNCTION scd_internal.enter_in_catalog IS 'finishes the first registration of a table that has all its columns';

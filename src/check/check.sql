@@ -51,6 +51,37 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.privilege_problems IS 'what would keep the caller from loading a dimension';
 
+CREATE FUNCTION scd_internal.link_problems(relation regclass)
+RETURNS TABLE (severity text, problem text, business_key text, detail text, hint text)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    link scd_internal.links;
+    has_history boolean := EXISTS (SELECT FROM scd_internal.dimensions WHERE dimension = relation AND scd_type = 2);
+    keys text[];
+    c record;
+    stale bigint;
+    orphans bigint;
+BEGIN
+    FOR link IN SELECT * FROM scd_internal.links WHERE fact = relation ORDER BY key_column LOOP
+        PERFORM scd_internal.require_all_rows(relation), scd_internal.require_all_rows(link.dimension);
+        keys := scd_internal.fact_keys_sql(link);
+        c := scd_internal.correction_sql(link, 'd', has_history, keys);
+        EXECUTE format('SELECT count(*) FILTER (WHERE %s), count(*) FILTER (WHERE ROW(%s) IS NOT NULL AND (f.%I IS NULL OR f.%3$I = %L)) FROM %s f%s',
+                       CASE WHEN has_history THEN 'false' ELSE c.wrong_sql END, array_to_string(keys, ', '), link.key_column, link.missing_key,
+                       relation, c.join_sql) INTO stale, orphans;
+        RETURN QUERY SELECT 'error', 'stale_link', NULL, format('Rows in which the link of column "%s" is wrong: %s.', link.key_column, stale),
+                            'Call scd_restate.' WHERE stale > 0;
+        RETURN QUERY SELECT 'warning', 'orphan', NULL, format('Rows for which column "%s" has no version of %s: %s.', link.key_column, link.dimension, orphans),
+                            'Load their keys into the dimension.' WHERE orphans > 0;
+    END LOOP;
+    IF FOUND AND has_history THEN
+        RETURN QUERY SELECT 'error', 'stale_link', NULL, format('Versions that do not follow their links: %s.', n), 'Call scd_restate.'
+        FROM scd_internal.follow(relation, dry_run => true) n WHERE n > 0;
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.link_problems IS 'the rows of a linked table that point at the wrong version, or at none';
+
 -- Volatile, so that it reads the configuration as it is after the wait for its lock.
 CREATE FUNCTION scd_check(dimension regclass)
 RETURNS TABLE (severity text, problem text, business_key text, detail text, hint text)
@@ -61,6 +92,10 @@ BEGIN
     -- A migration locks the live table, and then its history.
     PERFORM scd_internal.held(live_table) FROM scd_internal.dimensions stored WHERE stored.dimension = scd_check.dimension;
     PERFORM scd_internal.held(dimension);
+    IF NOT scd_internal.is_registered(dimension) AND scd_internal.linked_columns(dimension) <> '{}' THEN
+        RETURN QUERY SELECT * FROM scd_internal.link_problems(dimension);
+        RETURN;
+    END IF;
     d := scd_internal.registered(dimension);
     RETURN QUERY SELECT p.severity, p.problem, NULL, p.detail, p.hint FROM scd_internal.object_problems(d) p;
     RETURN QUERY SELECT 'warning', 'missing_privilege', NULL, p.detail, p.hint FROM scd_internal.privilege_problems(d) p;
@@ -78,7 +113,8 @@ BEGIN
         RETURN QUERY SELECT 'error', 'derived_mismatch', * FROM scd_internal.derived_problems(d);
         RETURN QUERY SELECT p.severity, p.problem, NULL, p.detail, p.hint FROM scd_internal.audit_problems(d) p;
         RETURN QUERY SELECT * FROM scd_internal.tracking_problems(d);
+        RETURN QUERY SELECT * FROM scd_internal.link_problems(dimension);
     END IF;
 END
 $$;
-COMMENT ON FUNCTION scd_check IS 'the problems of a dimension; a sound one has no row of severity ''error''';
+COMMENT ON FUNCTION scd_check IS 'the problems of a dimension or a linked table; a sound one has no row of severity ''error''';

@@ -14,16 +14,15 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 
-/* The query is given the dimension and two keys, and returns a count. */
+/* Returns how many facts got the new key. */
 static int64
-visit_facts(const char *query, const ScdDimension *dim, const ScdRow *key, const ScdRow *new_key)
+correct_facts(const ScdDimension *dim, const ScdRow *key, const ScdRow *new_key)
 {
 	const ScdRow *keys[] = {key, new_key};
 	Oid types[] = {REGCLASSOID, TEXTARRAYOID, TEXTARRAYOID};
 	Datum arguments[lengthof(types)] = {ObjectIdGetDatum(dim->relid)};
 	char nulls[] = {' ', key ? ' ' : 'n', new_key ? ' ' : 'n'};
 	int level = scd_format_pin_settings();
-	bool isnull;
 	int64 count;
 
 	for (size_t k = 0; k < lengthof(keys) && keys[k] != NULL; k++)
@@ -39,10 +38,11 @@ visit_facts(const char *query, const ScdDimension *dim, const ScdRow *key, const
 	scd_format_unpin_settings(level);
 
 	SPI_connect();
-	SPI_execute_with_args(query, lengthof(types), types, arguments, nulls, false, 0);
-	count = DatumGetInt64(SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &isnull));
+	SPI_execute_with_args("SELECT * FROM scd_internal.corrections_of_facts($1, $2, $3)",
+						  lengthof(types), types, arguments, nulls, false, 0);
+	count = (int64) scd_link_execute_rows();
 	SPI_finish();
-	return count;
+	return new_key != NULL ? count : 0;
 }
 
 ScdRewrite *
@@ -50,8 +50,7 @@ scd_correction_begin(FunctionCallInfo fcinfo, const char *operation)
 {
 	ScdRecovery recovery = scd_recovery_begin(scd_dimension_argument(fcinfo, 0)->relid, operation);
 
-	(void) visit_facts("SELECT scd_internal.lock_linked_facts($1)", recovery.reading.dim, NULL,
-					   NULL);
+	scd_lock_links(recovery.reading.dim->relid, RowExclusiveLock);
 	return scd_rewrite_begin(recovery);
 }
 
@@ -65,8 +64,8 @@ scd_correction_end(ScdRewrite *rewrite, const char *operation, const ScdRow *key
 	scd_rewrite_finish(rewrite, operation);
 	if (new_key != NULL ||
 		counts->inserted + counts->closed + counts->updated + counts->deleted > 0)
-		restated = visit_facts("SELECT scd_internal.restate_linked_facts($1, $2, $3)", rewrite->dim,
-							   key, new_key);
+		restated = correct_facts(rewrite->dim, key, new_key);
+	restated += scd_moves_restate(rewrite->writer->moves, true);
 	scd_rewrite_end(rewrite);
 	ereport(NOTICE, errmsg("revision %lld of dimension %s: %lld inserted, %lld closed, %lld "
 						   "updated, %lld deleted; %lld %s restated",

@@ -65,6 +65,7 @@ scd_prune_versions(PG_FUNCTION_ARGS)
 		AllocSetContextCreate(CurrentMemoryContext, "scd prune", ALLOCSET_DEFAULT_SIZES);
 	Portal unused;
 
+	rewrite->writer->follows_parents = false;
 	scd_details_add_time(rewrite->details, "versions_before", PG_GETARG_TIMESTAMPTZ(1));
 	SPI_connect();
 	unused = open_unused_versions(PG_GETARG_DATUM(0), PG_GETARG_DATUM(1));

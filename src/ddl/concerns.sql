@@ -39,6 +39,7 @@ BEGIN
        OR EXISTS (SELECT FROM scd_internal.unregistered
                   WHERE ARRAY[dimension, marks_table, state_table, log_table, changes_table, rejects_table, members_table] && dropped)
        OR EXISTS (SELECT FROM scd_internal.links WHERE fact = ANY (dropped))
+       OR EXISTS (SELECT FROM scd_internal.fact_sources WHERE fact = ANY (dropped))
        OR EXISTS (SELECT FROM scd_internal.fact_rejects WHERE fact = ANY (dropped) OR rejects_table = ANY (dropped))
        OR EXISTS (SELECT FROM scd_internal.flows WHERE target = ANY (dropped) OR cardinality(source_names) > 1 AND dropped <> '{}')
        OR EXISTS (SELECT FROM pg_event_trigger_dropped_objects(),

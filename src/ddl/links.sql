@@ -3,15 +3,22 @@
 CREATE FUNCTION scd_internal.rename_in_links() RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    UPDATE scd_internal.fact_sources SET columns = array_replace(columns, former, present)
+    FROM scd_internal.renamed_columns() WHERE fact = relation AND former = ANY (columns);
     UPDATE scd_internal.links
     SET key_column = CASE key_column WHEN former THEN present ELSE key_column END,
         at = CASE at WHEN former THEN present ELSE at END,
-        business_key = array_replace(business_key, former, present)
+        business_key = array_replace(business_key, former, present),
+        copy = (SELECT jsonb_object_agg(CASE key WHEN former THEN present ELSE key END, value) FROM jsonb_each(copy))
     FROM scd_internal.renamed_columns()
-    WHERE fact = relation AND former = ANY (business_key || at || key_column);
+    WHERE fact = relation AND (former = ANY (business_key || at || key_column) OR copy ? former);
+    UPDATE scd_internal.links
+    SET copy = (SELECT jsonb_object_agg(key, CASE value WHEN former THEN present ELSE value END) FROM jsonb_each_text(copy))
+    FROM scd_internal.renamed_columns()
+    WHERE dimension = relation AND former IN (SELECT value FROM jsonb_each_text(copy));
 END
 $$;
-COMMENT ON FUNCTION scd_internal.rename_in_links IS 'follows renamed columns of fact tables';
+COMMENT ON FUNCTION scd_internal.rename_in_links IS 'follows renamed columns of fact tables, and copied ones of dimensions';
 
 CREATE FUNCTION scd_internal.require_no_links_left() RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
@@ -29,14 +36,18 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     needed record;
 BEGIN
+    DELETE FROM scd_internal.fact_sources USING pg_event_trigger_dropped_objects() WHERE object_type = 'table' AND objid = fact;
+    DELETE FROM scd_internal.last_fact_loads USING pg_event_trigger_dropped_objects() WHERE object_type = 'table' AND objid = fact;
     DELETE FROM scd_internal.links l USING pg_event_trigger_dropped_objects() o
     WHERE o.classid = 'pg_class'::regclass
       AND (o.objsubid = 0 AND o.objid IN (l.fact, l.dimension)
            OR o.objsubid > 0 AND o.objid = l.fact AND o.address_names[3] = l.key_column);
 
-    SELECT l.fact, l.key_column, o.address_names[3] AS name INTO needed
-    FROM scd_internal.links l JOIN pg_event_trigger_dropped_objects() o ON o.objid = l.fact
-    WHERE o.classid = 'pg_class'::regclass AND o.objsubid > 0 AND o.address_names[3] = ANY (l.business_key || l.at);
+    SELECT o.objid::regclass AS fact, l.key_column, o.address_names[3] AS name INTO needed
+    FROM scd_internal.links l JOIN pg_event_trigger_dropped_objects() o ON o.objid IN (l.fact, l.dimension)
+    WHERE o.classid = 'pg_class'::regclass AND o.objsubid > 0
+      AND CASE WHEN o.objid = l.fact THEN o.address_names[3] = ANY (l.business_key || l.at) OR l.copy ? o.address_names[3]
+               ELSE o.address_names[3] IN (SELECT value FROM jsonb_each_text(l.copy)) END;
     IF FOUND THEN
         RAISE EXCEPTION 'cannot drop column "%" of %, because the link of column "%" needs it',
                 needed.name, needed.fact, needed.key_column

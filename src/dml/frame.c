@@ -85,6 +85,7 @@ static void
 finish_frame(ScdFrame *frame)
 {
 	MemoryContext caller = MemoryContextSwitchTo(frame->context);
+	ScdMoves *moves = frame->moves;
 	ScdTrail *trail = NULL;
 
 	frames = list_delete_ptr(frames, frame);
@@ -100,6 +101,7 @@ finish_frame(ScdFrame *frame)
 		scd_trail_finish(trail, operation_of(frame), frame->details);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(frame->context);
+	scd_moves_end(moves);
 }
 
 static void
@@ -190,7 +192,7 @@ open_frame(Oid relid)
 	}
 	/* Writers that change every version of a key would lock those in different orders. */
 	scd_lock_as_writer(dim, (dim->versions_dml && dim->type1_everywhere) ||
-								scd_derived_needs_turns(dim));
+								scd_derived_needs_turns(dim) || scd_links_of(dim).is_child);
 	dim = scd_dimension(relid);
 
 	MemoryContextSwitchTo(scd_activity_begin(dim, SCD_PLAIN_DML, running_command()));
@@ -208,6 +210,7 @@ open_frame(Oid relid)
 		frame->nets = scd_nets_begin(dim);
 		CurrentResourceOwner = owner;
 	}
+	frame->moves = scd_moves_begin(dim);
 	scd_derived_begin(frame);
 	MemoryContextSwitchTo(TopTransactionContext);
 	frames = lappend(frames, frame);
@@ -239,6 +242,9 @@ push_statement(Oid relid, int event, bool announced)
 	MemoryContextSwitchTo(caller);
 	statement->writer->nets = frame->nets;
 	statement->writer->deriver = frame->deriver;
+	statement->writer->moves = frame->moves;
+	if (event == TRIGGER_EVENT_TRUNCATE)
+		scd_moves_add_all(frame->moves);
 	statement->frame = frame;
 	statement->outer = frame->innermost;
 	statement->subtransaction = GetCurrentSubTransactionId();

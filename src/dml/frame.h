@@ -25,6 +25,8 @@ typedef struct ScdFrame
 	ScdTrail *trail;			/* begun early if rows hold their revision */
 	struct ScdDeriver *deriver; /* NULL if no column is derived */
 
+	ScdMoves *moves;
+
 	bool reached_open_version;
 	bool passed_closed_version;
 

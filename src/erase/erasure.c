@@ -72,6 +72,7 @@ scd_erasure_overwrite(ScdErasure *erasure, ScdRecovery recovery)
 	erasure->revision = rewrite->trail->revision;
 	rewrite->writer->deriver = NULL;
 	rewrite->writer->follows_live = true;
+	rewrite->writer->follows_parents = false;
 	if (erasure->subject.aliases != NIL)
 	{
 		ScdKeyPlan *plan =

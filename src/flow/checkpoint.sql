@@ -75,7 +75,7 @@ COMMENT ON FUNCTION scd_internal.await_numbering IS
 
 CREATE FUNCTION scd_internal.flow_checkpoint(flow scd_internal.flows) RETURNS bigint
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT CASE WHEN scd_internal.loads_facts(flow) THEN flow.fact_checkpoint
+    SELECT CASE WHEN scd_internal.loads_facts(flow) THEN scd_internal.fact_checkpoint(flow)
                 ELSE scd_internal.checkpoint(flow.target, flow.name) END
 $$;
 COMMENT ON FUNCTION scd_internal.flow_checkpoint IS 'the number of the last row that a flow loaded';
@@ -88,6 +88,34 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.numbering_storage IS
     'the sequence, its file and its table''s file; TRUNCATE RESTART IDENTITY replaces both files';
+
+CREATE FUNCTION scd_internal.inserter(relation oid, place tid) RETURNS oid
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'scd_inserter';
+COMMENT ON FUNCTION scd_internal.inserter IS 'the transaction that inserted a row; 0 if it was updated since, or the caller cannot read it';
+
+-- A restore of the target, or another flow, can move a checkpoint away from the row that a flow remembers.
+CREATE FUNCTION scd_internal.low_bits(number bigint) RETURNS oid
+LANGUAGE sql IMMUTABLE
+RETURN (number & 4294967295)::oid;
+COMMENT ON FUNCTION scd_internal.low_bits IS 'a checkpoint as an element of numbering_storage, where its inserters follow it';
+
+-- ALTER TABLE inserts the rows that it rewrites.
+CREATE FUNCTION scd_internal.inserters_of(numbering scd_internal.numbering, number bigint) RETURNS oid[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    inserters oid[];
+BEGIN
+    IF has_table_privilege(numbering.origin, 'SELECT') AND NOT row_security_active(numbering.origin)
+       AND has_schema_privilege((SELECT relnamespace FROM pg_class WHERE oid = numbering.origin), 'USAGE') THEN
+        EXECUTE format('SELECT array_agg(scd_internal.inserter(r.tableoid, r.ctid)) FROM %s r WHERE r.%I = $1'
+                       ' AND NOT EXISTS (SELECT FROM pg_attribute a WHERE a.attrelid = r.tableoid AND a.attnum > 0 AND a.xmin = r.xmin)',
+                       numbering.origin::regclass, numbering.origin_column) INTO inserters USING number;
+        RETURN inserters || 0::oid;
+    END IF;
+    RETURN NULL;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.inserters_of IS 'the transactions that inserted rows with a number, and 0; NULL if the caller cannot tell';
 
 CREATE FUNCTION scd_internal.numbered_rows_sql(source regclass, checkpoint_column text, above bigint, up_to bigint)
 RETURNS text
@@ -131,11 +159,13 @@ BEGIN
         IF scd_internal.highest_number(source, flow.checkpoint_column, NULL, checkpoint) IS NOT NULL THEN
             reason := 'The table and its sequence were replaced or rewritten, and hold rows up to the checkpoint.';
         END IF;
+    ELSIF was[4] OPERATOR(pg_catalog.=) scd_internal.low_bits(checkpoint) AND NOT pg_catalog.arraycontained(scd_internal.inserters_of(numbering, checkpoint), was[5:]) THEN
+        reason := 'A new row has that number, so the sequence was set back.';
     END IF;
     IF reason IS NOT NULL THEN
         RAISE EXCEPTION 'the numbering of % may have started again below checkpoint %', source, checkpoint
             USING ERRCODE = 'object_not_in_prerequisite_state', DETAIL = reason,
-                  HINT = 'To load every row that it holds now, drop the flow and create it again. '
+                  HINT = 'To load every row that it holds now, give scd_alter_flow start_after => 0, or for a dimension drop the flow and create it again. '
                          'To go on from the checkpoint, make sure that the sequence is past it '
                          'and give the source again to scd_alter_flow.';
     END IF;
@@ -166,15 +196,42 @@ $$;
 COMMENT ON FUNCTION scd_internal.safe_limit IS
     'a number, at most the highest visible, up to which no more rows can appear';
 
+CREATE FUNCTION scd_internal.rewound_sql(flow scd_internal.flows, source regclass) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET datestyle = 'ISO' AS $$
+DECLARE
+    time_column text := coalesce(flow.options ->> 'effective', flow.options ->> 'as_of_column');
+    since timestamptz;
+BEGIN
+    IF scd_internal.loads_facts(flow) OR time_column IS NULL AND NOT flow.options ? 'envelope' THEN
+        RETURN NULL;
+    END IF;
+    EXECUTE format('SELECT min((details #>> ''{arguments,at}'')::timestamptz) FROM %s WHERE operation = ''REWIND'' AND changed_at > $1',
+                   (scd_internal.registered(flow.target)).log_table) INTO since USING flow.last_run_at;
+    RETURN (SELECT format('SELECT pg_catalog.min(%I) FROM %s WHERE %s', flow.checkpoint_column, source, coalesce(
+                (SELECT format('%I OPERATOR(pg_catalog.>=) %L::pg_catalog.timestamptz', name, since - interval '2 days') FROM scd_internal.columns(source)
+                 WHERE name = scd_internal.column_named(source, time_column) AND type = ANY ('{timestamptz,timestamp,date}'::regtype[])), 'true'))
+            WHERE since IS NOT NULL);
+END
+$$;
+COMMENT ON FUNCTION scd_internal.rewound_sql IS 'after a rewind of its target: a query for the first row of a flow that may have been forgotten, in any zone and grain';
+
 CREATE FUNCTION scd_internal.new_rows(flow scd_internal.flows, source regclass, awaited scd_internal.numbering,
                                       OUT query text, OUT up_to bigint, OUT few boolean, OUT storage oid[])
 LANGUAGE plpgsql AS $$
 DECLARE
     above bigint := scd_internal.flow_checkpoint(flow);
-    highest bigint := scd_internal.highest_number(source, flow.checkpoint_column, above, NULL);
-    numbering scd_internal.numbering := scd_internal.checked_numbering(source, flow.checkpoint_column);
+    reached bigint := above;
+    rewound pg_catalog.text := scd_internal.rewound_sql(flow, source);
+    highest bigint;
+    numbering scd_internal.numbering;
 BEGIN
-    PERFORM scd_internal.refuse_renumbering(flow, source, above, numbering);
+    IF rewound IS NOT NULL AND above IS NOT NULL THEN
+        EXECUTE rewound INTO above;
+        above := LEAST(reached, above OPERATOR(pg_catalog.-) 1);
+    END IF;
+    highest := scd_internal.highest_number(source, flow.checkpoint_column, above, NULL);
+    numbering := scd_internal.checked_numbering(source, flow.checkpoint_column);
+    PERFORM scd_internal.refuse_renumbering(flow, source, reached, numbering);
     IF highest IS NOT NULL THEN
         up_to := scd_internal.safe_limit(highest, awaited, numbering);
     END IF;
@@ -184,7 +241,8 @@ BEGIN
         RETURN;
     END IF;
     query := scd_internal.numbered_rows_sql(source, flow.checkpoint_column, above, up_to);
-    storage := scd_internal.numbering_storage(numbering);
+    storage := pg_catalog.array_cat(scd_internal.numbering_storage(numbering), (SELECT pg_catalog.array_prepend(scd_internal.low_bits(up_to), inserters)
+        FROM scd_internal.inserters_of(numbering, up_to) inserters WHERE inserters IS NOT NULL));
     -- Statistics know nothing of new rows, and a wrong guess would hash every dimension for a handful.
     few := (up_to::numeric OPERATOR(pg_catalog.-) COALESCE(above, 0)) OPERATOR(pg_catalog.<=) 20000;
 END
@@ -196,6 +254,8 @@ CREATE FUNCTION scd_internal.rewind_fact_flows() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     UPDATE scd_internal.flows SET fact_checkpoint = NULL WHERE target = TG_RELID;
+    DELETE FROM scd_internal.fact_sources WHERE fact = TG_RELID AND columns IS NULL;
+    UPDATE scd_internal.fact_sources SET checkpoint = NULL, is_direct = false WHERE fact = TG_RELID;
     RETURN NULL;
 END
 $$;

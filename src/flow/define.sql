@@ -171,11 +171,12 @@ $$;
 COMMENT ON FUNCTION scd_internal.store_new_flow IS 'the catalog''s share of scd_create_flow';
 
 CREATE FUNCTION scd_create_flow(name text, target regclass, source regclass, options jsonb = '{}',
-                                checkpoint text = NULL, after text[] = '{}') RETURNS void
+                                checkpoint text = NULL, after text[] = '{}', start_after bigint = NULL) RETURNS void
 LANGUAGE sql AS $$
     SELECT scd_internal.in_flow(flow.name, scd_internal.trial_sql(flow), flow.search_path)
     FROM scd_internal.store_new_flow(name, target, source, options, checkpoint, after,
-                                     pg_catalog.current_setting('search_path')) flow
+                                     pg_catalog.current_setting('search_path')) stored,
+         scd_internal.start_flow(stored, start_after, is_new => true) flow
 $$;
 COMMENT ON FUNCTION scd_create_flow IS 'stores a load of a dimension or of a linked fact table, for scd_run';
 
@@ -205,11 +206,12 @@ $$;
 COMMENT ON FUNCTION scd_internal.store_altered_flow IS 'the catalog''s share of scd_alter_flow';
 
 CREATE FUNCTION scd_alter_flow(name text, source regclass = NULL, options jsonb = NULL,
-                               checkpoint text = NULL, after text[] = NULL) RETURNS void
+                               checkpoint text = NULL, after text[] = NULL, start_after bigint = NULL) RETURNS void
 LANGUAGE sql AS $$
     SELECT scd_internal.in_flow(flow.name, scd_internal.trial_sql(flow), flow.search_path)
     FROM scd_internal.store_altered_flow(name, source, options, checkpoint, after,
-                                         pg_catalog.current_setting('search_path')) flow
+                                         pg_catalog.current_setting('search_path')) stored,
+         scd_internal.start_flow(stored, start_after, is_new => false) flow
 $$;
 COMMENT ON FUNCTION scd_alter_flow IS 'changes the settings that are not NULL, and keeps what the flow has loaded';
 
@@ -228,9 +230,11 @@ BEGIN
                   HINT = 'Drop that flow first, or change its "after" with scd_alter_flow.';
     END IF;
 
+    PERFORM scd_internal.keep_fact_checkpoint(name);
     IF NOT scd_internal.loads_facts(flow) THEN
         PERFORM scd_internal.drop_checkpoint(flow.target, name);
-    ELSIF NOT EXISTS (SELECT FROM scd_internal.flows f WHERE f.target = flow.target AND f.name <> flow.name) THEN
+    ELSIF NOT EXISTS (SELECT FROM scd_internal.flows f WHERE f.target = flow.target AND f.name <> flow.name)
+          AND NOT EXISTS (SELECT FROM scd_internal.fact_sources WHERE fact = flow.target AND checkpoint IS NOT NULL) THEN
         EXECUTE (SELECT coalesce(string_agg(format('DROP TRIGGER %I ON %s', tgname, flow.target), '; '), '') FROM pg_trigger
                  WHERE (tgrelid, tgfoid) = (flow.target, 'scd_internal.rewind_fact_flows'::regproc));
     END IF;
@@ -238,4 +242,4 @@ BEGIN
     PERFORM scd_internal.remove_jobs(name, flow.owner);
 END
 $$;
-COMMENT ON FUNCTION scd_drop_flow IS 'removes a flow with its checkpoint and its schedule';
+COMMENT ON FUNCTION scd_drop_flow IS 'removes a flow and its schedule; a fact table keeps its checkpoint';

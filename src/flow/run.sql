@@ -37,7 +37,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SET last_run_at = clock_timestamp(), last_run_rows = source_rows,
         fact_checkpoint = CASE WHEN scd_internal.loads_facts(flow) THEN coalesce(up_to, fact_checkpoint) END,
         numbering_storage = coalesce(storage, numbering_storage)
-    WHERE name = flow.name
+    WHERE name = flow.name;
+    SELECT scd_internal.keep_fact_checkpoint(flow.name);
 $$;
 COMMENT ON FUNCTION scd_internal.record_run IS 'stores what a run of a flow reached';
 
@@ -68,7 +69,8 @@ BEGIN
     IF scd_internal.loads_facts(flow) THEN
         restated := scd_internal.restate_changes(flow.target);
         IF query IS NOT NULL THEN
-            source_rows := scd_internal.append_facts(flow.target, query, few, flow.checkpoint_column, flow.options);
+            PERFORM scd_internal.refuse_loaded_rows(flow);
+            source_rows := scd_internal.append_facts(flow.target, query, few, flow.checkpoint_column, flow.options, scd_internal.source_name(source));
             IF pg_catalog.lower(pg_catalog.jsonb_extract_path_text(flow.options, 'on_error')) OPERATOR(pg_catalog.=) 'reject' THEN
                 rejected := scd_internal.rejected_facts(flow.target);
             END IF;

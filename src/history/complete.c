@@ -2,12 +2,12 @@
  * complete.c
  *		Adds to a key's edits all that follows from them.
  *
- * That is the end of an inferred member, type 0 values, derived columns, identity
+ * That is the end of an inferred member, type 0 values, links, derived columns, identity
  * keys, and type 1 values that all versions share.
  */
 #include "postgres.h"
 
-#include "history/history.h"
+#include "history/follow.h"
 #include "history/packs.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
@@ -60,6 +60,16 @@ scd_history_spread(ScdWriter *writer, const ScdRow *values, TimestampTz before, 
 
 void
 scd_history_complete(ScdWriter *writer, ScdKeyChange change)
+{
+	/* A member stays one row. */
+	if (writer->follows_parents &&
+		(change.timeline != NULL || scd_member_of(writer, change.key) == SCD_MEMBER_NONE))
+		scd_follow_split(writer, &change);
+	scd_history_derive(writer, change);
+}
+
+void
+scd_history_derive(ScdWriter *writer, ScdKeyChange change)
 {
 	const ScdDimension *dim = writer->dim;
 

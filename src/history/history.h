@@ -31,6 +31,8 @@ typedef struct ScdHistory
  */
 extern int scd_history_read(ScdWriter *writer, ScdHistory *history,
 							const ScdObservation *observations, int count);
+/* Every version as it is stored, whether or not the writer follows parents. */
+extern List *scd_history_stored(ScdWriter *writer, const ScdRow *key);
 /* Reads every version and every mark that is not packed. */
 extern ScdHistory *scd_history_read_whole(ScdWriter *writer, const ScdRow *key);
 /*
@@ -56,8 +58,10 @@ extern void scd_history_observe(ScdHistory *history, const ScdObservation *obser
  */
 extern void scd_history_replace(ScdHistory *history, ScdReplacement replacement,
 								const ScdRow *earliest, ScdTimelineEdits *edits);
-/* For edits that were planned otherwise: derived columns and identity keys. */
+/* For edits that were planned otherwise: links, derived columns and identity keys. */
 extern void scd_history_complete(ScdWriter *writer, ScdKeyChange change);
+/* The same without the links. */
+extern void scd_history_derive(ScdWriter *writer, ScdKeyChange change);
 /* For type1_scope 'all': gives these values to the versions that start before a time. */
 extern void scd_history_spread(ScdWriter *writer, const ScdRow *values, TimestampTz before,
 							   ScdEdits *edits);

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "base/memory.h"
+#include "history/follow.h"
 #include "history/marks.h"
 #include "history/packs.h"
 #include "miscadmin.h"
@@ -114,7 +115,51 @@ had_value(const ScdTimeline *timeline, int position)
 	return version != NULL;
 }
 
-/* Reads the last version, and returns it. */
+static List *
+read_all(ScdWriter *writer, ScdTableKind kind, const ScdRow *like)
+{
+	ScdRow *row = scd_writer_seek(writer, kind, like, SCD_NEVER, ForwardScanDirection);
+	List *rows = NIL;
+
+	for (; row != NULL; row = scd_table_next(scd_writer_table(writer, kind)))
+	{
+		CHECK_FOR_INTERRUPTS();
+		rows = lappend(rows, row);
+	}
+	return rows;
+}
+
+List *
+scd_history_stored(ScdWriter *writer, const ScdRow *key)
+{
+	return read_all(writer, SCD_TABLE_DIMENSION, key);
+}
+
+List *
+scd_follow_coalesce(const ScdDimension *dim, const List *versions)
+{
+	List *runs = NIL;
+	ListCell *cell;
+
+	foreach (cell, versions)
+	{
+		ScdRow *version = lfirst(cell);
+		ScdRow *run = runs ? llast(runs) : NULL;
+
+		if (run == NULL || scd_row_end(dim, run) != scd_row_start(dim, version) ||
+			!scd_rows_equal(dim, dim->type2, run, version))
+		{
+			runs = lappend(runs, version);
+			continue;
+		}
+		run = llast(runs) = scd_row_copy(run, dim->desc->natts);
+		scd_row_take(run, version, dim->type1);
+		scd_row_set_period(dim, run, scd_row_start(dim, run), scd_row_end(dim, version));
+	}
+	return runs;
+}
+
+/* Reads the last version, and returns it. Of a dimension that follows others it reads all. */
 static ScdRow *
 begin(ScdWriter *writer, ScdHistory *history, const ScdRow *key)
 {
@@ -136,7 +181,11 @@ begin(ScdWriter *writer, ScdHistory *history, const ScdRow *key)
 									  .read_beyond = read_beyond,
 									  .had_value = had_value,
 									  .context = history};
-	return last;
+	if (last == NULL || !writer->follows_parents || !writer->dim->has_history)
+		return last;
+	history->timeline.versions = scd_follow_coalesce(writer->dim, scd_history_stored(writer, key));
+	history->has_read_last_version = true;
+	return llast(history->timeline.versions);
 }
 
 int
@@ -148,7 +197,8 @@ scd_history_read(ScdWriter *writer, ScdHistory *history, const ScdObservation *o
 	const ScdRow *last = begin(writer, history, key);
 	ScdTimeline *timeline = &history->timeline;
 
-	if (last != NULL && scd_row_start(dim, last) >= observations[0].at)
+	if (last != NULL && !history->has_read_last_version &&
+		scd_row_start(dim, last) >= observations[0].at)
 	{
 		ScdRow *earlier = scd_version_from(writer, key, scd_time_before(dim, observations[0].at));
 
@@ -162,27 +212,13 @@ scd_history_read(ScdWriter *writer, ScdHistory *history, const ScdObservation *o
 						&timeline->marks, observations, count);
 }
 
-static List *
-read_all(ScdWriter *writer, ScdTableKind kind, const ScdRow *like)
-{
-	ScdRow *row = scd_writer_seek(writer, kind, like, SCD_NEVER, ForwardScanDirection);
-	List *rows = NIL;
-
-	for (; row != NULL; row = scd_table_next(scd_writer_table(writer, kind)))
-	{
-		CHECK_FOR_INTERRUPTS();
-		rows = lappend(rows, row);
-	}
-	return rows;
-}
-
 ScdHistory *
 scd_history_read_whole(ScdWriter *writer, const ScdRow *key)
 {
 	ScdHistory *history = palloc(sizeof(ScdHistory));
 
-	if (begin(writer, history, key) != NULL)
-		history->timeline.versions = read_all(writer, SCD_TABLE_DIMENSION, key);
+	if (begin(writer, history, key) != NULL && !history->has_read_last_version)
+		history->timeline.versions = scd_history_stored(writer, key);
 	history->timeline.marks =
 		read_all(writer, SCD_TABLE_MARKS, scd_mark_make(writer->dim, key, SCD_NEVER));
 	history->has_read_last_version = history->has_read_last_mark = true;

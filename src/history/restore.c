@@ -33,6 +33,7 @@ typedef struct Differences
 	const ScdDimension *dim;
 	ScdDefaults *defaults; /* NULL for a side table */
 	ScdDeriver *deriver;   /* likewise, and if no column is derived */
+	ScdMoves *moves;	   /* likewise, and without links */
 	int64 revision;
 	TupleDesc desc;
 	ScdSort *sort;
@@ -132,11 +133,14 @@ undo_difference(const Differences *differences, ScdTransition *transition, const
 		require_fitting_pack(differences, wanted);
 	if (differences->deriver && wanted)
 		wanted = scd_derive_restored(differences->deriver, unwanted, wanted);
+	scd_moves_add(differences->moves,
+				  &(ScdEdit){unwanted ? &stored : NULL, unconstify(ScdRow *, wanted)}, false);
 	scd_transition_edit(transition, unwanted ? &stored : NULL, wanted);
 }
 
 static void
-restore_table(ScdReading reading, ScdTrail *trail, ScdTableKind kind, int64 revision)
+restore_table(ScdReading reading, ScdTrail *trail, ScdTableKind kind, int64 revision,
+			  ScdMoves *moves)
 {
 	Differences differences = find_differences(reading, kind, revision);
 	ScdTransition *transition =
@@ -146,6 +150,7 @@ restore_table(ScdReading reading, ScdTrail *trail, ScdTableKind kind, int64 revi
 	const ScdRow *row = scd_sort_next(differences.sort);
 
 	differences.kind = kind;
+	differences.moves = moves;
 	if (kind == SCD_TABLE_DIMENSION)
 		differences.deriver = scd_deriver_begin(reading.dim, trail->revision);
 	while (row != NULL)
@@ -159,6 +164,7 @@ restore_table(ScdReading reading, ScdTrail *trail, ScdTableKind kind, int64 revi
 	}
 	scd_sort_end(differences.sort);
 	scd_transition_write(transition);
+	(void) scd_moves_restate(moves, false);
 	scd_transition_end(transition);
 }
 
@@ -174,16 +180,16 @@ explain_constraint(void *unused)
 }
 
 void
-scd_history_restore(ScdReading reading, ScdTrail *trail, int64 revision)
+scd_history_restore(ScdReading reading, ScdTrail *trail, int64 revision, ScdMoves *moves)
 {
 	ErrorContextCallback advice = {error_context_stack, explain_constraint};
 
 	error_context_stack = &advice;
 	if (!reading.dim->is_sharded)
-		restore_table(reading, trail, SCD_TABLE_DIMENSION, revision);
+		restore_table(reading, trail, SCD_TABLE_DIMENSION, revision, moves);
 	error_context_stack = advice.previous;
 	for (int i = 1; i < SCD_STORES; i++)
-		restore_table(reading, trail, scd_stores[i], revision);
+		restore_table(reading, trail, scd_stores[i], revision, NULL);
 }
 
 void

@@ -7,8 +7,10 @@
 
 #include "audit/reading.h"
 #include "audit/trail.h"
+#include "history/restate.h"
 
-extern void scd_history_restore(ScdReading reading, ScdTrail *trail, int64 revision);
+extern void scd_history_restore(ScdReading reading, ScdTrail *trail, int64 revision,
+								ScdMoves *moves);
 
 /* Derives afresh, as a further revision, if the columns were not derived so back then. */
 extern void scd_derive_after_restore(const ScdDimension *dim, int64 revision);

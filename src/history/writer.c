@@ -29,6 +29,9 @@ scd_writer_begin(const ScdDimension *dim, ScdWriting writing, ScdTrail *trail)
 	{
 		writer->times = palloc0(sizeof(ScdSharedTimes));
 		writer->deriver = scd_deriver_begin(dim, trail ? trail->revision : SCD_DRY_RUN);
+		writer->links = scd_links_of(dim);
+		writer->follows_parents = writer->links.is_child && writing != SCD_WRITE_QUIETLY;
+		writer->moves = writing != SCD_WRITE_NOTHING ? scd_moves_begin(dim) : NULL;
 	}
 	if (writing == SCD_WRITE_TRANSITION)
 	{
@@ -64,14 +67,6 @@ scd_writer_flush(ScdWriter *writer)
 	scd_transition_write(writer->transition);
 	(void) scd_nets_finish(writer->nets, writer->trail, false);
 	writer->nets = NULL;
-}
-
-void
-scd_writer_end(ScdWriter *writer)
-{
-	scd_writer_close(writer);
-	if (writer->transition != NULL)
-		scd_transition_end(writer->transition);
 }
 
 static ScdFiring
@@ -154,6 +149,8 @@ scd_writer_skip_empty(ScdWriter *writer, bool skip)
 static void
 audit(const ScdWriter *writer, ScdTableKind kind, const ScdEdit *edits, int count)
 {
+	for (int i = 0; kind == SCD_TABLE_DIMENSION && writer->moves != NULL && i < count; i++)
+		scd_moves_add(writer->moves, &edits[i], writer->follows_parents);
 	if (writer->nets != NULL)
 		scd_nets_add(writer->nets, kind, edits, count);
 	else if (writer->trail != NULL)
@@ -194,9 +191,15 @@ scd_writer_write(ScdWriter *writer, ScdTableKind kind, const ScdEdits *edits)
 		return;
 	if (kind == SCD_TABLE_DIMENSION && writer->transition != NULL)
 	{
-		scd_transition_table(writer->transition)->follows_live = writer->follows_live;
+		/* Here a key's edits are still together. */
+		if (OidIsValid(writer->dim->live_table) && !writer->follows_live)
+			scd_require_same_present(writer->dim, edits->items, edits->count);
+		scd_transition_table(writer->transition)->follows_live = true;
 		for (int i = 0; i < edits->count; i++)
+		{
+			scd_moves_add(writer->moves, &edits->items[i], writer->follows_parents);
 			scd_transition_edit(writer->transition, edits->items[i].before, edits->items[i].after);
+		}
 		return;
 	}
 	scd_table_write(scd_writer_table(writer, kind), edits->items, edits->count);

@@ -12,6 +12,7 @@
 #include "audit/nets.h"
 #include "base/sequence.h"
 #include "derive/derive.h"
+#include "history/restate.h"
 #include "utils/tuplestore.h"
 
 /* How versions reach their table. */
@@ -41,6 +42,10 @@ typedef struct ScdWriter
 	void (*review)(void *context, const ScdEdits *edits);
 	void *review_context;
 
+	/* NULL without links. A DML statement is given those of its frame. */
+	ScdMoves *moves;
+	bool follows_parents; /* it reads and writes through follow.c */
+
 	ScdColumnList backfill; /* see timeline/backfill.c */
 	bool ranks_truncations; /* so they are not plain instants to it */
 	bool follows_live;		/* it does to a history what is done to the live table */
@@ -56,6 +61,8 @@ typedef struct ScdWriter
 	ExprContext *evaluation;
 	ExprState **defaults;
 	ScdNumbers identities;
+	ScdLinks links;
+	struct _SPI_plan *lookup;
 } ScdWriter;
 
 /* In the current memory context. Without a trail, and until it is given nets, it audits nothing. */
@@ -66,6 +73,7 @@ extern ScdTrail *scd_writer_begin_revision(ScdWriter *writer);
 extern void scd_writer_close(ScdWriter *writer);
 /* For a transition: writes what is left. Foreign keys and AFTER triggers wait for the second. */
 extern void scd_writer_flush(ScdWriter *writer);
+/* Restates the linked tables. */
 extern void scd_writer_end(ScdWriter *writer);
 
 extern ScdTable *scd_writer_table(ScdWriter *writer, ScdTableKind kind);

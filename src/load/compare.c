@@ -53,6 +53,9 @@ scd_compare_can_drop(const ScdLoad *load)
 	if (scd_shortcuts == SCD_SHORTCUTS_OFF || load->options.tiebreak != NULL ||
 		load->options.envelope != SCD_NO_ENVELOPE)
 		return false;
+	/* The start of the open version may be a parent's boundary, which is no known instant. */
+	if (load->writer->follows_parents && load->dim->has_history)
+		return false;
 	if (scd_rows_have_times(&load->options) || load->options.kind == SCD_LOAD_PERIODS)
 		return true;
 	/* The marks of a partial snapshot must learn of a whole one at the same time. */

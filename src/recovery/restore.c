@@ -28,6 +28,17 @@ advance_identity(const ScdDimension *dim)
 	SPI_finish();
 }
 
+static void
+refuse_undoing_rekeys(Oid relid, int64 revision)
+{
+	SPI_connect();
+	SPI_execute(psprintf("SELECT * FROM scd_internal.rekeyed_facts(%u, " INT64_FORMAT ")", relid,
+						 revision),
+				false, 0);
+	(void) scd_link_execute_rows();
+	SPI_finish();
+}
+
 Datum
 scd_restore(PG_FUNCTION_ARGS)
 {
@@ -37,6 +48,7 @@ scd_restore(PG_FUNCTION_ARGS)
 	ScdReading reading = recovery.reading;
 	ScdDetails *details = scd_details_begin();
 	ScdTrail *trail;
+	ScdMoves *moves = scd_moves_begin(reading.dim);
 	List *answers;
 
 	if (reading.dim->paused_at > 0)
@@ -45,10 +57,12 @@ scd_restore(PG_FUNCTION_ARGS)
 					   reading.dim->name),
 				errhint("Enable its triggers, or repeat scd_register."));
 	scd_require_state_at(reading, revision);
+	if (moves != NULL)
+		refuse_undoing_rekeys(relid, revision);
 	trail = scd_trail_begin_everywhere(reading.dim, "restore",
 									   psprintf("{\"revision\": " INT64_FORMAT "}", revision),
 									   &answers);
-	scd_history_restore(reading, trail, revision);
+	scd_history_restore(reading, trail, revision, moves);
 	if (reading.dim->surrogate == SCD_SURROGATE_IDENTITY || scd_derives(reading.dim))
 		advance_identity(reading.dim);
 	scd_details_add_json(details, "revision", psprintf(INT64_FORMAT, revision));
@@ -59,6 +73,7 @@ scd_restore(PG_FUNCTION_ARGS)
 						   (long long) trail->counts.inserted, (long long) trail->counts.closed,
 						   (long long) trail->counts.updated, (long long) trail->counts.deleted));
 	scd_recovery_end(recovery);
+	scd_moves_end(moves);
 	if (!reading.dim->is_sharded)
 		scd_derive_after_restore(reading.dim, revision);
 	else if (scd_answers_sum(answers, "underived") > 0)

@@ -1,7 +1,7 @@
 -- Appending facts, with every link filled.
 --
--- A load holds a share lock on its rows of scd_links, and restating an exclusive one. Otherwise a load
--- could commit keys from before a change that restating has just dealt with.
+-- A load holds its dimensions, and a share lock on its rows of scd_links, which scd_restate locks exclusively.
+-- Otherwise it could commit keys from before a change that restating has just dealt with.
 
 CREATE FUNCTION scd_internal.describe_query(query text, OUT statement text, OUT names text[], OUT types regtype[])
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_describe_query';
@@ -33,7 +33,7 @@ BEGIN
         FROM unnest(names) WITH ORDINALITY s(name, n)
              JOIN pg_attribute a ON a.attrelid = fact AND a.attname = scd_internal.column_named(fact, s.name)
         WHERE a.attgenerated = '' AND a.attidentity <> 'a'
-          AND NOT EXISTS (SELECT FROM scd_internal.links l WHERE l.fact = a.attrelid AND l.key_column = a.attname)
+          AND a.attname <> ALL (scd_internal.linked_columns(fact))
         GROUP BY a.attnum, a.attname ORDER BY a.attnum
     LOOP
         IF cardinality(positions) > 1 THEN
@@ -67,14 +67,22 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.require_link_inputs IS 'raises unless these columns give what a link needs';
 
+CREATE FUNCTION scd_internal.insert_sql(links scd_internal.links[], columns text[], rows_sql text) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('INSERT INTO %s (%s) SELECT f.*%s FROM (%s%s) f(%s)', links[1].fact,
+                  scd_internal.quoted(columns || array_remove(array_agg(column_name), NULL)), string_agg(', ' || value_sql, ''),
+                  rows_sql, CASE WHEN count(column_name) > 0 THEN ' OFFSET 0' END, scd_internal.quoted(columns))
+    FROM unnest(links) link, scd_internal.copies_sql(link, format('f.%I', link.key_column))
+$$;
+COMMENT ON FUNCTION scd_internal.insert_sql IS 'the statement that stores rows which have their keys, with the columns that links copy';
+
 -- <add the members that are lacking>; INSERT INTO fact (a, b, <key columns>) SELECT f.a, f.b, <probe for each link> FROM <facts>
 CREATE FUNCTION scd_internal.probing_insert_sql(links scd_internal.links[], columns text[], facts_sql text) RETURNS text
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT format('%sINSERT INTO %s (%s) SELECT %s, %s FROM %s',
-                  string_agg(CASE WHEN link.missing = 'infer' THEN scd_internal.infer_sql(
+    SELECT concat(string_agg(CASE WHEN link.missing = 'infer' THEN scd_internal.infer_sql(
                       link.dimension, scd_internal.unknown_keys_sql(link, facts_sql, i.keys, i.at_sql)) || '; ' END, ''),
-                  links[1].fact, scd_internal.quoted(columns || array_agg(link.key_column)),
-                  (SELECT string_agg(format('f.%I', c), ', ') FROM unnest(columns) c), string_agg(lookup.stored_sql, ', '), facts_sql)
+                  scd_internal.insert_sql(links, columns || array_agg(link.key_column), format('SELECT %s, %s FROM %s',
+                      (SELECT string_agg(format('f.%I', c), ', ') FROM unnest(columns) c), string_agg(lookup.stored_sql, ', '), facts_sql)))
     FROM unnest(links) link, scd_internal.link_inputs(link) i, scd_internal.lookup_sql(link, 'd', i.keys, i.at_sql, true) lookup
 $$;
 COMMENT ON FUNCTION scd_internal.probing_insert_sql IS 'the statements that store facts f whose links are still to be looked up';
@@ -98,8 +106,7 @@ BEGIN
          scd_internal.lookup_sql(links[n], 'd' || n, i.keys, i.at_sql, few_facts) lookup;
 
     read_sql := format('SELECT f.*, %s FROM %s%s', parts.outputs, facts_sql, parts.joins);
-    write_sql := format('INSERT INTO %s (%s) SELECT * FROM batch%s', links[1].fact,
-                        scd_internal.quoted(columns || parts.key_columns), ' WHERE NOT (' || parts.waits || ')');
+    write_sql := scd_internal.insert_sql(links, columns || parts.key_columns, concat('SELECT * FROM batch', ' WHERE NOT (' || parts.waits || ')'));
     IF parts.waits IS NOT NULL THEN
         hold_sql := 'SELECT * FROM batch WHERE ' || parts.waits;
         held_write_sql := scd_internal.probing_insert_sql(links, columns, 'batch f');
@@ -111,11 +118,10 @@ COMMENT ON FUNCTION scd_internal.joining_load_sql IS 'the arguments of in_batche
 -- To set bad rows aside, all that can fail is left to the write: the read gives the source as it is.
 CREATE FUNCTION scd_internal.fact_load_sql(fact regclass, query text, names text[], types regtype[], few_facts boolean, options jsonb,
                                            OUT read_sql text, OUT write_sql text, OUT hold_sql text, OUT held_write_sql text,
-                                           OUT sifts boolean, OUT ignored text[])
+                                           OUT sifts boolean, OUT ignored text[], OUT columns text[])
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     links scd_internal.links[];
-    columns text[];
     converted text;
     used integer[];
     fence text;
@@ -124,7 +130,9 @@ DECLARE
     formats text[] := scd_internal.formats_of(renamed, nullif(options -> 'formats', 'null'));
 BEGIN
     sifts := scd_internal.choice('on_error', coalesce(options ->> 'on_error', 'abort'), 'abort', 'reject') = 'reject';
-    PERFORM scd_internal.require_links(fact), scd_internal.queue_to_infer(fact);
+    PERFORM scd_internal.require_links(fact), scd_internal.await_dimensions(fact);
+    PERFORM scd_internal.fail('42809', format('%s is a dimension, whose rows have a key', fact), hint => 'Load it with scd_merge.')
+    WHERE scd_internal.is_registered(fact);
     SELECT array_agg(m.column_name), array_agg(m.source_position),
            string_agg(format('%s AS %I', v, m.column_name), ', '),
            -- Without it the conversion would be repeated in each place that uses its value.
@@ -137,7 +145,8 @@ BEGIN
     links := ARRAY(SELECT l FROM scd_internal.links l WHERE l.fact = fact_load_sql.fact ORDER BY l.key_column FOR SHARE);
     PERFORM scd_internal.require_link_inputs(link, columns, names, ignored) FROM unnest(links) link;
 
-    read_sql := format(E'SELECT *, (%s\n)::boolean IS TRUE FROM (\n%s\n) source', coalesce(options ->> 'reject_when', 'false'), query);
+    read_sql := format(E'SELECT *, (%s\n)::boolean IS TRUE FROM (\n%s\n) source%s', coalesce(options ->> 'reject_when', 'false'), query,
+                       CASE WHEN options ? 'is_direct' THEN ' WHERE scd_internal.digest_row(ROW(source.*))' END);
     facts_sql := format('(SELECT %s FROM %s s(%s, bad)%s%s) f', converted, CASE WHEN sifts THEN 'batch' ELSE '(' || read_sql || ')' END,
                         (SELECT string_agg('c' || n, ', ') FROM generate_subscripts(names, 1) n),
                         CASE WHEN NOT sifts AND options ->> 'reject_when' IS NOT NULL
@@ -154,10 +163,10 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION scd_internal.fact_load_sql IS
-    'the statements of a fact load, and the source columns that it leaves out';
+    'the statements of a fact load, the source columns that it leaves out, and the columns that it fills';
 
 CREATE FUNCTION scd_internal.append_facts(fact regclass, query text, few_facts boolean = false,
-                                          checkpoint_column text = NULL, options jsonb = '{}')
+                                          checkpoint_column text = NULL, options jsonb = '{}', source text = NULL)
 RETURNS bigint
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -170,6 +179,7 @@ BEGIN
          scd_internal.fact_load_sql(fact, q.statement, q.names, q.types, few_facts, options) s;
     -- A condition must not turn it into anything else.
     PERFORM scd_internal.describe_query(load.read_sql);
+    PERFORM scd_internal.require_fact_columns(fact, source, load.columns, pg_catalog.array_remove(load.ignored, checkpoint_column), options);
     ignored := scd_internal.quoted(pg_catalog.array_remove(load.ignored, checkpoint_column));
     IF ignored IS NOT NULL THEN
         RAISE NOTICE 'source columns not loaded into %: %', fact, ignored;
@@ -179,6 +189,8 @@ BEGIN
     ELSE
         written := scd_internal.in_batches(load.read_sql, load.write_sql, load.hold_sql, load.held_write_sql);
     END IF;
+    PERFORM scd_internal.note_fact_source(fact, source, load.columns, pg_catalog.jsonb_exists(options, 'is_direct'))
+    WHERE source IS NOT NULL AND written OPERATOR(pg_catalog.>) 0;
     RETURN written;
 END
 $$;
@@ -195,13 +207,21 @@ COMMENT ON FUNCTION scd_internal.fact_query IS 'the source of a fact load as a q
 
 CREATE PROCEDURE scd_load_facts(fact regclass, source regclass = NULL, query text = NULL,
                                 reject_when text = NULL, on_error text = 'abort',
-                                rename jsonb = NULL, formats jsonb = NULL, trim_text boolean = NULL)
+                                rename jsonb = NULL, formats jsonb = NULL, trim_text boolean = NULL,
+                                missing_columns text = 'error', again boolean = false)
 LANGUAGE plpgsql AS $$
+DECLARE
+    rows_sql pg_catalog.text := scd_internal.fact_query(source, query);
+    name pg_catalog.text := scd_internal.source_name(source);
+    digest bigint := scd_internal.begin_direct_load(fact, name, again);
+    written bigint;
 BEGIN
-    RAISE NOTICE '%: % inserted', fact, scd_internal.append_facts(
-        fact, scd_internal.fact_query(source, query),
-        options => pg_catalog.jsonb_build_object('reject_when', reject_when, 'on_error', on_error,
+    written := scd_internal.append_facts(
+        fact, rows_sql, source => name,
+        options => pg_catalog.jsonb_build_object('reject_when', reject_when, 'on_error', on_error, 'missing_columns', missing_columns, 'is_direct', true,
                                                  'rename', rename, 'formats', formats, 'trim_text', trim_text));
+    PERFORM scd_internal.end_direct_load(fact, scd_internal.digest_since(digest), again) WHERE written OPERATOR(pg_catalog.>) 0;
+    RAISE NOTICE '%: % inserted', fact, written;
 END
 $$;
 COMMENT ON PROCEDURE scd_load_facts IS 'appends the source columns whose names match, and fills every link';

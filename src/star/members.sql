@@ -43,14 +43,18 @@ $$;
 COMMENT ON FUNCTION scd_internal.queue_inferring IS 'waits for one dimension to which a fact table can add members, if the caller may add them';
 
 -- A load cannot wait for a dimension once it holds its links: runs and corrections lock in the other order.
-CREATE FUNCTION scd_internal.queue_to_infer(fact regclass) RETURNS void
+CREATE FUNCTION scd_internal.await_dimensions(fact regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM scd_internal.queue_inferring(l.fact, l.dimension) FROM scd_internal.links l
-    WHERE l.fact = queue_to_infer.fact AND l.missing = 'infer' ORDER BY l.dimension;
+    WHERE l.fact = await_dimensions.fact AND l.missing = 'infer' ORDER BY l.dimension;
+    PERFORM scd_internal.require_all_rows(l.dimension) FROM scd_internal.links l WHERE l.fact = await_dimensions.fact;
+    PERFORM scd_internal.require_read_committed('loading or restating facts') WHERE EXISTS (
+        SELECT FROM scd_internal.links l WHERE l.fact = await_dimensions.fact AND l.restate = 'always');
+    PERFORM scd_internal.hold_dimension(l.dimension) FROM scd_internal.links l WHERE l.fact = await_dimensions.fact ORDER BY l.dimension;
 END
 $$;
-COMMENT ON FUNCTION scd_internal.queue_to_infer IS 'waits for the dimensions to which a fact table can add members, and keeps their loads out';
+COMMENT ON FUNCTION scd_internal.await_dimensions IS 'waits for the changes of a fact table''s dimensions, and keeps them from committing until the caller has';
 
 -- A key that the dimension would cut short or round is left missing.
 CREATE FUNCTION scd_internal.unknown_keys_sql(link scd_internal.links, facts_sql text, keys text[], at_sql text) RETURNS text

@@ -1,57 +1,5 @@
 -- Re-pointing stored facts after their dimensions changed.
 
-CREATE FUNCTION scd_internal.is_indexed_by(relation regclass, columns text[]) RETURNS boolean
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT EXISTS (
-        SELECT FROM pg_index i JOIN pg_class c ON c.oid = i.indexrelid JOIN pg_am am ON am.oid = c.relam
-        WHERE i.indrelid = relation AND i.indisvalid AND i.indpred IS NULL AND am.amname = 'btree'
-          AND columns <@ ARRAY(SELECT a.attname::text COLLATE "default"
-                               FROM generate_series(0, least(cardinality(columns), i.indnkeyatts) - 1) n
-                                    JOIN pg_attribute a ON a.attrelid = relation AND a.attnum = i.indkey[n]
-                               WHERE a.attcollation = i.indcollation[n]))
-$$;
-COMMENT ON FUNCTION scd_internal.is_indexed_by IS 'whether a B-tree starts with these columns, in any order';
-
-CREATE FUNCTION scd_internal.can_seek_facts(link scd_internal.links, d scd_internal.dimensions) RETURNS boolean
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT scd_internal.is_indexed_by(link.fact, link.business_key)
-           AND bool_and(scd_internal.compare_alike(ours.base, theirs.base)
-                        AND ours.collation_sql IS NOT DISTINCT FROM theirs.collation_sql)
-    FROM unnest(d.business_key, link.business_key) k(dimension_column, fact_column),
-         scd_internal.value_type_in(link.dimension, k.dimension_column) theirs,
-         scd_internal.value_type_in(link.fact, k.fact_column) ours
-$$;
-COMMENT ON FUNCTION scd_internal.can_seek_facts IS 'whether an index finds the facts of one business key';
-
-CREATE FUNCTION scd_internal.fact_keys_sql(link scd_internal.links) RETURNS text[]
-LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT ARRAY(SELECT format('f.%I', c) FROM unnest(link.business_key) c)
-$$;
-COMMENT ON FUNCTION scd_internal.fact_keys_sql IS 'the business key columns of a link, in a table that is called f';
-
-CREATE FUNCTION scd_internal.correction_sql(link scd_internal.links, alias text, few_facts boolean, keys text[],
-                                            OUT join_sql text, OUT wrong_sql text, OUT value_sql text)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    d scd_internal.dimensions := scd_internal.linked_dimension(link);
-    stored text := format('f.%I', link.key_column);
-    lookup record := scd_internal.lookup_sql(link, alias, keys, 'f.' || quote_ident(link.at), few_facts);
-BEGIN
-    join_sql := lookup.join_sql;
-    -- IS DISTINCT FROM would find its operator through search_path; array_eq treats NULLs as equal too.
-    wrong_sql := format('NOT pg_catalog.array_eq(ARRAY[%s::%s], ARRAY[%s])', stored,
-                        (scd_internal.value_type_in(link.dimension, d.surrogate_key)).name_sql, lookup.expected_sql);
-    IF link.at IS NULL AND d.scd_type = 2 THEN
-        -- The fact got the version that was open at its load, and any version of its key may be that one.
-        wrong_sql := wrong_sql || format(
-            ' AND NOT EXISTS (SELECT FROM %s held WHERE %s AND held.%I OPERATOR(pg_catalog.=) %s)',
-            link.dimension, scd_internal.same_key_sql(link, d, 'held', keys), d.surrogate_key, stored);
-    END IF;
-    value_sql := format('CASE WHEN %s THEN %s ELSE %s END', wrong_sql, lookup.stored_sql, stored);
-END
-$$;
-COMMENT ON FUNCTION scd_internal.correction_sql IS 'SQL for whether a link of fact f is wrong, and for its right value';
-
 CREATE FUNCTION scd_internal.facts_of_keys_sql(link scd_internal.links, keys_sql text, facts_sql text, locking text = '') RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT CASE WHEN keys_sql IS NULL THEN facts_sql || locking
@@ -76,7 +24,7 @@ BEGIN
     SELECT string_agg(format('%s AS key_%s', c.value_sql, n), ', ') AS outputs,
            string_agg(c.join_sql, '') AS joins,
            string_agg(c.wrong_sql, ' OR ') AS wrong,
-           string_agg(format('%I = batch.key_%s', links[n].key_column, n), ', ') AS assignments
+           string_agg(scd_internal.assignments_sql(links[n], 'batch.key_' || n), ', ') AS assignments
     INTO parts
     FROM generate_subscripts(links, 1) n,
          scd_internal.correction_sql(links[n], 'd' || n, keys_sql IS NOT NULL, scd_internal.fact_keys_sql(links[n])) c;
@@ -109,15 +57,23 @@ COMMENT ON FUNCTION scd_internal.restate IS 'restates locked links of one fact t
 
 CREATE FUNCTION scd_internal.lock_links(fact regclass) RETURNS SETOF scd_internal.links
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT scd_internal.require_links(fact), scd_internal.queue_to_infer(fact);
+    SELECT scd_internal.require_links(fact), scd_internal.await_dimensions(fact);
     SELECT * FROM scd_internal.links l WHERE l.fact = lock_links.fact ORDER BY l.key_column FOR UPDATE;
 $$;
 COMMENT ON FUNCTION scd_internal.lock_links IS
     'the links of a fact table, after waiting for its loads and keeping them out until commit';
 
+CREATE FUNCTION scd_internal.restate_all(fact regclass) RETURNS bigint
+LANGUAGE sql AS $$
+    SELECT scd_internal.require_links(fact);
+    SELECT CASE WHEN scd_internal.is_registered(fact) THEN scd_internal.follow(fact, dry_run => false)
+                ELSE scd_internal.restate(ARRAY(SELECT scd_internal.lock_links(fact)), NULL) END
+$$;
+COMMENT ON FUNCTION scd_internal.restate_all IS 'scd_restate under a name that never changes';
+
 CREATE FUNCTION scd_restate(fact regclass) RETURNS bigint
 LANGUAGE sql AS $$
-    SELECT scd_internal.restate(ARRAY(SELECT scd_internal.lock_links(fact)), NULL)
+    SELECT scd_internal.restate_all(fact)
 $$;
 COMMENT ON FUNCTION scd_restate IS 're-points the facts whose version is wrong or was missing, and counts them';
 
@@ -147,6 +103,9 @@ BEGIN
 
     UPDATE scd_internal.links l SET restated_revision = newest, restated_at = clock_timestamp()
     WHERE l.fact = link.fact AND l.key_column = link.key_column;
+    IF changes_known AND link.restate = 'always' AND link.missing <> 'infer' AND NOT scd_internal.is_sharded(d.dimension) THEN
+        RETURN;
+    END IF;
     RETURN NEXT CASE WHEN changes_known AND scd_internal.can_seek_facts(link, d) THEN
         CASE WHEN scd_internal.is_sharded(d.dimension) THEN scd_internal.changed_shard_keys_sql(d, link.restated_revision)
              ELSE format('SELECT DISTINCT %s FROM scd_internal.changed_keys(NULL::%s, %s)',

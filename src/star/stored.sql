@@ -1,30 +1,4 @@
--- The catalog of links: which column of a fact table points at which dimension.
-
-CREATE TABLE scd_links (
-    fact regclass,
-    key_column text,
-    dimension regclass NOT NULL,
-    business_key text[] NOT NULL CHECK (array_ndims(business_key) = 1),
-    at text,
-    missing text NOT NULL CHECK (missing IN ('null', 'error', 'infer')),
-    early text NOT NULL CHECK (early IN ('first', 'missing')),
-    restated_revision bigint,
-    restated_at timestamptz,
-    missing_key text,
-    PRIMARY KEY (fact, key_column)
-);
-COMMENT ON TABLE scd_links IS 'links from facts to dimensions; change them with scd_link and scd_unlink';
-COMMENT ON COLUMN scd_links.business_key IS 'columns of the fact, in the order of the dimension''s business key';
-COMMENT ON COLUMN scd_links.restated_revision IS 'revision of the dimension that a flow last restated the facts to';
-COMMENT ON COLUMN scd_links.missing_key IS 'the surrogate key for a fact without a version';
-
--- Its rows are dumped through scd_dump.
-SELECT pg_catalog.pg_extension_config_dump('scd_links', 'WHERE false');
-
-CREATE VIEW scd_internal.links AS SELECT * FROM scd_links;
-COMMENT ON VIEW scd_internal.links IS 'scd_links under a name that never changes';
-
-GRANT SELECT, INSERT, UPDATE, DELETE ON scd_links, scd_internal.links TO PUBLIC;
+-- What is known of the loads of fact tables.
 
 CREATE TABLE scd_internal.fact_rejects (
     fact regclass PRIMARY KEY,
@@ -36,3 +10,28 @@ COMMENT ON TABLE scd_internal.fact_rejects IS 'the table in which loads of a fac
 SELECT pg_catalog.pg_extension_config_dump('scd_internal.fact_rejects', 'WHERE false');
 
 GRANT SELECT, INSERT, UPDATE, DELETE ON scd_internal.fact_rejects TO PUBLIC;
+
+CREATE TABLE scd_internal.fact_sources (
+    fact regclass,
+    source text,
+    checkpoint bigint,
+    columns text[],
+    is_direct boolean NOT NULL DEFAULT false,
+    numbering_storage oid[],
+    PRIMARY KEY (fact, source)
+);
+COMMENT ON TABLE scd_internal.fact_sources IS 'the sources from which a fact table has rows, by qualified name; a query has the empty name';
+COMMENT ON COLUMN scd_internal.fact_sources.checkpoint IS 'the last row that a flow loaded';
+COMMENT ON COLUMN scd_internal.fact_sources.is_direct IS 'whether scd_load_facts has loaded it';
+COMMENT ON COLUMN scd_internal.fact_sources.columns IS 'the columns of the fact table that the source filled';
+SELECT pg_catalog.pg_extension_config_dump('scd_internal.fact_sources', 'WHERE false');
+GRANT SELECT, INSERT, UPDATE, DELETE ON scd_internal.fact_sources TO PUBLIC;
+
+CREATE TABLE scd_internal.last_fact_loads (
+    fact regclass PRIMARY KEY,
+    digest bigint NOT NULL
+);
+COMMENT ON TABLE scd_internal.last_fact_loads IS 'a hash of the rows of the last scd_load_facts, which no dump holds';
+ALTER TABLE scd_internal.last_fact_loads ENABLE ROW LEVEL SECURITY;
+CREATE POLICY loaders ON scd_internal.last_fact_loads USING (pg_catalog.has_any_column_privilege(fact::oid, 'INSERT'));
+GRANT SELECT, INSERT, UPDATE, DELETE ON scd_internal.last_fact_loads TO PUBLIC;

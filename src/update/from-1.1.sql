@@ -15,6 +15,10 @@ COMMENT ON COLUMN scd_dimensions.live_actor IS 'the live column that names the w
 COMMENT ON COLUMN scd_dimensions.keep_versions IS 'how long closed versions are kept; NULL for ever';
 COMMENT ON COLUMN scd_dimensions.versions_from IS 'the time before which versions may have been dropped';
 
+ALTER TABLE scd_links ADD copy jsonb CHECK (jsonb_typeof(copy) = 'object'),
+    ADD restate text NOT NULL DEFAULT 'always' CHECK (restate IN ('always', 'manual'));
+COMMENT ON COLUMN scd_links.copy IS 'columns of the fact, each with the column of the version that it equals';
+
 DROP INDEX IF EXISTS scd_dimensions_side_tables;
 CREATE INDEX scd_dimensions_side_tables ON scd_dimensions
     USING gin ((ARRAY[marks_table, state_table, log_table, changes_table, rejects_table, members_table])) WITH (fastupdate = off);
@@ -83,3 +87,28 @@ SELECT pg_catalog.pg_extension_config_dump('scd_schemas', '');
 CREATE VIEW scd_internal.schemas AS SELECT * FROM scd_schemas;
 COMMENT ON VIEW scd_internal.schemas IS 'scd_schemas under a name that never changes';
 GRANT SELECT, INSERT, UPDATE, DELETE ON scd_schemas, scd_internal.schemas TO PUBLIC;
+
+CREATE TABLE scd_internal.fact_sources (
+    fact regclass,
+    source text,
+    checkpoint bigint,
+    columns text[],
+    is_direct boolean NOT NULL DEFAULT false,
+    numbering_storage oid[],
+    PRIMARY KEY (fact, source)
+);
+COMMENT ON TABLE scd_internal.fact_sources IS 'the sources from which a fact table has rows, by qualified name; a query has the empty name';
+COMMENT ON COLUMN scd_internal.fact_sources.checkpoint IS 'the last row that a flow loaded';
+COMMENT ON COLUMN scd_internal.fact_sources.is_direct IS 'whether scd_load_facts has loaded it';
+COMMENT ON COLUMN scd_internal.fact_sources.columns IS 'the columns of the fact table that the source filled';
+SELECT pg_catalog.pg_extension_config_dump('scd_internal.fact_sources', 'WHERE false');
+GRANT SELECT, INSERT, UPDATE, DELETE ON scd_internal.fact_sources TO PUBLIC;
+
+CREATE TABLE scd_internal.last_fact_loads (
+    fact regclass PRIMARY KEY,
+    digest bigint NOT NULL
+);
+COMMENT ON TABLE scd_internal.last_fact_loads IS 'a hash of the rows of the last scd_load_facts, which no dump holds';
+ALTER TABLE scd_internal.last_fact_loads ENABLE ROW LEVEL SECURITY;
+CREATE POLICY loaders ON scd_internal.last_fact_loads USING (pg_catalog.has_any_column_privilege(fact::oid, 'INSERT'));
+GRANT SELECT, INSERT, UPDATE, DELETE ON scd_internal.last_fact_loads TO PUBLIC;

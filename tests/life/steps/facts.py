@@ -44,7 +44,7 @@ def load_facts(life):
     types = {"n": "int", **{name: dimension.types()[name] for name in "kr"}, "t": "timestamptz"}
     rows = [(n, *dimension.key(key).values(), dimension.time(time))
             for n, (key, time) in enumerate(new, len(facts))]
-    life.run("CALL " + call("scd_load_facts", "f",
+    life.run("CALL " + call("scd_load_facts", "f", again=True,
                             query=f"SELECT * FROM {table('source', types, rows)}"))
     facts += new
 
@@ -52,7 +52,8 @@ def load_facts(life):
 @settler
 def restate(life):
     if life.link:
-        life.run("SELECT scd_restate('f')")
+        if life.link.infers:
+            life.run("SELECT scd_restate('f')")
         for key, _ in life.link.facts if life.link.infers else []:
             if key not in life.model.members and not life.model.versions(key):
                 life.model.members[key] = Member(False, dict.fromkeys(life.dimension.columns))

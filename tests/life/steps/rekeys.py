@@ -29,6 +29,7 @@ def rekey_with_facts(life, old, new, **arguments):
     life.run("CALL " + call("scd_rekey", "d", *map(life.dimension.key, (old, new)), **arguments))
     if life.link:
         life.link.rekey(old, new)
+        life.saved.clear()
 
 
 @step(1.5, takes_corrections)

@@ -76,8 +76,7 @@ DECLARE
     in_force text := 'true';
     started text;
 BEGIN
-    PERFORM scd_internal.require_all_rows(link.dimension);
-    at_sql := coalesce(scd_internal.fact_time_sql(link, d, at_sql), scd_internal.present_sql());
+    at_sql := coalesce(scd_internal.fact_time_sql(link, d, at_sql), at_sql, scd_internal.present_sql());
     IF d.scd_type = 2 THEN
         started := scd_internal.started_test(d, at_sql, alias);
         in_force := scd_internal.lasting_test(d, at_sql, alias);
@@ -103,7 +102,7 @@ BEGIN
                              found_sql, array_to_string(keys, ', '),
                              (scd_internal.value_type_in(link.dimension, d.surrogate_key)).name_sql,
                              link.fact, link.dimension, scd_internal.quoted(link.business_key),
-                             CASE WHEN d.scd_type = 2 AND link.at IS NOT NULL THEN at_sql ELSE 'NULL' END);
+                             CASE WHEN d.scd_type = 2 AND at_sql <> scd_internal.present_sql() THEN at_sql ELSE 'NULL' END);
     END IF;
     expected_sql := found_sql;
     IF link.missing_key IS NOT NULL THEN

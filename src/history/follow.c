@@ -1,0 +1,315 @@
+/*
+ * follow.c
+ *		Keeps a dimension's versions the temporal join of its own history and its parents'.
+ *
+ * Reading coalesces touching versions that have equal type 2 values, so the rule
+ * never takes a parent's boundary for an observation. Writing splits each edited
+ * version again wherever a link's value changes. The stored rows thus depend on
+ * the two histories alone, and not on the order in which they were loaded.
+ *
+ * Without history, a key has one version and its links go by their "at".
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "executor/spi.h"
+#include "history/follow.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+/* A stored row that an edit replaces, or a row that it brings. */
+typedef struct Piece
+{
+	ScdRow *row;
+	const ScdEdit *edit;
+	struct Piece *partner;
+} Piece;
+
+/* Its parameters are the row's columns, and then the ends of its period. */
+static SPIPlanPtr
+prepare_lookup(const ScdDimension *dim)
+{
+	char **sql = linitial(scd_link_rows("SELECT scd_internal.follow_sql(%u)", dim->relid));
+	int natts = dim->desc->natts;
+	Oid *types = palloc((natts + 2) * sizeof(Oid));
+
+	for (int i = 0; i < natts + 2; i++)
+		types[i] =
+			i < natts && OidIsValid(dim->columns[i].type) ? dim->columns[i].type : TIMESTAMPTZOID;
+	return SPI_prepare_cursor(sql[0], natts + 2, types, CURSOR_OPT_GENERIC_PLAN);
+}
+
+static void
+free_lookup(void *plan)
+{
+	SPI_freeplan(plan);
+}
+
+/* Gives a row for each time from which the links have other values: that time, and the values. */
+static void
+look_up(ScdWriter *writer, const ScdRow *row)
+{
+	const ScdDimension *dim = writer->dim;
+	int natts = dim->desc->natts;
+	Datum *values = palloc((natts + 2) * sizeof(Datum));
+	char *nulls = palloc(natts + 2);
+	ScdOwnership ownership = scd_ownership_begin(dim->relid);
+
+	if (writer->lookup == NULL)
+	{
+		MemoryContextCallback *on_end = MemoryContextAlloc(writer->context, sizeof(*on_end));
+
+		writer->lookup = prepare_lookup(dim);
+		SPI_keepplan(writer->lookup);
+		*on_end = (MemoryContextCallback){free_lookup, writer->lookup};
+		MemoryContextRegisterResetCallback(writer->context, on_end);
+	}
+	memcpy(values, row->values, natts * sizeof(Datum));
+	values[natts] = TimestampTzGetDatum(scd_row_start(dim, row));
+	values[natts + 1] = TimestampTzGetDatum(scd_row_end(dim, row));
+	for (int i = 0; i < natts + 2; i++)
+		nulls[i] = i < natts && row->isnull[i] ? 'n' : ' ';
+	SPI_execute_plan(writer->lookup, values, nulls, true, 0);
+	scd_ownership_end(ownership);
+}
+
+static bool
+identical_in(const ScdDimension *dim, ScdColumnList columns, const ScdRow *a, const ScdRow *b)
+{
+	for (int i = 0; i < columns.count; i++)
+		if (!scd_rows_identical_at(dim, columns.positions[i], a, b))
+			return false;
+	return true;
+}
+
+static ScdRow *
+with_links(const ScdWriter *writer, const ScdRow *version, HeapTuple found)
+{
+	ScdRow *row = scd_row_copy(version, writer->dim->desc->natts);
+
+	for (int i = 0; i < writer->links.outputs.count; i++)
+	{
+		int position = writer->links.outputs.positions[i];
+		const ScdColumn *column = &writer->dim->columns[position];
+		Datum value = SPI_getbinval(found, SPI_tuptable->tupdesc, i + 2, &row->isnull[position]);
+
+		if (!row->isnull[position])
+			row->values[position] = column->length == -1
+										? PointerGetDatum(PG_DETOAST_DATUM_COPY(value))
+										: datumCopy(value, column->by_value, column->length);
+	}
+	return row;
+}
+
+/* Of a parent's changes within one grain the last counts, as it does of observations. */
+static List *
+split(ScdWriter *writer, const ScdRow *version)
+{
+	const ScdDimension *dim = writer->dim;
+	MemoryContext caller = CurrentMemoryContext;
+	TimestampTz end = scd_row_end(dim, version);
+	TimestampTz next = end;
+	List *rows = NIL;
+
+	SPI_connect();
+	look_up(writer, version);
+	MemoryContextSwitchTo(caller);
+	for (uint64 n = SPI_processed; n-- > 0;)
+	{
+		bool isnull;
+		TimestampTz at = DatumGetTimestampTz(SPI_getbinval(SPI_tuptable->vals[n],
+														   SPI_tuptable->tupdesc, 1, &isnull));
+		ScdRow *row;
+
+		at = n == 0 ? at : scd_period_holds(dim, at) ? scd_period_cut(dim, at) : SCD_FOREVER;
+		if (at >= next)
+			continue;
+		row = with_links(writer, version, SPI_tuptable->vals[n]);
+		if (rows != NIL && identical_in(dim, writer->links.outputs, row, llast(rows)))
+			rows = list_delete_last(rows);
+		else
+			end = next;
+		if (dim->has_history)
+			scd_row_set_period(dim, row, at, end);
+		rows = lappend(rows, row);
+		next = at;
+	}
+	SPI_finish();
+	return rows;
+}
+
+static List *
+add_piece(List *pieces, ScdRow *row, const ScdEdit *edit)
+{
+	Piece *piece = palloc(sizeof(Piece));
+
+	*piece = (Piece){row, edit, NULL};
+	return lappend(pieces, piece);
+}
+
+static bool
+overlap(const ScdDimension *dim, const ScdRow *a, const ScdRow *b)
+{
+	return scd_row_start(dim, a) < scd_row_end(dim, b) &&
+		   scd_row_start(dim, b) < scd_row_end(dim, a);
+}
+
+static int
+compare_starts(const void *a, const void *b, void *dim)
+{
+	return timestamptz_cmp_internal(scd_row_start(dim,
+												  ((const Piece *) lfirst((ListCell *) a))->row),
+									scd_row_start(dim,
+												  ((const Piece *) lfirst((ListCell *) b))->row));
+}
+
+/* A merge join. A row whose start stays keeps its surrogate key, and else one that its edit moves. */
+static void
+pair(const ScdDimension *dim, const List *olds, const List *news, bool by_start)
+{
+	for (int o = 0, n = 0; o < list_length(olds) && n < list_length(news);)
+	{
+		Piece *old = list_nth(olds, o);
+		Piece *new = list_nth(news, n);
+		TimestampTz old_start = scd_row_start(dim, old->row);
+		TimestampTz new_start = scd_row_start(dim, new->row);
+
+		if (old->partner == NULL && new->partner == NULL &&
+			(by_start ? old_start == new_start && scd_rows_equal(dim, dim->key, old->row, new->row)
+					  : old->edit == new->edit &&overlap(dim, old->row, new->row)))
+		{
+			old->partner = new;
+			new->partner = old;
+		}
+		if (by_start ? old_start <= new_start
+					 : scd_row_end(dim, old->row) <= scd_row_end(dim, new->row))
+			o++;
+		else
+			n++;
+	}
+}
+
+/* What belongs to a stored row, and not to the whole of its run, stays with that row. */
+static void
+continue_row(const ScdWriter *writer, const Piece *new)
+{
+	const ScdDimension *dim = writer->dim;
+	const ScdRow *before = new->edit->before;
+	const ScdRow *old = new->partner ? new->partner->row : NULL;
+
+	for (int i = 0; i < dim->desc->natts; i++)
+	{
+		ScdRole role = dim->columns[i].role;
+		bool is_own = role == SCD_ROLE_DERIVED ||
+					  (i == dim->surrogate_key && dim->surrogate == SCD_SURROGATE_IDENTITY);
+		bool is_untouched = role == SCD_ROLE_UNMANAGED && before != NULL &&
+							scd_rows_identical_at(dim, i, before, new->edit->after);
+
+		for (int j = 0; j < writer->links.outputs.count; j++)
+			is_untouched &= writer->links.outputs.positions[j] != i;
+		if (old != NULL && (is_own || is_untouched))
+			scd_row_take(new->row, old, (ScdColumnList){1, &i});
+		else if (is_own && (before != NULL ||
+							scd_row_start(dim, new->row) != scd_row_start(dim, new->edit->after)))
+			new->row->isnull[i] = true;
+	}
+}
+
+static void
+split_edits(ScdWriter *writer, ScdKeyChange *change, const List *stored)
+{
+	const ScdDimension *dim = writer->dim;
+	int count = change->edits->count - change->from;
+	ScdEdit *edits = palloc(count * sizeof(ScdEdit));
+	List *olds = NIL;
+	List *news = NIL;
+	ListCell *cell;
+
+	memcpy(edits, change->edits->items + change->from, count * sizeof(ScdEdit));
+	change->edits->count = change->from;
+	for (const ScdEdit *edit = edits; edit < edits + count; edit++)
+	{
+		const List *rows = edit->before == NULL ? NIL
+						   : stored && scd_rows_equal(dim, dim->key, edit->before, linitial(stored))
+							   ? stored
+							   : scd_history_stored(writer, edit->before);
+		const List *pieces = edit->after ? split(writer, edit->after) : NIL;
+
+		foreach (cell, rows)
+			if (overlap(dim, lfirst(cell), edit->before))
+				olds = add_piece(olds, lfirst(cell), edit);
+		foreach (cell, pieces)
+			news = add_piece(news, lfirst(cell), edit);
+	}
+	if (olds != NIL)
+		qsort_arg(olds->elements, olds->length, sizeof(ListCell), compare_starts, (void *) dim);
+	if (news != NIL)
+		qsort_arg(news->elements, news->length, sizeof(ListCell), compare_starts, (void *) dim);
+	pair(dim, olds, news, true);
+	pair(dim, olds, news, false);
+
+	foreach (cell, olds)
+		if (((Piece *) lfirst(cell))->partner == NULL)
+			scd_edits_add(change->edits, ((Piece *) lfirst(cell))->row, NULL);
+	foreach (cell, news)
+	{
+		const Piece *new = lfirst(cell);
+		ScdRow *old = new->partner ? new->partner->row : NULL;
+
+		continue_row(writer, new);
+		if (old == NULL || !scd_rows_identical(dim, old, new->row))
+			scd_edits_add(change->edits, old, new->row);
+	}
+}
+
+/* Nothing is split, and a row whose links look up the same values keeps their results. */
+static void
+fill_edits(ScdWriter *writer, const ScdKeyChange *change)
+{
+	for (ScdEdit *edit = change->edits->items + change->from;
+		 edit < change->edits->items + change->edits->count; edit++)
+		if (edit->after != NULL &&
+			(edit->before == NULL ||
+			 !identical_in(writer->dim, writer->links.inputs, edit->before, edit->after)))
+			edit->after = linitial(split(writer, edit->after));
+}
+
+void
+scd_follow_split(ScdWriter *writer, ScdKeyChange *change)
+{
+	ScdTimeline *timeline;
+
+	if (change->edits->count == change->from)
+		return;
+	if (!writer->dim->has_history)
+	{
+		fill_edits(writer, change);
+		return;
+	}
+	change->versions = scd_history_stored(writer, change->key);
+	change->knows_versions = true;
+	split_edits(writer, change, change->versions);
+	if (change->timeline == NULL)
+		return;
+	timeline = palloc(sizeof(ScdTimeline));
+	*timeline = *change->timeline;
+	timeline->versions = timeline->versions ? change->versions : NIL;
+	change->timeline = timeline;
+}
+
+ScdKeyChange
+scd_follow_plan(ScdWriter *writer, const ScdRow *key)
+{
+	ScdKeyChange change = {key, palloc0(sizeof(ScdEdits)), .knows_versions = true,
+						   .versions = scd_history_stored(writer, key)};
+	List *runs = scd_follow_coalesce(writer->dim, change.versions);
+	ListCell *cell;
+
+	if (runs == NIL || scd_member_of(writer, key) != SCD_MEMBER_NONE)
+		return change;
+	foreach (cell, runs)
+		scd_edits_add(change.edits, lfirst(cell), lfirst(cell));
+	split_edits(writer, &change, change.versions);
+	return change;
+}

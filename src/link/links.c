@@ -1,0 +1,277 @@
+/*
+ * links.c
+ *		The links to and from a dimension, and running the statements that keep them.
+ *
+ * SQL functions write those statements. That takes longer than a small change
+ * does, so their results are cached.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "base/functions.h"
+#include "base/release.h"
+#include "base/settings.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_inherits.h"
+#include "commands/trigger.h"
+#include "executor/executor.h"
+#include "executor/spi.h"
+#include "link/links.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/acl.h"
+#include "utils/guc.h"
+#include "utils/inval.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+/* An object lock on the dimension, beside those of storage/locks.c. */
+#define LINKS_LOCK 9
+#define MOST_FIELDS 8
+
+SCD_FUNCTION_INFO(scd_hold_dimension);
+SCD_FUNCTION_INFO(scd_links_changed);
+
+typedef struct Answer
+{
+	const char *query;
+	Oid relid;
+	List *rows;
+} Answer;
+
+static MemoryContext cache;
+static List *answers;
+static uint64 invalidations;
+static uint64 cached_at;
+
+static void
+invalidate_relation(Datum unused, Oid relid)
+{
+	invalidations++;
+}
+
+static void
+invalidate_name(Datum unused, int id, uint32 hash)
+{
+	invalidations++;
+}
+
+static List *
+copy_rows(const List *rows)
+{
+	List *copies = NIL;
+	ListCell *cell;
+
+	foreach (cell, rows)
+	{
+		char **row = lfirst(cell);
+		char **copy = palloc(MOST_FIELDS * sizeof(char *));
+
+		for (int i = 0; i < MOST_FIELDS; i++)
+			copy[i] = row[i] ? pstrdup(row[i]) : NULL;
+		copies = lappend(copies, copy);
+	}
+	return copies;
+}
+
+static List *
+ask(const char *sql)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	List *rows = NIL;
+
+	SPI_connect();
+	SPI_execute_snapshot(SPI_prepare(sql, 0, NULL), NULL, NULL, GetLatestSnapshot(),
+						 InvalidSnapshot, false, true, 0);
+	MemoryContextSwitchTo(caller);
+	for (uint64 n = 0; n < SPI_processed; n++)
+	{
+		char **row = palloc0(MOST_FIELDS * sizeof(char *));
+
+		for (int i = 0; i < Min(SPI_tuptable->tupdesc->natts, MOST_FIELDS); i++)
+			row[i] = SPI_getvalue(SPI_tuptable->vals[n], SPI_tuptable->tupdesc, i + 1);
+		rows = lappend(rows, row);
+	}
+	SPI_finish();
+	return rows;
+}
+
+List *
+scd_link_rows(const char *query, Oid relid)
+{
+	uint64 seen = invalidations;
+	MemoryContext caller;
+	ListCell *cell;
+	Answer *answer;
+	List *rows;
+
+	if (cache == NULL)
+	{
+		cache = AllocSetContextCreate(CacheMemoryContext, "scd links", ALLOCSET_SMALL_SIZES);
+		CacheRegisterRelcacheCallback(invalidate_relation, (Datum) 0);
+		CacheRegisterSyscacheCallback(NAMESPACEOID, invalidate_name, (Datum) 0);
+		CacheRegisterSyscacheCallback(TYPEOID, invalidate_name, (Datum) 0);
+	}
+	if (cached_at != seen)
+	{
+		answers = NIL;
+		MemoryContextReset(cache);
+		cached_at = seen;
+	}
+	foreach (cell, answers)
+	{
+		answer = lfirst(cell);
+		if (answer->query == query && answer->relid == relid)
+			return copy_rows(answer->rows);
+	}
+
+	rows = ask(psprintf(query, relid));
+	if (seen != invalidations)
+		return rows;
+	caller = MemoryContextSwitchTo(cache);
+	answer = palloc(sizeof(Answer));
+	*answer = (Answer){query, relid, copy_rows(rows)};
+	answers = lappend(answers, answer);
+	MemoryContextSwitchTo(caller);
+	return rows;
+}
+
+ScdLinks
+scd_links_of(const ScdDimension *dim)
+{
+	List *rows = scd_link_rows("SELECT * FROM scd_internal.link_roles(%u)", dim->relid);
+	ScdLinks links = {0};
+	ListCell *cell;
+
+	foreach (cell, rows)
+	{
+		char **row = lfirst(cell);
+		ScdColumnList *list = strcmp(row[0], "copied") == 0	 ? &links.copied
+							  : strcmp(row[0], "input") == 0 ? &links.inputs
+															 : &links.outputs;
+
+		links.is_parent |= list == &links.copied;
+		links.is_child |= list != &links.copied;
+		if (list->positions == NULL)
+			list->positions = palloc(list_length(rows) * sizeof(int));
+		if (row[1] != NULL)
+			list->positions[list->count++] = scd_described_column(dim, row[1]);
+	}
+	return links;
+}
+
+void
+scd_lock_links(Oid dimension, LOCKMODE mode)
+{
+	LockDatabaseObject(RelationRelationId, dimension, LINKS_LOCK, mode);
+}
+
+static void
+require_reader(Oid dimension)
+{
+	if (pg_class_aclcheck(dimension, GetUserId(), ACL_SELECT) != ACLCHECK_OK &&
+		pg_attribute_aclcheck_all(dimension, GetUserId(), ACL_SELECT, ACLMASK_ANY) != ACLCHECK_OK)
+		scd_require_ownership(dimension);
+}
+
+/* A writer that began before a new link does not know of it, so that waits for all writers. */
+Datum
+scd_hold_dimension(PG_FUNCTION_ARGS)
+{
+	require_reader(PG_GETARG_OID(0));
+	if (PG_GETARG_BOOL(1))
+		LockRelationOid(PG_GETARG_OID(0), ShareLock);
+	else
+		scd_lock_links(PG_GETARG_OID(0), ShareLock);
+	PG_RETURN_VOID();
+}
+
+Datum
+scd_links_changed(PG_FUNCTION_ARGS)
+{
+	if (SearchSysCacheExists1(RELOID, PG_GETARG_DATUM(0)))
+		CacheInvalidateRelcacheByRelid(PG_GETARG_OID(0));
+	PG_RETURN_VOID();
+}
+
+ScdOwnership
+scd_ownership_begin(Oid relid)
+{
+	ScdOwnership ownership = {scd_become_owner(relid), NewGUCNestLevel()};
+	int security = ownership.caller.security | SECURITY_LOCAL_USERID_CHANGE | SECURITY_NOFORCE_RLS;
+
+	if (!has_privs_of_role(GetUserId(), ownership.caller.user) ||
+		!has_privs_of_role(GetUserId(), GetOuterUserId()))
+		security |= SECURITY_RESTRICTED_OPERATION;
+	SetUserIdAndSecContext(GetUserId(), security);
+	/* The planner charges every row for probes that few rows need. */
+	scd_set_nested("jit", "off");
+	/* A version that a policy hides would count as missing. */
+	scd_set_nested("row_security", "off");
+	return ownership;
+}
+
+void
+scd_ownership_end(ScdOwnership ownership)
+{
+	AtEOXact_GUC(false, ownership.settings);
+	scd_resume_identity(ownership.caller);
+}
+
+/* A deferred trigger of the owner's would run as the caller, so PostgreSQL refuses to queue it. */
+void
+scd_ownership_relax(ScdOwnership ownership, Oid relid)
+{
+	bool has_own = false;
+	ListCell *cell;
+
+	foreach (cell, find_all_inheritors(relid, AccessShareLock, NULL))
+	{
+		Relation table = table_open(lfirst_oid(cell), NoLock);
+
+		for (int i = 0; table->trigdesc != NULL && i < table->trigdesc->numtriggers; i++)
+			has_own |= !table->trigdesc->triggers[i].tgisinternal &&
+					   !scd_is_own_function(table->trigdesc->triggers[i].tgfoid, NULL);
+		table_close(table, NoLock);
+	}
+	if (!has_own)
+		SetUserIdAndSecContext(GetUserId(), ownership.caller.security |
+												SECURITY_LOCAL_USERID_CHANGE |
+												SECURITY_NOFORCE_RLS);
+}
+
+uint64
+scd_link_execute(Oid relid, const char *sql)
+{
+	ScdOwnership ownership = scd_ownership_begin(relid);
+	SPIPlanPtr plan = SPI_prepare(sql, 0, NULL);
+	EState *estate = CreateExecutorState();
+	uint64 rows;
+
+	AfterTriggerBeginQuery();
+	SPI_execute_snapshot(plan, NULL, NULL, GetLatestSnapshot(), InvalidSnapshot, false, false, 0);
+	rows = SPI_processed;
+	scd_ownership_relax(ownership, relid);
+	AfterTriggerEndQuery(estate);
+	ExecCloseResultRelations(estate);
+	ExecResetTupleTable(estate->es_tupleTable, false);
+	FreeExecutorState(estate);
+	scd_ownership_end(ownership);
+	CommandCounterIncrement();
+	return rows;
+}
+
+uint64
+scd_link_execute_rows(void)
+{
+	const SPITupleTable *steps = SPI_tuptable;
+	uint64 rows = 0;
+
+	for (uint64 i = 0; i < steps->numvals; i++)
+		rows += scd_link_execute(atooid(SPI_getvalue(steps->vals[i], steps->tupdesc, 1)),
+								 SPI_getvalue(steps->vals[i], steps->tupdesc, 2));
+	return rows;
+}

@@ -1,0 +1,118 @@
+-- What a fact table remembers of its sources, so that no call doubles its rows or empties a column.
+
+CREATE FUNCTION scd_internal.digest_row(record) RETURNS boolean
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_digest_row';
+COMMENT ON FUNCTION scd_internal.digest_row IS 'true; adds a row to the session''s digest';
+
+CREATE FUNCTION scd_internal.digest_since(start bigint) RETURNS bigint
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_digest_since';
+COMMENT ON FUNCTION scd_internal.digest_since IS 'the digest of the rows that were added since it had this value';
+
+CREATE FUNCTION scd_internal.protect_fact_sources() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM scd_internal.require_owner(oid) FROM pg_class
+    WHERE oid IN (OLD.fact, NEW.fact)
+      AND NOT (has_any_column_privilege(oid, 'INSERT') AND TG_OP <> 'DELETE' AND NEW.checkpoint IS NOT DISTINCT FROM OLD.checkpoint);
+    IF current_setting('scd_ddl.restoring', true) = 'on' OR current_setting('session_replication_role') = 'replica' THEN
+        NEW.numbering_storage := NULL;
+    END IF;
+    RETURN CASE TG_OP WHEN 'DELETE' THEN OLD ELSE NEW END;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.protect_fact_sources IS 'lets those who load a table note their sources, and only its owner move a checkpoint';
+
+CREATE TRIGGER protect BEFORE INSERT OR UPDATE OR DELETE ON scd_internal.fact_sources
+    FOR EACH ROW EXECUTE FUNCTION scd_internal.protect_fact_sources();
+ALTER TABLE scd_internal.fact_sources ENABLE ALWAYS TRIGGER protect;
+
+CREATE FUNCTION scd_internal.source_name(source regclass) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT coalesce((SELECT format('%I.%I', nspname, relname) FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+                     WHERE c.oid = source AND relpersistence <> 't'), '')
+$$;
+COMMENT ON FUNCTION scd_internal.source_name IS 'the name under which a source is remembered; empty for a query or a temporary table';
+
+CREATE FUNCTION scd_internal.may_have_rows(fact regclass) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    has_rows boolean := true;
+BEGIN
+    IF has_any_column_privilege(fact, 'SELECT') AND NOT row_security_active(fact) THEN
+        EXECUTE format('SELECT EXISTS (SELECT FROM %s)', fact) INTO has_rows;
+    END IF;
+    RETURN has_rows;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.may_have_rows IS 'false if the caller can see that a table is empty';
+
+CREATE FUNCTION scd_internal.require_fact_columns(fact regclass, source text, filled text[], unused text[], options jsonb) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    unfilled record;
+BEGIN
+    IF scd_internal.choice('missing_columns', coalesce(options ->> 'missing_columns', 'error'), 'error', 'null') = 'null' THEN
+        RETURN;
+    END IF;
+    SELECT name, name = ANY (s.columns) AS was_given INTO unfilled
+    FROM scd_internal.columns(fact) LEFT JOIN scd_internal.fact_sources s
+         ON s.fact = require_fact_columns.fact AND s.source = nullif(require_fact_columns.source, '')
+    WHERE name <> ALL (filled || scd_internal.linked_columns(require_fact_columns.fact) || scd_internal.generated_columns(require_fact_columns.fact))
+      AND (name = ANY (s.columns) OR s.columns IS NULL AND unused <> '{}' AND NOT (has_default OR is_identity));
+    IF FOUND THEN
+        RAISE EXCEPTION 'the source has no column "%" for %', unfilled.name, fact
+            USING ERRCODE = 'undefined_column',
+                  DETAIL = CASE WHEN unfilled.was_given THEN 'It gave that column before.'
+                                ELSE format('It has columns that match none: %s.', scd_internal.quoted(unused)) END,
+                  HINT = scd_internal.rename_advice(unfilled.name, unused) || 'To load facts without it, give missing_columns => ''null''.';
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.require_fact_columns IS 'refuses a source that has lost a column, or that seems to spell one in another way';
+
+CREATE FUNCTION scd_internal.note_fact_source(fact regclass, source text, filled text[], is_direct boolean) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    INSERT INTO scd_internal.fact_sources AS s (fact, source, columns, is_direct)
+    SELECT $1, $2, CASE WHEN $2 <> '' THEN $3 END, $4
+    WHERE NOT EXISTS (SELECT FROM scd_internal.fact_sources s WHERE (s.fact, s.source) = ($1, $2) AND s.is_direct >= $4 AND ($2 = '' OR columns = $3))
+    ON CONFLICT (fact, source) DO UPDATE SET columns = excluded.columns, is_direct = s.is_direct OR excluded.is_direct
+$$;
+COMMENT ON FUNCTION scd_internal.note_fact_source IS 'remembers that a source has filled these columns';
+
+CREATE FUNCTION scd_internal.forget_direct_loads(relation regclass) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    UPDATE scd_internal.fact_sources SET is_direct = false WHERE fact = relation AND is_direct;
+    DELETE FROM scd_internal.last_fact_loads WHERE fact = relation;
+$$;
+COMMENT ON FUNCTION scd_internal.forget_direct_loads IS 'for a table that has been emptied';
+
+CREATE FUNCTION scd_internal.begin_direct_load(relation regclass, source_name text, again boolean) RETURNS bigint
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM scd_internal.require_links(relation), scd_internal.await_dimensions(relation);
+    -- A flow that is running has its links locked.
+    PERFORM FROM scd_internal.links WHERE fact = relation ORDER BY key_column FOR SHARE;
+    IF NOT scd_internal.may_have_rows(relation) THEN
+        PERFORM scd_internal.forget_direct_loads(relation);
+    ELSIF again IS NOT TRUE AND EXISTS (SELECT FROM scd_internal.fact_sources WHERE (fact, source) = (relation, source_name) AND checkpoint IS NOT NULL) THEN
+        RAISE EXCEPTION 'a flow has loaded rows of % into % already', source_name, relation
+            USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'scd_run loads the new rows. To append all of them, give again => true.';
+    END IF;
+    RETURN scd_internal.digest_since(0);
+END
+$$;
+COMMENT ON FUNCTION scd_internal.begin_direct_load IS 'refuses to load the source of a flow, and returns the digest so far';
+
+-- Of two equal loads at one time, the second waits here for the first.
+CREATE FUNCTION scd_internal.end_direct_load(relation regclass, loaded bigint, again boolean) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    INSERT INTO scd_internal.last_fact_loads AS last VALUES (relation, loaded)
+    ON CONFLICT (fact) DO UPDATE SET digest = loaded WHERE last.digest <> loaded OR again;
+    IF NOT FOUND THEN
+        RAISE EXCEPTION 'the last load of % had the same rows', relation
+            USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'To append them once more, give again => true.';
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.end_direct_load IS 'refuses a load that repeats the last one row for row';

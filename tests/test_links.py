@@ -1,0 +1,278 @@
+"""Links hold after every change: a chain of dimensions against a brute-force join over time.
+
+region <- customer <- account <- trade (facts with a key) and fee (plain facts, with two links).
+Each dimension has a twin without links, which gets the same calls and so holds its own history.
+"""
+
+import random
+import subprocess
+import threading
+from datetime import datetime, timedelta, timezone
+
+import psycopg
+import pytest
+
+from test_demo import DEMO, printed_tables
+
+ZERO = datetime(2024, 1, 1, tzinfo=timezone.utc)
+TICKS = 16
+KEYS = range(1, 4)
+LEVELS = ["region", "customer", "account"]
+
+
+def time(tick):
+    return ZERO + timedelta(hours=12 * tick)
+
+
+class Chain:
+    def __init__(self, db, seed):
+        self.db, self.rng = db, random.Random(seed)
+        rng = self.rng
+        self.early = rng.choice(["first", "missing"])
+        self.by_day = {level: rng.random() < 0.3 for level in LEVELS}
+        db.run("SET timezone = 'UTC'; CREATE SCHEMA own")
+        for above, level in zip([None] + LEVELS, LEVELS):
+            period = "date" if self.by_day[level] else rng.choice(["timestamptz", "timestamp"])
+            options = rng.choice(["", ", inclusive_end => true", ", guard => 'trigger'",
+                                  """, derived => '{"n": "version"}'"""])
+            for table, more in [(level, ", up bigint, top text"), (f"own.{level}", "")]:
+                db.run(f"""CREATE TABLE {table} (k int, p int, v text, valid_from {period},
+                                                 valid_to {period} {more if above else ''});
+                           SELECT scd_register('{table}', '{{k}}' {options})""")
+            if above:
+                db.run("SELECT scd_link(%s, 'up', %s, '{p}', early => %s, copy => %s)",
+                       level, above, self.early,
+                       '{"top": "%s"}' % ("v" if above == "region" else "top"))
+        db.run("""CREATE TABLE trade (k int, p int, t timestamptz, up bigint, top text);
+                  SELECT scd_register('trade', '{k}', scd_type => 1);
+                  CREATE TABLE fee (p bigint, c int, t timestamptz, day int, up bigint, top text,
+                                    payer bigint)""")
+        for table in ["trade", "fee"]:
+            db.run("""SELECT scd_link(%s, 'up', 'account', '{p}', 't', early => %s,
+                                      copy => '{"top": "top"}')""", table, self.early)
+        db.run("SELECT scd_link('fee', 'payer', 'customer', '{c}', 'day', early => %s)", self.early)
+        self.revisions = {level: [] for level in LEVELS}
+        self.log = []
+
+    def note(self, call):
+        self.log.append(call)
+        print(call)
+
+    def both(self, level, sql, *arguments):
+        """The twin decides whether the call is refused."""
+        self.note((level, sql, arguments))
+        try:
+            self.db.run(sql.replace("TABLE", f"own.{level}"), *arguments)
+        except (psycopg.DataError, psycopg.errors.NoDataFound, psycopg.errors.UniqueViolation,
+                psycopg.errors.ExclusionViolation, psycopg.errors.CheckViolation):
+            return False
+        self.db.run(sql.replace("TABLE", level), *arguments)
+        return True
+
+    def step(self):
+        db, rng = self.db, self.rng
+        level, key, tick = rng.choice(LEVELS), rng.choice(KEYS), rng.randrange(TICKS)
+        row = f"{rng.choice(KEYS)} AS p, '{rng.choice('ab')}' AS v"
+        kind = rng.choices(["event", "snapshot", "correct", "rewind", "restore", "forget", "delete",
+                            "truncate", "facts", "rekey"], [24, 3, 4, 1, 2, 1, 2, 0.3, 7, 1])[0]
+        if kind == "event":
+            rows = " UNION ALL ".join(
+                f"SELECT {k} AS k, {row}, timestamptz '{time(rng.randrange(TICKS))}' AS t,"
+                f" {rng.random() < 0.12} AS gone" for k in rng.sample(KEYS, rng.randint(1, 3)))
+            self.both(level, "CALL scd_merge('TABLE', query => %s, effective => 't',"
+                      " delete_when => 'gone', corrections => 'apply')", rows)
+        elif kind == "snapshot":
+            self.both(level, "CALL scd_merge('TABLE', query => %s, mode => 'snapshot', as_of => %s,"
+                      " corrections => 'apply', max_delete_fraction => 1)",
+                      f"SELECT k, {row} FROM generate_series(1, 3) k WHERE k <> {key}", time(tick))
+        elif kind == "correct":
+            self.both(level, "CALL scd_correct('TABLE', %s, %s, %s, %s)", '{"k": %d}' % key,
+                      rng.choice(['{"v": "a"}', '{"v": "b"}', '{"p": 1}', None]), time(tick),
+                      time(tick + rng.randint(2, 6)))
+        elif kind == "rewind":
+            self.both(level, "CALL scd_rewind('TABLE', %s)", time(tick))
+        elif kind == "restore" and self.revisions[level]:
+            own, linked = rng.choice(self.revisions[level])
+            self.note(("restore", level, own, linked))
+            db.run("CALL scd_restore(%s, %s)", f"own.{level}", own)
+            db.run("CALL scd_restore(%s, %s)", level, linked)
+        elif kind == "forget":
+            self.both(level, "CALL scd_forget('TABLE', %s)", '{"k": %d}' % key)
+        elif kind == "delete":
+            self.both(level, "DELETE FROM TABLE WHERE k = %s", key)
+        elif kind == "truncate":
+            self.both(level, "TRUNCATE TABLE RESTART IDENTITY")
+        elif kind == "rekey" and not db.one("SELECT count(*) FROM own.region WHERE k = 4"):
+            for old, new in [(key, 4), (4, key)]:
+                if self.both("region", "CALL scd_rekey('TABLE', %s, %s)",
+                             '{"k": %d}' % old, '{"k": %d}' % new):
+                    db.run("UPDATE own.customer SET p = %s WHERE p = %s", new, old)
+                    self.check()
+            self.revisions["region"] = []
+        elif kind == "facts":
+            fact = (f"SELECT {len(self.log) % 5} AS k, {row}, {key} AS c,"
+                    f" timestamptz '{time(tick)}' AS t")
+            self.note(fact)
+            db.run("CALL scd_merge('trade', query => %s)", fact)
+            db.run("CALL scd_load_facts('fee', query => %s)",
+                   f"{fact}, {time(tick):%Y%m%d} AS day, {len(self.log)} AS n")
+        self.revisions[level].append(db.rows(
+            "SELECT scd_revision(%s), scd_revision(%s)", f"own.{level}", level)[0])
+
+    def ticks(self, table, columns):
+        """By key and tick, the version that is valid."""
+        return {(k, tick): tuple(rest) for k, tick, *rest in self.db.rows(
+            f"""SELECT k, tick, {columns} FROM generate_series(0, {TICKS + 9}) tick,
+                scd_as_of(NULL::{table}, %s::timestamptz + tick * interval '12 hours')""", ZERO)}
+
+    def version(self, versions, key, tick):
+        first = min((t for k, t in versions if k == key), default=0)
+        tick = max(tick, first) if self.early == "first" else tick
+        return versions.get((key, tick), (None, None))
+
+    def check(self):
+        found = {"region": self.ticks("region", "scd_key, v")}
+        for above, level in zip(LEVELS, LEVELS[1:]):
+            expected = {
+                (k, tick): (p, v, *self.version(found[above], p, tick | self.by_day[level]))
+                for (k, tick), (p, v) in self.ticks(f"own.{level}", "p, v").items()}
+            assert self.ticks(level, "p, v, up, top") == expected, level
+            starts = [at for at in expected if expected.get((at[0], at[1] - 1)) != expected[at]]
+            assert self.db.one(f"SELECT count(*) FROM {level}") == len(starts), level
+            found[level] = self.ticks(level, "scd_key, top")
+        for p, t, *link in self.db.rows(
+                "SELECT p, t, up, top FROM trade UNION ALL SELECT p, t, up, top FROM fee"):
+            tick = (t - ZERO) // timedelta(hours=12)
+            assert tuple(link) == self.version(found["account"], p, tick)
+        for c, t, payer in self.db.rows("SELECT c, t, payer FROM fee"):
+            assert payer == self.version(found["customer"], c, (t - ZERO).days * 2)[0]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_chain_is_the_join_of_its_histories(db, seed):
+    chain = Chain(db, seed)
+    for _ in range(45):
+        chain.step()
+        chain.check()
+    for table in LEVELS + ["trade", "fee"]:
+        assert db.rows("SELECT * FROM scd_check(%s) WHERE severity = 'error'", table) == []
+
+
+STAR = """
+    CREATE TABLE d (k int, v text); SELECT scd_register('d', '{k}');
+    CALL scd_merge('d', query => $$SELECT 1 AS k, 'a' AS v$$, as_of => '2024-01-01');
+    CREATE TABLE f (n int, k int, t date, version bigint)"""
+LINK = "SELECT scd_link('f', 'version', 'd', '{k}', 't')"
+FACT = "SELECT 1 AS n, 1 AS k, date '2024-03-01' AS t"
+LOAD = f"CALL scd_load_facts('f', query => $${FACT}$$)"
+LATE = "CALL scd_merge('d', query => $$SELECT 1 AS k, 'b' AS v$$, as_of => '2024-02-01')"
+SEEN = "SELECT d.v FROM f LEFT JOIN d ON d.scd_key = version"
+
+
+@pytest.mark.parametrize("with_key", [False, True])
+@pytest.mark.parametrize("facts_first", [False, True])
+def test_facts_loaded_beside_a_change_end_right(db, with_key, facts_first):
+    db.run(STAR)
+    if with_key:
+        db.run("SELECT scd_register('f', '{n}', scd_type => 1)")
+    db.run(LINK)
+    load = f"CALL scd_merge('f', query => $${FACT}$$)" if with_key else LOAD
+    first, second = (load, LATE) if facts_first else (LATE, load)
+    other, watcher = db.session(), db.session()
+    db.run(f"BEGIN; {first}")
+    thread = threading.Thread(target=other.run, args=[second])
+    thread.start()
+    while thread.is_alive() and not watcher.one(
+            "SELECT pg_blocking_pids(%s) <> '{}'", other.conn.info.backend_pid):
+        thread.join(0.01)
+    db.run("COMMIT")
+    thread.join()
+    assert db.rows(SEEN) == [("b",)]
+
+
+def test_an_old_snapshot_hides_no_fact_from_restating(db):
+    db.run(f"{STAR}; {LINK}")
+    db.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    db.session().run(LOAD)
+    db.run("DELETE FROM d; COMMIT")
+    assert db.rows("SELECT version FROM f") == [(None,)]
+
+
+def test_facts_are_restated_as_their_owner(db, new_role):
+    owner = new_role()
+    db.run(f"""{STAR}; GRANT SELECT ON d TO {owner}; ALTER TABLE f OWNER TO {owner}; {LINK}; {LOAD};
+        ALTER TABLE f ADD FOREIGN KEY (version) REFERENCES d (scd_key)
+                          DEFERRABLE INITIALLY DEFERRED,
+                      ADD CHECK (current_user = '{owner}') NOT VALID""")
+    db.run(LATE)
+    assert db.rows(SEEN) == [("b",)]
+
+
+def test_a_change_that_would_leave_an_orphan_is_refused(db):
+    db.run(f"{STAR}; {LINK[:-1]}, missing => 'error'); {LOAD}")
+    for sql in ["TRUNCATE d", "DELETE FROM d", """CALL scd_forget('d', '{"k": 1}')""",
+                "CALL scd_restore('d', 0)"]:
+        with pytest.raises(psycopg.errors.ForeignKeyViolation):
+            db.run(sql)
+
+
+def test_a_manual_link_waits_for_scd_restate(db):
+    db.run(f"{STAR}; {LINK[:-1]}, restate => 'manual'); {LOAD}")
+    db.run(LATE)
+    assert db.rows("SELECT problem FROM scd_check('f')") == [("stale_link",)]
+    assert db.one("SELECT scd_restate('f')") == 1
+    assert db.rows(SEEN) == [("b",)]
+
+
+def test_a_rekey_changes_no_other_link_and_is_not_half_undone(db):
+    db.run(f"""{STAR}; {LINK}; {LOAD};
+        CREATE TABLE e (k int); SELECT scd_register('e', '{{k}}'); ALTER TABLE f ADD other bigint;
+        SELECT scd_link('f', 'other', 'e', '{{k}}')""")
+    rekey = """CALL scd_rekey('d', '{"k": 1}', '{"k": 2}')"""
+    with pytest.raises(psycopg.errors.ForeignKeyViolation, match="looks up the same column"):
+        db.run(rekey)
+    db.run(f"SELECT scd_unlink('f', 'other'); {rekey}")
+    with pytest.raises(psycopg.errors.ForeignKeyViolation, match="change of key"):
+        db.run("CALL scd_restore('d', 1)")
+
+
+def test_copies_follow_a_member_and_renamed_columns(db):
+    db.run(f"""{STAR}; ALTER TABLE f ADD c text;
+        SELECT scd_reserve('d', '{{"scd_key": -1, "k": -1, "v": "unknown"}}');
+        {LINK[:-1]}, missing_key => '-1', copy => '{{"c": "v"}}');
+        CALL scd_load_facts('f', query => $$SELECT 1 AS n, 9 AS k, current_date AS t$$)""")
+    assert db.rows("SELECT c FROM f") == [("unknown",)]
+    db.run("ALTER TABLE d RENAME v TO w; ALTER TABLE f RENAME c TO copied")
+    db.run("""CALL scd_correct('d', '{"k": -1}', '{"w": "nobody"}')""")
+    assert db.rows("SELECT copied FROM f") == [("nobody",)]
+    with pytest.raises(psycopg.errors.DependentObjectsStillExist):
+        db.run("ALTER TABLE d DROP w")
+
+
+def test_versions_from_dml_follow_and_a_cycle_is_refused(db):
+    db.run(f"""{STAR}; {LATE}; CREATE TABLE c (id int, k int, plan text, version bigint);
+        SELECT scd_register('c', '{{id}}'), scd_enable_triggers('c'), scd_enable_triggers('d');
+        SELECT scd_link('c', 'version', 'd', '{{k}}'); ALTER TABLE d ADD back bigint""")
+    db.run("""BEGIN; SET LOCAL scd.effective_time = '2024-01-15';
+        INSERT INTO c VALUES (1, 1, 'x'); COMMIT""")
+    db.run("UPDATE d SET v = 'c'")
+    db.run("UPDATE c SET plan = 'y'")
+    assert db.rows("SELECT plan, v FROM c JOIN d ON d.scd_key = version ORDER BY c.valid_from") == [
+        ("x", "a"), ("x", "b"), ("x", "c"), ("y", "c")]
+    with pytest.raises(psycopg.errors.InvalidObjectDefinition):
+        db.run("SELECT scd_link('d', 'back', 'c', '{k}')")
+
+
+def test_the_brokerage_example(new_db):
+    db = new_db(extension=False)
+    output = subprocess.check_output(["psql", "-X", "-q", "-f", DEMO.with_name("brokerage.sql"),
+                                      db.name], text=True)
+    first, second, account, corrected = printed_tables(output)
+    settled = ["1", "completed", "north desk", "Acme", "basic"]
+    arrived = ["3", "pending", "north desk", "Globex", "basic"]
+    assert first == [settled, ["2", "pending", *settled[2:]], ["3", "pending", "", "", ""],
+                     ["4", "pending", *settled[2:]]]
+    assert second == [settled, ["2", "completed", "west desk", "Acme", "gold"], arrived]
+    assert account == [["north desk", "basic", "2024-01-05"], ["west desk", "basic", "2024-02-15"],
+                       ["west desk", "gold", "2024-05-01"]]
+    assert corrected == [settled, ["2", "completed", "west desk", "Acme", "basic"], arrived]
