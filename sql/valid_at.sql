@@ -8,7 +8,7 @@ CREATE TABLE days (k int, valid_from date, valid_to date) PARTITION BY LIST (k);
 CREATE TABLE all_days PARTITION OF days DEFAULT;
 INSERT INTO days VALUES (1, '2020-01-01', '2020-01-31');
 CREATE TABLE seconds (k int);
-SELECT scd_register('days', '{k}', inclusive_end => true), scd_register('seconds', '{k}', inclusive_end => true, grain => 'second');
+SELECT scd_register('days', '{k}', inclusive_end => true, guard => 'trigger'), scd_register('seconds', '{k}', inclusive_end => true, grain => 'second');
 CREATE VIEW renamed AS SELECT valid_to AS until, valid_from AS since FROM days;
 
 SELECT k FROM days WHERE scd_valid_at(valid_from, valid_to, '2020-01-31');
