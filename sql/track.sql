@@ -132,7 +132,9 @@ SELECT versions('past');
 CREATE TABLE loose (k int UNIQUE, v text NOT NULL, id int PRIMARY KEY);
 SELECT scd_track('loose', business_key => '{k}');
 SELECT scd_track('loose', exclude => '{id}');
+BEGIN;
 SELECT scd_track('loose', exclude => '{nothing}');
+ROLLBACK;
 SELECT scd_track('loose', 'parent');
 SELECT scd_track('loose', 'past');
 SELECT scd_track('loose', options => '{"type0": ["v"]}');
@@ -143,6 +145,7 @@ SELECT scd_track('loose', options => '{"colour": 1}');
 \set VERBOSITY default
 SELECT scd_track('visits', 'other');
 SELECT scd_track('past');
+SELECT scd_track('scd_dimensions');
 SELECT scd_register('visits', '{k}');
 SELECT scd_untrack('past');
 ALTER TABLE loose DROP id;

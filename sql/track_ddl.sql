@@ -24,7 +24,7 @@ ALTER TABLE live RENAME k TO id;
 ALTER TABLE live RENAME secret TO hidden;
 SELECT show('h');
 
--- Types follow where the past fits. A USING clause that changes a value is a change.
+-- Types follow where the past fits. Where USING does more than cast, the past is kept apart.
 ALTER TABLE live DROP twice;
 ALTER TABLE live ALTER id TYPE bigint, ALTER c TYPE text;
 ALTER TABLE live ALTER n TYPE int USING n::int;
@@ -50,7 +50,7 @@ ALTER TABLE h DROP n;
 ALTER TABLE live DROP id;
 ALTER TABLE live ALTER id TYPE date USING date 'epoch' + id::int;
 DROP TABLE h;
-ALTER TABLE h DROP n_old, DROP m_old, DROP tags, DROP plain, DROP twice;
+ALTER TABLE h DROP n_old, DROP n_old2, DROP m_old, DROP tags, DROP plain, DROP twice;
 
 -- Columns that are derived from a live one change their type with it.
 CREATE TYPE tier AS ENUM ('low', 'high');
@@ -63,6 +63,53 @@ ALTER TABLE copied ALTER n TYPE int USING n::int;
 ALTER TABLE copied DROP t;
 DROP TYPE tier;
 SELECT show('copied_history');
+
+-- A renewed column keeps its role, and a dropped one is null from the next version on.
+CREATE TABLE roles (id int PRIMARY KEY, two text, one text, every text, lost text, price int);
+INSERT INTO roles VALUES (1, 'x', 'x', 'x', 'x', 1);
+SELECT scd_track('roles', options => '{"type1": ["one", "lost"], "type1_all": ["every"]}');
+ALTER TABLE roles ALTER two TYPE int USING 0, ALTER one TYPE int USING 0, ALTER every TYPE int USING 0, DROP lost;
+UPDATE roles SET price = 2;
+ALTER TABLE roles ALTER price TYPE int USING price * 100;
+SELECT type1, type1_all, type2 FROM scd_dimensions WHERE live_table = 'roles'::regclass;
+SELECT show('roles_history');
+
+-- What would misstate or lose the past is refused.
+ALTER TABLE roles ALTER id TYPE bigint USING id + 1;
+ALTER TABLE roles ADD valid_from date;
+ALTER TABLE roles_history RENAME valid_from TO scd_valid_from;
+ALTER TABLE roles ADD valid_from date;
+CREATE TYPE colour AS ENUM ('red');
+ALTER TABLE roles ADD paint colour;
+SET client_min_messages = error;
+DROP TYPE colour CASCADE;
+SET client_min_messages = warning;
+
+-- A new primary key needs the old one to stay unique, or else a new registration.
+CREATE TABLE shared (id int PRIMARY KEY, tenant int NOT NULL);
+INSERT INTO shared VALUES (1, 1);
+SELECT scd_track('shared');
+ALTER TABLE shared DROP CONSTRAINT shared_pkey;
+INSERT INTO shared VALUES (1, 2);
+ALTER TABLE shared ADD PRIMARY KEY (tenant, id);
+BEGIN;
+SELECT scd_untrack('shared');
+ALTER TABLE shared ADD PRIMARY KEY (tenant, id);
+SELECT scd_unregister('shared_history');
+SELECT scd_register('shared_history', '{tenant,id}');
+SELECT scd_track('shared');
+COMMIT;
+INSERT INTO shared VALUES (1, 2);
+SELECT show('shared_history');
+
+-- A change of letter case is recorded, so text agrees with citext.
+CREATE EXTENSION citext;
+CREATE TABLE cased (id int PRIMARY KEY, name citext);
+INSERT INTO cased VALUES (1, 'ann');
+SELECT scd_track('cased');
+UPDATE cased SET name = 'Ann';
+ALTER TABLE cased ALTER name TYPE text;
+SELECT show('cased_history');
 
 -- Between one primary key and the next.
 ALTER TABLE live DROP CONSTRAINT live_pkey;

@@ -1,7 +1,9 @@
 """A tracked table among its users: pgbench, an ORM, other roles, and copies of the database."""
 
 import random
+import re
 import subprocess
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -160,7 +162,7 @@ def test_a_recording_that_is_rolled_back_is_made_again(db):
 
 @pytest.mark.parametrize("sql", [
     "ALTER TABLE live ALTER k TYPE bigint", "ALTER TABLE live RENAME k TO id", "DROP TABLE live",
-    "CLUSTER live USING live_pkey", "ALTER TABLE h ADD note text"])
+    "CLUSTER live USING live_pkey", "SELECT scd_untrack('live')", "ALTER TABLE h ADD note text"])
 def test_ddl_after_a_write_loses_nothing(db, sql):
     db.run(PLAIN + "INSERT INTO live VALUES (1, 0)")
     db.run(f"BEGIN; UPDATE live SET n = 1; {sql}; COMMIT")
@@ -183,6 +185,31 @@ def test_the_writer_is_whoever_wrote_and_not_who_commits(db, new_role):
     assert db.rows("SELECT opened_by FROM h ORDER BY k") == [("ann",), (writer,)]
     assert db.rows("""SELECT username, details ->> 'comment' FROM h_scd_log
                       ORDER BY revision DESC LIMIT 1""") == [(writer, "why")]
+
+
+def test_a_column_names_the_writer_where_the_setting_does_not(db):
+    db.run("""CREATE TABLE live (k int PRIMARY KEY, n int, who int);
+        SELECT scd_track('live', 'h', exclude => '{who}', actor_column => 'who')""")
+    for sql in ["INSERT INTO live VALUES (1, 0, 7)", "ALTER TABLE live RENAME who TO editor",
+                "UPDATE live SET n = 1, editor = 8",
+                "SET LOCAL scd.actor = 'ann'; UPDATE live SET n = 2",
+                "UPDATE live SET n = 3, editor = NULL", "UPDATE live SET editor = 9",
+                "DELETE FROM live"]:
+        db.run(f"BEGIN; {sql}; COMMIT")
+    role = db.one("SELECT current_user")
+    assert db.rows("SELECT opened_by, closed_by FROM h ORDER BY valid_from") == [
+        ("7", "8"), ("8", "ann"), ("ann", role), (role, role)]
+
+
+def test_a_masked_column_has_the_time_of_its_last_change(db):
+    db.run("""CREATE TABLE live (k int PRIMARY KEY, n int, pw text);
+        SELECT scd_track('live', 'h', mask => '{pw}')""")
+    for sql in ["INSERT INTO live VALUES (1, 0, 'a')", "UPDATE live SET pw = 'a'",
+                "UPDATE live SET pw = 'b'; UPDATE live SET n = 1", "UPDATE live SET n = 2",
+                "SAVEPOINT s; UPDATE live SET pw = 'c'; ROLLBACK TO s", "UPDATE live SET pw = 'd'"]:
+        db.run(f"BEGIN; {sql}; COMMIT")
+    assert db.rows("SELECT n, pw = valid_from FROM h ORDER BY valid_from") == [
+        (0, None), (1, True), (2, False), (2, True)]
 
 
 def test_deferred_constraints_of_the_history_are_checked(db):
@@ -360,6 +387,32 @@ def test_a_subscriber_records_the_times_of_its_source(cluster):
     wait_until(lambda: subscriber.one("SELECT max(k) FROM live") == 3)
     assert subscriber.rows("SELECT k, n, valid_from, valid_to FROM h ORDER BY valid_from") == [
         (1, 0, times[0], times[1]), (1, 1, times[1], times[2]), (3, 0, times[2], None)]
+
+
+def test_the_guide_for_managed_databases(cluster):
+    cluster.restart(wal_level="logical", wal_retrieve_retry_interval="50ms")
+    sides = {}
+    for side in "publisher", "subscriber":
+        cluster.connect().run(f"CREATE DATABASE {side}")
+        sides[side] = cluster.connect(side)
+    publisher, subscriber = sides.values()
+    page = (Path(__file__).parent.parent / "docs/managed.md").read_text()
+    rows = "SELECT id, plan, updated_by FROM account"
+    for side, block in re.findall(r"```sql\n-- (\w+)\n(.*?)```", page, re.S):
+        for sql in block.splitlines():
+            if sql.startswith("CREATE SUBSCRIPTION"):
+                # Within one server it would wait for itself to make the slot.
+                publisher.run("SELECT pg_create_logical_replication_slot('history', 'pgoutput')")
+                source = f"'host={cluster.directory} port={cluster.port} dbname=publisher'"
+                sql = re.sub("'.*'", source, sql).replace(";", " WITH (create_slot = false)")
+            sides[side].run(sql)
+        if side == "subscriber":
+            wait_until(lambda: subscriber.rows(rows) == publisher.rows(rows))
+    query, shown = re.search(r"```sql\n(SELECT.*?)```.*?-\n(.*?)\n", page, re.S).groups()
+    assert [tuple(map(str, row)) for row in subscriber.rows(query)] == [
+        tuple(shown.replace("|", "").split())]
+    assert subscriber.rows("SELECT opened_by FROM account_history ORDER BY valid_from") == [
+        ("ann",), ("bob",), ("eve",), ("ann",)]
 
 
 def test_a_subscriber_applies_a_truncation_between_rows(cluster):

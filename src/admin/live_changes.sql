@@ -41,16 +41,19 @@ COMMENT ON FUNCTION scd_internal.set_aside IS 'gives a column of a history a nam
 CREATE FUNCTION scd_internal.make_way(history regclass, wanted text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    aside text;
+    d scd_internal.dimensions := scd_internal.registered(history);
 BEGIN
-    IF EXISTS (SELECT FROM scd_internal.columns(history) WHERE name = wanted) THEN
-        aside := scd_internal.set_aside(history, wanted);
-        RAISE WARNING 'column "%" of history % is now named "%"', wanted, history, aside
-            USING DETAIL = 'The live table has another column of that name now.';
+    IF wanted = ANY (d.type1 || d.type1_all || d.type2) THEN
+        RAISE NOTICE 'the past values of the former column "%" are now in column "%" of history %',
+            wanted, scd_internal.set_aside(history, wanted), history;
+    ELSIF EXISTS (SELECT FROM scd_internal.columns(history) WHERE name = wanted) THEN
+        RAISE EXCEPTION 'column "%" has another use in history %', wanted, history USING ERRCODE = 'duplicate_column',
+            HINT = format('Exclude that name, or first run ALTER TABLE %s RENAME %I TO %I, and adapt the queries that use it.',
+                          history, wanted, 'scd_' || wanted);
     END IF;
 END
 $$;
-COMMENT ON FUNCTION scd_internal.make_way IS 'frees a column name in a history';
+COMMENT ON FUNCTION scd_internal.make_way IS 'frees a name in a history that a former live column had, and refuses one that has another use';
 
 CREATE FUNCTION scd_internal.with_copies(history regclass, original text) RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -103,6 +106,47 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.lossless_conversion IS 'SQL that converts a column, if all its values survive the way there and back; else NULL';
 
+-- The caller has taken the column out of live_columns.
+CREATE FUNCTION scd_internal.renew_column(d scd_internal.dimensions, live record) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    aside text;
+BEGIN
+    IF live.name = ANY (d.business_key) THEN
+        RAISE EXCEPTION 'the keys in history % cannot be converted to type % as those of its live table were', d.dimension, live.type_sql
+            USING ERRCODE = 'feature_not_supported', HINT = 'Call scd_untrack first, and then track into a new history.';
+    END IF;
+    aside := scd_internal.set_aside(d.dimension, live.name);
+    PERFORM scd_internal.retire_column(d.dimension, aside);
+    PERFORM scd_internal.add_to_history(d, live, with_default => false);
+    UPDATE scd_internal.dimensions
+    SET type1 = array_remove(type1, live.name) || ARRAY(SELECT live.name WHERE aside = ANY (type1)),
+        type1_all = array_remove(type1_all, live.name) || ARRAY(SELECT live.name WHERE aside = ANY (type1_all)),
+        type2 = array_remove(type2, live.name) || ARRAY(SELECT live.name WHERE aside = ANY (type2))
+    WHERE dimension = d.dimension;
+    RAISE NOTICE 'the past values of column "%" stay in column "%" of history %', live.name, aside, d.dimension
+        USING DETAIL = format('A cast to %s does not convert them as the live ones were.', live.type_sql);
+END
+$$;
+COMMENT ON FUNCTION scd_internal.renew_column IS 'keeps the past of a column under another name, and gives its name and role to an empty one';
+
+-- USING may read anything, so it cannot be applied to the past. Its results tell whether it did more than cast.
+CREATE FUNCTION scd_internal.renew_converted(d scd_internal.dimensions, retyped text[]) RETURNS text[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    converted text[] := ARRAY(SELECT unnest(retyped) INTERSECT SELECT unnest(scd_internal.differing_columns(d.dimension)) WHERE retyped <> '{}');
+BEGIN
+    IF converted <> '{}' THEN
+        PERFORM scd_internal.lock_table(d.dimension, readers_too => true);
+        UPDATE scd_internal.dimensions SET live_columns = '{}' WHERE dimension = d.dimension;
+        PERFORM scd_internal.renew_column(d, live) FROM scd_internal.trackable_columns(d.live_table) live WHERE name = ANY (converted);
+        UPDATE scd_internal.dimensions SET live_columns = d.live_columns WHERE dimension = d.dimension;
+    END IF;
+    RETURN converted;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.renew_converted IS 'renews those of these columns whose open versions differ from the live rows, and returns them';
+
 -- Without a rewrite the new type holds every value of the old one.
 CREATE FUNCTION scd_internal.retype_history(d scd_internal.dimensions, live record, rewritten boolean) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -111,7 +155,6 @@ DECLARE
     is_assignable boolean;
     fits boolean;
     changes text;
-    aside text;
 BEGIN
     SELECT * INTO stored FROM scd_internal.columns(d.dimension) WHERE name = live.name;
     is_assignable := NOT rewritten OR stored.type = live.type
@@ -123,21 +166,15 @@ BEGIN
     FROM (SELECT name, CASE WHEN rewritten THEN scd_internal.lossless_conversion(
                      d.dimension, name, format_type(stored.type, stored.typmod), live.type_sql) ELSE '' END
           FROM scd_internal.with_copies(d.dimension, live.name) name) converted(name, conversion);
-    IF NOT fits AND live.name = ANY (d.business_key) THEN
-        RAISE EXCEPTION 'the keys in history % do not fit type %', d.dimension, live.type_sql
-            USING ERRCODE = 'feature_not_supported', HINT = 'Call scd_untrack first, and then track into a new history.';
-    ELSIF NOT fits THEN
-        aside := scd_internal.set_aside(d.dimension, live.name);
-        PERFORM scd_internal.retire_column(d.dimension, aside);
-        RAISE WARNING 'the past values of column "%" do not fit type %, and stay in column "%" of history %',
-            live.name, live.type_sql, aside, d.dimension;
+    IF NOT fits THEN
+        PERFORM scd_internal.renew_column(d, live);
     ELSE
         EXECUTE format('ALTER TABLE %s %s', d.dimension, changes);
     END IF;
     RETURN fits;
 END
 $$;
-COMMENT ON FUNCTION scd_internal.retype_history IS 'gives a column of a history the type of the live one, or sets it aside and returns false';
+COMMENT ON FUNCTION scd_internal.retype_history IS 'gives a column of a history the type of the live one, or renews it and returns false';
 
 -- A constant default is given to every version, so that the history is no more rewritten than the table was.
 CREATE FUNCTION scd_internal.add_to_history(d scd_internal.dimensions, live record, with_default boolean) RETURNS void
@@ -238,8 +275,9 @@ BEGIN
         CONTINUE WHEN EXISTS (SELECT FROM scd_internal.columns(d.dimension) WHERE (name, definition) = (live.name, live.definition));
         IF EXISTS (SELECT FROM scd_internal.columns(d.dimension) WHERE name = live.name) THEN
             CONTINUE WHEN scd_internal.retype_history(d, live, rewritten);
+        ELSE
+            PERFORM scd_internal.add_to_history(d, live, with_default => NOT rewritten);
         END IF;
-        PERFORM scd_internal.add_to_history(d, live, with_default => NOT rewritten);
         added := added || live.name;
     END LOOP;
     IF is_screened THEN
@@ -249,7 +287,7 @@ BEGIN
     UPDATE scd_internal.dimensions
     SET live_columns = wanted,
         type2 = ARRAY(SELECT name FROM scd_internal.columns(dimension)
-                      WHERE name = ANY (type2) OR name = ANY (wanted) AND name <> ALL (business_key || type1))
+                      WHERE name = ANY (type2) OR name = ANY (wanted) AND name <> ALL (business_key || type1 || type1_all))
     WHERE dimension = d.dimension;
     RETURN added;
 END

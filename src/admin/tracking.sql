@@ -11,6 +11,8 @@ COMMENT ON FUNCTION scd_internal.require_untracked IS 'refuses a tracked table, 
 CREATE FUNCTION scd_internal.obstacle_to_tracking(live regclass) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT CASE WHEN relkind NOT IN ('r', 'p') THEN 'It is not a table.'
+                WHEN EXISTS (SELECT FROM pg_depend JOIN pg_extension e ON (e.tableoid, e.oid, extname) = (refclassid, refobjid, 'scd')
+                             WHERE (classid, objid, deptype) = ('pg_class'::regclass, live, 'e')) THEN 'It is a catalog of scd.'
                 WHEN relpersistence = 't' THEN 'It is temporary.'
                 WHEN reloftype <> 0 THEN 'It is a typed table.'
                 WHEN relispartition THEN format('It is a partition of %s, which can be tracked as a whole.', pg_partition_root(live))
@@ -120,7 +122,7 @@ BEGIN
                     FROM scd_internal.trackable_columns(live) c WHERE c.name <> ALL (excluded)));
     EXECUTE format('ALTER TABLE %s OWNER TO %s', name, (SELECT relowner::regrole FROM pg_class WHERE oid = live));
     PERFORM scd_internal.make_private(name::regclass);
-    PERFORM scd_internal.register_with(name::regclass, key, guard,
+    PERFORM scd_internal.register_with(name::regclass, key, coalesce(guard, 'trigger'),
         (SELECT jsonb_object_agg(option, scd_internal.name_beside(live, usual))
          FROM unnest('{valid_from,valid_to,is_current,surrogate_key}'::text[], '{valid_from,valid_to,is_current,scd_key}'::text[]) own(option, usual))
         || options || jsonb_build_object('derived', scd_internal.actor_columns(live, nullif(options -> 'derived', 'null'))));
@@ -194,7 +196,8 @@ COMMENT ON FUNCTION scd_internal.tracking_options IS 'the argument "options", ch
 
 CREATE FUNCTION scd_track(
     live regclass, history text = NULL, business_key text[] = NULL, exclude text[] = NULL,
-    guard text = NULL, options jsonb = '{}', mask text[] = NULL, index_activity boolean = false) RETURNS regclass
+    guard text = NULL, options jsonb = '{}', mask text[] = NULL, actor_column text = NULL,
+    index_activity boolean = false) RETURNS regclass
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     target regclass;
@@ -221,7 +224,9 @@ BEGIN
     END IF;
     PERFORM scd_internal.require_trackable(scd_internal.registered(target), live, key, excluded);
 
-    UPDATE scd_internal.dimensions SET live_table = live, live_excluded = exclude, live_masks = mask WHERE dimension = target RETURNING * INTO d;
+    UPDATE scd_internal.dimensions SET live_table = live, live_excluded = exclude, live_masks = mask,
+        live_actor = CASE WHEN actor_column IS NULL THEN live_actor WHEN actor_column <> '' THEN scd_internal.required_column(live, actor_column) END
+    WHERE dimension = target RETURNING * INTO d;
     PERFORM scd_internal.follow_live_owner(d);
     added := scd_internal.follow_live_definition(d, rewritten => true, adopts => true);
     UPDATE scd_internal.dimensions

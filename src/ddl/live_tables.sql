@@ -11,7 +11,8 @@ BEGIN
     END IF;
     -- The former name stays listed, for whichever column takes it next.
     UPDATE scd_internal.dimensions
-    SET live_columns = array_replace(d.live_columns, former, present), live_masked = array_replace(d.live_masked, former, present),
+    SET live_actor = CASE live_actor WHEN former THEN present ELSE live_actor END,
+        live_columns = array_replace(d.live_columns, former, present), live_masked = array_replace(d.live_masked, former, present),
         live_excluded = live_excluded || ARRAY(SELECT present WHERE scd_internal.matches(former, live_excluded) > scd_internal.matches(present, live_excluded)),
         live_masks = live_masks || ARRAY(SELECT present WHERE scd_internal.matches(former, live_masks) > scd_internal.matches(present, live_masks))
     WHERE dimension = d.dimension;
@@ -28,6 +29,17 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
           EXCEPT SELECT name, definition FROM scd_internal.columns(d.dimension)) changed
 $$;
 COMMENT ON FUNCTION scd_internal.require_tracked_columns IS 'refuses DDL on a history that parts it from its live table';
+
+-- A migration may be without any key for a while. A dump adds the keys in any order.
+CREATE FUNCTION scd_internal.require_live_key(d scd_internal.dimensions) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.fail('0A000', format('the key (%s) of history %s would no longer be unique in %s',
+                                             scd_internal.quoted(d.business_key), d.dimension, d.live_table),
+                             hint => 'Keep a unique index on it. Or call scd_untrack first, and afterwards register the history with the new key, and track into it.')
+    FROM scd_internal.unique_keys(d.live_table) WHERE current_setting('check_function_bodies')::boolean
+    HAVING bool_or(is_primary) AND NOT bool_or(columns <@ d.business_key AND columns @> d.business_key)
+$$;
+COMMENT ON FUNCTION scd_internal.require_live_key IS 'refuses a primary key that takes the place of a history''s key';
 
 CREATE FUNCTION scd_internal.note_live_rewrite() RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
@@ -46,7 +58,6 @@ DECLARE
     note text;
     rewritten boolean;
     added text[];
-    changed bigint;
 BEGIN
     FOR d IN SELECT * FROM scd_internal.dimensions WHERE dimension = ANY (touched) AND live_table <> ALL (touched) LOOP
         PERFORM scd_internal.require_tracked_columns(d);
@@ -63,16 +74,17 @@ BEGIN
         added := scd_internal.follow_live_definition(scd_internal.registered(d.dimension),
             rewritten OR NOT EXISTS (SELECT FROM scd_internal.partition_tree(d.live_table) WHERE is_leaf), adopts => false,
             renamed => ARRAY(SELECT present FROM scd_internal.renamed_columns() WHERE relation = d.live_table));
+        IF rewritten THEN
+            added := added || scd_internal.renew_converted(scd_internal.registered(d.dimension), ARRAY(
+                SELECT unnest(scd_internal.retyped_columns(command)) FROM pg_event_trigger_ddl_commands() WHERE objid = d.live_table
+                EXCEPT SELECT unnest(added)));
+        END IF;
         IF scd_internal.follow_live_partitions(d, ARRAY(
             SELECT objid::regclass FROM pg_event_trigger_ddl_commands() WHERE command_tag = 'CREATE TABLE')) OR rewritten
         THEN
-            changed := scd_internal.catch_up(d.dimension, added, NULL);
-            IF rewritten AND changed > 0 THEN
-                RAISE WARNING 'history % records the rewrite of % as a change of % key(s)', d.dimension, d.live_table, changed
-                    USING DETAIL = 'Its past values were only cast, in the session''s time zone. USING does not reach them.';
-            END IF;
+            PERFORM scd_internal.catch_up(d.dimension, added, NULL);
         END IF;
-        PERFORM scd_internal.follow_live_owner(d);
+        PERFORM scd_internal.follow_live_owner(d), scd_internal.require_live_key(scd_internal.registered(d.dimension));
     END LOOP;
     PERFORM scd_internal.fail('0A000', format('tracked table %s cannot become a partition', live_table),
                               hint => 'Call scd_untrack first, and then track the partitioned table into the same history.')
@@ -135,6 +147,10 @@ BEGIN
     PERFORM scd_internal.fail('2BP01', format('cannot drop column "%s", which is part of the key of history %s', name, history),
                               hint => 'Call scd_untrack first.')
     FROM scd_internal.dropped_live_columns() WHERE is_live AND name = ANY ((scd_internal.registered(history)).business_key);
+    PERFORM scd_internal.fail('2BP01', format('cannot drop column "%s" of history %s, which holds its past values', name, history),
+                              hint => 'Drop the column of the live table first. The history then keeps values of your own types as text; alter others to text yourself.')
+    FROM scd_internal.dropped_live_columns() JOIN scd_internal.dimensions ON dimension = history
+    WHERE NOT ARRAY[dimension, live_table] && tables GROUP BY history, name HAVING count(*) > 1;
     SELECT array_agg(history), array_agg(name) INTO histories, names
     FROM scd_internal.dropped_live_columns() WHERE is_live AND name = ANY ((scd_internal.registered(history)).live_columns);
     PERFORM scd_internal.forget_dropped_live();

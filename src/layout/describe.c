@@ -328,6 +328,7 @@ static void
 describe_tracking(ScdDimension *dim, Entry entry)
 {
 	NullableDatum live = field(entry, "live_table");
+	NullableDatum actor = field(entry, "live_actor");
 
 	if (live.isnull)
 		return;
@@ -337,6 +338,13 @@ describe_tracking(ScdDimension *dim, Entry entry)
 		if (dim->tracked.positions[i] == SCD_NO_COLUMN || !dim->has_history ||
 			scd_column_traits(dim, dim->tracked.positions[i])->origin != SCD_FROM_SOURCE)
 			scd_report_damage(dim, "A tracked column takes no values from a source.");
+	dim->masked = column_list(dim, entry, "live_masked");
+	for (int i = 0; i < dim->masked.count; i++)
+		if (dim->masked.positions[i] == SCD_NO_COLUMN ||
+			dim->columns[dim->masked.positions[i]].type != TIMESTAMPTZOID ||
+			scd_column_traits(dim, dim->masked.positions[i])->origin != SCD_FROM_SOURCE)
+			scd_report_damage(dim, "A masked column cannot take a time.");
+	dim->actor_column = actor.isnull ? NULL : TextDatumGetCString(actor.value);
 }
 
 ScdDimension *

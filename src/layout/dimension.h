@@ -126,8 +126,10 @@ typedef struct ScdDimension
 	Oid surrogate_sequence; /* if a sequence of its own is all that fills an identity key */
 	bool guarded_by_trigger;
 	bool versions_dml;
-	Oid live_table;		   /* valid for the history of a tracked table */
-	ScdColumnList tracked; /* what that gives, with the key */
+	Oid live_table;			  /* valid for the history of a tracked table */
+	ScdColumnList tracked;	  /* what that gives, with the key */
+	ScdColumnList masked;	  /* say when the live column of their name last changed */
+	const char *actor_column; /* of the live table, or NULL */
 	pg_tz *time_zone;
 	ScdSharedTimes *shared_times;
 	ScdGuards *guards;

@@ -32,6 +32,7 @@
 #include "utils/snapmgr.h"
 
 SCD_FUNCTION_INFO(scd_catch_up);
+SCD_FUNCTION_INFO(scd_differing_columns);
 SCD_FUNCTION_INFO(scd_live_differences);
 
 /* One of the two rows may be NULL. What it allocates is freed after the call. */
@@ -133,7 +134,6 @@ typedef struct CatchUp
 	ArrayType *new_columns;
 	ScdColumnList filled;
 	NullableDatum start;
-	int64 changed; /* keys that differ in more than the filled columns */
 } CatchUp;
 
 static void
@@ -146,8 +146,6 @@ record_difference(const ScdDimension *dim, ScdRow *live, ScdRow *version, void *
 	if (live && version && task->filled.count > 0)
 		scd_record_fill(task->statement, live, task->filled);
 	last = scd_await_last_version(task->statement, row);
-	if (!live || !version || !last || !scd_rows_equal(dim, dim->tracked, last, live))
-		task->changed++;
 	if (last == NULL && !task->start.isnull)
 		scd_record_first(task->statement, row, DatumGetTimestampTz(task->start.value));
 	else
@@ -194,21 +192,55 @@ catch_up(ScdStatement *statement, void *argument)
 	visit_differences(statement->frame->dim, GetActiveSnapshot(), record_difference, task);
 }
 
-/* (history, columns to fill in place, the start of every key if the history is empty) */
-Datum
-scd_catch_up(PG_FUNCTION_ARGS)
+static const ScdDimension *
+owned_history(FunctionCallInfo fcinfo)
 {
 	const ScdDimension *dim = scd_dimension_argument(fcinfo, 0);
-	CatchUp task = {.start = fcinfo->args[2]};
 
-	task.new_columns = PG_ARGISNULL(1) ? construct_empty_array(TEXTOID) : PG_GETARG_ARRAYTYPE_P(1);
 	scd_require_ownership(dim->relid);
 	if (OidIsValid(dim->live_table))
 		scd_require_ownership(dim->live_table);
 	scd_require_idle(dim, "catching up");
 	scd_record_pending();
-	scd_record_apart(lock_both(dim->relid, ShareRowExclusiveLock)->relid, "TRACK", catch_up, &task);
-	PG_RETURN_INT64(task.changed);
+	return lock_both(dim->relid, ShareRowExclusiveLock);
+}
+
+/* (history, columns to fill in place, the start of every key if the history is empty) */
+Datum
+scd_catch_up(PG_FUNCTION_ARGS)
+{
+	CatchUp task = {.start = fcinfo->args[2]};
+
+	task.new_columns = PG_ARGISNULL(1) ? construct_empty_array(TEXTOID) : PG_GETARG_ARRAYTYPE_P(1);
+	scd_record_apart(owned_history(fcinfo)->relid, "TRACK", catch_up, &task);
+	PG_RETURN_VOID();
+}
+
+static void
+mark_columns(const ScdDimension *dim, ScdRow *live, ScdRow *version, void *differs)
+{
+	ScdColumnList columns = live && version ? dim->tracked : dim->key;
+
+	for (int i = 0; i < columns.count; i++)
+		if (!live || !version || !scd_rows_equal_at(dim, columns.positions[i], live, version))
+			((bool *) differs)[columns.positions[i]] = true;
+}
+
+Datum
+scd_differing_columns(PG_FUNCTION_ARGS)
+{
+	const ScdDimension *dim = owned_history(fcinfo);
+	bool *differs = palloc0(dim->desc->natts * sizeof(bool));
+	ArrayBuildState *names = initArrayResult(TEXTOID, CurrentMemoryContext, false);
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+
+	visit_differences(dim, snapshot, mark_columns, differs);
+	UnregisterSnapshot(snapshot);
+	for (int i = 0; i < dim->desc->natts; i++)
+		if (differs[i])
+			accumArrayResult(names, CStringGetTextDatum(dim->columns[i].name), false, TEXTOID,
+							 CurrentMemoryContext);
+	PG_RETURN_DATUM(makeArrayResult(names, CurrentMemoryContext));
 }
 
 static char *

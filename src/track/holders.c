@@ -16,7 +16,6 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "base/memory.h"
-#include "base/settings.h"
 #include "catalog/pg_type.h"
 #include "commands/trigger.h"
 #include "dml/keys.h"
@@ -37,6 +36,7 @@ enum
 	NOTE_WRITER, /* the subtransaction */
 	NOTE_IS_TRUNCATED,
 	NOTE_ACTOR,
+	NOTE_MASKED, /* one such column that changed, or a negative number */
 	NOTE_COLUMNS
 };
 
@@ -47,6 +47,7 @@ typedef struct Recording
 	MemoryContext context;
 	List *tables; /* ScdLive, for each partition met */
 	ScdEdits batch;
+	Bitmapset *masked; /* of the present key */
 } Recording;
 
 void
@@ -58,17 +59,18 @@ scd_notes_begin(ScdNotes *notes, const ScdDimension *history)
 		TupleDescCopyEntry(key, (AttrNumber) (i + 1), history->desc,
 						   (AttrNumber) (history->key.positions[i] + 1));
 	notes->history = history;
-	notes->desc = scd_widen_desc(key, list_make4_oid(OIDOID, XIDOID, BOOLOID, TEXTOID));
+	notes->desc = scd_widen_desc(key, list_make5_oid(OIDOID, XIDOID, BOOLOID, TEXTOID, INT4OID));
 	notes->store = tuplestore_begin_heap(false, false, work_mem);
 }
 
 void
-scd_notes_add(ScdNotes *notes, const ScdLive *live, const ScdRow *row, int event)
+scd_notes_add(ScdNotes *notes, const ScdLive *live, const ScdRow *row, ScdWrite write)
 {
 	const ScdDimension *dim = live->history;
 	Datum values[INDEX_MAX_KEYS + NOTE_COLUMNS];
 	bool nulls[INDEX_MAX_KEYS + NOTE_COLUMNS] = {0};
 	Datum *rest = values + dim->key.count;
+	int masked = bms_next_member(write.masked, -1);
 
 	for (int i = 0; i < dim->key.count; i++)
 	{
@@ -78,9 +80,13 @@ scd_notes_add(ScdNotes *notes, const ScdLive *live, const ScdRow *row, int event
 	}
 	rest[NOTE_TABLE] = ObjectIdGetDatum(RelationGetRelid(live->table));
 	rest[NOTE_WRITER] = TransactionIdGetDatum(GetCurrentTransactionId());
-	rest[NOTE_IS_TRUNCATED] = BoolGetDatum(event == TRIGGER_EVENT_TRUNCATE);
-	rest[NOTE_ACTOR] = CStringGetTextDatum(scd_actor());
-	tuplestore_putvalues(notes->store, notes->desc, values, nulls);
+	rest[NOTE_IS_TRUNCATED] = BoolGetDatum(write.event == TRIGGER_EVENT_TRUNCATE);
+	rest[NOTE_ACTOR] = CStringGetTextDatum(write.actor);
+	do
+	{
+		rest[NOTE_MASKED] = Int32GetDatum(masked);
+		tuplestore_putvalues(notes->store, notes->desc, values, nulls);
+	} while (masked >= 0 && (masked = bms_next_member(write.masked, masked)) >= 0);
 }
 
 /* By key and then by age, without those that were rolled back. */
@@ -135,6 +141,15 @@ live_table(Recording *recording, Oid relid)
 	return live;
 }
 
+/* See scd_record. */
+static ScdRow *
+with_masked(const Recording *recording, ScdRow *row)
+{
+	for (int i = -1; (i = bms_next_member(recording->masked, i)) >= 0;)
+		scd_row_set(row, i, TimestampTzGetDatum(SCD_NEVER));
+	return row;
+}
+
 static bool
 has_rivals(const ScdLive *live, const ScdRow *key)
 {
@@ -166,7 +181,8 @@ record_contested(Recording *recording, const ScdLive *live, ScdRow *key)
 					: 0,
 				errhint("Keep the key unique, or call scd_untrack and track into a new history."));
 	if (holders.count == 0 || holders.is_own || (last && scd_row_is_open(live->history, last)))
-		scd_record(statement, last, holders.row ? holders.row : key, holders.count == 0, NULL);
+		scd_record(statement, last, holders.row ? with_masked(recording, holders.row) : key,
+				   holders.count == 0, NULL);
 	scd_end_turn(statement);
 }
 
@@ -198,8 +214,8 @@ record_note(Recording *recording, const ScdRow *note)
 		return;
 	}
 	row = is_truncated ? NULL : scd_live_holders(live, key, false).row;
-	scd_record(recording->statement, scd_version_from(writer, key, SCD_FOREVER), row ? row : key,
-			   row == NULL, &recording->batch);
+	scd_record(recording->statement, scd_version_from(writer, key, SCD_FOREVER),
+			   row ? with_masked(recording, row) : key, row == NULL, &recording->batch);
 }
 
 void
@@ -220,10 +236,18 @@ scd_record_notes(ScdStatement *statement, void *notes)
 	while (note != NULL)
 	{
 		const ScdRow *next = scd_sort_next(sort);
+		int masked = DatumGetInt32(note->values[dim->key.count + NOTE_MASKED]);
+		bool ends_key = next == NULL || !scd_sort_ties(sort, dim->key.count, note, next);
 
-		if (next == NULL || !scd_sort_ties(sort, dim->key.count, note, next))
+		if (masked >= 0)
+			recording.masked = bms_add_member(recording.masked, masked);
+		if (ends_key)
+		{
 			record_note(&recording, note);
-		if (next == NULL || MemoryContextMemAllocated(batch, false) > scd_batch_bytes())
+			recording.masked = NULL;
+		}
+		if (next == NULL ||
+			(ends_key && MemoryContextMemAllocated(batch, false) > scd_batch_bytes()))
 		{
 			scd_writer_write(statement->writer, SCD_TABLE_DIMENSION, &recording.batch);
 			recording.batch = (ScdEdits){0};

@@ -10,10 +10,12 @@
 #include "access/nbtree.h"
 #include "access/xact.h"
 #include "base/compat.h"
+#include "base/settings.h"
 #include "catalog/pg_type.h"
 #include "dml/triggers.h"
 #include "executor/spi.h"
 #include "track/live.h"
+#include "utils/datum.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -179,6 +181,12 @@ scd_live_describe(Relation table, const ScdDimension *history)
 	live->history = history;
 	live->table = table;
 	live->to_history = map_columns(table, history);
+	live->masked = palloc(history->masked.count * sizeof(AttrNumber));
+	for (int i = 0; i < history->masked.count; i++)
+		live->masked[i] = get_attnum(RelationGetRelid(table),
+									 history->columns[history->masked.positions[i]].name);
+	if (history->actor_column != NULL)
+		live->actor = get_attnum(RelationGetRelid(table), history->actor_column);
 	find_key_index(live);
 	return live;
 }
@@ -195,6 +203,40 @@ scd_live_row(const ScdLive *live, TupleTableSlot *slot)
 				errhint("A history needs the whole key. To do without one, call scd_untrack."),
 				errtable(live->table));
 	return row;
+}
+
+static bool
+differs_at(TupleTableSlot *before, TupleTableSlot *after, AttrNumber number)
+{
+	Form_pg_attribute column = TupleDescAttr(after->tts_tupleDescriptor, number - 1);
+	NullableDatum a;
+	NullableDatum b;
+
+	a.value = slot_getattr(before, number, &a.isnull);
+	b.value = slot_getattr(after, number, &b.isnull);
+	if (a.isnull || b.isnull)
+		return a.isnull != b.isnull;
+	return !datum_image_eq(a.value, b.value, column->attbyval, column->attlen);
+}
+
+ScdWrite
+scd_live_write(const ScdLive *live, int event, TupleTableSlot *before, TupleTableSlot *after)
+{
+	ScdWrite write = {event};
+	bool isnull = true;
+	Datum actor = 0;
+
+	if (after != NULL && live->actor > 0 && scd_actor_setting[0] == '\0')
+		actor = slot_getattr(after, live->actor, &isnull);
+	write.actor =
+		isnull
+			? scd_actor()
+			: scd_value_text(TupleDescAttr(after->tts_tupleDescriptor, live->actor - 1)->atttypid,
+							 actor);
+	for (int i = 0; after != NULL && i < live->history->masked.count; i++)
+		if (live->masked[i] > 0 && (before == NULL || differs_at(before, after, live->masked[i])))
+			write.masked = bms_add_member(write.masked, live->history->masked.positions[i]);
+	return write;
 }
 
 static void

@@ -15,7 +15,9 @@ typedef struct ScdLive
 	const ScdDimension *history;
 	Relation table;
 	AttrMap *to_history;
-	Oid key_index; /* InvalidOid if it was dropped */
+	AttrNumber *masked; /* for each of the history's */
+	AttrNumber actor;	/* invalid if there is none */
+	Oid key_index;		/* InvalidOid if it was dropped */
 	bool defers_key;
 
 	/* While it is searched by the index. */
@@ -23,6 +25,14 @@ typedef struct ScdLive
 	struct ScanKeyData *scan_keys;
 	TupleTableSlot *slot;
 } ScdLive;
+
+/* What a trigger knows of a write, beside the row's values. */
+typedef struct ScdWrite
+{
+	int event; /* TRIGGER_EVENT_* */
+	char *actor;
+	Bitmapset *masked; /* those that may have changed, by position in the history */
+} ScdWrite;
 
 /* The rows that have a key. */
 typedef struct ScdHolders
@@ -39,6 +49,9 @@ extern Oid scd_required_history_of(Relation table);
 extern ScdLive *scd_live_describe(Relation table, const ScdDimension *history);
 /* Null in the columns that are not tracked. */
 extern ScdRow *scd_live_row(const ScdLive *live, TupleTableSlot *slot);
+/* Either slot may be NULL. */
+extern ScdWrite scd_live_write(const ScdLive *live, int event, TupleTableSlot *before,
+							   TupleTableSlot *after);
 
 /* Searches lie between the first two. "in_flight" counts what others have not committed. */
 extern void scd_live_begin_search(ScdLive *live);

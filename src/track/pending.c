@@ -321,15 +321,15 @@ keep_setting(const Pending *pending, char **kept, const char *setting)
 }
 
 void
-scd_pending_add(const ScdLive *live, const ScdRow *row, int event)
+scd_pending_add(const ScdLive *live, const ScdRow *row, ScdWrite write)
 {
 	Pending *pending = find_due(live->history->relid);
 
 	if (pending == NULL)
 		pending = begin_pending(live->history);
-	pending->events |= 1 << event;
+	pending->events |= 1 << write.event;
 	GetUserIdAndSecContext(&pending->user, &pending->security);
 	keep_setting(pending, &pending->actor, scd_actor_setting);
 	keep_setting(pending, &pending->comment, scd_comment);
-	scd_notes_add(&pending->notes, live, row, event);
+	scd_notes_add(&pending->notes, live, row, write);
 }

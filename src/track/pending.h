@@ -7,8 +7,7 @@
 
 #include "track/live.h"
 
-/* "event" is a TRIGGER_EVENT_*. */
-extern void scd_pending_add(const ScdLive *live, const ScdRow *row, int event);
+extern void scd_pending_add(const ScdLive *live, const ScdRow *row, ScdWrite write);
 /* Records them all now, instead of at commit. */
 extern void scd_record_pending(void);
 

@@ -20,10 +20,19 @@
 #include "utils/snapmgr.h"
 
 static bool
-is_tracked(const ScdDimension *dim, int position)
+includes(ScdColumnList columns, int position)
 {
-	for (int i = 0; i < dim->tracked.count; i++)
-		if (dim->tracked.positions[i] == position)
+	for (int i = 0; i < columns.count; i++)
+		if (columns.positions[i] == position)
+			return true;
+	return false;
+}
+
+static bool
+changes_masked(const ScdDimension *dim, const ScdRow *row)
+{
+	for (int i = 0; i < dim->masked.count; i++)
+		if (!row->isnull[dim->masked.positions[i]])
 			return true;
 	return false;
 }
@@ -32,17 +41,35 @@ is_tracked(const ScdDimension *dim, int position)
 static void
 keep_lost_columns(const ScdDimension *dim, ScdRow *row, const ScdRow *last)
 {
-	bool goes_on = true;
+	bool goes_on = !changes_masked(dim, row);
 
 	for (int i = 0; goes_on && i < dim->type2.count; i++)
-		goes_on = !is_tracked(dim, dim->type2.positions[i]) ||
+		goes_on = !includes(dim->tracked, dim->type2.positions[i]) ||
 				  scd_rows_equal_at(dim, dim->type2.positions[i], row, last);
 	for (int i = 0; i < dim->loaded.count; i++)
 	{
 		int *position = &dim->loaded.positions[i];
 
-		if (!is_tracked(dim, *position) && (goes_on || dim->columns[*position].in_every_version))
+		if (!includes(dim->tracked, *position) && !includes(dim->masked, *position) &&
+			(goes_on || dim->columns[*position].in_every_version))
 			scd_row_take(row, last, (ScdColumnList){1, position});
+	}
+}
+
+/* They are null until the row's first change of them. */
+static void
+date_masked_columns(const ScdDimension *dim, ScdRow *row, const ScdRow *last, TimestampTz at)
+{
+	for (int i = 0; i < dim->masked.count; i++)
+	{
+		int *position = &dim->masked.positions[i];
+
+		if (last == NULL || !scd_row_is_open(dim, last))
+			row->isnull[*position] = true;
+		else if (row->isnull[*position])
+			scd_row_take(row, last, (ScdColumnList){1, position});
+		else
+			scd_row_set(row, *position, TimestampTzGetDatum(at));
 	}
 }
 
@@ -82,6 +109,7 @@ observe(ScdStatement *statement, ScdRow *last, ScdRow *row, bool gone, ScdEdits 
 	moment = scd_choose_moment(statement, row, scd_row_last_end(dim, last), NULL);
 	if (moment.exact != scd_recording_time())
 		scd_written_note(frame, row, moment.exact);
+	date_masked_columns(dim, row, last, moment.exact);
 	edits = scd_consult_timeline(statement, last, row, gone, &moment);
 
 	write_versions(statement, row, &edits.versions, last == NULL,
@@ -100,7 +128,9 @@ scd_record(ScdStatement *statement, ScdRow *last, ScdRow *row, bool gone, ScdEdi
 	const ScdDimension *dim = statement->frame->dim;
 	bool is_open = last != NULL && scd_row_is_open(dim, last);
 
-	if (gone ? is_open : !is_open || !scd_rows_equal(dim, dim->tracked, last, row))
+	if (gone
+			? is_open
+			: !is_open || changes_masked(dim, row) || !scd_rows_equal(dim, dim->tracked, last, row))
 		observe(statement, last, row, gone, batch);
 	scd_end_turn(statement);
 }

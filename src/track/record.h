@@ -11,7 +11,8 @@
 
 /*
  * "last" is the key's last version. A key that is "gone" has no live row. If there is
- * a batch, versions may be added to that, for the caller to write.
+ * a batch, versions may be added to that, for the caller to write. The row has
+ * some value in each masked column that changed.
  */
 extern void scd_record(ScdStatement *statement, ScdRow *last, ScdRow *row, bool gone,
 					   ScdEdits *batch);

@@ -16,9 +16,13 @@ CREATE FUNCTION scd_internal.record_pending() RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_sql_record_pending';
 COMMENT ON FUNCTION scd_internal.record_pending IS 'records now what the transaction has written to tracked tables';
 
-CREATE FUNCTION scd_internal.catch_up(history regclass, new_columns text[], start timestamptz) RETURNS bigint
+CREATE FUNCTION scd_internal.catch_up(history regclass, new_columns text[], start timestamptz) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_catch_up';
-COMMENT ON FUNCTION scd_internal.catch_up IS 'makes the open versions equal the live rows, and counts the changed keys; new columns are filled in place, and only an empty history takes a start';
+COMMENT ON FUNCTION scd_internal.catch_up IS 'makes the open versions equal the live rows; new columns are filled in place, and only an empty history takes a start';
+
+CREATE FUNCTION scd_internal.differing_columns(history regclass) RETURNS text[]
+    LANGUAGE c AS 'MODULE_PATHNAME', 'scd_differing_columns';
+COMMENT ON FUNCTION scd_internal.differing_columns IS 'the columns in which any live row and its open version disagree; those of the key, if one lacks the other';
 
 CREATE FUNCTION scd_internal.live_differences(history regclass) RETURNS TABLE (business_key text, detail text)
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_live_differences';

@@ -44,6 +44,21 @@ record_if_time_is_chosen(void)
 		scd_record_pending();
 }
 
+static void
+note_update(const ScdLive *live, const TriggerData *call, const ScdRow *before)
+{
+	const ScdDimension *dim = live->history;
+	const ScdRow *after = scd_live_row(live, call->tg_newslot);
+	bool keeps_key = scd_rows_equal(dim, dim->key, before, after);
+	ScdWrite write = scd_live_write(live, TRIGGER_EVENT_UPDATE,
+									keeps_key ? call->tg_trigslot : NULL, call->tg_newslot);
+
+	if (!keeps_key)
+		scd_pending_add(live, before, write);
+	if (write.masked != NULL || !scd_rows_equal(dim, dim->tracked, before, after))
+		scd_pending_add(live, after, write);
+}
+
 Datum
 scd_track_row(PG_FUNCTION_ARGS)
 {
@@ -65,16 +80,11 @@ scd_track_row(PG_FUNCTION_ARGS)
 	}
 	row = scd_live_row(live, call->tg_trigslot);
 	if (event == TRIGGER_EVENT_UPDATE)
-	{
-		const ScdRow *before = row;
-
-		row = scd_live_row(live, call->tg_newslot);
-		if (scd_rows_equal(live->history, live->history->tracked, before, row))
-			return PointerGetDatum(NULL);
-		if (!scd_rows_equal(live->history, live->history->key, before, row))
-			scd_pending_add(live, before, event);
-	}
-	scd_pending_add(live, row, event);
+		note_update(live, call, row);
+	else
+		scd_pending_add(live, row,
+						scd_live_write(live, event, NULL,
+									   event == TRIGGER_EVENT_INSERT ? call->tg_trigslot : NULL));
 	return PointerGetDatum(NULL);
 }
 
@@ -89,7 +99,7 @@ scd_track_end(PG_FUNCTION_ARGS)
 static void
 note_truncated(ScdRow *row, void *live)
 {
-	scd_pending_add(live, row, TRIGGER_EVENT_TRUNCATE);
+	scd_pending_add(live, row, scd_live_write(live, TRIGGER_EVENT_TRUNCATE, NULL, NULL));
 }
 
 /* It fires for each table of a partition tree. */
