@@ -398,7 +398,8 @@ convert_rest(const ScdConverter *converter, ScdIntakeRow *row)
 		return scd_fault(ERRCODE_NULL_VALUE_NOT_ALLOWED,
 						 psprintf("the tiebreak in column \"%s\" is null", load->options.tiebreak),
 						 "Give every event its place in the order.");
-	if (fault == NULL && row->key_may_be_filler && row->event->kind == SCD_EVENT_DELETE &&
+	if (fault == NULL && row->event != NULL && row->key_may_be_filler &&
+		row->event->kind == SCD_EVENT_DELETE &&
 		convert_targets(converter, row, binding->ntargets) != NULL)
 		return scd_filler_key_fault();
 	if (fault != NULL || gone || converter->checks == NULL)
