@@ -12,7 +12,7 @@ ROOT = Path(__file__).resolve().parent.parent
 EXAMPLE = re.compile(r"(?<!<!-- not run -->\n)^```sql\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?",
                      re.M | re.S)
 GUIDES = ["README.md", *(f"docs/{name}.md" for name in """
-    tutorial recipes loading values sources feeds periods columns reading tracking triggers
+    tutorial recipes loading values sources feeds periods columns reading tracking activity triggers
     audit flows star migrating erasure""".split())]
 VOID_RESULT = re.compile(r"^ scd_\w+\n-+\n\n\(1 row\)\n\n", re.M)
 SEPARATOR = "-- end of example"

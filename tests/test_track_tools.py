@@ -12,7 +12,8 @@ CREATE SCHEMA shop;
 CREATE TABLE shop.customer (id int PRIMARY KEY, name text, boss int REFERENCES shop.customer
                             ON DELETE SET NULL ON UPDATE CASCADE);
 CREATE TABLE shop.orders (id int GENERATED ALWAYS AS IDENTITY PRIMARY KEY, tags text[], doc json,
-                          customer int REFERENCES shop.customer ON DELETE CASCADE ON UPDATE CASCADE);
+                          customer int REFERENCES shop.customer
+                          ON DELETE CASCADE ON UPDATE CASCADE);
 CREATE TABLE shop.line (orders int REFERENCES shop.orders ON DELETE CASCADE, n int, qty int,
                         twice int GENERATED ALWAYS AS (qty * 2) STORED, PRIMARY KEY (orders, n));
 SELECT scd_track_schema('shop');
@@ -116,6 +117,19 @@ def test_undo_does_not_count_a_total_twice(db):
     assert db.rows("SELECT total, (SELECT count(*) FROM part) FROM bill") == [(0, 0)]
 
 
+def test_undo_refuses_what_it_cannot_do(db):
+    db.run(ITEM + "SELECT scd_track('item', mask => '{pw}')")
+    for statement, naming in [("UPDATE item SET v = 'b', pw = 'other' WHERE k = 1", "masked"),
+                              ("UPDATE item SET k = 3 WHERE k = 2", "not recorded")]:
+        db.run(statement)
+        with refused("55000", naming):
+            db.run("CALL scd_undo(%s)", newest(db))
+    for name, sqlstate in [("17", "22023"), (None, "22004"), ("20200101-000000-000000", "P0002"),
+                           ("19700101-000000-000000", "P0002")]:
+        with refused(sqlstate):
+            db.run("CALL scd_undo(%s)", name)
+
+
 def test_revert(db):
     db.run(ITEM + "SELECT scd_track('item', exclude => '{pw}')")
     db.run("""UPDATE item SET v = NULL; DELETE FROM item WHERE k = 2;
@@ -173,7 +187,8 @@ def test_activity_and_undo_obey_rights(db, new_role):
 
 
 def test_indexed_reads_do_not_scan_the_history(db):
-    db.run("""CREATE TABLE head (k int PRIMARY KEY); INSERT INTO head SELECT generate_series(1, 999);
+    db.run("""CREATE TABLE head (k int PRIMARY KEY);
+        INSERT INTO head SELECT generate_series(1, 999);
         CREATE TABLE part (k int PRIMARY KEY, head int, v int);
         INSERT INTO part SELECT k, 1 + k % 999, 0 FROM generate_series(1, 5000) k;
         SELECT scd_track('part', index_activity => true)""")
@@ -196,7 +211,8 @@ def test_readers_take_the_live_table(db):
     db.run("CREATE DOMAIN word AS text NOT NULL;" + ITEM.replace("text", "word"))
     db.run("SELECT scd_track('item', exclude => '{pw}')")
     db.run("UPDATE item SET v = 'b' WHERE k = 1")
-    for call in ["scd_as_of(NULL::item, '2000-01-01')", "scd_as_known(NULL::item, '2000-01-01', now())"]:
+    for call in ["scd_as_of(NULL::item, '2000-01-01')",
+                 "scd_as_known(NULL::item, '2000-01-01', now())"]:
         assert db.rows(f"SELECT * FROM {call} ORDER BY k") == [(1, "a", None), (2, "a", None)]
     for call in ["""scd_history(%s, '{"k": 1}')""", "scd_diff(%s, '2000-01-01')", "scd_log(%s)",
                  "scd_changes(%s, 1)", "scd_revision(%s)"]:
@@ -208,7 +224,8 @@ def test_readers_take_the_live_table(db):
 @pytest.mark.parametrize("migration", [
     "ALTER TABLE item ADD \"API_token\" text DEFAULT 'secret'",
     "ALTER TABLE item DROP pw; ALTER TABLE item ADD pw text; UPDATE item SET pw = 'secret'",
-    "ALTER TABLE item DROP pw, ADD pw bytea DEFAULT 'x'; ALTER TABLE item ALTER pw TYPE text USING 'secret'",
+    """ALTER TABLE item DROP pw, ADD pw bytea DEFAULT 'x';
+       ALTER TABLE item ALTER pw TYPE text USING 'secret'""",
     "ALTER TABLE item RENAME pw TO word; ALTER TABLE item ADD pw text DEFAULT 'secret'",
     "ALTER TABLE item ADD copy text GENERATED ALWAYS AS (pw || '!') STORED",
     """ALTER TABLE item ADD next text; UPDATE item SET next = pw; ALTER TABLE item DROP pw;
@@ -220,6 +237,25 @@ def test_secrets_hold_by_name(db, argument, migration):
     assert_sound(db)
     db.run("DROP TABLE item")
     assert "secret" not in dump(db)
+
+
+def test_masking_erases_the_past_and_records_changes(db):
+    db.run(ITEM + "SELECT scd_track('item')")
+    db.run("UPDATE item SET pw = 'secret2' WHERE k = 1")
+    db.run("SELECT scd_track('item', mask => '{pw}')")
+    for change in ["pw = 'secret3'", "pw = 'secret3'", "v = 'b'", "pw = NULL"]:
+        db.run(f"UPDATE item SET {change} WHERE k = 2")
+    assert db.rows("SELECT ARRAY(SELECT jsonb_object_keys(changes)) FROM scd_activity()") == [
+        ([],), (["pw"],), (["v"],), (["pw"],)]
+    with refused("55000"):
+        db.run("ALTER TABLE item_history DROP pw")
+    with refused("22023"):
+        db.run("SELECT scd_track('item', mask => '{*}')")
+    assert_sound(db)
+    db.run("DELETE FROM item")
+    assert "secret" not in dump(db)
+    db.run("INSERT INTO item VALUES (3, 'a', 'open'); SELECT scd_track('item', mask => '{}')")
+    assert db.rows("SELECT pw FROM item_history WHERE is_current") == [("open",)]
 
 
 def test_a_schema_tracks_its_later_tables(db, new_db, new_role):
@@ -261,3 +297,42 @@ def test_a_schema_tracks_its_later_tables(db, new_db, new_role):
 
     app.run("SELECT scd_untrack_schema('t'); CREATE TABLE t.later (k int PRIMARY KEY)")
     assert tracked(db) == {}
+
+
+@pytest.mark.parametrize("derived", ["{}", '{"n": "version", "was": {"previous": "v"}}'])
+def test_retention_drops_versions_and_their_copies(db, derived):
+    db.run("""CREATE TABLE d (k int, v text); SELECT scd_register('d', '{k}', derived => %s);
+        SELECT scd_alter('d', keep_versions => '1 year')""", derived)
+    for value, age in [("ancient", 30), ("old", 20), ("new", 1)]:
+        db.run("CALL scd_merge('d', query => %s, as_of => now() - %s * interval '1 month')",
+               f"SELECT k, '{value}' AS v FROM generate_series(1, 2500) k", age)
+    db.run("CALL scd_maintain()")
+    assert db.rows("SELECT v, count(*) FROM d GROUP BY 1 ORDER BY 1") == [
+        ("new", 2500), ("old", 2500)]
+    assert "ancient" not in dump(db)
+    assert db.one("SELECT min(v) FROM scd_as_of(NULL::d, now() - interval '11 months')") == "old"
+    if derived == "{}":
+        assert db.one("SELECT count(*) FROM scd_at_revision(NULL::d, 2)") == 2500
+    for call in ["scd_as_of(NULL::d, now() - interval '13 months')", "scd_diff('d', '2000-01-01')"]:
+        with refused("22000", "keeps no versions"):
+            db.run(f"SELECT FROM {call}")
+    assert_sound(db)
+
+
+def test_retention_runs_beside_writers(db, tmp_path):
+    db.run("""CREATE TABLE t (k int PRIMARY KEY, n int);
+        INSERT INTO t SELECT generate_series(1, 5000), 0; SELECT scd_track('t')""")
+    for year in (2001, 2002, 2003):
+        db.run(f"SET LOCAL scd.effective_time = '{year}-01-01'; UPDATE t SET n = n + 1")
+    db.run("SELECT scd_alter('t_history', keep_versions => '1 year')")
+    script = tmp_path / "write.sql"
+    script.write_text("\\set k random(1, 5000)\nUPDATE t SET n = n + 1 WHERE k = :k;")
+    first = db.one("SELECT pg_current_xact_id()::text::bigint")
+    with subprocess.Popen(["pgbench", "-n", "-c2", "-R200", "-t300", "--random-seed=1",
+                           "-f", script, db.name], stdout=subprocess.DEVNULL) as writers:
+        db.run("CALL scd_maintain()")
+    assert writers.returncode == 0
+    assert db.one("SELECT pg_current_xact_id()::text::bigint") - first > 600 + 5
+    assert db.rows("SELECT count(*), min(n) FROM t_history") == [(5600, 3)]
+    assert db.rows("SELECT change, count(*) FROM scd_activity() GROUP BY 1") == [("changed", 600)]
+    assert_sound(db)

@@ -4,7 +4,7 @@ CREATE FUNCTION scd_alter(
     dimension regclass, type2 text[] = NULL, type1 text[] = NULL, type1_scope text = NULL,
     guard text = NULL, audit boolean = NULL,
     type0 text[] = NULL, type1_all text[] = NULL, derived jsonb = NULL, side_schema text = NULL, grain text = NULL,
-    keep_audit interval = NULL, keep_marks interval = NULL) RETURNS void
+    keep_audit interval = NULL, keep_marks interval = NULL, keep_versions interval = NULL) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     d scd_internal.dimensions := scd_internal.locked(dimension, readers_too => guard IS NOT NULL OR grain IS NOT NULL OR derived IS NOT NULL OR side_schema IS NOT NULL);
@@ -22,10 +22,12 @@ BEGIN
     d.audit := coalesce(audit, d.audit);
     d.keep_audit := scd_internal.retention('keep_audit', keep_audit, d.keep_audit);
     d.keep_marks := scd_internal.retention('keep_marks', keep_marks, d.keep_marks);
+    d.keep_versions := scd_internal.retention('keep_versions', keep_versions, d.keep_versions);
+    PERFORM scd_internal.check_prune(dimension, NULL, NULL, now()) WHERE keep_versions > '0';
     UPDATE scd_internal.dimensions stored
     SET type0 = d.type0, type1 = d.type1, type1_all = d.type1_all, type2 = d.type2, derived = d.derived,
         type1_scope = d.type1_scope, grain = d.grain, guard = d.guard, audit = d.audit, side_schema = d.side_schema,
-        keep_audit = d.keep_audit, keep_marks = d.keep_marks
+        keep_audit = d.keep_audit, keep_marks = d.keep_marks, keep_versions = d.keep_versions
     WHERE stored.dimension = d.dimension;
 
     IF guard IS NOT NULL THEN

@@ -4,7 +4,7 @@
 -- another. It commits after each. Where it may not, it passes over those that are busy.
 
 -- New writers queue behind a prune that waits for earlier ones, so that wait is short. The wait for loads holds up no writer.
-CREATE FUNCTION scd_internal.apply_retention_unless_busy(relation regclass) RETURNS void
+CREATE FUNCTION scd_internal.run_unless_busy(relation regclass, call text, longest text) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     patience text := current_setting('lock_timeout');
@@ -12,15 +12,52 @@ DECLARE
         SELECT FROM pg_locks WHERE pid = pg_backend_pid() AND locktype = 'object' AND classid = 'pg_class'::regclass);
 BEGIN
     PERFORM scd_internal.queue(relation) WHERE NOT holds_dimension;
-    PERFORM set_config('lock_timeout', CASE WHEN holds_dimension THEN '1ms' WHEN patience = '0' THEN '2s' ELSE patience END, true);
-    PERFORM scd_internal.as_owner(relation, format('SELECT scd_internal.apply_retention(%L, lazily => false)', relation));
+    PERFORM set_config('lock_timeout', CASE WHEN holds_dimension THEN '1ms' WHEN patience = '0' THEN longest ELSE patience END, true);
+    PERFORM scd_internal.as_owner(relation, 'SELECT ' || call);
     PERFORM set_config('lock_timeout', patience, true);
+    RETURN true;
 EXCEPTION WHEN lock_not_available THEN
     RAISE WARNING 'skipping the retention of %, which another transaction is using', relation
         USING HINT = 'Call scd_maintain again later, outside a transaction block.';
+    RETURN false;
 END
 $$;
-COMMENT ON FUNCTION scd_internal.apply_retention_unless_busy IS 'applies retention as the owner, for a superuser''s sake; warns if it would wait long';
+COMMENT ON FUNCTION scd_internal.run_unless_busy IS 'runs a step of retention as the owner, for a superuser''s sake; warns and returns false if it would wait long';
+
+-- Each look at the audit waits for the revisions that were drawn before it. So a batch, for which
+-- writers wait, is left with the few that came after. Not pinned, because it commits.
+CREATE PROCEDURE scd_internal.expire_versions(d scd_internal.dimensions)
+LANGUAGE plpgsql AS $$
+DECLARE
+    longest pg_catalog.text := '500ms';
+    batch record;
+    checked bigint;
+    drawn bigint;
+BEGIN
+    IF NOT scd_internal.run_unless_busy(d.dimension, pg_catalog.format('scd_internal.set_version_limit(%s)', d.dimension::pg_catalog.oid), longest) THEN
+        RETURN;
+    END IF;
+    CALL scd_internal.commit_if_allowed();
+    FOR batch IN SELECT * FROM pg_catalog.jsonb_to_recordset(scd_internal.expired_batches(d.dimension))
+                               AS b(leaf pg_catalog.oid, first pg_catalog.text, last pg_catalog.text)
+    LOOP
+        FOR pass IN 1..CASE WHEN checked IS NULL THEN 2 ELSE 1 END LOOP
+            drawn := coalesce(scd_internal.last_revision_drawn(d), 0);
+            IF NOT scd_internal.run_unless_busy(d.dimension,
+                pg_catalog.format('scd_internal.expire_audit(%s, %L)', d.dimension::pg_catalog.oid, checked), longest)
+            THEN
+                RETURN;
+            END IF;
+            checked := drawn;
+            CALL scd_internal.commit_if_allowed();
+        END LOOP;
+        EXIT WHEN NOT scd_internal.run_unless_busy(d.dimension, pg_catalog.format('scd_internal.expire_pages(%s, %s, %L, %L, %s)',
+            d.dimension::pg_catalog.oid, batch.leaf, batch.first, batch.last, checked), longest);
+        CALL scd_internal.commit_if_allowed();
+    END LOOP;
+END
+$$;
+COMMENT ON PROCEDURE scd_internal.expire_versions IS 'applies keep_versions, and commits after each batch';
 
 CREATE FUNCTION scd_internal.maintain(relation regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -37,7 +74,8 @@ BEGIN
     IF EXISTS (SELECT FROM scd_internal.damaged_side_tables(d)) THEN
         RAISE WARNING 'skipping %, whose side tables are damaged', relation USING HINT = 'scd_check says what to mend.';
     ELSE
-        PERFORM scd_internal.apply_retention_unless_busy(relation) WHERE coalesce(d.keep_audit, d.keep_marks) IS NOT NULL;
+        PERFORM scd_internal.run_unless_busy(relation, format('scd_internal.apply_retention(%L, lazily => false)', relation), '2s')
+        WHERE coalesce(d.keep_audit, d.keep_marks) IS NOT NULL;
         PERFORM scd_internal.save_setups(ARRAY[relation]);
     END IF;
 END
@@ -49,6 +87,7 @@ CREATE PROCEDURE scd_maintain()
 LANGUAGE plpgsql AS $$
 DECLARE
     relation pg_catalog.regclass;
+    d scd_internal.dimensions;
     link scd_internal.links;
 BEGIN
     FOR relation IN SELECT dimension FROM scd_internal.dimensions JOIN pg_catalog.pg_class ON oid OPERATOR(pg_catalog.=) dimension
@@ -56,6 +95,11 @@ BEGIN
     LOOP
         PERFORM scd_internal.maintain(relation);
         CALL scd_internal.commit_if_allowed();
+        SELECT * INTO d FROM scd_internal.dimensions WHERE dimension OPERATOR(pg_catalog.=) relation AND keep_versions IS NOT NULL;
+        CONTINUE WHEN NOT FOUND;
+        IF NOT EXISTS (SELECT FROM scd_internal.damaged_side_tables(d)) THEN
+            CALL scd_internal.expire_versions(d);
+        END IF;
     END LOOP;
     -- A link of an earlier release has no index.
     FOR link IN SELECT l.* FROM scd_internal.links l JOIN pg_catalog.pg_class ON oid OPERATOR(pg_catalog.=) fact

@@ -1,17 +1,21 @@
 /*
  * prune.c
- *		Removes old versions that no linked fact uses, as one revision.
+ *		Removes old versions that no linked fact uses: as one revision, or for retention without any.
  */
 #include "postgres.h"
 
+#include "base/owner.h"
 #include "base/release.h"
 #include "catalog/pg_type.h"
 #include "correct/correction.h"
 #include "executor/spi.h"
+#include "link/links.h"
 #include "utils/array.h"
 #include "utils/memutils.h"
 
 SCD_FUNCTION_INFO(scd_prune_versions);
+SCD_FUNCTION_INFO(scd_drop_versions);
+SCD_FUNCTION_INFO(scd_expired_batches);
 
 /* The tuple holds the starts of the versions in ascending order, and then their key. */
 static void
@@ -34,6 +38,18 @@ prune_key(ScdRewrite *rewrite, HeapTuple tuple, TupleDesc desc)
 
 		key->values[position] = SPI_getbinval(tuple, desc, i + 2, &key->isnull[position]);
 	}
+	if (rewrite->trail == NULL)
+	{
+		ScdEdits edits = {0};
+
+		/* A busy key can have far more versions than are to go. */
+		for (int i = 0; i < count; i++)
+			scd_edits_add(&edits,
+						  scd_version_from(rewrite->writer, key, DatumGetTimestampTz(starts[i])),
+						  NULL);
+		scd_writer_write(rewrite->writer, SCD_TABLE_DIMENSION, &edits);
+		return;
+	}
 	plan = scd_rewrite_read(rewrite, key);
 	foreach (cell, plan->versions)
 		if (next < count && scd_row_start(dim, lfirst(cell)) == DatumGetTimestampTz(starts[next]))
@@ -44,31 +60,33 @@ prune_key(ScdRewrite *rewrite, HeapTuple tuple, TupleDesc desc)
 	scd_rewrite_write(rewrite, plan);
 }
 
+/* The function's arguments are those of unused_versions_sql. */
 static Portal
-open_unused_versions(Datum dimension, Datum before)
+open_unused_versions(FunctionCallInfo fcinfo)
 {
-	Oid types[] = {REGCLASSOID, TIMESTAMPTZOID};
-	Datum arguments[] = {dimension, before};
+	Oid types[] = {REGCLASSOID, TIMESTAMPTZOID, REGCLASSOID, TIDOID, TIDOID};
+	Datum arguments[lengthof(types)] = {0};
 
-	SPI_execute_with_args("SELECT scd_internal.unused_versions_sql($1, $2)", lengthof(types), types,
-						  arguments, NULL, false, 0);
+	for (int i = 0; i < Min(PG_NARGS(), (int) lengthof(types)); i++)
+		arguments[i] = PG_GETARG_DATUM(i);
+	SPI_execute_with_args("SELECT scd_internal.unused_versions_sql($1, $2, $3, $4, $5)",
+						  lengthof(types), types, arguments, PG_NARGS() > 2 ? NULL : "  nnn", false,
+						  0);
 	return SPI_cursor_open_with_args(NULL,
 									 SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1),
 									 0, NULL, NULL, NULL, false, CURSOR_OPT_NO_SCROLL);
 }
 
-Datum
-scd_prune_versions(PG_FUNCTION_ARGS)
+static void
+prune_keys(ScdRewrite *rewrite, FunctionCallInfo fcinfo)
 {
-	ScdRewrite *rewrite = scd_correction_begin(fcinfo, "a prune");
 	MemoryContext memory =
 		AllocSetContextCreate(CurrentMemoryContext, "scd prune", ALLOCSET_DEFAULT_SIZES);
 	Portal unused;
 
 	rewrite->writer->follows_parents = false;
-	scd_details_add_time(rewrite->details, "versions_before", PG_GETARG_TIMESTAMPTZ(1));
 	SPI_connect();
-	unused = open_unused_versions(PG_GETARG_DATUM(0), PG_GETARG_DATUM(1));
+	unused = open_unused_versions(fcinfo);
 	for (SPI_cursor_fetch(unused, true, 1); SPI_processed > 0; SPI_cursor_fetch(unused, true, 1))
 	{
 		SPITupleTable *fetched = SPI_tuptable;
@@ -82,11 +100,55 @@ scd_prune_versions(PG_FUNCTION_ARGS)
 	SPI_cursor_close(unused);
 	SPI_finish();
 	MemoryContextDelete(memory);
+}
 
+static const ScdRewrite *
+prune_in_revision(FunctionCallInfo fcinfo)
+{
+	ScdRewrite *rewrite = scd_correction_begin(fcinfo, "a prune");
+
+	scd_details_add_time(rewrite->details, "versions_before", PG_GETARG_TIMESTAMPTZ(1));
+	prune_keys(rewrite, fcinfo);
 	scd_rewrite_finish(rewrite, "PRUNE");
 	scd_rewrite_end(rewrite);
+	return rewrite;
+}
+
+Datum
+scd_prune_versions(PG_FUNCTION_ARGS)
+{
+	const ScdRewrite *rewrite = prune_in_revision(fcinfo);
+
 	ereport(NOTICE, errmsg("revision %lld of dimension %s: %lld deleted",
 						   (long long) rewrite->trail->revision, rewrite->dim->name,
 						   (long long) rewrite->trail->counts.deleted));
 	PG_RETURN_VOID();
+}
+
+/* The last argument asks for a revision. */
+Datum
+scd_drop_versions(PG_FUNCTION_ARGS)
+{
+	ScdRewrite unaudited = {0};
+
+	if (PG_GETARG_BOOL(5))
+	{
+		(void) prune_in_revision(fcinfo);
+		PG_RETURN_VOID();
+	}
+	unaudited.recovery = scd_recovery_begin(PG_GETARG_OID(0), "a prune");
+	unaudited.dim = unaudited.recovery.reading.dim;
+	scd_lock_links(unaudited.dim->relid, RowExclusiveLock);
+	unaudited.writer = scd_writer_begin(unaudited.dim, SCD_WRITE_QUIETLY, NULL);
+	prune_keys(&unaudited, fcinfo);
+	scd_writer_end(unaudited.writer);
+	scd_recovery_end(unaudited.recovery);
+	PG_RETURN_VOID();
+}
+
+Datum
+scd_expired_batches(PG_FUNCTION_ARGS)
+{
+	scd_require_ownership(PG_GETARG_OID(0));
+	return scd_ask_as_owner(fcinfo, "SELECT scd_internal.find_expired_batches($1)");
 }

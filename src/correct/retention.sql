@@ -1,18 +1,20 @@
 -- Bounding what a dimension keeps: by hand with scd_prune, and by its settings with scd_maintain.
 
-CREATE FUNCTION scd_internal.unused_versions_sql(relation regclass, before timestamptz) RETURNS text
+CREATE FUNCTION scd_internal.unused_versions_sql(relation regclass, before timestamptz, leaf regclass, first tid, last tid) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET datestyle = 'ISO' AS $$
 DECLARE
     d scd_internal.dimensions := scd_internal.registered(relation);
 BEGIN
-    RETURN format('SELECT pg_catalog.array_agg(%s ORDER BY %I), %s FROM %s version WHERE %s OPERATOR(pg_catalog.<=) %L %s GROUP BY %3$s',
+    RETURN format('SELECT pg_catalog.array_agg(%s ORDER BY %I), %s FROM %s version WHERE %s OPERATOR(pg_catalog.<=) %L %s %s GROUP BY %3$s',
         scd_internal.period_start(d), d.valid_from, scd_internal.quoted(d.business_key), relation, scd_internal.period_end(d), before,
+        CASE WHEN leaf IS NOT NULL THEN format('AND tableoid OPERATOR(pg_catalog.=) %L AND ctid OPERATOR(pg_catalog.>=) %L '
+                                               'AND ctid OPERATOR(pg_catalog.<=) %L', leaf::oid, first, last) END,
         (SELECT string_agg(format('AND NOT EXISTS (SELECT FROM %s fact WHERE %s)', fact, scd_internal.equality(
                     format('fact.%I::%s', key_column, t.name_sql), format('version.%I', d.surrogate_key), t.base)), ' ')
          FROM scd_internal.links, scd_internal.value_type_in(relation, d.surrogate_key) t WHERE dimension = relation));
 END
 $$;
-COMMENT ON FUNCTION scd_internal.unused_versions_sql IS 'a query for the starts of the versions that ended by a time and have no facts, and their key';
+COMMENT ON FUNCTION scd_internal.unused_versions_sql IS 'a query for the starts of the versions that ended by a time and have no facts, and their key; with a leaf, only in that range of it';
 
 CREATE FUNCTION scd_internal.prune_versions(dimension regclass, before timestamptz) RETURNS void
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_prune_versions';
@@ -67,6 +69,9 @@ BEGIN
     PERFORM scd_internal.prune_versions(dimension, versions);
     -- A late row must not reach into a time whose versions are gone.
     PERFORM scd_internal.prune(dimension, audit, greatest(marks, versions));
+    -- Or scd_undo would take a key's oldest version for its first.
+    UPDATE scd_internal.dimensions d SET versions_from = greatest(versions_from, versions)
+    WHERE d.dimension OPERATOR(pg_catalog.=) scd_prune.dimension AND live_table IS NOT NULL AND versions IS NOT NULL;
 END
 $$;
 COMMENT ON PROCEDURE scd_prune IS 'drops the audit, the marks, or the versions that no linked fact uses, from before a time';
