@@ -78,6 +78,15 @@ SELECT versions('live_history');
 CALL scd_restore('live_history', :before_load);
 CALL scd_forget('live_history', '{"k": 501}');
 
+-- A correction may merge the open version with the one before.
+CREATE TABLE named (k int PRIMARY KEY, v text);
+INSERT INTO named VALUES (1, 'Mary');
+SELECT scd_track('named');
+UPDATE named SET v = 'erased';
+CALL scd_correct('named_history', '{"k": 1}', '{"v": "other"}');
+CALL scd_correct('named_history', '{"k": 1}', '{"v": "erased"}');
+SELECT versions('named_history');
+
 -- Writes that went unseen are reported, and tracking again mends them.
 ALTER TABLE live DISABLE TRIGGER USER;
 UPDATE live SET v = 'unseen' WHERE k = 1;
