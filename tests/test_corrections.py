@@ -272,7 +272,7 @@ def test_a_run_waits_for_a_dimension_before_it_holds_any_facts(db):
     assert seen(db) == ["b"]
 
 
-def test_facts_of_other_roles_are_left_to_them(db, new_role):
+def test_facts_of_other_roles_are_restated_too(db, new_role):
     owner, stranger = new_role(), new_role()
     ours, theirs = login(db, owner), login(db, stranger)
     ours.run(f"{TABLES}; GRANT SELECT ON d TO {stranger}")
@@ -286,9 +286,8 @@ def test_facts_of_other_roles_are_left_to_them(db, new_role):
     refused(theirs, """SELECT scd_reserve('d', '{"k": -1}')""", "42501")
 
     db.run("""CALL scd_correct('d', '{"k": 1}', '{"v": "b"}', to_timestamp(3))""")
-    assert 'column "scd_key" of public.g is not restated' in db.notices
     assert seen(db) == ["b"]
-    assert theirs.one("SELECT scd_restate('g')") == 1
+    assert theirs.one("SELECT d.v FROM g JOIN d USING (scd_key)") == "b"
 
 
 def test_inferring_needs_the_right_to_insert(db, new_role):

@@ -70,6 +70,9 @@ CREATE TRIGGER save AFTER INSERT OR UPDATE OR DELETE ON scd_internal.flows FOR E
 CREATE TRIGGER save AFTER INSERT ON scd_internal.private_options FOR EACH ROW EXECUTE FUNCTION scd_internal.save_changed_row();
 CREATE TRIGGER save AFTER INSERT OR UPDATE OR DELETE ON scd_internal.fact_rejects
     FOR EACH ROW EXECUTE FUNCTION scd_internal.save_changed_row();
+CREATE TRIGGER save AFTER INSERT OR UPDATE OR DELETE ON scd_internal.fact_sources
+    FOR EACH ROW EXECUTE FUNCTION scd_internal.save_changed_row();
+ALTER TABLE scd_internal.fact_sources ENABLE ALWAYS TRIGGER save;
 ALTER TABLE scd_dimensions ENABLE ALWAYS TRIGGER save;
 ALTER TABLE scd_links ENABLE ALWAYS TRIGGER save;
 ALTER TABLE scd_internal.flows ENABLE ALWAYS TRIGGER save;
@@ -93,7 +96,7 @@ BEGIN
                                                    THEN quote_ident(here) || substr(r.name, length(quote_ident(home)) + 1) ELSE r.name END)
                 FROM scd_internal.catalogs() c, scd_internal.references_in(c.relation, data) r
                 WHERE c.name = catalog GROUP BY field, type) mapped(field, type, names));
-        IF data ? 'source_names' THEN
+        IF data -> 'source_names' <> '[]' THEN
             data := jsonb_set(data, '{source_names}', (
                 SELECT jsonb_agg(source || CASE source ->> 'schema' WHEN home THEN jsonb_build_object('schema', here) ELSE '{}' END)
                 FROM jsonb_array_elements(data -> 'source_names') source));
