@@ -59,9 +59,11 @@ def test_a_suggested_script_runs_from_psql(db, typed_history):
         (1, "west"), (2, "south"), (3, None)]
 
 
-def test_the_telemetry_example(new_db):
+def test_the_telemetry_example(new_db, server_dir):
     db = new_db(extension=False)
-    subprocess.run(["psql", "-Xq", "-f", ROOT / "examples" / "telemetry.sql", db.name], check=True)
+    server_dir.chmod(0o777)
+    subprocess.run(["psql", "-Xq", f"-vfolder={server_dir}", "-f",
+                    ROOT / "examples" / "telemetry.sql", db.name], check=True)
 
     assert db.rows("""SELECT drone_id, to_char(valid_from, 'HH24:MI'), to_char(valid_to, 'HH24:MI'),
                              model, risk_level, battery, water_temp, wave_height
@@ -73,10 +75,9 @@ def test_the_telemetry_example(new_db):
         ("B1", "08:20", None, "diver", "high", 91, Decimal("21.0"), None),
         ("C1", "08:25", None, "buoy", "low", 100, None, Decimal("1.4"))]
     assert db.one("SELECT type2 FROM scd_dimensions") == ["risk_level"]
-    assert db.rows("""SELECT n, split_part(reason, ':', 1)
-                      FROM scd_rejects('dim_drone') JOIN landing ON data = to_jsonb(landing)
-                      ORDER BY n""") == [
-        (5, 'column "battery" cannot be converted'),
-        (6, 'key column "drone_id" is null'),
-        (7, 'column "report" cannot be converted')]
+    assert db.rows(r"""SELECT substring(reason FROM '^[^:(]*\w'), substring(reason FROM 'line \d')
+                       FROM scd_rejects('dim_drone')""") == [
+        ('column "battery" cannot be converted', "line 2"),
+        ('key column "drone_id" is null', "line 3"),
+        ("the document cannot be read", "line 4")]
     assert db.rows("SELECT * FROM scd_check('dim_drone')") == []

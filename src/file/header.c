@@ -138,7 +138,7 @@ report_no_header(const ScdFile *file, const Candidate *widest)
 	ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 			errmsg("%s has no header that names column \"%s\"", scd_file_place(file, 0), lacking),
 			errdetail("Line %lld has %s.", (long long) widest->line, scd_quoted_names(names)),
-			strchr("{[", *(const char *) linitial(names)) && *(const char *) linitial(names)
+			strspn(name_of(linitial(widest->fields)), "{[") > 0
 				? errhint("For JSON, give file_format => 'json'.")
 				: errhint("%sThe header must name the business key, below %d lines at most.",
 						  scd_rename_advice(lacking, names), MAX_LINES_ABOVE));

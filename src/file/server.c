@@ -55,7 +55,7 @@ scd_server_open(const char *path, struct stat *status)
 
 	require_right();
 	/* Opening a pipe would wait for its writer. */
-	descriptor = OpenTransientFile(path, O_RDONLY | O_NONBLOCK | PG_BINARY);
+	descriptor = OpenTransientFile(path, O_RDONLY | O_NONBLOCK);
 	if (descriptor < 0 || fstat(descriptor, status) < 0)
 		report_failure(path);
 	else if (!S_ISREG(status->st_mode))

@@ -24,7 +24,7 @@ BEGIN
     ELSIF NOT EXISTS (SELECT FROM scd_internal.links WHERE fact = flow.target) THEN
         RAISE EXCEPTION '% is neither a registered dimension nor a linked fact table', flow.target
             USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'Call scd_register or scd_link first.';
-    ELSIF flow.checkpoint_column IS NULL THEN
+    ELSIF flow.checkpoint_column IS NULL AND NOT flow.options ? 'file' THEN
         RAISE EXCEPTION 'the flow of a fact table needs a checkpoint'
             USING ERRCODE = 'invalid_parameter_value',
                   DETAIL = 'Without one, each run would append the same rows again.',
@@ -64,7 +64,16 @@ BEGIN
         flow.search_path := (SELECT callers_path FROM scd_internal.load_options()
                              WHERE is_condition AND flow.options ? name LIMIT 1);
     END IF;
-    IF checkpoint IS NOT NULL THEN
+    IF flow.options ? 'file' THEN
+        IF source IS NOT NULL OR checkpoint IS NOT NULL THEN
+            RAISE EXCEPTION 'a flow with the option "file" takes neither a source nor a checkpoint'
+                USING ERRCODE = 'invalid_parameter_value', HINT = 'Leave them out. With * in its name, each file is loaded once.';
+        END IF;
+        flow.source_names := '{}';
+        flow.checkpoint_column := NULL;
+    ELSIF coalesce(flow.source_names, '{}') = '{}' THEN
+        RAISE EXCEPTION 'a flow needs a source, or the option "file"' USING ERRCODE = 'null_value_not_allowed';
+    ELSIF checkpoint IS NOT NULL THEN
         flow.checkpoint_column := scd_internal.required_column(scd_internal.flow_source(flow), checkpoint);
     END IF;
     IF after IS NOT NULL THEN
@@ -105,8 +114,14 @@ CREATE FUNCTION scd_internal.trial_sql(flow scd_internal.flows) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     source regclass := scd_internal.flow_source(flow);
-    no_rows text := format('SELECT * FROM %s LIMIT 0', source);
+    no_rows text := 'SELECT * FROM ' || source::text || ' LIMIT 0';
 BEGIN
+    IF source IS NULL THEN
+        flow.options := scd_internal.file_trial_options(flow);
+        IF scd_internal.loads_facts(flow) THEN
+            RETURN format($q$SELECT scd_internal.append_file(%L, '', %L, NULL)$q$, flow.target, flow.options);
+        END IF;
+    END IF;
     IF flow.checkpoint_column IS NOT NULL THEN
         PERFORM scd_internal.advise_indexes(flow, scd_internal.checked_numbering(source, flow.checkpoint_column));
     END IF;
@@ -133,8 +148,7 @@ DECLARE
     stored scd_internal.flows;
 BEGIN
     PERFORM scd_internal.require_argument('name', flow_name IS NOT NULL),
-            scd_internal.require_argument('target', target IS NOT NULL),
-            scd_internal.require_argument('source', source IS NOT NULL);
+            scd_internal.require_argument('target', target IS NOT NULL);
     IF octet_length(flow_name) NOT BETWEEN 1 AND 1000 THEN
         RAISE EXCEPTION 'the name of a flow must have 1 to 1000 bytes' USING ERRCODE = 'invalid_parameter_value';
     END IF;
@@ -170,7 +184,7 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.store_new_flow IS 'the catalog''s share of scd_create_flow';
 
-CREATE FUNCTION scd_create_flow(name text, target regclass, source regclass, options jsonb = '{}',
+CREATE FUNCTION scd_create_flow(name text, target regclass, source regclass = NULL, options jsonb = '{}',
                                 checkpoint text = NULL, after text[] = '{}', start_after bigint = NULL) RETURNS void
 LANGUAGE sql AS $$
     SELECT scd_internal.in_flow(flow.name, scd_internal.trial_sql(flow), flow.search_path)

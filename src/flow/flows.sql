@@ -82,7 +82,9 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     source_name text := scd_internal.flow_source_name(flow);
 BEGIN
-    IF to_regclass(source_name) IS NULL THEN
+    IF flow.options ? 'file' THEN
+        RETURN NULL;
+    ELSIF to_regclass(source_name) IS NULL THEN
         RAISE EXCEPTION 'source % does not exist', source_name
             USING ERRCODE = 'undefined_table',
                   HINT = 'Create it again, or give the flow another source with scd_alter_flow.';
@@ -93,4 +95,4 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION scd_internal.flow_source IS
-    'finds the source of a flow by its name, and keeps it from being swapped until commit';
+    'finds the source of a flow by its name, and keeps it from being swapped until commit; NULL for files';

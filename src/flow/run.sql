@@ -58,7 +58,10 @@ DECLARE
     restated bigint;
     result record;
 BEGIN
-    IF flow.checkpoint_column IS NULL THEN
+    IF source IS NULL THEN
+        PERFORM scd_internal.run_file_flow(flow);
+        RETURN;
+    ELSIF flow.checkpoint_column IS NULL THEN
         arguments := pg_catalog.jsonb_build_object('source', source::pg_catalog.oid);
     ELSE
         SELECT * INTO query, up_to, few, storage FROM scd_internal.new_rows(flow, source, awaited);

@@ -11,7 +11,7 @@ GRANT SELECT ON scd_internal.flow_needs TO PUBLIC;
 
 -- One damaged dimension must not hide the other flows.
 CREATE VIEW scd_flows AS
-    SELECT name, owner, target, scd_internal.flow_source_name(f) AS source, (scd_internal.with_private_options(f)).options,
+    SELECT name, owner, target, coalesce(f.options OPERATOR(pg_catalog.->>) 'file', scd_internal.flow_source_name(f)) AS source, (scd_internal.with_private_options(f)).options,
            after, checkpoint_column,
            CASE WHEN pg_catalog.has_table_privilege(target::oid, 'SELECT')
                      AND NOT EXISTS (SELECT FROM scd_internal.dimensions d, scd_internal.damaged_side_tables(d)

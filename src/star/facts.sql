@@ -125,6 +125,7 @@ DECLARE
     converted text;
     used integer[];
     fence text;
+    refusals text;
     facts_sql text;
     renamed text[] := scd_internal.renamed(names, nullif(options -> 'rename', 'null'));
     formats text[] := scd_internal.formats_of(renamed, nullif(options -> 'formats', 'null'));
@@ -141,16 +142,18 @@ BEGIN
     FROM scd_internal.match_fact_columns(fact, renamed) m,
          scd_internal.fact_value_sql(fact, m.column_name, 's.c' || m.source_position, types[m.source_position],
                                      formats[m.source_position], (options ->> 'trim_text')::boolean) v;
-    ignored := ARRAY(SELECT names[n] FROM generate_subscripts(names, 1) n WHERE n <> ALL (used));
+    ignored := ARRAY(SELECT names[n] FROM generate_subscripts(names, 1) n WHERE n <> ALL (used) AND NOT (options ? 'is_file' AND n > cardinality(names) - 2));
     links := ARRAY(SELECT l FROM scd_internal.links l WHERE l.fact = fact_load_sql.fact ORDER BY l.key_column FOR SHARE);
     PERFORM scd_internal.require_link_inputs(link, columns, names, ignored) FROM unnest(links) link;
 
     read_sql := format(E'SELECT *, (%s\n)::boolean IS TRUE FROM (\n%s\n) source%s', coalesce(options ->> 'reject_when', 'false'), query,
                        CASE WHEN options ? 'is_direct' THEN ' WHERE scd_internal.digest_row(ROW(source.*))' END);
+    refusals := concat(
+        CASE WHEN options ? 'is_file' THEN format(' WHEN s.c%2$s IS NOT NULL THEN scd_internal.refuse_line(s.c%1$s, s.c%2$s)', cardinality(names) - 1, cardinality(names)) END,
+        CASE WHEN NOT sifts AND options ->> 'reject_when' IS NOT NULL THEN format(' WHEN s.bad THEN scd_internal.refuse_fact(%L, s.bad)', fact) END);
     facts_sql := format('(SELECT %s FROM %s s(%s, bad)%s%s) f', converted, CASE WHEN sifts THEN 'batch' ELSE '(' || read_sql || ')' END,
                         (SELECT string_agg('c' || n, ', ') FROM generate_subscripts(names, 1) n),
-                        CASE WHEN NOT sifts AND options ->> 'reject_when' IS NOT NULL
-                             THEN format(' WHERE CASE WHEN s.bad THEN scd_internal.refuse_fact(%L, s.bad) ELSE true END', fact) END, fence);
+                        ' WHERE CASE' || nullif(refusals, '') || ' ELSE true END', fence);
     IF options ->> 'trim_text' IS NULL THEN
         SELECT coalesce('(SELECT * FROM ' || facts_sql || ' WHERE ' || string_agg(scd_internal.unpadded_sql(link, i.keys), ' AND ') || ') f', facts_sql)
         INTO facts_sql FROM unnest(links) link, scd_internal.link_inputs(link) i;
@@ -196,30 +199,32 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.append_facts IS 'appends the rows of a query to a fact table, and counts them';
 
-CREATE FUNCTION scd_internal.fact_query(source regclass, query text) RETURNS text
+CREATE FUNCTION scd_internal.fact_query(source regclass, query text, content bytea, file text) RETURNS text
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT scd_internal.fail('22023', 'exactly one of source and query must be given')
-    WHERE num_nonnulls(source, query) <> 1;
+    SELECT scd_internal.fail('22023', 'exactly one of source, query, content and file must be given')
+    WHERE num_nonnulls(source, query, content, file) <> 1;
     SELECT scd_internal.require_all_rows(source);
     SELECT coalesce(query, 'SELECT * FROM ' || source::text);
 $$;
-COMMENT ON FUNCTION scd_internal.fact_query IS 'the source of a fact load as a query';
+COMMENT ON FUNCTION scd_internal.fact_query IS 'the source of a fact load as a query; NULL for a file';
 
 CREATE PROCEDURE scd_load_facts(fact regclass, source regclass = NULL, query text = NULL,
                                 reject_when text = NULL, on_error text = 'abort',
                                 rename jsonb = NULL, formats jsonb = NULL, trim_text boolean = NULL,
-                                missing_columns text = 'error', again boolean = false)
+                                missing_columns text = 'error', again boolean = false,
+                                content bytea = NULL, file text = NULL, file_format text = 'csv', encoding text = 'UTF8')
 LANGUAGE plpgsql AS $$
 DECLARE
-    rows_sql pg_catalog.text := scd_internal.fact_query(source, query);
-    name pg_catalog.text := scd_internal.source_name(source);
+    rows_sql pg_catalog.text := scd_internal.fact_query(source, query, content, file);
+    name pg_catalog.text := COALESCE(pg_catalog.textcat('file ', file), scd_internal.source_name(source));
     digest bigint := scd_internal.begin_direct_load(fact, name, again);
+    options pg_catalog.jsonb := pg_catalog.jsonb_build_object(
+        'reject_when', reject_when, 'on_error', on_error, 'missing_columns', missing_columns, 'is_direct', true,
+        'rename', rename, 'formats', formats, 'trim_text', trim_text, 'file', file, 'file_format', file_format, 'encoding', encoding);
     written bigint;
 BEGIN
-    written := scd_internal.append_facts(
-        fact, rows_sql, source => name,
-        options => pg_catalog.jsonb_build_object('reject_when', reject_when, 'on_error', on_error, 'missing_columns', missing_columns, 'is_direct', true,
-                                                 'rename', rename, 'formats', formats, 'trim_text', trim_text));
+    written := CASE WHEN rows_sql IS NULL THEN COALESCE(scd_internal.append_file(fact, content, options, name), 0)
+                    ELSE scd_internal.append_facts(fact, rows_sql, options => options, source => name) END;
     PERFORM scd_internal.end_direct_load(fact, scd_internal.digest_since(digest), again) WHERE written OPERATOR(pg_catalog.>) 0;
     RAISE NOTICE '%: % inserted', fact, written;
 END

@@ -55,7 +55,8 @@ DECLARE
     formats jsonb;
     script text;
 BEGIN
-    EXECUTE format('CREATE TEMP TABLE "scd sample" AS SELECT * FROM (%s) rows WHERE scd_fault IS NULL LIMIT 30000', opened.query);
+    EXECUTE format('CREATE TEMP TABLE "scd sample" AS SELECT * FROM (%s) rows WHERE scd_fault IS NULL LIMIT 30000',
+                   coalesce(opened.query, 'SELECT NULL AS scd_fault'));
     PERFORM scd_internal.close_file(opened.handle);
     FOR column_name IN SELECT attname FROM pg_attribute
                        WHERE attrelid = to_regclass('pg_temp."scd sample"') AND attnum > 0 AND attname NOT IN ('scd_line', 'scd_fault') ORDER BY attnum
