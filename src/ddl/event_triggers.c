@@ -32,24 +32,6 @@ SCD_FUNCTION_INFO(scd_on_drop);
 SCD_FUNCTION_INFO(scd_on_rewrite);
 SCD_FUNCTION_INFO(scd_on_rights);
 
-static Datum
-follow_event(FunctionCallInfo fcinfo, void (*follow)(void *event))
-{
-	int level;
-
-	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
-		ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
-				errmsg("function must be called as an event trigger"));
-	/* Under enable_seqscan = off, each small query would be compiled, and its plan kept so. */
-	level = NewGUCNestLevel();
-	scd_set_nested("jit", "off");
-	SPI_connect();
-	scd_at_read_committed(follow, fcinfo->context);
-	SPI_finish();
-	AtEOXact_GUC(true, level);
-	PG_RETURN_VOID();
-}
-
 static bool
 has_row(SPIPlanPtr *plan, const char *sql, Oid relid)
 {
@@ -69,12 +51,18 @@ has_row(SPIPlanPtr *plan, const char *sql, Oid relid)
 }
 
 static bool
+is_temporary(Oid relid)
+{
+	return OidIsValid(relid) && get_rel_persistence(relid) == RELPERSISTENCE_TEMP &&
+		   !has_superclass(relid);
+}
+
+static bool
 concerns(Oid relid)
 {
 	static SPIPlanPtr plan;
 
-	if (!OidIsValid(relid) ||
-		(get_rel_persistence(relid) == RELPERSISTENCE_TEMP && !has_superclass(relid)))
+	if (!OidIsValid(relid) || is_temporary(relid))
 		return false;
 	return has_row(&plan, "SELECT FROM scd_internal.ties($1)", relid);
 }
@@ -108,6 +96,58 @@ subjects_before(const Node *statement)
 		foreach (cell, ((const DropStmt *) statement)->objects)
 			subjects = lappend_oid(subjects, named(makeRangeVarFromNameList(lfirst(cell))));
 	return subjects;
+}
+
+static bool
+names_only_temporary(const Node *statement)
+{
+	List *subjects = subjects_before(statement);
+	ListCell *cell;
+
+	foreach (cell, subjects)
+		if (!is_temporary(lfirst_oid(cell)))
+			return false;
+	return subjects != NIL;
+}
+
+/* Without CASCADE, a command on temporary tables reaches no other. */
+static bool
+is_temporary_affair(const EventTriggerData *event)
+{
+	static const Node *temporary_drop;
+	const Node *statement = event->parsetree;
+
+	if (IsA(statement, CreateStmt))
+		return is_temporary(created(((const CreateStmt *) statement)->relation));
+	if (IsA(statement, AlterTableStmt))
+		return names_only_temporary(statement);
+	if (event->tag != CMDTAG_DROP_TABLE ||
+		((const DropStmt *) statement)->behavior != DROP_RESTRICT)
+		return false;
+	/* Afterwards the names find nothing. */
+	if (strcmp(event->event, "ddl_command_start") == 0)
+		temporary_drop = names_only_temporary(statement) ? statement : NULL;
+	return temporary_drop == statement;
+}
+
+static Datum
+follow_event(FunctionCallInfo fcinfo, void (*follow)(void *event))
+{
+	int level;
+
+	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("function must be called as an event trigger"));
+	if (is_temporary_affair((const EventTriggerData *) fcinfo->context))
+		PG_RETURN_VOID();
+	/* Under enable_seqscan = off, each small query would be compiled, and its plan kept so. */
+	level = NewGUCNestLevel();
+	scd_set_nested("jit", "off");
+	SPI_connect();
+	scd_at_read_committed(follow, fcinfo->context);
+	SPI_finish();
+	AtEOXact_GUC(true, level);
+	PG_RETURN_VOID();
 }
 
 static bool
