@@ -1,8 +1,10 @@
 """Derived, type 0 and type1_all columns against a recomputation, whatever wrote the rows."""
 
+import contextlib
 import json
 import random
 
+import psycopg
 import pytest
 
 DERIVED = {"n": "version", "entity": "entity", "before": {"previous": "v"},
@@ -179,9 +181,12 @@ def test_corrections(db, seed):
     watcher = Watcher(db)
     for _ in range(25):
         start = rng.randrange(25)
-        db.run("CALL scd_correct('d', %s, %s, to_timestamp(%s * 86400), to_timestamp(%s * 86400))",
-               json.dumps({"k": rng.choice(list(watcher.rows.values()))["k"]}),
-               rng.choice([None, '{"v": "a"}', '{"v": "z"}']), start, start + rng.randint(1, 9))
+        key = json.dumps({"k": rng.choice(list(watcher.rows.values()))["k"]})
+        changes = rng.choice([None, '{"v": "a"}', '{"v": "z"}'])
+        # The period may hold no version.
+        with contextlib.suppress(psycopg.errors.NoDataFound):
+            db.run("CALL scd_correct('d', %s, %s, to_timestamp(%s), to_timestamp(%s))",
+                   key, changes, start * 86400, (start + rng.randint(1, 9)) * 86400)
         watcher.check()
     old, new = sorted(watcher.entities)[:2]
     db.run("CALL scd_rekey('d', %s, %s, merge => true)", f'{{"k": {old}}}', f'{{"k": {new}}}')

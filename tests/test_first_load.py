@@ -75,7 +75,7 @@ def test_the_guard_holds_afterwards(db, statement):
 def test_many_updates_are_spared_only_the_guard(db):
     db.run("""CREATE TABLE s AS SELECT k, k AS v FROM generate_series(1, 600) k;
               CREATE TABLE d (LIKE s); SELECT scd_register('d', '{k}', type1 => '{v}');
-              ALTER TABLE d ADD CONSTRAINT own EXCLUDE (v WITH =)""")
+              ALTER TABLE d ADD CONSTRAINT own EXCLUDE (v WITH =, valid_from WITH =)""")
     db.run(LOAD)
     db.run("UPDATE s SET v = -least(v, 599)")
     with pytest.raises(psycopg.errors.ExclusionViolation, match='"own"'):
@@ -107,14 +107,14 @@ def test_a_reader_neither_waits_nor_is_waited_for(db):
 
 
 @pytest.mark.parametrize("constraint, error", [
-    ("UNIQUE (v)", psycopg.errors.UniqueViolation),
-    ("UNIQUE (v) DEFERRABLE INITIALLY DEFERRED", psycopg.errors.UniqueViolation),
-    ("EXCLUDE (v WITH =)", psycopg.errors.ExclusionViolation),
+    ("UNIQUE (v, valid_from)", psycopg.errors.UniqueViolation),
+    ("UNIQUE (v, valid_from) DEFERRABLE INITIALLY DEFERRED", psycopg.errors.UniqueViolation),
+    ("EXCLUDE (v WITH =, valid_from WITH =)", psycopg.errors.ExclusionViolation),
 ])
 def test_the_users_constraints_are_checked(db, constraint, error):
     prepare(db)
     db.run(f"ALTER TABLE d ADD {constraint}; UPDATE s SET v = 'v1' WHERE k = 9000")
-    with pytest.raises(error, match=r"Key \(v\)=\(v1\) (already exists|conflicts)"):
+    with pytest.raises(error, match=r"=\(v1, .*\) (already exists|conflicts)"):
         db.run(LOAD)
     db.run("DELETE FROM s WHERE k = 9000")
     db.run(LOAD)

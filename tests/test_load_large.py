@@ -167,7 +167,8 @@ PHASES = {
                            "WHERE k <> 10000 OR pause()", "SELECT"),
     "writing": ("SELECT k, 'a' AS v FROM generate_series(1, 20000) k",
                 "ALTER TABLE d ADD CHECK (k <> 10000 OR pause())"),
-    "waiting for other writers": ("SELECT 1 AS k, 'a' AS v", "BEGIN; CALL scd_merge('d', 'd')"),
+    "waiting for other writers": ("SELECT 1 AS k, 'a' AS v",
+                                  "BEGIN; CALL scd_merge('d', query => 'SELECT k, v FROM d')"),
 }
 
 

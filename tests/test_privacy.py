@@ -29,7 +29,7 @@ def markers(session, *queries):
     answers = []
     for query in queries:
         with contextlib.suppress(psycopg.errors.InsufficientPrivilege):
-            answers += session.rows(query)
+            answers += session.rows(f"SELECT answer::text FROM ({query}) answer")
     return set(re.findall(r"X_\w+", str(answers)))
 
 
@@ -251,7 +251,7 @@ def test_flows_keep_their_private_options(db, owner, login, new_db):
                  CREATE TABLE s AS SELECT 1 AS k, 'a' AS v UNION SELECT 2, 'a';
                  SELECT scd_create_flow('flow', 'd', 's', '{"delete_when": "k = 1"}');
                  SELECT scd_alter_flow('flow', options => '{"delete_when": "k = 2"}')""")
-    assert "k = 2" in str(owner.rows("TABLE d_scd_rejects"))
+    assert "k = 2" in str(owner.rows("SELECT l::text FROM d_scd_log l"))
     owner.run("""SELECT scd_alter_flow('flow', options =>
                             '{"delete_when": "k = 2", "mode": "snapshot", "scope": {"v": "a"}}');
                  ALTER TABLE d RENAME v TO w; ALTER TABLE s RENAME v TO w""")

@@ -114,11 +114,13 @@ def test_enabling_all_triggers_leaves_a_tracked_table_recording_always(db):
     assert db.rows("SELECT * FROM scd_check('past')") == []
 
 
-def test_the_rows_of_one_table_end_the_audit_of_a_new_dimension(db, new_db, tmp_path):
+def test_the_rows_of_one_table_are_a_revision_of_a_new_dimension(db, new_db, tmp_path):
     copy = new_db()
     for each in db, copy:
         each.run("CREATE TABLE d (k int, v text); SELECT scd_register('d', '{k}')")
     db.run("INSERT INTO d (k, v) VALUES (1, 'a')")
     output_of("pg_dump", "-a", "-t", "d", "--disable-triggers", "-f", tmp_path / "dump", db.name)
     subprocess.run(["psql", "-X", "-f", tmp_path / "dump", copy.name], capture_output=True)
-    assert copy.rows("SELECT k, audit_from FROM d, scd_dimensions") == [(1, 1)]
+    assert copy.rows("SELECT k, audit_from FROM d, scd_dimensions") == [(1, 0)]
+    assert copy.one("SELECT sum(inserted) FROM scd_log('d')") == 1
+    assert copy.rows("SELECT * FROM scd_at_revision(NULL::d, 0)") == []

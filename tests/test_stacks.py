@@ -57,7 +57,8 @@ def test_a_stack_equals_its_snapshots_one_by_one(db, options):
     assert (revision, inserted - deleted) == (2, len(after) - len(before))
     for side in ("marks_table", "state_table"):
         ours, theirs = db.rows(f"SELECT {side} FROM scd_dimensions ORDER BY dimension::text")
-        assert set(db.rows(f"TABLE {ours[0]}")) == set(db.rows(f"TABLE {theirs[0]}"))
+        assert (set(db.rows(f"SELECT s::text FROM {ours[0]} s"))
+                == set(db.rows(f"SELECT s::text FROM {theirs[0]} s")))
     db.run("CALL scd_restore('d', 1)")
     assert set(db.rows("TABLE d")) == before
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from database import Database
 
+NOT_GIVEN = "?"
 KEYS = range(1500)
 BATCH = 2000
 END_OF_TIME = 10**8
@@ -48,10 +49,21 @@ class Operation(NamedTuple):
     repeatable: bool = True
 
 
+def completed(observations):
+    """A correction gives no w at its bounds, so that comes from the key's row before. After a late
+    deletion it stays as it was stored, which these observations do not tell."""
+    given = {}
+    for seen in sorted(observations):
+        if seen.w == NOT_GIVEN:
+            seen = seen._replace(w=given.get(seen.k, NOT_GIVEN))
+        given[seen.k] = NOT_GIVEN if seen.v is None else seen.w
+        yield seen
+
+
 def history_of(observations):
     """Versions as (k, v, from, to, w). Only an open version's w is the same in every order."""
     versions = []
-    for k, of_key in itertools.groupby(sorted(observations), lambda seen: seen.k):
+    for k, of_key in itertools.groupby(completed(observations), lambda seen: seen.k):
         runs = [list(run) for _, run in itertools.groupby(of_key, lambda seen: seen.v)]
         for run, following in itertools.zip_longest(runs, runs[1:]):
             if run[0].v is not None:
@@ -142,6 +154,7 @@ class Workload:
         start, end = sorted([self._new_time(), self._new_time()])
         bounds = {state_at(of_key, t) for of_key in by_key(self.observations).values()
                   for t in (start, end)} - {None}
+        bounds = {seen._replace(w=NOT_GIVEN) for seen in bounds - self.observations}
         value = f"gold {start}"
         return Operation(
             f"""CALL scd_correct('dim', NULL, '{{"v": "{value}"}}',"""
@@ -156,11 +169,12 @@ class Workload:
         kept = dict(self.db.rows("SELECT k, w FROM dim WHERE tstzrange(valid_from, valid_to, '(]')"
                                  " @> to_timestamp(%s)", time))
         return Operation(f"CALL scd_rewind('dim', to_timestamp({time}))",
-                         frozenset(seen._replace(w=kept.get(seen.k, seen.w))
+                         frozenset(seen if seen.w == NOT_GIVEN
+                                   else seen._replace(w=kept.get(seen.k, seen.w))
                                    for seen in self.observations if seen.t < time))
 
     def rekey(self):
-        keys = by_key(self.observations)
+        keys = by_key(completed(self.observations))
         chosen = self.random.sample([k for k in keys if any(seen.v for seen in keys[k])], 40)
         calls = []
         for old, new in zip(chosen[::2], chosen[1::2]):
@@ -195,11 +209,14 @@ class Workload:
         assert self.db.rows("SELECT * FROM scd_check('dim') WHERE severity <> 'info'") == []
 
     def check_outcome(self, operation):
-        assert self.db.rows("""
+        stored = self.db.rows("""
             SELECT k, v, extract(epoch FROM valid_from)::int, extract(epoch FROM valid_to)::int,
                    CASE WHEN is_current THEN w END
-            FROM dim WHERE k < %s ORDER BY k, valid_from""", len(KEYS)) == history_of(
-            operation.observations)
+            FROM dim WHERE k < %s ORDER BY k, valid_from""", len(KEYS))
+        expected = history_of(operation.observations)
+        untold = {version[:4] for version in expected if version[4] == NOT_GIVEN}
+        stored = [(*row[:4], NOT_GIVEN) if row[:4] in untold and row[4] else row for row in stored]
+        assert stored == expected, sorted({*stored} ^ {*expected}, key=str)[:8]
         for query in operation.no_rows:
             assert self.db.rows(query) == []
         if operation.exact_rows is not None:
