@@ -11,13 +11,13 @@
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
 #include "funcapi.h"
-#include "load/pairing.h"
+#include "load/hash_join.h"
 #include "tcop/pquery.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
-/* Few beside the rows that a pairing keeps at hand. */
+/* Few beside the rows that a join keeps at hand. */
 #define STORED_BATCH_ROWS 32
 
 typedef struct Remainder Remainder;
@@ -35,7 +35,7 @@ struct Remainder
 	Side source;
 	Side stored;
 	List *compared;
-	ScdPairing *pairing;
+	ScdHashJoin *join;
 	MemoryContext scratch;
 
 	Portal cursor;
@@ -118,7 +118,7 @@ receive_stored(TupleTableSlot *slot, DestReceiver *methods)
 	if (!slot->tts_isnull[count] && DatumGetBool(slot->tts_values[count]))
 		keep(remainder, packed);
 	else
-		remainder->stored_is_behind = scd_pairing_add(remainder->pairing, packed);
+		remainder->stored_is_behind = scd_hash_join_add(remainder->join, packed);
 	return true;
 }
 
@@ -139,7 +139,7 @@ receive_source(TupleTableSlot *slot, DestReceiver *methods)
 	slot_getallattrs(slot);
 	if (remainder->rows_until_fetch > 0)
 		remainder->rows_until_fetch--;
-	if (scd_pairing_add(remainder->pairing, pack(&remainder->source, &row)) ||
+	if (scd_hash_join_add(remainder->join, pack(&remainder->source, &row)) ||
 		remainder->rows_until_fetch > 0)
 		return true;
 	do
@@ -221,14 +221,14 @@ scd_dbt_remainder(PG_FUNCTION_ARGS)
 	begin_sides(&remainder, PG_GETARG_ARRAYTYPE_P(2), PG_GETARG_INT32(3));
 	remainder.scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "scd dbt row", ALLOCSET_DEFAULT_SIZES);
-	remainder.pairing = scd_pairing_begin(handle_pair, &remainder);
+	remainder.join = scd_hash_join_begin(handle_pair, &remainder);
 	remainder.cursor = SPI_cursor_parse_open(NULL, stored_query, &opening);
 	PinPortal(remainder.cursor);
 	if (SPI_execute_extended(source_query, &execution) < 0)
 		elog(ERROR, "could not read the source");
 	fetch_stored(&remainder, FETCH_ALL);
-	/* The pairing's file may belong to the cursor. */
-	scd_pairing_finish(remainder.pairing);
+	/* The join's file may belong to the cursor. */
+	scd_hash_join_finish(remainder.join);
 	UnpinPortal(remainder.cursor);
 	SPI_cursor_close(remainder.cursor);
 	SPI_finish();

@@ -10,6 +10,7 @@
 #include "layout/rights.h"
 #include "load/batch.h"
 #include "load/churn.h"
+#include "load/indexing.h"
 #include "utils/memutils.h"
 
 static void

@@ -5,7 +5,7 @@
 #ifndef SCD_BATCH_H
 #define SCD_BATCH_H
 
-#include "load/load.h"
+#include "source/load.h"
 #include "timeline/timeline.h"
 
 typedef struct ScdBatch

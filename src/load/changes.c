@@ -6,7 +6,7 @@
 
 #include "layout/instants.h"
 #include "load/changes.h"
-#include "load/kept.h"
+#include "source/kept.h"
 #include "timeline/observation.h"
 
 ScdPast

@@ -6,7 +6,7 @@
 #define SCD_CHANGES_H
 
 #include "layout/position.h"
-#include "load/load.h"
+#include "source/load.h"
 
 typedef enum ScdChangeOrigin
 {

@@ -9,7 +9,6 @@
 #include "postgres.h"
 
 #include "load/churn.h"
-#include "load/sharded.h"
 #include "scope/versions.h"
 #include "shard/channel.h"
 #include "utils/datum.h"

@@ -5,7 +5,7 @@
 #ifndef SCD_CHURN_H
 #define SCD_CHURN_H
 
-#include "load/load.h"
+#include "source/load.h"
 
 typedef struct ScdChurn ScdChurn;
 

@@ -17,7 +17,7 @@
 
 #include "base/settings.h"
 #include "load/compare.h"
-#include "load/pairing.h"
+#include "load/hash_join.h"
 #include "scope/versions.h"
 #include "utils/memutils.h"
 
@@ -40,7 +40,7 @@ struct ScdComparison
 	int64 alive;
 	int entries_missed;
 
-	ScdPairing *pairing;
+	ScdHashJoin *join;
 	ScdPacker *packer;
 	ScdRow *version_as_entry;
 	ScdRow *unpacked[2];
@@ -226,7 +226,7 @@ pass_over_version(ScdComparison *comparison)
 		scd_row_set(entry, SCD_ENTRY_END(dim), TimestampTzGetDatum(comparison->version_end));
 		row = entry;
 	}
-	has_met = scd_pairing_add(comparison->pairing, scd_pack(comparison->packer, row, true));
+	has_met = scd_hash_join_add(comparison->join, scd_pack(comparison->packer, row, true));
 	advance(comparison);
 	return has_met;
 }
@@ -281,7 +281,7 @@ scd_compare_add(ScdComparison *comparison, const ScdRow *entry)
 		if (comparison->version == NULL || patience == 0 ||
 			(comparison->entries_missed < PATIENCE && precedes_version(comparison, entry)))
 		{
-			if (scd_pairing_add(comparison->pairing, scd_pack(comparison->packer, entry, false)))
+			if (scd_hash_join_add(comparison->join, scd_pack(comparison->packer, entry, false)))
 				comparison->entries_missed = 0;
 			else
 				comparison->entries_missed++;
@@ -315,7 +315,7 @@ scd_compare_begin(const ScdLoad *load, Snapshot snapshot, ScdEntrySort *changes,
 	comparison->changes = changes;
 	comparison->touches = touches;
 	comparison->scan = scd_scope_scan(dim, load->scope, snapshot);
-	comparison->pairing = scd_pairing_begin(handle_pair, comparison);
+	comparison->join = scd_hash_join_begin(handle_pair, comparison);
 	comparison->packer =
 		comparison->by_period ? scd_period_packer(dim) : scd_entry_packer(dim, touches != NULL);
 	comparison->version_as_entry = scd_row_make(SCD_ENTRY_COLUMNS(dim));
@@ -340,6 +340,6 @@ scd_compare_finish(ScdComparison *comparison)
 	}
 	scd_scan_end(comparison->scan);
 	scd_report_progress("comparing", comparison->load->source_rows);
-	scd_pairing_finish(comparison->pairing);
+	scd_hash_join_finish(comparison->join);
 	return comparison->alive;
 }

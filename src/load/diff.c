@@ -17,7 +17,7 @@
 #include "catalog/pg_inherits.h"
 #include "load/compare.h"
 #include "load/diff.h"
-#include "load/spool.h"
+#include "source/spool.h"
 #include "storage/bufmgr.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"

@@ -5,7 +5,7 @@
 #ifndef SCD_DIFF_H
 #define SCD_DIFF_H
 
-#include "load/load.h"
+#include "source/load.h"
 
 typedef struct ScdDiff ScdDiff;
 

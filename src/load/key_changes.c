@@ -13,7 +13,7 @@
 
 #include "layout/instants.h"
 #include "load/key_changes.h"
-#include "load/rejects.h"
+#include "source/rejects.h"
 #include "utils/datum.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"

@@ -14,8 +14,8 @@
 
 #include "load/key_changes.h"
 #include "load/log_order.h"
-#include "load/rejects.h"
 #include "load/swaps.h"
+#include "source/rejects.h"
 
 static ScdChange *
 nth(const List *changes, int index)

@@ -15,9 +15,10 @@
 #include "load/batch.h"
 #include "load/churn.h"
 #include "load/compare.h"
+#include "load/indexing.h"
 #include "load/periods.h"
 #include "load/policy.h"
-#include "load/rejects.h"
+#include "source/rejects.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 

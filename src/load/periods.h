@@ -5,7 +5,7 @@
 #ifndef SCD_PERIODS_H
 #define SCD_PERIODS_H
 
-#include "load/load.h"
+#include "source/load.h"
 
 typedef struct ScdPeriods ScdPeriods;
 

@@ -9,10 +9,10 @@
 
 #include "base/compat.h"
 #include "layout/position.h"
-#include "load/checks.h"
 #include "load/policy.h"
-#include "load/rejects.h"
-#include "load/scoping.h"
+#include "source/checks.h"
+#include "source/rejects.h"
+#include "source/scoping.h"
 #include "timeline/carry.h"
 
 /* A snapshot may always lack this many keys, unless it is empty. */

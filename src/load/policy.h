@@ -5,7 +5,7 @@
 #ifndef SCD_POLICY_H
 #define SCD_POLICY_H
 
-#include "load/load.h"
+#include "source/load.h"
 #include "timeline/timeline.h"
 
 /* Counts, filters and completes the observations, which may move. Returns how many there are. */

@@ -7,10 +7,10 @@
 #include "postgres.h"
 
 #include "load/churn.h"
+#include "load/indexing.h"
 #include "load/policy.h"
 #include "load/round.h"
 #include "load/settle.h"
-#include "load/sharded.h"
 #include "load/state.h"
 #include "shard/channel.h"
 

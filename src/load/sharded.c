@@ -14,11 +14,11 @@
 #include "executor/spi.h"
 #include "load/churn.h"
 #include "load/policy.h"
-#include "load/rejects.h"
 #include "load/sharded.h"
 #include "load/wire_format.h"
 #include "shard/revisions.h"
 #include "shard/serve.h"
+#include "source/rejects.h"
 #include "utils/json.h"
 #include "utils/rel.h"
 

@@ -16,13 +16,6 @@ extern void scd_scatter_add(ScdScatter *scatter, const ScdRow *entry);
 /* Has the shards load their parts, adds up their counts, and judges the whole. */
 extern void scd_scatter_finish(ScdScatter *scatter, ScdDetails *details, bool commits_next);
 
-/* On a shard, whose load has the option "part" and no source. */
-static inline bool
-scd_is_part(const ScdLoad *load)
-{
-	return !load->options.part.isnull;
-}
-
 /* The stack may be NULL. Returns whether the coordinator commits next. */
 extern bool scd_part_read(ScdLoad *load, ScdStack *stack, ScdEntrySink sink);
 /* As JSON: what the coordinator needs beyond the counts. */

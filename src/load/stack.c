@@ -9,11 +9,12 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "load/entries.h"
 #include "load/round.h"
-#include "load/spool.h"
 #include "load/stack.h"
 #include "load/state.h"
+#include "source/conversion.h"
+#include "source/entries.h"
+#include "source/spool.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 

@@ -5,7 +5,7 @@
 #ifndef SCD_STACK_H
 #define SCD_STACK_H
 
-#include "load/load.h"
+#include "source/load.h"
 
 typedef struct ScdStack ScdStack;
 

@@ -4,26 +4,14 @@
  */
 #include "postgres.h"
 
-#include "load/sharded.h"
 #include "load/state.h"
+#include "source/conversion.h"
 
 /* A load without a scope has one cell, which is NULL. */
 static List *
 cells_of(const ScdLoad *load)
 {
 	return load->scope ? load->scope->cells : list_make1(NULL);
-}
-
-const char *
-scd_load_time_fault(const ScdLoad *load, TimestampTz at)
-{
-	if (TIMESTAMP_NOT_FINITE(at))
-		return "is infinite";
-	if (!scd_period_holds(load->dim, at))
-		return "is not before the dimension's open_end";
-	if (load->options.kind == SCD_LOAD_PERIODS)
-		return NULL;
-	return at > load->latest_allowed ? "is more than max_future ahead of the clock" : NULL;
 }
 
 /* A coordinator writes the scope of a part under pinned settings. */

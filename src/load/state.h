@@ -5,7 +5,7 @@
 #ifndef SCD_STATE_H
 #define SCD_STATE_H
 
-#include "load/load.h"
+#include "source/load.h"
 
 /* Once for a load. */
 extern void scd_load_read_state(ScdLoad *load);
@@ -14,8 +14,6 @@ extern void scd_load_read_state(ScdLoad *load);
 extern void scd_load_read_times(ScdLoad *load);
 extern void scd_load_write_times(ScdLoad *load);
 
-/* Why a load cannot use this time, or NULL. */
-extern const char *scd_load_time_fault(const ScdLoad *load, TimestampTz at);
 /* Stores the time at which a cell was seen whole, unless the load skipped its rows. */
 extern void scd_load_write_snapshot(ScdLoad *load, const ScdCell *cell, TimestampTz at);
 

@@ -8,11 +8,11 @@
 #include "postgres.h"
 
 #include "common/hashfn.h"
-#include "load/entries.h"
-#include "load/kept.h"
 #include "load/key_changes.h"
 #include "load/log_order.h"
 #include "load/stream.h"
+#include "source/entries.h"
+#include "source/kept.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
 

@@ -6,7 +6,7 @@
 #define SCD_STREAM_H
 
 #include "load/changes.h"
-#include "load/intake_row.h"
+#include "source/intake_row.h"
 
 typedef struct ScdStream ScdStream;
 

@@ -9,9 +9,9 @@
  */
 #include "postgres.h"
 
-#include "load/pairing.h"
-#include "load/spool.h"
+#include "load/hash_join.h"
 #include "load/touches.h"
+#include "source/spool.h"
 #include "storage/sort.h"
 #include "utils/memutils.h"
 
@@ -35,7 +35,7 @@ struct ScdTouches
 	TimestampTz sample[SAMPLED_TIMES]; /* of their times, each of which stands for "weight" */
 	int sampled;
 	int64 weight;
-	ScdPairing *join;
+	ScdHashJoin *join;
 	int64 joined;
 	TimestampTz newest_mark; /* of any key; SCD_FOREVER if that is not known */
 
@@ -127,7 +127,7 @@ join_mark(void *context, ScdRow *mark)
 
 	scd_side_row_key(dim, mark, touches->unpacked);
 	scd_row_set(touches->unpacked, SCD_ENTRY_AT(dim), mark->values[SCD_MARK_AT(dim)]);
-	scd_pairing_add_for_later(touches->join, scd_pack(touches->packer, touches->unpacked, true));
+	scd_hash_join_add_for_later(touches->join, scd_pack(touches->packer, touches->unpacked, true));
 	touches->joined++;
 	MemoryContextSwitchTo(caller);
 }
@@ -146,15 +146,15 @@ scd_touches_sift(ScdTouches *touches)
 	if (touches->count == 0)
 		return;
 	qsort(touches->sample, touches->sampled, sizeof(TimestampTz), compare_times);
-	touches->join = scd_pairing_begin(handle_pair, touches);
+	touches->join = scd_hash_join_begin(handle_pair, touches);
 	touches->newest_mark = scd_marks_visit(touches->load->writer, touches->sample, touches->sampled,
 										   touches->weight, join_mark, touches);
 	if (touches->joined > 0)
 		while ((touch = scd_queue_next(touches->maybe_new)) != NULL)
-			scd_pairing_add_for_later(touches->join, touch);
+			scd_hash_join_add_for_later(touches->join, touch);
 	else
 		sort_queue(touches, touches->maybe_new, touches->changes);
-	scd_pairing_finish(touches->join);
+	scd_hash_join_finish(touches->join);
 }
 
 ScdTouchVerdict

@@ -5,7 +5,7 @@
 #ifndef SCD_TOUCHES_H
 #define SCD_TOUCHES_H
 
-#include "load/entries.h"
+#include "source/entries.h"
 
 typedef struct ScdTouches ScdTouches;
 

@@ -11,9 +11,9 @@
 
 #include "base/settings.h"
 #include "catalog/pg_type.h"
-#include "load/kept.h"
 #include "load/wire_format.h"
 #include "parser/parse_coerce.h"
+#include "source/kept.h"
 #include "utils/builtins.h"
 #include "utils/float.h"
 #include "utils/guc.h"

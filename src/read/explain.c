@@ -8,8 +8,8 @@
 #include "funcapi.h"
 #include "history/instants.h"
 #include "layout/sharded.h"
-#include "load/rejects.h"
 #include "recovery/given.h"
+#include "source/rejects.h"
 #include "utils/builtins.h"
 
 SCD_FUNCTION_INFO(scd_explain);
