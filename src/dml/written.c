@@ -238,7 +238,7 @@ scd_written_standing(const ScdFrame *frame, const ScdRow *row, TimestampTz newes
 	const Write *newest = newest_write(set, entry);
 	uint32 standing;
 
-	if (newest == NULL)
+	if (entry == NULL || newest == NULL)
 		return SCD_NEVER;
 	/* A running statement may not have put its closed version back yet. */
 	if (newest->command >= frame->command)

@@ -15,8 +15,8 @@
 /* Reading a pack costs about as much as looking up this many of its marks. */
 #define LOOKUPS_PER_PACK 8
 
-/* Each number of buckets that is in use. */
-#define foreach_level(buckets, writer)                                                             \
+/* Sets "buckets" to each number of them that is in use. */
+#define foreach_level(writer)                                                                      \
 	for (int buckets = 1; buckets <= SCD_MOST_BUCKETS; buckets *= 2)                               \
 		if (scd_times(writer)->pack_levels & buckets)
 
@@ -88,7 +88,7 @@ find(ScdWriter *writer, const ScdRow *row, TimestampTz from, bool wants_first)
 		return best;
 	memory = AllocSetContextCreate(CurrentMemoryContext, "scd pack", ALLOCSET_DEFAULT_SIZES);
 	caller = MemoryContextSwitchTo(memory);
-	foreach_level(buckets, writer)
+	foreach_level(writer)
 	{
 		if (!wants_first || best != from)
 			best = search_bucket(writer, buckets, key, from, best, wants_first);
@@ -226,7 +226,7 @@ scd_packs_visit(ScdWriter *writer, const TimestampTz *times, int count, int64 we
 		AllocSetContextCreate(CurrentMemoryContext, "scd pack", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(memory);
 
-	foreach_level(buckets, writer)
+	foreach_level(writer)
 	{
 		for (int bucket = 0; bucket < buckets && scd_can_pack(writer->dim); bucket++)
 			visit_bucket(writer, buckets, bucket, times, count,

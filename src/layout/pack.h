@@ -75,7 +75,7 @@ extern Datum scd_pack_bytes(const ScdPackBuilder *builder);
 static inline bool
 scd_pack_keys_equal(ScdPackKey a, ScdPackKey b)
 {
-	return a.size == b.size && memcmp(a.text, b.text, a.size) == 0;
+	return a.size == b.size && (a.size == 0 || memcmp(a.text, b.text, a.size) == 0);
 }
 
 static inline bool
