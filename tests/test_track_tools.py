@@ -130,6 +130,21 @@ def test_undo_refuses_what_it_cannot_do(db):
             db.run("CALL scd_undo(%s)", name)
 
 
+@pytest.mark.parametrize("change", ["ADD token uuid DEFAULT gen_random_uuid()",
+                                    "ALTER pw TYPE int USING length(pw)"])
+def test_undo_does_not_empty_a_column_that_was_filled_later(db, change):
+    db.run(ITEM + "SELECT scd_track('item')")
+    db.run("UPDATE item SET v = 'b'")
+    transaction = newest(db)
+    db.run(f"ALTER TABLE item {change}")
+    with refused("55000", "added or converted"):
+        db.run("CALL scd_undo(%s)", transaction)
+    before = db.rows("TABLE item ORDER BY k")
+    db.run("UPDATE item SET v = 'c'")
+    db.run("CALL scd_undo(%s)", newest(db))
+    assert db.rows("TABLE item ORDER BY k") == before
+
+
 def test_revert(db):
     db.run(ITEM + "SELECT scd_track('item', exclude => '{pw}')")
     db.run("""UPDATE item SET v = NULL; DELETE FROM item WHERE k = 2;

@@ -131,6 +131,12 @@ BEGIN
     IF events > seen THEN
         RETURN 'hidden';
     END IF;
+    -- Only open versions get the values of such a column, which would then read as their last change.
+    EXECUTE format($sql$SELECT EXISTS (SELECT FROM %s WHERE operation = 'TRACK' AND updated > 0 AND changed_at >= $1)$sql$, d.log_table)
+        INTO is_so USING at;
+    IF is_so AND events > 0 THEN
+        RETURN format('A column of %s has been added or converted since, and its earlier versions lack the values.', d.live_table);
+    END IF;
     FOR foreign_key IN
         SELECT * FROM pg_constraint WHERE events > 0 AND confdeltype IN ('c', 'n', 'd') AND conparentid = 0
                                       AND confrelid IN (SELECT member FROM scd_internal.partition_tree(d.live_table))
