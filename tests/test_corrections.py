@@ -140,6 +140,9 @@ class Life:
             start, end, unbounded = -FOREVER, FOREVER, True
         if k is None and unbounded:
             return
+        if k and changes and not any(first < end and start < (last or FOREVER)
+                                     for first, last, *_ in self.model.key(k).versions()):
+            return
         for key in keys:
             if k or (self.model.key(key).versions()[-1][1] or FOREVER) > start:
                 self.model.correct(key, changes, start, end)
@@ -170,6 +173,8 @@ class Life:
         before, revision = self.stored(), self.db.one("SELECT scd_revision('d')")
         self.db.run(f"CALL {procedure}", *arguments)
         with self.db.conn.transaction(force_rollback=True):
+            if "rekey" in procedure:
+                self.db.run("SELECT scd_unlink('f', 'sk')")
             self.db.run("SET CONSTRAINTS ALL DEFERRED; CALL scd_restore('d', %s)", revision)
             assert self.stored() == before
 

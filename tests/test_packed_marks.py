@@ -70,7 +70,7 @@ def test_late_rows_end_where_they_would_without_packs(twins, step):
 
 def test_a_restore_brings_back_no_pack_that_the_key_cannot_find(twins):
     twins.run("ALTER TABLE packed ALTER k TYPE float8")
-    with pytest.raises(psycopg.errors.DatatypeMismatch, match="present type"):
+    with pytest.raises(psycopg.errors.DataException, match="cannot be rebuilt"):
         twins.run("CALL scd_restore('packed', 2)")
 
 

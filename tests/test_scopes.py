@@ -184,7 +184,8 @@ def test_bad_scopes_are_refused(db):
             (json.dumps({"k": [*range(40)], "region": [*range(40)]}), "54000"),
             (json.dumps({"region": "x" * 3000}), "54000")]:
         with pytest.raises(psycopg.Error) as error:
-            db.run("CALL scd_merge('d', 'd', mode => 'snapshot', scope => %s)", scope)
+            db.run("CALL scd_merge('d', query => 'SELECT k, region, v FROM d',"
+                   " mode => 'snapshot', scope => %s)", scope)
         assert error.value.sqlstate == sqlstate, scope
 
 

@@ -247,9 +247,12 @@ BEGIN
     PERFORM scd_internal.keep_fact_checkpoint(name);
     IF NOT scd_internal.loads_facts(flow) THEN
         PERFORM scd_internal.drop_checkpoint(flow.target, name);
-    ELSIF NOT EXISTS (SELECT FROM scd_internal.flows f WHERE f.target = flow.target AND f.name <> flow.name)
-          AND NOT EXISTS (SELECT FROM scd_internal.fact_sources WHERE fact = flow.target AND checkpoint IS NOT NULL) THEN
-        EXECUTE (SELECT coalesce(string_agg(format('DROP TRIGGER %I ON %s', tgname, flow.target), '; '), '') FROM pg_trigger
+    ELSIF NOT EXISTS (SELECT FROM scd_internal.flows f WHERE f.target = flow.target AND f.name <> flow.name) THEN
+        -- The trigger still serves a kept checkpoint, but must not hold back DROP EXTENSION.
+        EXECUTE (SELECT coalesce(string_agg(format(
+                     CASE WHEN EXISTS (SELECT FROM scd_internal.fact_sources WHERE fact = flow.target AND checkpoint IS NOT NULL)
+                          THEN 'ALTER TRIGGER %I ON %s DEPENDS ON EXTENSION scd' ELSE 'DROP TRIGGER %I ON %s' END,
+                     tgname, flow.target), '; '), '') FROM pg_trigger
                  WHERE (tgrelid, tgfoid) = (flow.target, 'scd_internal.rewind_fact_flows'::regproc));
     END IF;
     DELETE FROM scd_internal.flows f WHERE f.name = flow.name;

@@ -15,9 +15,7 @@
 #include "executor/spi.h"
 #include "history/restore.h"
 #include "history/transition.h"
-#include "layout/pack.h"
 #include "storage/sort.h"
-#include "utils/memutils.h"
 #include "utils/rel.h"
 
 /* A difference is the row's columns, then these. */
@@ -37,7 +35,6 @@ typedef struct Differences
 	int64 revision;
 	TupleDesc desc;
 	ScdSort *sort;
-	ScdTableKind kind;
 	int ncolumns;
 	int identity_columns; /* at the head of the sort's order */
 } Differences;
@@ -96,24 +93,6 @@ is_wanted(const Differences *differences, const ScdRow *row)
 	return DatumGetBool(row->values[differences->ncolumns + DIFFERENCE_IS_WANTED]);
 }
 
-static void
-require_fitting_pack(const Differences *differences, const ScdRow *pack)
-{
-	MemoryContext scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "scd pack", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(scratch);
-
-	if (!scd_pack_fits(differences->dim, pack))
-		ereport(
-			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-			errmsg("revision " INT64_FORMAT
-				   " of dimension %s has marks that the key's present type cannot hold",
-				   differences->revision, differences->dim->name),
-			errhint("Give the key its former type for the restore, or choose a later revision."));
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(scratch);
-}
-
 /* "other" is NULL, or the same row on the other side of the edit. */
 static void
 undo_difference(const Differences *differences, ScdTransition *transition, const ScdRow *row,
@@ -129,8 +108,6 @@ undo_difference(const Differences *differences, ScdTransition *transition, const
 
 		stored = (ScdRow){unwanted->values, unwanted->isnull, *(ItemPointer) DatumGetPointer(tid)};
 	}
-	if (differences->kind == SCD_TABLE_STATE && wanted && scd_is_pack(wanted))
-		require_fitting_pack(differences, wanted);
 	if (differences->deriver && wanted)
 		wanted = scd_derive_restored(differences->deriver, unwanted, wanted);
 	scd_moves_add(differences->moves,
@@ -149,7 +126,6 @@ restore_table(ScdReading reading, ScdTrail *trail, ScdTableKind kind, int64 revi
 														 : SCD_FIRE_CONSTRAINTS);
 	const ScdRow *row = scd_sort_next(differences.sort);
 
-	differences.kind = kind;
 	differences.moves = moves;
 	if (kind == SCD_TABLE_DIMENSION)
 		differences.deriver = scd_deriver_begin(reading.dim, trail->revision);

@@ -131,21 +131,6 @@ scd_pack_mark(const ScdDimension *dim, const ScdPackReader *reader, ScdRow *mark
 	return mark;
 }
 
-bool
-scd_pack_fits(const ScdDimension *dim, const ScdRow *pack)
-{
-	ScdPackReader reader = scd_pack_open(pack->values[SCD_STATE_PACKED], dim->key.count);
-	ScdRow *key = scd_row_make(dim->desc->natts);
-	bool fits = scd_can_pack(dim);
-
-	while (fits && scd_pack_read(&reader))
-	{
-		scd_side_row_key(dim, scd_pack_mark(dim, &reader, NULL), key);
-		fits = scd_pack_keys_equal(scd_pack_key(dim, key), reader.key);
-	}
-	return fits;
-}
-
 int
 scd_pack_bucket(ScdPackKey key, int buckets)
 {

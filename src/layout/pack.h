@@ -60,8 +60,6 @@ extern bool scd_can_pack(const ScdDimension *dim);
 extern ScdPackKey scd_pack_key(const ScdDimension *dim, const ScdRow *row);
 /* The mark that was read last, in "mark" or else in a new row. */
 extern ScdRow *scd_pack_mark(const ScdDimension *dim, const ScdPackReader *reader, ScdRow *mark);
-/* Whether today's key finds the marks of a pack, which may be from before a retype. */
-extern bool scd_pack_fits(const ScdDimension *dim, const ScdRow *pack);
 extern int scd_pack_bucket(ScdPackKey key, int buckets);
 extern char *scd_pack_name(int buckets, int bucket);
 extern bool scd_pack_is_empty(const ScdRow *pack);
