@@ -406,7 +406,7 @@ def test_the_guide_for_managed_databases(cluster):
                 source = f"'host={cluster.directory} port={cluster.port} dbname=publisher'"
                 sql = re.sub("'.*'", source, sql).replace(";", " WITH (create_slot = false)")
             sides[side].run(sql)
-        if side == "subscriber":
+        if subscriber.rows("SELECT FROM pg_subscription WHERE subenabled"):
             wait_until(lambda: subscriber.rows(rows) == publisher.rows(rows))
     query, shown = re.search(r"```sql\n(SELECT.*?)```.*?-\n(.*?)\n", page, re.S).groups()
     assert [tuple(map(str, row)) for row in subscriber.rows(query)] == [
