@@ -50,13 +50,19 @@ def test_indexes_are_built_only_if_no_reader_will_wait(db, statements, builds):
     assert_indexed(db)
 
 
-@pytest.mark.parametrize("later, builds", [([], True), (["SELECT 1"], False)])
-def test_indexes_are_not_built_before_the_end_of_a_pipeline(db, later, builds):
+def test_indexes_are_built_for_a_call_with_parameters(db):
+    files = prepare(db)
+    psycopg.Cursor(db.conn).execute("CALL scd_merge('d', %s)", ["s"])
+    assert set(db.one(FILES)).isdisjoint(files)
+    assert_indexed(db)
+
+
+def test_indexes_are_not_built_before_the_end_of_a_pipeline(db):
     files = prepare(db)
     with db.conn.pipeline():
-        for statement in [LOAD, *later]:
+        for statement in [LOAD, "SELECT 1"]:
             psycopg.Cursor(db.conn).execute(statement)
-    assert (db.one(FILES) != files) == builds
+    assert db.one(FILES) == files
     assert_indexed(db)
 
 
