@@ -82,16 +82,6 @@ check_key(const ScdDeriver *deriver, List *versions, const ReturnSetInfo *result
 	}
 }
 
-static ScdRow *
-lasting_copy(const ScdDimension *dim, const ScdRow *sorted)
-{
-	ScdRow *row = scd_row_make(dim->desc->natts);
-
-	heap_deform_tuple(heap_form_tuple(dim->desc, sorted->values, sorted->isnull), dim->desc,
-					  row->values, row->isnull);
-	return row;
-}
-
 Datum
 scd_misderived(PG_FUNCTION_ARGS)
 {
@@ -115,7 +105,7 @@ scd_misderived(PG_FUNCTION_ARGS)
 		List *versions = NIL;
 
 		do
-			versions = lappend(versions, lasting_copy(dim, row));
+			versions = lappend(versions, scd_row_materialize(dim, row));
 		while ((row = scd_sort_next(sort)) != NULL &&
 			   scd_rows_equal(dim, dim->key, linitial(versions), row));
 		check_key(deriver, versions, (ReturnSetInfo *) fcinfo->resultinfo);

@@ -15,6 +15,7 @@
 #include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "base/functions.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
@@ -27,32 +28,34 @@
 
 /* From the catalog, because another worker may have the table locked. */
 static bool
-awaits_rows(Oid table, const char *end_trigger)
+awaits_rows(Oid table, const char *end_function)
 {
 	Relation triggers;
 	SysScanDesc scan;
-	ScanKeyData keys[2];
-	HeapTuple trigger;
-	bool awaits;
+	ScanKeyData key;
+	HeapTuple tuple;
+	bool awaits = true;
 
 	if (get_rel_relkind(table) != RELKIND_RELATION)
 		return false;
-	ScanKeyInit(&keys[0], Anum_pg_trigger_tgrelid, BTEqualStrategyNumber, F_OIDEQ,
+	ScanKeyInit(&key, Anum_pg_trigger_tgrelid, BTEqualStrategyNumber, F_OIDEQ,
 				ObjectIdGetDatum(table));
-	ScanKeyInit(&keys[1], Anum_pg_trigger_tgname, BTEqualStrategyNumber, F_NAMEEQ,
-				CStringGetDatum(end_trigger));
 	triggers = table_open(TriggerRelationId, AccessShareLock);
-	scan = systable_beginscan(triggers, TriggerRelidNameIndexId, true, NULL, lengthof(keys), keys);
-	trigger = systable_getnext(scan);
-	awaits = !HeapTupleIsValid(trigger) ||
-			 ((Form_pg_trigger) GETSTRUCT(trigger))->tgenabled == TRIGGER_DISABLED;
+	scan = systable_beginscan(triggers, TriggerRelidNameIndexId, true, NULL, 1, &key);
+	while (awaits && HeapTupleIsValid(tuple = systable_getnext(scan)))
+	{
+		Form_pg_trigger trigger = (Form_pg_trigger) GETSTRUCT(tuple);
+
+		awaits = trigger->tgenabled == TRIGGER_DISABLED ||
+				 !scd_is_own_function(trigger->tgfoid, end_function);
+	}
 	systable_endscan(scan);
 	table_close(triggers, AccessShareLock);
 	return awaits;
 }
 
 bool
-scd_is_restoring(FunctionCallInfo fcinfo, const char *end_trigger)
+scd_is_restoring(FunctionCallInfo fcinfo, const char *end_function)
 {
 	const TriggerData *call = (TriggerData *) fcinfo->context;
 	Relation table = call->tg_relation;
@@ -66,11 +69,11 @@ scd_is_restoring(FunctionCallInfo fcinfo, const char *end_trigger)
 	root = scd_root_of(table);
 	if (get_rel_relkind(root) != RELKIND_PARTITIONED_TABLE)
 		return false;
-	if (awaits_rows(RelationGetRelid(table), end_trigger))
+	if (awaits_rows(RelationGetRelid(table), end_function))
 		return true;
 	/* Rows that are loaded through the root may land in another partition than they came from. */
 	foreach (member, find_all_inheritors(root, NoLock, NULL))
-		if (awaits_rows(lfirst_oid(member), end_trigger))
+		if (awaits_rows(lfirst_oid(member), end_function))
 			return true;
 	return false;
 }

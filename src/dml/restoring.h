@@ -7,7 +7,7 @@
 
 #include "fmgr.h"
 
-/* For a trigger's call. Each partition of a complete table has a trigger named end_trigger. */
-extern bool scd_is_restoring(FunctionCallInfo fcinfo, const char *end_trigger);
+/* For a trigger's call. Each partition of a complete table has a trigger that calls end_function. */
+extern bool scd_is_restoring(FunctionCallInfo fcinfo, const char *end_function);
 
 #endif

@@ -40,7 +40,7 @@ typedef struct Site
 	AttrMap *to_root;
 } Site;
 
-/* The order of firing, and what scd's own writes skip, depend on the names. */
+/* The order of firing depends on the names. */
 TriggerData *
 scd_trigger_call(FunctionCallInfo fcinfo, const char *name, TriggerEvent timing)
 {
@@ -70,7 +70,7 @@ event_of(const TriggerData *call)
 static bool
 is_copy(FunctionCallInfo fcinfo)
 {
-	return scd_is_mirroring() || scd_is_restoring(fcinfo, "~scd_end");
+	return scd_is_mirroring() || scd_is_restoring(fcinfo, "end_statement");
 }
 
 /* A subscriber receives versions that the publisher has made already. */

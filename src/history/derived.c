@@ -129,16 +129,6 @@ start_of(const ScdTouched *touched, const ScdRow *sorted)
 	return DatumGetTimestampTz(sorted->values[touched->dim->desc->natts + TOUCHED_START]);
 }
 
-static ScdRow *
-lasting_copy(const ScdDimension *dim, const ScdRow *sorted)
-{
-	ScdRow *row = scd_row_make(dim->desc->natts);
-
-	heap_deform_tuple(heap_form_tuple(dim->desc, sorted->values, sorted->isnull), dim->desc,
-					  row->values, row->isnull);
-	return row;
-}
-
 /* A trigger may have moved or removed the row since. */
 static void
 add_values(const ScdTouched *touched, const ScdRow *sorted, ScdEdits *edits)
@@ -153,7 +143,7 @@ add_values(const ScdTouched *touched, const ScdRow *sorted, ScdEdits *edits)
 	if (stored == NULL || scd_row_start(dim, stored) != start_of(touched, sorted))
 		return;
 	row = scd_row_copy(stored, dim->desc->natts);
-	scd_row_take(row, lasting_copy(dim, sorted), dim->derived.columns);
+	scd_row_take(row, scd_row_materialize(dim, sorted), dim->derived.columns);
 	scd_edits_add(edits, stored, row);
 }
 
@@ -164,7 +154,8 @@ derive_key(ScdTouched *touched, const ScdRow *sorted, ScdEdits *edits)
 	const ScdDimension *dim = touched->dim;
 	TimestampTz first = start_of(touched, sorted);
 	TimestampTz done = SCD_FOREVER;
-	ScdKeyChange change = {lasting_copy(dim, sorted), edits, edits->count, .suspect_from = &first};
+	ScdKeyChange change = {scd_row_materialize(dim, sorted), edits, edits->count,
+						   .suspect_from = &first};
 
 	touched->deriver.strangers = NIL;
 	for (; sorted && scd_rows_equal(dim, dim->key, change.key, sorted);
@@ -172,7 +163,7 @@ derive_key(ScdTouched *touched, const ScdRow *sorted, ScdEdits *edits)
 	{
 		if (DatumGetBool(sorted->values[dim->desc->natts + TOUCHED_IS_STRANGER]))
 			touched->deriver.strangers =
-				lappend(touched->deriver.strangers, lasting_copy(dim, sorted));
+				lappend(touched->deriver.strangers, scd_row_materialize(dim, sorted));
 		if (!DatumGetBool(sorted->values[dim->desc->natts + TOUCHED_HAS_VALUES]) ||
 			start_of(touched, sorted) == done)
 			continue;

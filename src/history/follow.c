@@ -74,15 +74,6 @@ look_up(ScdWriter *writer, const ScdRow *row)
 	scd_ownership_end(ownership);
 }
 
-static bool
-identical_in(const ScdDimension *dim, ScdColumnList columns, const ScdRow *a, const ScdRow *b)
-{
-	for (int i = 0; i < columns.count; i++)
-		if (!scd_rows_identical_at(dim, columns.positions[i], a, b))
-			return false;
-	return true;
-}
-
 static ScdRow *
 with_links(const ScdWriter *writer, const ScdRow *version, HeapTuple found)
 {
@@ -126,7 +117,7 @@ split(ScdWriter *writer, const ScdRow *version)
 		if (at >= next)
 			continue;
 		row = with_links(writer, version, SPI_tuptable->vals[n]);
-		if (rows != NIL && identical_in(dim, writer->links.outputs, row, llast(rows)))
+		if (rows != NIL && scd_rows_identical_in(dim, writer->links.outputs, row, llast(rows)))
 			rows = list_delete_last(rows);
 		else
 			end = next;
@@ -271,7 +262,7 @@ fill_edits(ScdWriter *writer, const ScdKeyChange *change)
 		 edit < change->edits->items + change->edits->count; edit++)
 		if (edit->after != NULL &&
 			(edit->before == NULL ||
-			 !identical_in(writer->dim, writer->links.inputs, edit->before, edit->after)))
+			 !scd_rows_identical_in(writer->dim, writer->links.inputs, edit->before, edit->after)))
 			edit->after = linitial(split(writer, edit->after));
 }
 

@@ -13,7 +13,6 @@
 #include "history/times.h"
 #include "layout/pack.h"
 #include "utils/builtins.h"
-#include "utils/datum.h"
 
 #define BEFORE_AUDIT (-1)
 #define STILL PG_INT64_MAX
@@ -58,16 +57,7 @@ add_form(Search *search, const ScdStay *stay, TimestampTz at, Kind kind)
 		(Form){scd_period_cut(dim, at), kind, stay->began ? stay->began->revision : BEFORE_AUDIT,
 			   stay->ended ? stay->ended->revision : STILL};
 	if (kind == START && stay->ended == NULL)
-		form->version = scd_row_make(dim->desc->natts);
-	for (int i = 0; form->version != NULL && i < dim->loaded.count; i++)
-	{
-		int position = dim->loaded.positions[i];
-
-		if (!stay->row->isnull[position])
-			scd_row_set(form->version, position,
-						datumCopy(stay->row->values[position], dim->columns[position].by_value,
-								  dim->columns[position].length));
-	}
+		form->version = scd_row_project(dim, stay->row, dim->loaded);
 	search->forms = lappend(search->forms, form);
 	MemoryContextSwitchTo(caller);
 }

@@ -10,7 +10,6 @@
 #include "layout/period.h"
 #include "miscadmin.h"
 #include "replication/logicalworker.h"
-#include "utils/datum.h"
 #include "utils/memutils.h"
 #include "utils/resowner.h"
 
@@ -90,15 +89,7 @@ note(const ScdMoves *moves, ScdNotes *notes, const ScdRow *row, TimestampTz sinc
 
 		scd_moves_store(moves, notes);
 		caller = MemoryContextSwitchTo(notes->memory);
-		notes->last = scd_row_make(dim->desc->natts);
-		for (int i = 0; i < dim->key.count; i++)
-		{
-			int position = dim->key.positions[i];
-
-			scd_row_set(notes->last, position,
-						datumTransfer(row->values[position], dim->columns[position].by_value,
-									  dim->columns[position].length));
-		}
+		notes->last = scd_row_project(dim, row, dim->key);
 		MemoryContextSwitchTo(caller);
 		notes->since = SCD_FOREVER;
 		notes->until = SCD_NEVER;
@@ -111,10 +102,7 @@ note(const ScdMoves *moves, ScdNotes *notes, const ScdRow *row, TimestampTz sinc
 static bool
 keeps(const ScdDimension *dim, const ScdEdit *edit, ScdColumnList columns)
 {
-	for (int i = 0; i < columns.count; i++)
-		if (!scd_rows_identical_at(dim, columns.positions[i], edit->before, edit->after))
-			return false;
-	return true;
+	return scd_rows_identical_in(dim, columns, edit->before, edit->after);
 }
 
 void

@@ -15,7 +15,6 @@
 #include "layout/pack.h"
 #include "layout/tiebreak.h"
 #include "utils/builtins.h"
-#include "utils/datum.h"
 #include "utils/memutils.h"
 
 #define SHAPE_NAME "scope %d"
@@ -137,15 +136,7 @@ set_clock(ScdWriter *writer, Clock *clock, const ScdRow *key)
 	MemoryContext caller = MemoryContextSwitchTo(clock->context);
 
 	MemoryContextReset(clock->context);
-	clock->cell.values = scd_row_make(dim->desc->natts);
-	for (int i = 0; i < clock->cell.columns.count; i++)
-	{
-		int position = clock->cell.columns.positions[i];
-
-		scd_row_set(clock->cell.values, position,
-					datumCopy(key->values[position], dim->columns[position].by_value,
-							  dim->columns[position].length));
-	}
+	clock->cell.values = scd_row_project(dim, key, clock->cell.columns);
 	clock->like = scd_cell_state(dim, clock->name, &clock->cell, SCD_NEVER);
 	clock->newest = scd_state_time(last_like(writer, clock->like));
 	clock->gaps.count = 0;

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "base/compat.h"
 #include "base/equality.h"
 #include "catalog/pg_type.h"
@@ -53,6 +54,31 @@ scd_row_copy(const ScdRow *row, int ncolumns)
 	memcpy(copy->values, row->values, ncolumns * sizeof(Datum));
 	memcpy(copy->isnull, row->isnull, ncolumns * sizeof(bool));
 	copy->tid = row->tid;
+	return copy;
+}
+
+/* A row with its own copies of these columns, and nulls in the others. */
+ScdRow *
+scd_row_project(const ScdDimension *dim, const ScdRow *row, ScdColumnList columns)
+{
+	ScdRow *copy = scd_row_make(dim->desc->natts);
+
+	for (const int *i = columns.positions; i < columns.positions + columns.count; i++)
+		if (!row->isnull[*i])
+			scd_row_set(copy, *i,
+						datumTransfer(row->values[*i], dim->columns[*i].by_value,
+									  dim->columns[*i].length));
+	return copy;
+}
+
+/* The same for all columns. */
+ScdRow *
+scd_row_materialize(const ScdDimension *dim, const ScdRow *row)
+{
+	ScdRow *copy = scd_row_make(dim->desc->natts);
+
+	heap_deform_tuple(heap_form_tuple(dim->desc, row->values, row->isnull), dim->desc, copy->values,
+					  copy->isnull);
 	return copy;
 }
 

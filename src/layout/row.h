@@ -35,6 +35,8 @@ typedef struct ScdEdits
 extern TupleDesc scd_widen_desc(TupleDesc desc, List *types);
 extern ScdRow *scd_row_make(int ncolumns);
 extern ScdRow *scd_row_copy(const ScdRow *row, int ncolumns);
+extern ScdRow *scd_row_project(const ScdDimension *dim, const ScdRow *row, ScdColumnList columns);
+extern ScdRow *scd_row_materialize(const ScdDimension *dim, const ScdRow *row);
 extern ScdRow *scd_row_from_slot(TupleTableSlot *slot, const AttrMap *to_root);
 extern void scd_row_to_slot(const ScdRow *row, TupleTableSlot *slot, const AttrMap *to_root);
 extern void scd_row_take(ScdRow *row, const ScdRow *from, ScdColumnList columns);
@@ -70,6 +72,16 @@ static inline NullableDatum
 scd_row_value(const ScdRow *row, int position)
 {
 	return (NullableDatum){row->values[position], row->isnull[position]};
+}
+
+static inline bool
+scd_rows_identical_in(const ScdDimension *dim, ScdColumnList columns, const ScdRow *a,
+					  const ScdRow *b)
+{
+	for (int i = 0; i < columns.count; i++)
+		if (!scd_rows_identical_at(dim, columns.positions[i], a, b))
+			return false;
+	return true;
 }
 
 static inline void

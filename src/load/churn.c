@@ -11,7 +11,6 @@
 #include "load/churn.h"
 #include "scope/versions.h"
 #include "shard/channel.h"
-#include "utils/datum.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -79,15 +78,7 @@ remember_key(ScdChurn *churn, const ScdRow *row)
 	MemoryContext caller = MemoryContextSwitchTo(churn->key_context);
 
 	MemoryContextReset(churn->key_context);
-	churn->key = scd_row_make(dim->desc->natts);
-	for (int i = 0; i < dim->key.count; i++)
-	{
-		const ScdColumn *column = &dim->columns[dim->key.positions[i]];
-
-		scd_row_set(churn->key, dim->key.positions[i],
-					datumCopy(row->values[dim->key.positions[i]], column->by_value,
-							  column->length));
-	}
+	churn->key = scd_row_project(dim, row, dim->key);
 	MemoryContextSwitchTo(caller);
 }
 

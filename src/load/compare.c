@@ -113,15 +113,6 @@ advance(ScdComparison *comparison)
 	}
 }
 
-static inline bool
-identical(const ScdDimension *dim, ScdColumnList columns, const ScdRow *a, const ScdRow *b)
-{
-	for (int i = 0; i < columns.count; i++)
-		if (!scd_rows_identical_at(dim, columns.positions[i], a, b))
-			return false;
-	return true;
-}
-
 /* For an entry with the values of a version that has this period. */
 static bool
 try_to_drop(const ScdComparison *comparison, const ScdRow *entry, TimestampTz start,
@@ -147,7 +138,7 @@ static void
 hold_against(const ScdComparison *comparison, const ScdRow *entry, const ScdRow *version,
 			 TimestampTz start, TimestampTz end)
 {
-	if (identical(comparison->dim, comparison->dim->loaded, entry, version) &&
+	if (scd_rows_identical_in(comparison->dim, comparison->dim->loaded, entry, version) &&
 		try_to_drop(comparison, entry, start, end))
 		return;
 	scd_entry_sort_put(comparison->changes, entry);
@@ -181,7 +172,7 @@ hold_packed(const ScdComparison *comparison, const ScdPacked *first, const ScdPa
 	const ScdRow *entry = unpack(comparison, first->is_stored ? second : first, 0);
 	const ScdRow *version = unpack(comparison, first->is_stored ? first : second, 1);
 
-	if (!identical(comparison->dim, comparison->dim->key, entry, version))
+	if (!scd_rows_identical_in(comparison->dim, comparison->dim->key, entry, version))
 		return false;
 	hold_against(comparison, entry, version, scd_entry_time(comparison->dim, version),
 				 scd_entry_end(comparison->dim, version));
@@ -238,7 +229,7 @@ meet_next_version(ScdComparison *comparison, const ScdRow *entry)
 	const ScdRow *version = comparison->version;
 	TimestampTz start;
 
-	if (version == NULL || !identical(dim, dim->key, entry, version))
+	if (version == NULL || !scd_rows_identical_in(dim, dim->key, entry, version))
 		return false;
 	start = scd_row_start(dim, version);
 	if (comparison->by_period && start != scd_entry_time(dim, entry))

@@ -18,7 +18,6 @@
 #include "storage/sort.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/datum.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "values/names.h"
@@ -157,19 +156,6 @@ scd_lists_add(ScdLists *lists, const ScdIntakeRow *row)
 	put(lists, lists->all, row->entry, true, at, SCD_NEVER);
 }
 
-static ScdRow *
-copy_columns(const ScdDimension *dim, const ScdRow *row, ScdColumnList columns, int ncolumns)
-{
-	ScdRow *copy = scd_row_make(ncolumns);
-
-	for (int *position = columns.positions; position < columns.positions + columns.count;
-		 position++)
-		scd_row_set(copy, *position,
-					datumCopy(row->values[*position], dim->columns[*position].by_value,
-							  dim->columns[*position].length));
-	return copy;
-}
-
 static void
 sort_versions(const ScdLists *lists, List *cells)
 {
@@ -213,7 +199,7 @@ sort_lists(const ScdLists *lists)
 			cells = NIL;
 		}
 		cell = palloc(sizeof(ScdCell));
-		*cell = (ScdCell){lists->group, copy_columns(dim, row, lists->group, dim->desc->natts)};
+		*cell = (ScdCell){lists->group, scd_row_project(dim, row, lists->group)};
 		cells = lappend(cells, cell);
 		MemoryContextSwitchTo(caller);
 	}
@@ -283,7 +269,11 @@ walk_row(Walk *walk, const ScdRow *row)
 		return;
 	}
 	if (walk->entry == NULL)
-		walk->entry = copy_columns(lists->dim, row, lists->dim->key, SCD_ENTRY_COLUMNS(lists->dim));
+	{
+		walk->entry = scd_row_make(SCD_ENTRY_COLUMNS(lists->dim));
+		scd_row_take(walk->entry, scd_row_project(lists->dim, row, lists->dim->key),
+					 lists->dim->key);
+	}
 	pass_lists(walk, from);
 	if (to != SCD_NEVER)
 		walk->stored_until = to;

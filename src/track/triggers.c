@@ -72,7 +72,7 @@ scd_track_row(PG_FUNCTION_ARGS)
 	{
 		MemoryContext caller;
 
-		if (receives_history(call->tg_relation) || scd_is_restoring(fcinfo, "~scd_track_end"))
+		if (receives_history(call->tg_relation) || scd_is_restoring(fcinfo, "track_end"))
 			return PointerGetDatum(NULL);
 		caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
 		live = fcinfo->flinfo->fn_extra = describe(call->tg_relation);
