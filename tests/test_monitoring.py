@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -54,12 +55,16 @@ def test_a_failure_commits_nothing_of_its_caller(failing):
     refused(failing, "CALL scd_run()", "25006", 'flow "c"')
 
 
-def test_a_timeout_fails_every_flow_of_the_run(db):
+def test_a_cancel_fails_every_flow_of_the_run(db):
     db.run(f"{SETUP}; SELECT scd_create_flow('e', 'd', 's', after => '{{c}}')")
-    db.session().run("BEGIN; LOCK s")
-    db.run("SET statement_timeout = '1s'")
-    refused(db, "CALL scd_run('e')", "57014")
-    db.run("RESET statement_timeout")
+    holder = db.session()
+    holder.run("BEGIN; LOCK s")
+    with ThreadPoolExecutor() as pool:
+        run = pool.submit(refused, db, "CALL scd_run('e')", "57014")
+        wait_until(lambda: holder.rows(
+            "SELECT FROM pg_locks WHERE relation = 's'::regclass AND NOT granted"))
+        db.conn.cancel()
+        run.result()
     assert db.rows("SELECT flow, sqlstate FROM scd_runs ORDER BY 1") == [
         ("c", "57014"), ("e", "57014")]
 
