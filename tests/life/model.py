@@ -30,6 +30,7 @@ class Observation(NamedTuple):
     time: int
     rank: int  # 0 without a tiebreak
     given: dict  # None if the key is gone
+    kept: dict = None  # of an instant that a correction made: what a later deletion left it
 
 
 class Sweep(NamedTuple):
@@ -90,9 +91,19 @@ class Model:
                     rival is None or rival.get(column, value) is ANY
                     or rival.get(column, value) != value for rival in rivals) else value
                 for column, value in new.given.items()})
+        if new.given is None:
+            self.keep_corrected(key, new.time)
         self.observed[key] = tuple(sorted((*self.observed[key], new), key=place))
         if new.given is None and any(rivals):
             self.blur_overwritten(key)
+
+    def keep_corrected(self, key, time):
+        """A deletion that arrives after a correction takes no values from its instants."""
+        states = {instant: values for instant, group, values in self.instants(key)
+                  if instant > time and values and all(each.kept is not None for each in group)}
+        self.observed[key] = tuple(
+            each._replace(kept=states.get(self.cut(each.time), each.kept))
+            for each in self.observed[key])
 
     def sweep(self, sweep, rows):
         """The keys that it covers are gone, but for those in {key: values}."""
@@ -108,13 +119,17 @@ class Model:
         """Of (instant, its observations, the values from then on or None)."""
         values = dict.fromkeys(self.columns)
         has_type0 = False
+        wiped = set()
         for instant, group in groupby(self.observed[key], lambda each: self.cut(each.time)):
             group = list(group)
             given = {}
             for each in group:
                 if each.given is not None:
-                    given |= each.given
+                    given |= {column: value for column, value in (each.kept or {}).items()
+                              if column in wiped} | each.given
+                    wiped -= {*(each.kept or {}), *each.given}
                     continue
+                wiped = set(self.columns) - set(self.shared)
                 # No version ever holds what a row gave before the key went in the same instant.
                 given = {column: ANY if column in self.shared else None
                          for column in self.columns if column in given or column not in self.shared}
@@ -162,6 +177,14 @@ class Model:
         """An earlier version may become the last, and then has no promised type 1 values."""
         blurred = dict.fromkeys(set(self.columns) - set(TYPE2), ANY)
         self.rewrite(key, lambda given: given | blurred)
+
+    def forget_scope(self, region):
+        times = {each.time for each in self.sweeps if each.region == region}
+        self.sweeps = tuple(each for each in self.sweeps if each.region != region)
+        times -= {each.time for each in self.sweeps if each.region is None}
+        for key in list(self.observed)[region::2]:
+            self.observed[key] = tuple(each for each in self.observed[key]
+                                       if each.rank or each.time not in times)
 
     def forget(self, key):
         self.members.pop(key, None)

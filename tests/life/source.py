@@ -12,7 +12,7 @@ def load_of_rows(dimension, rows, **arguments):
     """Of (key, Observation). Rows that leave out different columns go as documents."""
     types = dimension.types()
     cells, shapes = [], set()
-    for key, (time, rank, given) in rows:
+    for key, (time, rank, given, _) in rows:
         values = dimension.key(key) | dimension.spelled(given or {})
         lacks = [name for name in types if given is not None and name not in values]
         shapes |= set() if given is None else {tuple(lacks)}

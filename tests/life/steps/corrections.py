@@ -18,7 +18,7 @@ def correct_model(model, key, changes, start, end):
             given = changes
         else:
             given = {column: state[column] for column in changes} if changes else state
-        added.append(known.get(instant, Observation(instant, 0, None))._replace(given=given))
+        added.append(known.get(instant, Observation(instant, 0, None, {}))._replace(given=given))
     for each in added:
         model.observe(key, each)
     model.blur_overwritten(key)

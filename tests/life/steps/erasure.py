@@ -12,6 +12,11 @@ def erase(life, key):
         life.saved.clear()
     for model in [life.model, *(model for _, model in life.saved)]:
         model.forget(key)
+    # The times of a scope go with its last key.
+    if not any(life.plain.stored[other] for other in life.model.observed
+               if other != key and other % 2 == key % 2):
+        life.model.forget_scope(key % 2)
+        life.saved.clear()
 
 
 @step(1)

@@ -35,7 +35,8 @@ def prune_versions(life):
             # What a partial row took from a removed version stays.
             model.observed[key] = tuple(
                 each._replace(given=model.state(key, each.time)) if each.time < life.oldest
-                else each for each in model.observed[key])
+                else each._replace(kept=model.state(key, each.time))
+                if model.cut(each.time) == life.oldest else each for each in model.observed[key])
             for version in unused:
                 model.rewrite(key, lambda given: None, version.start, version.end)
             model.blur_overwritten(key)
