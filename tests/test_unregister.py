@@ -78,3 +78,20 @@ def test_packs_that_a_new_key_type_cannot_read_are_refused(db):
     db.run("ALTER TABLE d ALTER k TYPE int; CALL scd_restore('d', 2)")
     observe(db, "late", 3, count=2000)
     assert db.rows("SELECT v, count(*) FROM d WHERE is_current GROUP BY v") == [("a", 2000)]
+
+
+@pytest.mark.parametrize("change, settings, fault", [
+    ("DELETE FROM d WHERE j = 2", "'{k}'", "overlaps"),
+    ("", "'{k,j}', grain => 'day', repair => true", "no day starts"),
+    ("UPDATE d SET valid_to = 'infinity'", "'{k,j}', open_end => 'infinity'", "open_end"),
+])
+def test_a_restore_keeps_the_rules_of_the_new_registration(db, change, settings, fault):
+    db.run("""CREATE TABLE d (k text, j int); SELECT scd_register('d', '{k,j}', guard => 'trigger');
+              CALL scd_merge('d', query => $$VALUES ('a', 1), ('a', 2)$$,
+                             rename => '{"column1": "k", "column2": "j"}',
+                             as_of => '2020-01-01 10:00Z')""")
+    db.run(f"""SELECT scd_unregister('d'); {change};
+               SELECT scd_register('d', {settings}, guard => 'trigger')""")
+    rows = db.rows("SELECT d::text FROM d ORDER BY 1")
+    refused(db, "CALL scd_restore('d', 1)", "22000", fault)
+    assert db.rows("SELECT d::text FROM d ORDER BY 1") == rows

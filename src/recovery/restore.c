@@ -39,6 +39,16 @@ refuse_undoing_rekeys(Oid relid, int64 revision)
 	SPI_finish();
 }
 
+static void
+require_sound_rows(Oid relid, int64 revision)
+{
+	SPI_connect();
+	SPI_execute(psprintf("SELECT scd_internal.require_sound_restore(%u, " INT64_FORMAT ")", relid,
+						 revision),
+				false, 0);
+	SPI_finish();
+}
+
 Datum
 scd_restore(PG_FUNCTION_ARGS)
 {
@@ -63,6 +73,8 @@ scd_restore(PG_FUNCTION_ARGS)
 									   psprintf("{\"revision\": " INT64_FORMAT "}", revision),
 									   &answers);
 	scd_history_restore(reading, trail, revision, moves);
+	if (!reading.dim->is_sharded)
+		require_sound_rows(relid, revision);
 	if (reading.dim->surrogate == SCD_SURROGATE_IDENTITY || scd_derives(reading.dim))
 		advance_identity(reading.dim);
 	scd_details_add_json(details, "revision", psprintf(INT64_FORMAT, revision));

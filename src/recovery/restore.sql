@@ -25,3 +25,20 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION scd_internal.rekeyed_facts IS 'statements that refuse a restore which would part facts from their key';
+
+-- A restore trusts its rows, which holds only while the settings and types are those that they were written under.
+CREATE FUNCTION scd_internal.require_sound_restore(relation regclass, revision bigint) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    d scd_internal.dimensions := scd_internal.registered(relation);
+    altered bigint;
+BEGIN
+    EXECUTE format('SELECT max(revision) FROM %s WHERE revision > $1 AND operation IN (''ALTER'', ''REGISTER'')', d.log_table)
+    INTO altered USING revision;
+    PERFORM scd_internal.fail('22000', format('the rows of revision %s do not fit the present settings of dimension %s', revision, relation),
+                              format('Key (%s)=(%s): %s', scd_internal.quoted(d.business_key), business_key, detail),
+                              format('Restore revision %s or a later one. Or first register the table as it was then.', altered))
+    FROM scd_internal.row_problems(d, relation, errors_only => true) WHERE altered IS NOT NULL;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.require_sound_restore IS 'refuses restored rows that break rules which the dimension has got since';
