@@ -242,3 +242,13 @@ def test_an_upsert_gives_an_inferred_member_its_type_0_value(db):
         db.run("""INSERT INTO e VALUES (1, %s, %s) ON CONFLICT (k) WHERE is_current
                   DO UPDATE SET channel = excluded.channel, v = excluded.v""", channel, v)
     assert db.rows("SELECT channel, v FROM e ORDER BY valid_from") == [("web", "a"), ("web", "b")]
+
+
+def test_type0_comes_from_the_next_row_when_the_first_version_goes(db):
+    db.run("""CREATE TABLE d (k int, v text, z int);
+              SELECT scd_register('d', '{k}', type0 => '{z}', grain => 'day')""")
+    for rows in ["('a', 1, '2020-01-01 09:00Z'), ('b', 2, '2020-01-02 09:00Z')",
+                 "(NULL, NULL, '2020-01-01 17:00Z'), ('c', 3, '2020-01-02 17:00Z')"]:
+        db.run("CALL scd_merge('d', query => %s, effective => 't', delete_when => 'v IS NULL')",
+               f"SELECT 1 k, * FROM (VALUES {rows}) s(v, z, t)")
+    assert db.rows("SELECT v, z FROM d") == [("c", 3)]

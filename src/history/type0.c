@@ -18,9 +18,10 @@ brings(const ScdDimension *dim, const ScdObservation *observation, int position)
 	return !observation->gone && scd_observation_gives(dim, observation, position);
 }
 
+/* An instant does not count if one of the new observations, from "earlier" on, makes the key gone there. */
 static bool
-was_given_between(ScdWriter *writer, TimestampTz from, const ScdObservation *observation,
-				  int position)
+was_given_between(ScdWriter *writer, TimestampTz from, const ScdObservation *earlier,
+				  const ScdObservation *observation, int position)
 {
 	ScdObservation start = {.row = scd_writer_seek(writer, SCD_TABLE_DIMENSION, observation->row,
 												   SCD_NEVER, ForwardScanDirection)};
@@ -36,7 +37,10 @@ was_given_between(ScdWriter *writer, TimestampTz from, const ScdObservation *obs
 		CHECK_FOR_INTERRUPTS();
 		past->read_beyond(past, at);
 		stored = scd_timeline_recall(past, at);
-		if (at >= from && brings(writer->dim, &stored, position))
+		while (earlier->at < at)
+			earlier++;
+		if (at >= from && !(earlier->at == at && earlier->gone) &&
+			brings(writer->dim, &stored, position))
 			return true;
 	}
 	return false;
@@ -68,7 +72,7 @@ scd_history_type0(const ScdHistory *history, const ScdObservation *observations,
 			!scd_rows_equal_at(dim, *position, first->row, values) &&
 			(values->isnull[*position] || !scd_timeline_replays(timeline, first)) &&
 			(timeline->versions == NIL ||
-			 !was_given_between(history->writer, trusted, first, *position)))
+			 !was_given_between(history->writer, trusted, observations, first, *position)))
 			scd_row_take(values, first->row, (ScdColumnList){1, position});
 	}
 	return values;
