@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from harness import Connection, Figure, cpu_stopwatch, database, progress, race, require_same_rows
+from harness import Connection, Figure, database, progress, race, require_same_rows, seconds
 
 FACTS_PER_CUSTOMER = 10
 COLUMNS = "order_id, customer_id, placed_at, amount, customer_key"
@@ -73,7 +73,7 @@ def versus(db: Connection, name: str, ours: str, theirs: str, prepare: str, targ
     """In the statements, {turn} is the round's number."""
     ratio = race(name, lambda turn: db.execute(ours.format(turn=turn)),
                  lambda turn: db.execute(theirs.format(turn=turn)), rounds,
-                 lambda turn: db.execute(prepare.format(turn=turn)), cpu_stopwatch(db))
+                 lambda turn: db.execute(prepare.format(turn=turn)))
     return Figure(name, ratio, target)
 
 
@@ -159,7 +159,7 @@ def late_seconds(facts: int) -> tuple[float, float]:
                 INSERT INTO changes (customer_id, region, changed_at)
                 SELECT {turn * 50} + i, 'moved', '2024-02-01' FROM generate_series(1, 50) i""")
             add_orders(db, 1000 * (turn % 2), facts // FACTS_PER_CUSTOMER)
-            times[turn % 2].append(cpu_stopwatch(db)(
+            times[turn % 2].append(seconds(
                 db.execute, "CALL scd_run()" if turn % 2 else "CALL scd_run('customers')"))
         return statistics.median(times[0]), statistics.median(times[1])
 

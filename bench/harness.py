@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import psycopg
@@ -57,20 +56,7 @@ def seconds(work: Callable[..., object], *arguments: object) -> float:
     return time.perf_counter() - start
 
 
-def cpu_stopwatch(db: Connection) -> Callable[..., float]:
-    """Like seconds, but in the backend's CPU time, which a busy machine hardly changes."""
-    def spent() -> float:
-        return int(Path(f"/proc/{db.info.backend_pid}/schedstat").read_text().split()[0]) / 1e9
-
-    def stopwatch(work: Callable[..., object], *arguments: object) -> float:
-        start = spent()
-        work(*arguments)
-        return spent() - start
-    return stopwatch
-
-
-def race(name: str, ours: Work, theirs: Work, rounds: int, prepare: Work | None = None,
-         stopwatch: Callable[..., float] = seconds) -> float:
+def race(name: str, ours: Work, theirs: Work, rounds: int, prepare: Work | None = None) -> float:
     """The median of ours / theirs. The two take turns in going first."""
     progress(name)
     ratios = []
@@ -78,7 +64,7 @@ def race(name: str, ours: Work, theirs: Work, rounds: int, prepare: Work | None 
         if prepare:
             prepare(turn)
         order = (theirs, ours) if turn % 2 else (ours, theirs)
-        taken = {work: stopwatch(work, turn) for work in order}
+        taken = {work: seconds(work, turn) for work in order}
         ratios.append(taken[ours] / taken[theirs])
     return statistics.median(ratios)
 

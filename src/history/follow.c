@@ -11,12 +11,9 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
-#include "executor/spi.h"
 #include "history/follow.h"
+#include "link/parents.h"
 #include "utils/datum.h"
-#include "utils/lsyscache.h"
-#include "utils/snapmgr.h"
 
 /* A stored row that an edit replaces, or a row that it brings. */
 typedef struct Piece
@@ -26,56 +23,8 @@ typedef struct Piece
 	struct Piece *partner;
 } Piece;
 
-/* Its parameters are the row's columns, and then the ends of its period. */
-static SPIPlanPtr
-prepare_lookup(const ScdDimension *dim)
-{
-	char **sql = linitial(scd_link_rows("SELECT scd_internal.follow_sql(%u)", dim->relid));
-	int natts = dim->desc->natts;
-	Oid *types = palloc((natts + 2) * sizeof(Oid));
-
-	for (int i = 0; i < natts + 2; i++)
-		types[i] =
-			i < natts && OidIsValid(dim->columns[i].type) ? dim->columns[i].type : TIMESTAMPTZOID;
-	return SPI_prepare_cursor(sql[0], natts + 2, types, CURSOR_OPT_GENERIC_PLAN);
-}
-
-static void
-free_lookup(void *plan)
-{
-	SPI_freeplan(plan);
-}
-
-/* Gives a row for each time from which the links have other values: that time, and the values. */
-static void
-look_up(ScdWriter *writer, const ScdRow *row)
-{
-	const ScdDimension *dim = writer->dim;
-	int natts = dim->desc->natts;
-	Datum *values = palloc((natts + 2) * sizeof(Datum));
-	char *nulls = palloc(natts + 2);
-	ScdOwnership ownership = scd_ownership_begin(dim->relid);
-
-	if (writer->lookup == NULL)
-	{
-		MemoryContextCallback *on_end = MemoryContextAlloc(writer->context, sizeof(*on_end));
-
-		writer->lookup = prepare_lookup(dim);
-		SPI_keepplan(writer->lookup);
-		*on_end = (MemoryContextCallback){free_lookup, writer->lookup};
-		MemoryContextRegisterResetCallback(writer->context, on_end);
-	}
-	memcpy(values, row->values, natts * sizeof(Datum));
-	values[natts] = TimestampTzGetDatum(scd_row_start(dim, row));
-	values[natts + 1] = TimestampTzGetDatum(scd_row_end(dim, row));
-	for (int i = 0; i < natts + 2; i++)
-		nulls[i] = i < natts && row->isnull[i] ? 'n' : ' ';
-	SPI_execute_plan(writer->lookup, values, nulls, true, 0);
-	scd_ownership_end(ownership);
-}
-
 static ScdRow *
-with_links(const ScdWriter *writer, const ScdRow *version, HeapTuple found)
+with_links(const ScdWriter *writer, const ScdRow *version, TupleTableSlot *found)
 {
 	ScdRow *row = scd_row_copy(version, writer->dim->desc->natts);
 
@@ -83,7 +32,7 @@ with_links(const ScdWriter *writer, const ScdRow *version, HeapTuple found)
 	{
 		int position = writer->links.outputs.positions[i];
 		const ScdColumn *column = &writer->dim->columns[position];
-		Datum value = SPI_getbinval(found, SPI_tuptable->tupdesc, i + 2, &row->isnull[position]);
+		Datum value = slot_getattr(found, i + 2, &row->isnull[position]);
 
 		if (!row->isnull[position])
 			row->values[position] = column->length == -1
@@ -98,25 +47,30 @@ static List *
 split(ScdWriter *writer, const ScdRow *version)
 {
 	const ScdDimension *dim = writer->dim;
-	MemoryContext caller = CurrentMemoryContext;
+	TimestampTz start = scd_row_start(dim, version);
 	TimestampTz end = scd_row_end(dim, version);
 	TimestampTz next = end;
+	TupleTableSlot *found;
 	List *rows = NIL;
 
-	SPI_connect();
-	look_up(writer, version);
-	MemoryContextSwitchTo(caller);
-	for (uint64 n = SPI_processed; n-- > 0;)
+	if (writer->lookup == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(writer->context);
+
+		writer->lookup = scd_parents_begin(dim);
+		MemoryContextSwitchTo(caller);
+	}
+	scd_parents_seek(writer->lookup, dim, version);
+	while ((found = scd_parents_next(writer->lookup)) != NULL)
 	{
 		bool isnull;
-		TimestampTz at = DatumGetTimestampTz(SPI_getbinval(SPI_tuptable->vals[n],
-														   SPI_tuptable->tupdesc, 1, &isnull));
+		TimestampTz at = DatumGetTimestampTz(slot_getattr(found, 1, &isnull));
 		ScdRow *row;
 
-		at = n == 0 ? at : scd_period_holds(dim, at) ? scd_period_cut(dim, at) : SCD_FOREVER;
+		at = at == start ? at : scd_period_holds(dim, at) ? scd_period_cut(dim, at) : SCD_FOREVER;
 		if (at >= next)
 			continue;
-		row = with_links(writer, version, SPI_tuptable->vals[n]);
+		row = with_links(writer, version, found);
 		if (rows != NIL && scd_rows_identical_in(dim, writer->links.outputs, row, llast(rows)))
 			rows = list_delete_last(rows);
 		else
@@ -126,7 +80,6 @@ split(ScdWriter *writer, const ScdRow *version)
 		rows = lappend(rows, row);
 		next = at;
 	}
-	SPI_finish();
 	return rows;
 }
 

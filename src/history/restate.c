@@ -23,6 +23,7 @@
 #include "miscadmin.h"
 #include "storage/activity.h"
 #include "storage/locks.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/plancache.h"
 #include "utils/snapmgr.h"
@@ -42,7 +43,8 @@ enum
 	STEP_CAN_SEEK,
 	STEP_MOVED_SQL,
 	STEP_ALL_SQL,
-	STEP_NEEDS_ALL_SQL
+	STEP_NEEDS_ALL_SQL,
+	STEP_REACHES_SQL
 };
 
 static ScdRow *
@@ -165,6 +167,12 @@ connect_with(const ScdMoves *moves, const ScdNotes *notes)
 	return moved;
 }
 
+static void
+name_link(void *fact)
+{
+	errcontext("restating linked table \"%s\"", (char *) fact);
+}
+
 static int64
 restate(const ScdMoves *moves, char **step)
 {
@@ -172,15 +180,21 @@ restate(const ScdMoves *moves, char **step)
 	const ScdDimension *child = strcmp(step[STEP_KIND], "plain") != 0 ? lock_child(fact) : NULL;
 	EphemeralNamedRelation moved = connect_with(moves, &moves->moved);
 	const char *sql = step[STEP_MOVED_SQL];
-	int64 count;
+	ErrorContextCallback context = {error_context_stack, name_link, get_rel_name(fact)};
+	int64 count = 0;
 
+	error_context_stack = &context;
 	if (step[STEP_CAN_SEEK][0] == 't')
 		moved->md.enrtuples = Min(moved->md.enrtuples, FEW_KEYS);
 	if (moves->is_all ||
 		(step[STEP_NEEDS_ALL_SQL] && scd_link_execute(fact, step[STEP_NEEDS_ALL_SQL]) > 0))
 		sql = step[STEP_ALL_SQL];
-	count = child && child->has_history ? follow_query(child, sql, false)
-										: (int64) scd_link_execute(fact, sql);
+	else if (step[STEP_REACHES_SQL] && scd_link_execute(fact, step[STEP_REACHES_SQL]) == 0)
+		sql = NULL;
+	if (sql != NULL)
+		count = child && child->has_history ? follow_query(child, sql, false)
+											: (int64) scd_link_execute(fact, sql);
+	error_context_stack = context.previous;
 	SPI_finish();
 	return count;
 }
@@ -241,32 +255,43 @@ scd_writer_end(ScdWriter *writer)
 		scd_transition_end(writer->transition);
 }
 
+static int64
+follow_all(const ScdDimension *dim, bool dry_run)
+{
+	int64 count;
+
+	SPI_connect();
+	SPI_execute(psprintf("SELECT scd_internal.doubtful_keys_sql(%u)", dim->relid), false, 0);
+	count =
+		follow_query(dim, SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1), dry_run);
+	SPI_finish();
+	return count;
+}
+
 Datum
 scd_follow(PG_FUNCTION_ARGS)
 {
 	const ScdDimension *dim = scd_dimension_argument(fcinfo, 0);
 	bool dry_run = PG_GETARG_BOOL(1);
-	char **sql;
-	int64 count;
 
 	scd_require_privileges(dim, dry_run ? ACL_SELECT : ACL_SELECT | ACL_UPDATE);
-	if (!dry_run)
-		dim = lock_child(dim->relid);
-	sql = linitial(scd_link_rows("SELECT scd_internal.distinct_keys_sql(%u)", dim->relid));
-	SPI_connect();
-	count = follow_query(dim, sql[0], dry_run);
-	SPI_finish();
-	PG_RETURN_INT64(count);
+	if (!scd_links_of(dim).is_child)
+		PG_RETURN_INT64(0);
+	PG_RETURN_INT64(follow_all(dry_run ? dim : lock_child(dim->relid), dry_run));
 }
 
 Datum
 scd_restate_linked(PG_FUNCTION_ARGS)
 {
 	ScdMoves *moves;
+	bool is_child;
 
 	scd_require_ownership(PG_GETARG_OID(0));
 	moves = scd_moves_begin(scd_dimension_argument(fcinfo, 0));
+	is_child = moves != NULL && moves->links.is_child;
 	scd_moves_add_all(moves);
 	scd_moves_end(moves);
+	if (is_child)
+		(void) follow_all(lock_child(PG_GETARG_OID(0)), false);
 	PG_RETURN_VOID();
 }

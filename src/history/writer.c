@@ -6,6 +6,7 @@
 
 #include "history/transition.h"
 #include "history/writer.h"
+#include "link/parents.h"
 #include "storage/scan.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
@@ -58,6 +59,9 @@ scd_writer_close(ScdWriter *writer)
 			scd_table_close(writer->tables[i]);
 		writer->tables[i] = NULL;
 	}
+	if (writer->lookup != NULL)
+		scd_parents_end(writer->lookup);
+	writer->lookup = NULL;
 }
 
 void

@@ -62,7 +62,7 @@ typedef struct ScdWriter
 	ExprState **defaults;
 	ScdNumbers identities;
 	ScdLinks links;
-	struct _SPI_plan *lookup;
+	struct QueryDesc *lookup;
 } ScdWriter;
 
 /* In the current memory context. Without a trail, and until it is given nets, it audits nothing. */

@@ -23,6 +23,7 @@
 #include "utils/acl.h"
 #include "utils/guc.h"
 #include "utils/inval.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -44,19 +45,24 @@ typedef struct Answer
 
 static MemoryContext cache;
 static List *answers;
+/* What the answers name. Other tables come and go with every load, and spoil none. */
+static List *named_relations;
+static List *named_types;
+static bool is_stale;
 static uint64 invalidations;
-static uint64 cached_at;
 
 static void
 invalidate_relation(Datum unused, Oid relid)
 {
 	invalidations++;
+	is_stale |= !OidIsValid(relid) || list_member_oid(named_relations, relid);
 }
 
 static void
 invalidate_name(Datum unused, int id, uint32 hash)
 {
 	invalidations++;
+	is_stale |= id != TYPEOID || hash == 0 || list_member_oid(named_types, hash);
 }
 
 static List *
@@ -99,6 +105,23 @@ ask(const char *sql)
 	return rows;
 }
 
+static void
+watch(const List *columns)
+{
+	ListCell *cell;
+
+	foreach (cell, columns)
+	{
+		char **column = lfirst(cell);
+		Oid types[] = {atooid(column[1]), getBaseType(atooid(column[1]))};
+
+		named_relations = list_append_unique_oid(named_relations, atooid(column[0]));
+		for (size_t i = 0; i < lengthof(types); i++)
+			named_types =
+				list_append_unique_oid(named_types, GetSysCacheHashValue1(TYPEOID, types[i]));
+	}
+}
+
 List *
 scd_link_rows(const char *query, Oid relid)
 {
@@ -106,6 +129,7 @@ scd_link_rows(const char *query, Oid relid)
 	MemoryContext caller;
 	ListCell *cell;
 	Answer *answer;
+	List *columns;
 	List *rows;
 
 	if (cache == NULL)
@@ -113,13 +137,14 @@ scd_link_rows(const char *query, Oid relid)
 		cache = AllocSetContextCreate(CacheMemoryContext, "scd links", ALLOCSET_SMALL_SIZES);
 		CacheRegisterRelcacheCallback(invalidate_relation, (Datum) 0);
 		CacheRegisterSyscacheCallback(NAMESPACEOID, invalidate_name, (Datum) 0);
+		CacheRegisterSyscacheCallback(COLLOID, invalidate_name, (Datum) 0);
 		CacheRegisterSyscacheCallback(TYPEOID, invalidate_name, (Datum) 0);
 	}
-	if (cached_at != seen)
+	if (is_stale)
 	{
-		answers = NIL;
+		answers = named_relations = named_types = NIL;
 		MemoryContextReset(cache);
-		cached_at = seen;
+		is_stale = false;
 	}
 	foreach (cell, answers)
 	{
@@ -129,12 +154,13 @@ scd_link_rows(const char *query, Oid relid)
 	}
 
 	rows = ask(psprintf(query, relid));
-	if (seen != invalidations)
-		return rows;
+	columns = ask(psprintf("SELECT * FROM scd_internal.columns_near(%u)", relid));
 	caller = MemoryContextSwitchTo(cache);
+	watch(columns);
 	answer = palloc(sizeof(Answer));
 	*answer = (Answer){query, relid, copy_rows(rows)};
 	answers = lappend(answers, answer);
+	is_stale |= seen != invalidations;
 	MemoryContextSwitchTo(caller);
 	return rows;
 }

@@ -26,7 +26,7 @@ typedef struct ScdOwnership
 
 /* Results are in the current memory context. */
 extern ScdLinks scd_links_of(const ScdDimension *dim);
-/* The rows of a query with one %u, as arrays of strings. They are cached until any DDL. */
+/* The rows of a query with one %u, as arrays of strings. Cached while its tables stay the same. */
 extern List *scd_link_rows(const char *query, Oid relid);
 
 /* Fact loads take ShareLock, and whoever restates takes RowExclusiveLock. */

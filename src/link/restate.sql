@@ -23,6 +23,15 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.can_seek_facts IS 'whether an index finds the facts of one business key';
 
+CREATE FUNCTION scd_internal.columns_near(relation oid) RETURNS TABLE (relid oid, type oid)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY SELECT attrelid, atttypid FROM pg_attribute WHERE attnum > 0 AND NOT attisdropped AND attrelid = ANY (
+        relation || ARRAY(SELECT unnest(ARRAY[fact, dimension])::oid FROM scd_internal.links WHERE relation IN (fact, dimension)));
+END
+$$;
+COMMENT ON FUNCTION scd_internal.columns_near IS 'the types in a table, and in those that are one link away';
+
 CREATE FUNCTION scd_internal.fact_keys_sql(link scd_internal.links) RETURNS text[]
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT ARRAY(SELECT format('f.%I', c) FROM unnest(link.business_key) c)
@@ -60,6 +69,23 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.correction_sql IS 'SQL for whether a link of fact f or a column that it copies is wrong, and for the right key';
 
+-- fact f LEFT JOIN <each version>, LATERAL (SELECT WHERE <wrong>) WHERE <not plainly right>
+--
+-- Within the join, the cost of probes that few rows need would hide from the planner what a hash join saves.
+CREATE FUNCTION scd_internal.stale_facts_sql(links scd_internal.links[], few_facts boolean) RETURNS text
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('%s f%s, LATERAL (SELECT WHERE %s OFFSET 0) wrong WHERE (%s)', links[1].fact,
+                  string_agg(c.join_sql, ''), string_agg(c.wrong_sql, ' OR '),
+                  string_agg(CASE WHEN c.join_sql IS NULL THEN 'true'
+                                  ELSE format('(f.%I OPERATOR(pg_catalog.=) d%s.%I) IS NOT TRUE', links[n].key_column, n, d.surrogate_key) END
+                             || coalesce(copies.differ_sql, ''), ' OR '))
+    FROM generate_subscripts(links, 1) n, scd_internal.registered(links[n].dimension) d,
+         scd_internal.correction_sql(links[n], 'd' || n, few_facts, scd_internal.fact_keys_sql(links[n])) c,
+         LATERAL (SELECT string_agg(format(' OR NOT pg_catalog.record_image_eq(ROW(f.%I), ROW(d%s.%I))', key, n, value), '')
+                  FROM jsonb_each_text(links[n].copy) WHERE c.join_sql IS NOT NULL) copies(differ_sql)
+$$;
+COMMENT ON FUNCTION scd_internal.stale_facts_sql IS 'FROM and WHERE for the facts f in which one of these links is wrong';
+
 CREATE FUNCTION scd_internal.assignments_sql(link scd_internal.links, key_sql text) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT concat_ws(', ', format('%I = %s', link.key_column, key_sql), string_agg(format('%I = %s', column_name, value_sql), ', '))
@@ -94,7 +120,7 @@ COMMENT ON FUNCTION scd_internal.moved_period_sql IS 'conditions, which an index
 -- For a dimension with history, the statements only find its keys. The facts without a version are not found
 -- by the key of the member that stands in, so a change of that restates all.
 CREATE FUNCTION scd_internal.restatements(parent regclass)
-RETURNS TABLE (fact oid, kind text, is_manual boolean, can_seek boolean, moved_sql text, all_sql text, needs_all_sql text)
+RETURNS TABLE (fact oid, kind text, is_manual boolean, can_seek boolean, moved_sql text, all_sql text, needs_all_sql text, reaches_sql text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     link scd_internal.links;
@@ -117,12 +143,15 @@ BEGIN
         IF child.scd_type = 2 THEN
             moved_sql := scd_internal.distinct_keys_sql(link.fact, format('(SELECT f.* FROM moved JOIN %s f ON %s) f', link.fact, same_key));
             all_sql := scd_internal.distinct_keys_sql(link.fact);
+            reaches_sql := NULL;
         ELSE
+            same_key := concat(same_key, scd_internal.moved_period_sql(link, d));
+            -- Most changes are later than all facts, and this is planned much faster than the UPDATE.
+            reaches_sql := CASE WHEN can_seek THEN format('SELECT FROM moved, LATERAL (SELECT FROM %s f WHERE %s OFFSET 0) f LIMIT 1', link.fact, same_key) END;
             c := scd_internal.correction_sql(link, 'd', true, scd_internal.fact_keys_sql(link));
             all_sql := format('UPDATE %s f SET %s', link.fact, scd_internal.assignments_sql(link, c.value_sql));
             -- The CASE keeps the planner from testing every fact before the join.
-            moved_sql := format('%s FROM moved WHERE %s%s AND CASE WHEN moved.scd_since IS NOT NULL THEN %s END',
-                                all_sql, same_key, scd_internal.moved_period_sql(link, d), c.wrong_sql);
+            moved_sql := format('%s FROM moved WHERE %s AND CASE WHEN moved.scd_since IS NOT NULL THEN %s END', all_sql, same_key, c.wrong_sql);
             all_sql := all_sql || ' WHERE ' || c.wrong_sql;
         END IF;
         RETURN NEXT;
@@ -138,7 +167,17 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.distinct_keys_sql IS 'a query for the keys of a dimension, or of some rows like its own';
 
--- SELECT <time>, <keys and copies> FROM <the row> f, <its start, and each boundary of a parent within its period> ORDER BY 1
+CREATE FUNCTION scd_internal.doubtful_keys_sql(relation regclass) RETURNS text
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.distinct_keys_sql(relation, CASE scd_type WHEN 1 THEN format('(SELECT f.* FROM %s) f',
+               scd_internal.stale_facts_sql(ARRAY(SELECT l FROM scd_internal.links l WHERE fact = relation), false)) END)
+    FROM scd_internal.registered(relation)
+$$;
+COMMENT ON FUNCTION scd_internal.doubtful_keys_sql IS 'a query for the keys of a linked dimension that may be out of line with its parents';
+
+-- SELECT <time>, <keys and copies> FROM <the row> f, <its start, and each boundary of a parent within its period> ORDER BY 1 DESC
+--
+-- Only f reads the parameters. A rescan does not know that those have changed, but it does of f's columns.
 CREATE FUNCTION scd_internal.follow_sql(relation regclass) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -148,7 +187,7 @@ DECLARE
     d scd_internal.dimensions;
     keys text[];
     alias text;
-    times text := format('SELECT $%s', width + 1);
+    times text := 'SELECT f.scd_since';
     lookups text := '';
     outputs jsonb := '{}';
 BEGIN
@@ -157,10 +196,10 @@ BEGIN
         keys := scd_internal.fact_keys_sql(link);
         alias := 'link_' || (scd_internal.column_numbers(relation, ARRAY[link.key_column]))[1];
         IF has_history AND d.scd_type = 2 THEN
-            times := times || format(' UNION SELECT bound.at FROM %s parent, LATERAL (VALUES (%s), (%s)) bound(at) WHERE %s'
-                                     ' AND bound.at OPERATOR(pg_catalog.>) $%s AND bound.at OPERATOR(pg_catalog.<) $%s',
+            times := times || format(' UNION ALL SELECT bound.at FROM %s parent, LATERAL (VALUES (%s), (%s)) bound(at) WHERE %s'
+                                     ' AND bound.at OPERATOR(pg_catalog.>) f.scd_since AND bound.at OPERATOR(pg_catalog.<) f.scd_until',
                                      link.dimension, scd_internal.period_start(d, 'parent'), scd_internal.period_end(d, 'parent'),
-                                     scd_internal.same_key_sql(link, d, 'parent', keys), width + 1, width + 2);
+                                     scd_internal.same_key_sql(link, d, 'parent', keys));
         END IF;
         lookups := lookups || format(', LATERAL (SELECT %s OFFSET 0) %s(key)',
             CASE WHEN has_history THEN (scd_internal.lookup_sql(link, 'd', keys, 'cut.at', true)).stored_sql
@@ -169,11 +208,11 @@ BEGIN
         outputs := outputs || jsonb_build_object(link.key_column, alias || '.key')
                    || (SELECT coalesce(jsonb_object_agg(column_name, value_sql), '{}') FROM scd_internal.copies_sql(link, alias || '.key'));
     END LOOP;
-    RETURN format('SELECT cut.at, %s FROM (SELECT %s) f, LATERAL (%s) cut(at)%s%s',
+    RETURN format('SELECT found.* FROM (SELECT %s, $%s AS scd_since, $%s AS scd_until OFFSET 0) f, LATERAL (SELECT cut.at, %s FROM (%s) cut(at)%s OFFSET 0) found',
+                  (SELECT string_agg(format('$%s AS %I', number, name), ', ') FROM scd_internal.columns(relation)), width + 1, width + 2,
                   (SELECT string_agg(format('(%s)::%s', outputs ->> name, format_type(type, typmod)), ', ' ORDER BY number)
                    FROM scd_internal.columns(relation) WHERE outputs ? name),
-                  (SELECT string_agg(format('$%s AS %I', number, name), ', ') FROM scd_internal.columns(relation)),
-                  times, lookups, CASE WHEN has_history THEN ' ORDER BY 1' END);
+                  CASE WHEN has_history THEN format('SELECT DISTINCT * FROM (%s) times ORDER BY 1 DESC', times) ELSE times END, lookups || CASE WHEN has_history THEN ' ORDER BY 1 DESC' ELSE '' END);
 END
 $$;
 COMMENT ON FUNCTION scd_internal.follow_sql IS 'a query for the values that its links give a row of a dimension, throughout its period';

@@ -9,32 +9,17 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.facts_of_keys_sql IS 'a query on facts f that ends in a WHERE clause, limited to the keys that another gives';
 
--- SELECT f.tableoid, f.ctid, <right value of each link> FROM fact f WHERE <a link is wrong> FOR NO KEY UPDATE OF f
---
--- With keys_sql, that runs once for each key of the first link's dimension that this query gives. The
+-- With keys_sql, the read runs once for each key of the first link's dimension that this query gives. The
 -- row lock follows a concurrent update, and keeps the ctid good until the UPDATE.
-CREATE FUNCTION scd_internal.restate_sql(links scd_internal.links[], keys_sql text,
-                                         OUT read_sql text, OUT write_sql text)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    link scd_internal.links := links[1];
-    parts record;
-BEGIN
-    PERFORM scd_internal.require_all_rows(link.fact);
-    SELECT string_agg(format('%s AS key_%s', c.value_sql, n), ', ') AS outputs,
-           string_agg(c.join_sql, '') AS joins,
-           string_agg(c.wrong_sql, ' OR ') AS wrong,
-           string_agg(scd_internal.assignments_sql(links[n], 'batch.key_' || n), ', ') AS assignments
-    INTO parts
+CREATE FUNCTION scd_internal.restate_sql(links scd_internal.links[], keys_sql text, OUT read_sql text, OUT write_sql text)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.require_all_rows(links[1].fact);
+    SELECT scd_internal.facts_of_keys_sql(links[1], keys_sql, format('SELECT f.tableoid AS table_id, f.ctid AS row_id, %s FROM %s',
+               string_agg(format('%s AS key_%s', c.value_sql, n), ', '), scd_internal.stale_facts_sql(links, keys_sql IS NOT NULL)), ' FOR NO KEY UPDATE OF f'),
+           format('UPDATE %s f SET %s FROM batch WHERE f.ctid OPERATOR(pg_catalog.=) batch.row_id AND f.tableoid OPERATOR(pg_catalog.=) batch.table_id',
+                  links[1].fact, string_agg(scd_internal.assignments_sql(links[n], 'batch.key_' || n), ', '))
     FROM generate_subscripts(links, 1) n,
          scd_internal.correction_sql(links[n], 'd' || n, keys_sql IS NOT NULL, scd_internal.fact_keys_sql(links[n])) c;
-
-    read_sql := format('SELECT f.tableoid AS table_id, f.ctid AS row_id, %s FROM %s f%s WHERE (%s)',
-                       parts.outputs, link.fact, parts.joins, parts.wrong);
-    read_sql := scd_internal.facts_of_keys_sql(link, keys_sql, read_sql, ' FOR NO KEY UPDATE OF f');
-    write_sql := format('UPDATE %s f SET %s FROM batch WHERE f.ctid OPERATOR(pg_catalog.=) batch.row_id'
-                        ' AND f.tableoid OPERATOR(pg_catalog.=) batch.table_id', link.fact, parts.assignments);
-END
 $$;
 COMMENT ON FUNCTION scd_internal.restate_sql IS 'the statements that restate links of one fact table';
 
