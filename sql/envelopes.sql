@@ -239,6 +239,15 @@ SELECT load('debezium', ARRAY[event('c', 1, 1, after => '{"k": 3, "price": "1234
 SELECT load('debezium', ARRAY[event('c', 1, 1, after => '{"k": 3, "price": "1234"}')],
             ', formats => ''{"price": "decimal_point"}'', missing_columns => ''null''', 'typed');
 SELECT price FROM typed WHERE k = 3;
+-- wal2json writes NaN as null, unless it writes all numbers as strings.
+CREATE FUNCTION priced(k jsonb, price jsonb) RETURNS jsonb LANGUAGE sql
+RETURN '{"action": "I", "timestamp": "2024-03-04 09:00:00+01", "lsn": "0/1A"}' || jsonb_build_object('columns', ARRAY[
+    '{"name": "k", "type": "integer"}' || jsonb_build_object('value', k), '{"name": "ids", "type": "numeric(8,2)[]", "value": null}',
+    '{"name": "price", "type": "numeric(8,2)"}' || jsonb_build_object('value', price)]);
+SELECT load('wal2json', ARRAY[priced('4', NULL)], ', missing_columns => ''null''', 'typed');
+SELECT load('wal2json', ARRAY[priced('"5"', NULL), priced('"6"', '"NaN"')], ', missing_columns => ''null''', 'typed');
+SELECT load('wal2json', ARRAY[priced('4', NULL), priced('"7"', '"NaN"')], ', formats => ''{"price": "decimal_point"}'', missing_columns => ''null''', 'typed');
+SELECT k, price FROM typed WHERE k > 3 ORDER BY k;
 
 -- What does not fit
 SELECT load('debezium', ARRAY[event('t', 1, 1), jsonb_set(event('t', 1, 2), '{source,table}', '"other"')]);

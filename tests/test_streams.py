@@ -236,14 +236,67 @@ def test_a_row_joins_one_that_no_event_gave(db, registration, leaving):
             load(db, [leaves], DEBEZIUM)
 
 
+READ = (0, {"op": "r", "after": {"k": 2, "v": "r", "big": "X"},
+            "source": {"ts_ms": 1709510400000, "lsn": 1, "snapshot": "last"}})
+
+
 @pytest.mark.parametrize("changes", [["+a@1", "-z@1"], ["+a@1", "-z@2", "+b@2", "-z@2"]])
 def test_a_deletion_of_defaults_ends_the_row_of_its_own_transaction(db, changes):
     register(db, "audit => true")
     for size in (1, 4):
         db.run("TRUNCATE d")
+        load(db, [READ], DEBEZIUM)
         for first in range(0, len(changes), size):
             load(db, events_of(*changes)[first:first + size], DEBEZIUM)
-        assert open_rows(db, "") == []
+        assert open_rows(db, "") == [(2, "r", "X")]
+
+
+@pytest.mark.parametrize("registration", REGISTRATIONS)
+def test_without_a_snapshot_a_deletion_may_be_of_an_unseen_row(db, registration):
+    register(db, registration)
+    events = events_of("+z@1", "+a@2", "-z@2")
+    for loaded in ([], events[1:2]):
+        load(db, loaded, DEBEZIUM)
+        with pytest.raises(psycopg.errors.DataException, match="cannot tell which row"):
+            load(db, events[1 + len(loaded):], DEBEZIUM)
+    load(db, events, DEBEZIUM)
+    assert open_rows(db, registration) == [(1, "a", "X")]
+
+    db.run("TRUNCATE d")
+    events[2][1]["before"].update(v="", big=None)
+    load(db, events[1:], DEBEZIUM)
+    assert open_rows(db, registration) == []
+
+
+@pytest.mark.parametrize("registration", ["audit => true", "grain => 'minute'"])
+@pytest.mark.parametrize("first", [1, 2])
+def test_a_redaction_inside_a_swap_is_refused_by_the_rest(db, registration, first):
+    register(db, registration)
+    events = events_of("+a@1", "+b@70", "-a@70")
+    redact = """CALL scd_redact('d', '{"k": 1}', '{"big": "-"}')"""
+    load(db, [events[0], events[first]], DEBEZIUM)
+    db.run(redact)
+    with pytest.raises(psycopg.errors.DataException, match="redacted in the middle"):
+        load(db, [events[3 - first]], DEBEZIUM)
+    db.run("""CALL scd_rewind('d', to_timestamp(1709510460), '{"k": 1}')""")
+    load(db, events[1:], DEBEZIUM)
+    db.run(redact)
+    for _ in range(2):
+        load(db, events[1:2], DEBEZIUM)
+        assert open_rows(db, registration) == [(1, "b", "-")]
+
+
+def test_a_log_that_begins_anew_is_told_from_a_skewed_clock(db):
+    register(db, "audit => true")
+    lower, higher = events_of("+b@600", "+a@1")
+    with pytest.raises(psycopg.errors.DataException, match="cannot be told"):
+        load(db, [higher, lower], DEBEZIUM)
+    load(db, [higher], DEBEZIUM)
+    with pytest.raises(psycopg.errors.DataException, match="cannot be told"):
+        load(db, [lower], DEBEZIUM)
+    for events in ([lower, higher], [lower]):
+        load(db, events, DEBEZIUM)
+        assert open_rows(db, "") == [(1, "a", "X")]
 
 
 @pytest.mark.parametrize("registration", REGISTRATIONS)

@@ -19,6 +19,7 @@
 #include "layout/position.h"
 #include "layout/rights.h"
 #include "layout/tiebreak.h"
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "recovery/given.h"
@@ -181,6 +182,21 @@ overwrite_version(ScdErasure *erasure, ScdRow *version)
 	return row;
 }
 
+static Datum
+without_hashes(ScdPosition position)
+{
+	List *earlier = scd_position_earlier(&position);
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach (cell, earlier)
+		lfirst(cell) =
+			DatumGetPointer(without_hashes(scd_position_of(PointerGetDatum(lfirst(cell)))));
+	scd_position_set_earlier(&position, earlier);
+	position.old_row = position.new_row = position.holder = position.former = 0;
+	return scd_position_tiebreak(&position);
+}
+
 /* Without the hashes that tell its rows apart, an event speaks for whichever has the key. */
 static bool
 drop_hashes(Datum *tiebreak)
@@ -189,10 +205,9 @@ drop_hashes(Datum *tiebreak)
 
 	if (position.old_row == 0 && position.new_row == 0 && !scd_position_is_outcome(&position))
 		return false;
-	position.flags |= SCD_POSITION_RESETS;
-	position.old_row = position.new_row = position.holder = position.former = 0;
-	position.earlier_size = 0;
-	*tiebreak = scd_position_tiebreak(&position);
+	if (!(position.flags & SCD_POSITION_RESETS))
+		position.flags |= SCD_POSITION_RESETS | SCD_POSITION_REDACTED;
+	*tiebreak = without_hashes(position);
 	return true;
 }
 

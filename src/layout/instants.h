@@ -34,6 +34,7 @@ enum
 
 /* One row for the time of each snapshot. The other names have one row at most. */
 #define SCD_SNAPSHOTS "snapshot"
+#define SCD_LAST_READ "read" /* of a change stream's snapshot */
 #define SCD_LAST_AS_OF "as_of"
 #define SCD_LAST_SCOPED_AS_OF "as_of *" /* among all scopes */
 #define SCD_MARKS_BEFORE "marks_before"

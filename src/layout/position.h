@@ -22,6 +22,10 @@
 #define SCD_POSITION_RESETS 0x0004
 /* Its old row may be the whole row, or just the replica identity. */
 #define SCD_POSITION_DOUBTFUL 0x0008
+/* Such an old row has more than fillers beside its key. */
+#define SCD_POSITION_HAS_VALUES 0x1000
+/* A redaction took the hashes of its instant. */
+#define SCD_POSITION_REDACTED 0x2000
 #define SCD_POSITION_KEY_DOUBTFUL 0x0010
 #define SCD_POSITION_SNAPSHOT 0x0020
 #define SCD_POSITION_ALL_KEYS 0x0040

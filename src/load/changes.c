@@ -13,7 +13,9 @@ ScdPast
 scd_past_begin(ScdLoad *load)
 {
 	return (ScdPast){load, scd_times_last(load->writer, SCD_FORMER_POSITIONS, NULL),
-					 load->trail ? 2 * load->trail->revision : PG_INT64_MAX - 1};
+					 load->trail ? 2 * load->trail->revision : PG_INT64_MAX - 1,
+					 scd_times(load->writer)->newest_snapshot != SCD_NEVER ||
+						 scd_times_last(load->writer, SCD_LAST_READ, NULL) != SCD_NEVER};
 }
 
 ScdRow *
@@ -114,6 +116,8 @@ scd_change_of(const ScdDimension *dim, ScdRow *entry)
 
 	change->lacks = scd_entry_kept(dim, entry);
 	change->has_values = true;
+	if (!entry->isnull[SCD_ENTRY_ARRIVAL(dim)])
+		change->arrival = DatumGetInt64(entry->values[SCD_ENTRY_ARRIVAL(dim)]);
 	return change;
 }
 
@@ -190,6 +194,24 @@ scd_change_compare(const ScdChange *a, const ScdChange *b)
 		 scd_positions_share_offset(&a->position, &b->position)))
 		return order;
 	return follows_read(a, b) ? 1 : follows_read(b, a) ? -1 : order;
+}
+
+/*
+ * A feed keeps a key's events in order, so one that also arrives later has two witnesses against
+ * the log. But a read's clock can be hours ahead of the changes that follow it.
+ */
+bool
+scd_change_is_far_behind(const ScdChange *change, const ScdChange *higher)
+{
+	bool came_later = change->arrival > higher->arrival &&
+					  (higher->arrival != 0 || higher->origin != SCD_CHANGE_GIVEN);
+	bool clock_tells =
+		change->position.offset != NULL && (!scd_change_is(change, SCD_POSITION_SNAPSHOT) ||
+											scd_change_is(higher, SCD_POSITION_SNAPSHOT));
+
+	return change->position.log != SCD_LOG_TIEBREAK &&
+		   change->time - higher->time >
+			   (came_later && clock_tells ? USECS_PER_MINUTE : USECS_PER_DAY);
 }
 
 void

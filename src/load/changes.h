@@ -26,6 +26,7 @@ typedef struct ScdChange
 	ScdPosition position;
 	ScdRow *entry;	  /* for a stored one, only the key until scd_change_entry has read it */
 	Bitmapset *lacks; /* the columns that it does not give */
+	int64 arrival;	  /* the number of its source row; 0 if it has none */
 	bool has_values;
 	bool is_refused;
 } ScdChange;
@@ -36,6 +37,7 @@ typedef struct ScdPast
 	ScdLoad *load;
 	TimestampTz former_until; /* up to here, plain tiebreaks are positions that scd 1.1 stored */
 	int64 revision;			  /* for positions */
+	bool has_snapshot;		  /* so a key that the dimension lacks had no row */
 } ScdPast;
 
 extern ScdPast scd_past_begin(ScdLoad *load);
@@ -73,16 +75,8 @@ scd_changes_are_one_event(const ScdChange *a, const ScdChange *b)
 		   scd_position_compare(&a->position, &b->position) == 0;
 }
 
-/*
- * Whether a change that is lower in the log is so much later by the clock, that more
- * likely the log began anew. The user's tiebreak is beyond doubt.
- */
-static inline bool
-scd_change_is_far_behind(const ScdChange *change, const ScdChange *higher)
-{
-	return change->time - higher->time > USECS_PER_DAY && change->position.log != SCD_LOG_TIEBREAK;
-}
-
+/* Whether a change that is lower in the log is so late, that more likely the log began anew. */
+extern bool scd_change_is_far_behind(const ScdChange *change, const ScdChange *higher);
 extern void scd_refuse_order(const ScdPast *past, const ScdChange *change, const ScdChange *higher);
 
 /* An entry that says that the key of a row is gone. */

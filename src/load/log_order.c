@@ -109,9 +109,12 @@ check_skew(const ScdPast *past, const List *changes, int index)
 	if (!scd_change_is_far_behind(change, higher) || scd_changes_are_one_event(change, higher) ||
 		(!is_given && (change->position.offset != NULL || higher->origin != SCD_CHANGE_GIVEN)))
 		return;
-	/* It was loaded before, and what overtook it has its mark now. */
+	/* It was loaded before: an outcome lists it, or what overtook it has its mark now. */
 	for (int i = 0; is_given && i < list_length(changes); i++)
-		if (nth(changes, i)->origin == SCD_CHANGE_MARKED && nth(changes, i)->time == change->time)
+		if (nth(changes, i)->origin == SCD_CHANGE_LISTED
+				? scd_changes_are_one_event(nth(changes, i), change)
+				: nth(changes, i)->origin == SCD_CHANGE_MARKED &&
+					  nth(changes, i)->time == change->time)
 			return;
 	if (!(is_given ? agrees(past, change, higher) : agrees(past, higher, change)))
 		scd_refuse_order(past, change, higher);

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "common/hashfn.h"
+#include "layout/instants.h"
 #include "load/key_changes.h"
 #include "load/log_order.h"
 #include "load/stream.h"
@@ -36,6 +37,7 @@ struct ScdStream
 	ScdKeyChanges *key_changes;
 	uint64 last_deletion; /* its pair */
 	List *readings;
+	TimestampTz last_read; /* of a whole table */
 };
 
 ScdStream *
@@ -46,8 +48,12 @@ scd_stream_begin(ScdLoad *load, const ScdBinding *binding, ScdEntrySink sink)
 	if (binding->envelope == NULL)
 		return NULL;
 	stream = palloc(sizeof(ScdStream));
-	*stream = (ScdStream){scd_past_begin(load), binding, sink, CurrentMemoryContext,
-						  .sort = scd_entry_sort_begin(load)};
+	*stream = (ScdStream){scd_past_begin(load),
+						  binding,
+						  sink,
+						  CurrentMemoryContext,
+						  .sort = scd_entry_sort_begin(load),
+						  .last_read = SCD_NEVER};
 	stream->truncations = scd_truncations_begin(&stream->past);
 	stream->key_changes = scd_key_changes_begin(&stream->past);
 	return stream;
@@ -77,10 +83,12 @@ sort_entry(void *stream, const ScdRow *entry)
 }
 
 static void
-add_entry(ScdStream *stream, ScdRow *entry, ScdPosition position)
+add_entry(ScdStream *stream, const ScdIntakeRow *row, ScdRow *entry, ScdPosition position)
 {
-	scd_row_set(entry, SCD_ENTRY_TIEBREAK(stream->past.load->dim),
-				scd_position_tiebreak(&position));
+	const ScdDimension *dim = stream->past.load->dim;
+
+	scd_row_set(entry, SCD_ENTRY_TIEBREAK(dim), scd_position_tiebreak(&position));
+	scd_row_set(entry, SCD_ENTRY_ARRIVAL(dim), Int64GetDatum(row->number));
 	sort_entry(stream, entry);
 }
 
@@ -125,6 +133,8 @@ describe_old_row(const ScdBinding *binding, const ScdField *old, const ScdField 
 		if (old[i].name == NULL ? new == NULL
 								: binding->envelope->is_placeholder && scd_field_is_filler(&old[i]))
 			position->flags |= SCD_POSITION_DOUBTFUL;
+		else if (old[i].name != NULL)
+			position->flags |= SCD_POSITION_HAS_VALUES;
 	}
 	if (is_partial || (given == 0 && binding->first_value < binding->ntargets))
 		position->flags |= SCD_POSITION_RESETS;
@@ -193,7 +203,7 @@ add_row(ScdStream *stream, const ScdIntakeRow *row, ScdPosition position)
 	if (is_partial || position.flags & SCD_POSITION_SNAPSHOT)
 		position.flags |= SCD_POSITION_RESETS;
 	position.flags |= SCD_POSITION_BEGINS;
-	add_entry(stream, row->entry, position);
+	add_entry(stream, row, row->entry, position);
 }
 
 void
@@ -209,6 +219,8 @@ scd_stream_add(ScdStream *stream, const ScdIntakeRow *row)
 		position = (ScdPosition){position.flags & SCD_POSITION_SNAPSHOT, SCD_LOG_TIEBREAK,
 								 DatumGetByteaPP(row->entry->values[SCD_ENTRY_TIEBREAK(dim)])};
 	position.time = position.flags & SCD_POSITION_SNAPSHOT ? 0 : event->at;
+	if (event->is_of_whole_table)
+		stream->last_read = Max(stream->last_read, event->at);
 	if (load->options.mode == SCD_MODE_SNAPSHOT && event->is_of_whole_table)
 		note_read(stream, event, position);
 	if (row->former_key != NULL)
@@ -219,7 +231,7 @@ scd_stream_add(ScdStream *stream, const ScdIntakeRow *row)
 		end.pair = row->entry->isnull[SCD_ENTRY_KEPT(dim)] ? 0 : 2 * row->number;
 		end.flags |= row->key_may_be_filler ? SCD_POSITION_KEY_DOUBTFUL : 0;
 		scd_entry_stamp(dim, row->former_key, event->at, SCD_ENTRY_GONE);
-		add_entry(stream, row->former_key, end);
+		add_entry(stream, row, row->former_key, end);
 	}
 	if (event->kind == SCD_EVENT_TRUNCATE)
 	{
@@ -236,7 +248,7 @@ scd_stream_add(ScdStream *stream, const ScdIntakeRow *row)
 		position.flags |= row->key_may_be_filler ? SCD_POSITION_KEY_DOUBTFUL : 0;
 		if (stream->binding->envelope->is_placeholder != NULL)
 			stream->last_deletion = position.pair = pair_of(event);
-		add_entry(stream, row->entry, position);
+		add_entry(stream, row, row->entry, position);
 	}
 	else
 		add_row(stream, row, position);
@@ -280,6 +292,7 @@ scd_stream_finish(ScdStream *stream)
 	List *held;
 	ListCell *cell;
 
+	stream->past.has_snapshot |= stream->last_read != SCD_NEVER;
 	end_absent_keys(stream);
 	scd_truncations_probe(stream->truncations, (ScdEntrySink){sort_entry, stream});
 	scd_key_changes_recall(stream->key_changes, (ScdEntrySink){sort_entry, stream});
@@ -314,4 +327,5 @@ scd_stream_finish(ScdStream *stream)
 	}
 	MemoryContextDelete(scratch);
 	scd_truncations_finish(stream->truncations);
+	scd_times_advance(stream->past.load->writer, SCD_LAST_READ, NULL, stream->last_read);
 }

@@ -188,12 +188,66 @@ stands_for_row(const ScdChange *event)
 		   !scd_change_is(event, SCD_POSITION_BEGINS);
 }
 
+/* A redacted instant cannot be replayed, so its last transaction can take no more events. */
+static void
+require_hashes(const Instant *instant)
+{
+	const ScdDimension *dim = instant->past->load->dim;
+	const ScdChange *stored = instant->stored;
+
+	if (stored == NULL || !scd_change_is(stored, SCD_POSITION_REDACTED))
+		return;
+	for (int i = instant->last; i >= instant->first; i--)
+	{
+		const ScdChange *event = nth(instant, i);
+		bool is_new = event->position.time == stored->position.time;
+
+		if (event != stored && scd_change_is(event, SCD_POSITION_RESETS))
+			return;
+		for (int j = instant->first; is_new && j <= instant->last; j++)
+			is_new = nth(instant, j)->origin == SCD_CHANGE_GIVEN ||
+					 !scd_changes_are_one_event(nth(instant, j), event);
+		if (is_new && event->origin == SCD_CHANGE_GIVEN)
+			ereport(
+				ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg(
+					"key %s of dimension %s was redacted in the middle of a transaction of its source",
+					scd_row_key_text(dim, event->entry), dim->name),
+				errdetail(
+					"Its events at %s came in two loads, and their rows can no longer be told apart.",
+					scd_time_text(event->time)),
+				errhint(
+					"Take the key back to that time with scd_rewind, load the whole transaction, and redact again."));
+	}
+}
+
+/* For an old row that is unlike the only row that is known, and may be made of defaults. */
+static void
+require_no_unseen_row(const Instant *instant, const ScdChange *event)
+{
+	const ScdDimension *dim = instant->past->load->dim;
+
+	if (instant->first > 0 || instant->past->has_snapshot ||
+		scd_change_is(event, SCD_POSITION_BEGINS) || !scd_change_is(event, SCD_POSITION_HAS_VALUES))
+		return;
+	ereport(
+		ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+		errmsg("cannot tell which row of key %s of dimension %s is deleted",
+			   scd_row_key_text(dim, event->entry), dim->name),
+		errdetail(
+			"At %s the key gets a row, and loses one with other values. Those are either defaults, or of a row that no load gave.",
+			scd_time_text(event->time)),
+		errhint(
+			"Load these events together with the key's earlier ones, or after a snapshot. Without REPLICA IDENTITY FULL, you can also cut the old row down to its key in a query."));
+}
+
 /* Returns the change that brought the row that is left, or NULL. */
 static ScdChange *
 replay(const Instant *instant)
 {
 	ScdChange *former = instant->former;
 	bool is_ended = false;
+	bool is_first = true;
 	List *rows = NIL;
 	ListCell *cell;
 
@@ -217,6 +271,9 @@ replay(const Instant *instant)
 				rows = list_delete_nth_cell(rows, row);
 			else
 			{
+				if (is_first && !is_ended && rows != NIL && former == NULL &&
+					scd_change_is(event, SCD_POSITION_DOUBTFUL))
+					require_no_unseen_row(instant, event);
 				/* No other row can be meant: the old row is not whole, or an update is missing. */
 				if (rows != NIL && former == NULL &&
 					(scd_change_is(event, SCD_POSITION_DOUBTFUL) ||
@@ -234,7 +291,7 @@ replay(const Instant *instant)
 		{
 			former = rows ? llast(rows) : former;
 			rows = NIL;
-			is_ended = false;
+			is_ended = is_first = false;
 		}
 	}
 	return former;
@@ -285,12 +342,13 @@ scd_swaps_outcome(const ScdPast *past, const List *changes, int first, int last)
 
 	if (!collect_events(&instant))
 		return NULL;
+	require_hashes(&instant);
 	forget_early_events(&instant);
 	top = llast(instant.events);
 	is_alone = list_length(instant.events) == 1 && top->position.earlier_size == 0;
-	if (is_alone && (scd_change_is(top, SCD_POSITION_RESETS) ||
-					 (!scd_period_has_grain(dim) &&
-					  (dim->has_history || scd_change_is(top, SCD_POSITION_ENDS)))))
+	if ((list_length(instant.events) == 1 && scd_change_is(top, SCD_POSITION_RESETS)) ||
+		(is_alone && !scd_period_has_grain(dim) &&
+		 (dim->has_history || scd_change_is(top, SCD_POSITION_ENDS))))
 		return NULL;
 	find_former(&instant);
 	/* A row that overwrites another in the table may only have joined it, so its mark says that. */

@@ -81,6 +81,7 @@ scd_truncations_begin(const ScdPast *past)
 			position = scd_position_of(stored->position.value);
 		position.flags |= SCD_POSITION_ALL_KEYS;
 		truncation = place(truncations, stored->at, position);
+		truncation->change.origin = SCD_CHANGE_MARKED;
 		truncation->is_stored = true;
 		truncation->is_new = false;
 	}

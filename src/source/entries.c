@@ -102,7 +102,7 @@ scd_entry_sort_begin(const ScdLoad *load)
 
 	if (load->options.tiebreak != NULL)
 		order = lappend_int(order, SCD_ENTRY_TIEBREAK(dim));
-	if (load->options.effective_to != NULL)
+	if (load->options.effective_to != NULL || load->options.envelope != SCD_NO_ENVELOPE)
 		positions = lappend_int(positions, SCD_ENTRY_END(dim));
 	sort->dim = dim;
 	sort->keys = palloc0(list_length(order) * sizeof(SortSupportData));

@@ -160,7 +160,7 @@ offer(ScdField *held, ScdField field, List **new_fields)
 }
 
 static bool
-next_field(JsonbIterator **iterator, JsonbValue *key, JsonbValue *value)
+next_field(JsonbIterator **iterator, JsonbValue *key, JsonbValue *value, JsonbContainer **column)
 {
 	JsonbIteratorToken token = JsonbIteratorNext(iterator, key, true);
 
@@ -168,11 +168,10 @@ next_field(JsonbIterator **iterator, JsonbValue *key, JsonbValue *value)
 		(void) JsonbIteratorNext(iterator, value, true);
 	else if (token == WJB_ELEM)
 	{
-		JsonbContainer *pair = key->type == jbvBinary ? key->val.binary.data : NULL;
-
-		*key = scd_json_member(pair, "name");
+		*column = key->type == jbvBinary ? key->val.binary.data : NULL;
+		*key = scd_json_member(*column, "name");
 		if (key->type != jbvString ||
-			!getKeyJsonValueFromContainer(pair, "value", (int) strlen("value"), value))
+			!getKeyJsonValueFromContainer(*column, "value", (int) strlen("value"), value))
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("a column of the event has no name or no value"));
 	}
@@ -184,11 +183,12 @@ scd_fields_match(ScdFieldNames *names, JsonbContainer *row, const List *schema, 
 {
 	ScdField *fields = palloc0(names->binding->ntargets * sizeof(ScdField));
 	JsonbIterator *iterator = row ? JsonbIteratorInit(row) : NULL;
+	JsonbContainer *column = NULL;
 	JsonbValue key;
 	JsonbValue value;
 
 	(void) JsonbIteratorNext(&iterator, &key, true);
-	for (int ordinal = 0; next_field(&iterator, &key, &value); ordinal++)
+	for (int ordinal = 0; next_field(&iterator, &key, &value, &column); ordinal++)
 	{
 		const Meaning *meaning = meaning_of(names, &key, ordinal);
 		ScdField field = {.name = meaning->new_name ? meaning->new_name
@@ -198,6 +198,8 @@ scd_fields_match(ScdFieldNames *names, JsonbContainer *row, const List *schema, 
 		ListCell *cell;
 
 		field.value = value;
+		field.row = row;
+		field.column = column;
 		field.type = scd_connect_type(schema, &key, ordinal);
 		if (meaning->is_new)
 			note_new(new_fields, field);
@@ -227,6 +229,9 @@ scd_field_convert(const ScdField *field, const ScdTarget *target, const ScdEnvel
 	ScdConversion *conversion = target->from_field ? target->from_field : target->conversion;
 	JsonbValue value = field->value;
 
+	if (value.type == jbvNull && envelope != NULL && envelope->check_null != NULL &&
+		conversion->manner.format == NULL)
+		envelope->check_null(field->row, field->column);
 	if (envelope != NULL && envelope->encodes_numbers)
 		value = scd_connect_decode(field->type, value, conversion);
 	return scd_convert_json(conversion, &value);

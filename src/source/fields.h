@@ -15,6 +15,8 @@ typedef struct ScdField
 	const char *name; /* NULL if the document has no such field */
 	JsonbValue value;
 	const ScdConnectType *type; /* NULL without a schema */
+	JsonbContainer *row;
+	JsonbContainer *column; /* its element, if the row is an array */
 	bool is_exact;
 	const char *rival; /* another field that matches the target as well */
 } ScdField;

@@ -57,6 +57,7 @@ typedef struct ScdLoad
 #define SCD_ENTRY_KEPT(dim) ((dim)->desc->natts + 3)	 /* bytea: the int positions to keep */
 #define SCD_ENTRY_AS_OF(dim) ((dim)->desc->natts + 4)	 /* only until stack.c has read it */
 #define SCD_ENTRY_END(dim) SCD_ENTRY_AS_OF(dim)			 /* of a period; those come in no stack */
+#define SCD_ENTRY_ARRIVAL(dim) SCD_ENTRY_AS_OF(dim)		 /* of an event: its row's number */
 #define SCD_ENTRY_COLUMNS(dim) ((dim)->desc->natts + 5)
 
 typedef enum ScdEntryKind

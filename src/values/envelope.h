@@ -40,6 +40,8 @@ typedef struct ScdEnvelope
 	bool omits_unchanged; /* an update lacks large values that it did not change ... */
 	bool (*is_placeholder)(const JsonbValue *value); /* ... or has these instead; may be NULL */
 	bool encodes_numbers;							 /* see connect_schema.h */
+	/* Raises an error if a null in this column of the row may stand for a value. May be NULL. */
+	void (*check_null)(JsonbContainer *row, JsonbContainer *column);
 } ScdEnvelope;
 
 extern const ScdEnvelope scd_debezium;

@@ -11,6 +11,8 @@
 
 #define OPTIONS_HINT                                                                               \
 	"Give wal2json the options format-version 2, include-timestamp and include-lsn."
+#define INTEGERS ",smallint,integer,bigint,int2,int4,int8"
+#define FRACTIONS ",numeric,real,double precision,float4,float8,"
 
 static Datum
 required_string(JsonbContainer *document, const char *name)
@@ -65,4 +67,37 @@ unpack(JsonbContainer *document, ScdEvent *event)
 	scd_event_name_table(event, document, "table");
 }
 
-const ScdEnvelope scd_wal2json = {unpack, "hex", .omits_unchanged = true};
+/* An array's name ends in brackets, and without include-typmod the names are those of pg_type. */
+static bool
+has_type(JsonbContainer *column, const char *names)
+{
+	JsonbValue type = scd_json_member(column, "type");
+	const char *name =
+		type.type == jbvString ? pnstrdup(type.val.string.val, type.val.string.len) : "";
+
+	return strchr(name, '[') == NULL &&
+		   strstr(names, psprintf(",%.*s,", (int) strcspn(name, "("), name));
+}
+
+/* NaN and the infinities come as null, unless all numbers come as strings. */
+static void
+check_null(JsonbContainer *row, JsonbContainer *column)
+{
+	if (!has_type(column, FRACTIONS))
+		return;
+	for (uint32 i = 0; i < JsonContainerSize(row); i++)
+	{
+		JsonbContainer *other = getIthJsonbValueFromContainer(row, i)->val.binary.data;
+
+		if (scd_json_member(other, "value").type == jbvString &&
+			has_type(other, INTEGERS FRACTIONS))
+			return;
+	}
+	ereport(
+		ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		errmsg("wal2json's null may stand for NaN or infinity"),
+		errhint(
+			"Give wal2json the option numeric-data-types-as-string. If a null is always NULL, give the column the format decimal_point."));
+}
+
+const ScdEnvelope scd_wal2json = {unpack, "hex", .omits_unchanged = true, .check_null = check_null};
