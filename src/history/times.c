@@ -295,7 +295,8 @@ rewind_row(void *context, ScdRow *row)
 
 	scd_row_set(moved, SCD_STATE_AT, TimestampTzGetDatum(rewind->at));
 	if (scd_state_time(row) >= rewind->at &&
-		(strcmp(name, SCD_SNAPSHOTS) == 0 || strcmp(name, SCD_TRUNCATIONS) == 0))
+		(strcmp(name, SCD_SNAPSHOTS) == 0 || strcmp(name, SCD_TRUNCATIONS) == 0 ||
+		 strcmp(name, SCD_LAST_READ) == 0))
 		scd_writer_write_one(rewind->writer, SCD_TABLE_STATE, row, NULL);
 	else if (scd_state_time(row) > rewind->at &&
 			 (strcmp(name, SCD_LAST_AS_OF) == 0 || strcmp(name, SCD_LAST_SCOPED_AS_OF) == 0))
