@@ -6,6 +6,7 @@ SET datestyle = 'ISO';
 SET timezone = 'UTC';
 CREATE SCHEMA adopting;
 SET search_path = adopting, public;
+SELECT scd_internal.install_btree_gist();
 
 -- Rows without a period start at initial_from, and the user's triggers do not fire.
 CREATE TABLE flat (k int, v text);

@@ -95,7 +95,7 @@ SELECT v, b, valid_from::date, valid_to::date FROM corrected WHERE k = 2 ORDER B
 CREATE TABLE named (k int, v int);
 SELECT scd_register('named', '{k}');
 SELECT scd_enable_triggers('named');
-ALTER TABLE named ADD CONSTRAINT named_scd_guard_v EXCLUDE USING gist (v WITH =) WHERE (valid_to IS NOT NULL);
+ALTER TABLE named ADD CONSTRAINT named_scd_guard_v EXCLUDE (v WITH =) WHERE (valid_to IS NOT NULL);
 INSERT INTO named (k, v) VALUES (1, 7), (2, 7);
 \set VERBOSITY sqlstate
 UPDATE named SET v = 8;

@@ -91,9 +91,11 @@ CREATE TABLE by_many (a colour, b code, c uuid, d numeric, e int4range, f date);
 CREATE TABLE by_money (k money);
 CREATE TABLE by_citext (k citext);
 CREATE TABLE by_array (k int[]);
+CREATE TYPE pair AS (a int, b int);
+CREATE TABLE by_row (k pair);
 SELECT scd_register('by_many', '{a,b,c,d,e,f}'), scd_register('by_money', '{k}');
-SELECT scd_register('by_citext', '{k}', guard => 'exclusion');
-SELECT scd_register('by_citext', '{k}'), scd_register('by_array', '{k}');
+SELECT scd_register('by_row', '{k}', guard => 'exclusion');
+SELECT scd_register('by_citext', '{k}'), scd_register('by_array', '{k}'), scd_register('by_row', '{k}');
 SELECT dimension, guard, (SELECT count(*) FROM scd_check(dimension)) FROM scd_dimensions WHERE dimension::text LIKE 'by\_%' ORDER BY 1;
 
 -- Repeating is harmless, and a different registration points to scd_alter.

@@ -80,6 +80,7 @@ BEGIN
     IF purge THEN
         DELETE FROM scd_internal.unregistered u WHERE u.dimension = relation RETURNING * INTO kept;
         PERFORM scd_internal.drop_side_tables(scd_internal.verified_side_tables(CASE WHEN FOUND THEN scd_internal.as_dimension(kept) ELSE d END));
+        PERFORM scd_internal.make_guards_portable(relation);
     ELSIF d.dimension IS NOT NULL THEN
         PERFORM scd_internal.keep_side_tables(d);
     END IF;

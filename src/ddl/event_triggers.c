@@ -20,6 +20,7 @@
 #include "ddl/before.h"
 #include "ddl/rights.h"
 #include "executor/spi.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
@@ -175,14 +176,28 @@ is_concerned(const Node *statement)
 	return false;
 }
 
+/* Tables keep their guard. Without CASCADE, any dimension makes the command fail anyway. */
+static void
+before_uninstall(const DropStmt *drop)
+{
+	static SPIPlanPtr plan;
+
+	if (list_member(drop->objects, makeString("scd")) && superuser() && !scd_awaits_update() &&
+		(drop->behavior == DROP_CASCADE ||
+		 !has_row(&plan, "SELECT FROM scd_internal.dimensions", InvalidOid)))
+		SPI_execute("SELECT scd_internal.make_guards_portable()", false, 0);
+}
+
 /* The table may be registered by whoever a conversion has to wait for. */
 static void
 before_command(void *event)
 {
 	Node *statement = ((EventTriggerData *) event)->parsetree;
 
-	if (is_concerned(statement) ||
-		(OidIsValid(scd_lock_for_conversion(statement)) && is_concerned(statement)))
+	if (((EventTriggerData *) event)->tag == CMDTAG_DROP_EXTENSION)
+		before_uninstall((const DropStmt *) statement);
+	else if (is_concerned(statement) ||
+			 (OidIsValid(scd_lock_for_conversion(statement)) && is_concerned(statement)))
 	{
 		scd_require_update();
 		scd_prepare_for_ddl(statement);

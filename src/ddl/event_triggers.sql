@@ -8,10 +8,10 @@ CREATE FUNCTION scd_internal.before_ddl() RETURNS event_trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_before_ddl';
 COMMENT ON FUNCTION scd_internal.before_ddl IS 'does what needs a table as it was before a command';
 
-CREATE EVENT TRIGGER scd_before_ddl ON ddl_command_start WHEN TAG IN ('ALTER TABLE', 'DROP TABLE')
+CREATE EVENT TRIGGER scd_before_ddl ON ddl_command_start WHEN TAG IN ('ALTER TABLE', 'DROP TABLE', 'DROP EXTENSION')
     EXECUTE FUNCTION scd_internal.before_ddl();
 ALTER EVENT TRIGGER scd_before_ddl ENABLE ALWAYS;
-COMMENT ON EVENT TRIGGER scd_before_ddl IS 'sees the types of columns before they change, and keeps the views of scd from blocking DDL';
+COMMENT ON EVENT TRIGGER scd_before_ddl IS 'sees the types of columns before they change, keeps the views of scd from blocking DDL, and lets guards outlive scd';
 
 -- Not pinned, because converting the marks runs the user's USING clause.
 CREATE FUNCTION scd_internal.after_ddl(tag text) RETURNS void

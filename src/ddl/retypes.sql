@@ -36,7 +36,11 @@ BEGIN
                   HINT = 'Call scd_unregister first, and register the table again afterwards.';
     END IF;
     PERFORM scd_internal.require_usable_key(d);
-    PERFORM scd_internal.chosen_guard(d);
+    IF d.guard = 'exclusion' AND NOT scd_internal.is_sharded(relation) AND NOT EXISTS (SELECT FROM scd_internal.exclusion_guards(d)) THEN
+        RAISE EXCEPTION 'no exclusion constraint would guard dimension % after this change', relation
+            USING ERRCODE = 'feature_not_supported',
+                  HINT = 'Call scd_alter with guard => ''trigger'' first, and with guard => ''exclusion'' afterwards.';
+    END IF;
     PERFORM scd_internal.require_sound_rows(d, relation);
     RETURN scd_internal.marks_conversion(d, ddl);
 END
