@@ -1,11 +1,13 @@
 """What the benchmarks share: a fresh database, a stopwatch, a product catalog and a report."""
 
+import os
 import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import psycopg
@@ -50,10 +52,24 @@ def database() -> Iterator[Connection]:
         admin.execute("DROP DATABASE scd_bench")
 
 
+def server_seconds() -> float:
+    """The CPU time of all of the server's processes so far, parallel workers included."""
+    server = Path(os.environ["PGHOST"], "data", "postmaster.pid").read_text().split()[0]
+    total = 0.0
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError):
+            fields = Path("/proc", pid, "stat").read_text().rpartition(")")[2].split()
+            if pid == server:
+                total += (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+            elif fields[1] == server:
+                total += time.clock_gettime(~int(pid) << 3 | 2)  # clock_getcpuclockid(pid)
+    return total
+
+
 def seconds(work: Callable[..., object], *arguments: object) -> float:
-    start = time.perf_counter()
+    start = server_seconds()
     work(*arguments)
-    return time.perf_counter() - start
+    return server_seconds() - start
 
 
 def race(name: str, ours: Work, theirs: Work, rounds: int, prepare: Work | None = None) -> float:

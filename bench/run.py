@@ -3,6 +3,7 @@
 import argparse
 import sys
 
+import calls
 import derived
 import facts
 import growth
@@ -18,7 +19,7 @@ import versus_sql
 PARTS = {"sql": versus_sql.measure, "overheads": overheads.measure, "growth": growth.measure,
          "facts": facts.measure, "derived": derived.measure, "streams": streams.measure,
          "periods": periods.measure, "dbt": versus_dbt.measure, "shards": shards.measure,
-         "snapshots": snapshots.measure, "tracking": tracking.measure}
+         "snapshots": snapshots.measure, "tracking": tracking.measure, "calls": calls.measure}
 
 
 def main() -> int:
