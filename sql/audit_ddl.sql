@@ -44,10 +44,10 @@ CALL scd_restore('d', :before);
 SELECT k, v, n FROM d ORDER BY k;
 SELECT count(*) FROM scd_check('d');
 
--- An erasure cannot follow a key through that, and so drops what came before.
+-- An erasure cannot follow a key through that.
+\set VERBOSITY terse
 CALL scd_forget('d', '{"k": "1"}');
-SELECT audit_from_reason FROM scd_dimensions WHERE dimension = 'd'::regclass;
-SELECT count(*) FROM d_scd_changes WHERE lines ~ 'abc';
+\set VERBOSITY default
 DROP TABLE d;
 
 -- A time without a zone fits one with a zone unless the conversion shifted it. No text is taken for another date.

@@ -22,7 +22,7 @@ SELECT kind, string_agg(outcome(statement), ' ')
 FROM (VALUES ('read', $$SELECT scd_log('d')$$), ('read', $$SELECT scd_changes('d', 1, 1)$$), ('read', $$SELECT scd_revision('d')$$),
              ('read', $$SELECT scd_rejects('d')$$), ('read', 'SELECT scd_at_revision(NULL::d, 0)'),
              ('read', 'SELECT scd_internal.changed_keys(NULL::d, 0)'),
-             ('repair', $$CALL scd_restore('d', 0)$$), ('repair', $$CALL scd_forget('d', '{"k": 9}')$$),
+             ('repair', $$CALL scd_restore('d', 0)$$), ('repair', $$CALL scd_forget('d', '{"k": 9}', true)$$),
              ('repair', $$CALL scd_prune('d', '2000-01-01')$$), ('repair', $$SELECT scd_internal.lock_out_writers('d')$$),
              ('side tables', 'TABLE d_scd_changes'), ('side tables', 'DELETE FROM d_scd_log WHERE false')) call(kind, statement)
 GROUP BY 1 ORDER BY 1;

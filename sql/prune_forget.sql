@@ -42,7 +42,7 @@ TABLE marks;
 SELECT data->>'k' FROM scd_rejects('d') ORDER BY 1;
 SELECT count(*) FROM d_scd_changes WHERE lines ~ '(?n)^.\t1\t|secret';
 SELECT operation, deleted, details->'arguments' FROM scd_log('d') WHERE revision = 3;
-CALL scd_forget('d', '{"k": 1}');
+CALL scd_forget('d', '{"k": 1}', missing_ok => true);
 
 -- Pruning the audit keeps the state after the last pruned revision.
 SELECT changed_at AS second FROM scd_log('d') WHERE revision = 2 \gset

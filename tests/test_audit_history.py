@@ -44,6 +44,7 @@ class History:
         self.rekeyed = "w" if setup == "deterministic" else "k"
         self.copies = {}
         self.added_after = {}
+        self.moved = set()
         self.names = (f"c{n}" for n in range(1000))
         self.clock = 100
         table, options = SETUPS[setup]
@@ -112,7 +113,8 @@ class History:
             ("DELETE FROM d WHERE k = %s", self.key()),
         ])
         try:
-            self.db.run(sql, *arguments)
+            if self.db.run(sql, *arguments).rowcount and "SET k" in sql:
+                self.moved.update(arguments)
         except (psycopg.errors.ExclusionViolation, psycopg.errors.UniqueViolation):
             assert "SET k" in sql
 
@@ -178,7 +180,10 @@ class History:
 
     def forget(self):
         key = self.key()
-        self.db.run("CALL scd_forget('d', %s)", json.dumps({"k": key}))
+        # An erasure follows former keys, and these copies do not.
+        while key in self.moved:
+            key += 1
+        self.db.run("CALL scd_forget('d', %s, missing_ok => true)", json.dumps({"k": key}))
         for copy in self.copies.values():
             copy["d"] = [row for row in copy["d"] if row["k"] != key]
             copy["d_scd_marks"] = [row for row in copy["d_scd_marks"] if row["key_1"] != key]

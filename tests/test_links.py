@@ -97,7 +97,7 @@ class Chain:
             db.run("CALL scd_restore(%s, %s)", f"own.{level}", own)
             db.run("CALL scd_restore(%s, %s)", level, linked)
         elif kind == "forget":
-            self.both(level, "CALL scd_forget('TABLE', %s)", '{"k": %d}' % key)
+            self.both(level, "CALL scd_forget('TABLE', %s, true)", '{"k": %d}' % key)
         elif kind == "delete":
             self.both(level, "DELETE FROM TABLE WHERE k = %s", key)
         elif kind == "truncate":

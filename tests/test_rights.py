@@ -229,7 +229,7 @@ def test_look_alikes_on_the_search_path(db):
         "ALTER TABLE public.landing ADD PRIMARY KEY (n); SELECT public.scd_track('public.landing')",
         "UPDATE public.landing SET k = 2; ALTER TABLE public.landing ADD note int",
         """CALL public.scd_redact('public.landing', '{"n": 1}', '{"k": 3}')""",
-        "CALL public.scd_forget_actor('nobody')",
+        "CALL public.scd_forget_actor('nobody', missing_ok => true)",
     ]:
         misled.run(statement)
     assert db.rows("SELECT v, scd_key = d_key FROM d, f ORDER BY valid_from") == [

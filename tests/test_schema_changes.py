@@ -95,8 +95,12 @@ def test_forgetting_reaches_the_audit_from_before(db, change):
     db.run("INSERT INTO d VALUES (7, 'secret')")
     db.run("UPDATE d SET v = 'another secret'")
     db.run(change)
-    db.run("CALL scd_forget('d', %s::jsonb)", db.one(
-        "SELECT jsonb_build_object('k', k)::text FROM d WHERE is_current"))
+    key = db.one("SELECT jsonb_build_object('k', k)::text FROM d WHERE is_current")
+    if "no. " in key:
+        with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="scd_prune"):
+            db.run("CALL scd_forget('d', %s)", key)
+        db.run("CALL scd_prune('d', audit_before => clock_timestamp())")
+    db.run("CALL scd_forget('d', %s)", key)
     assert db.rows("SELECT lines FROM d_scd_changes WHERE lines LIKE '%secret%'") == []
 
 

@@ -195,10 +195,8 @@ def load_two_keys(sharded, kind, meant, other):
                          SPELLED + [("jsonb", "1", '"1"', "1"), ("text", '"\\', '"\\', "x")])
 def test_an_erased_key_is_read_as_on_one_server(sharded, kind, written, meant, other):
     db = load_two_keys(sharded, kind, meant, other)
-    for warnings in ([], ['dimension "d" held nothing about that key']):
-        db.notices.clear()
-        db.run("CALL scd_forget('d', %s)", json.dumps({"k": written}))
-        assert db.notices == warnings
+    for missing_ok in (False, True):
+        db.run("CALL scd_forget('d', %s, %s)", json.dumps({"k": written}), missing_ok)
         assert db.rows("SELECT v FROM d") == [("other",)]
 
 

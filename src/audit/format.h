@@ -28,6 +28,14 @@
 #define SCD_LINE_BEFORE 'B'
 #define SCD_LINE_AFTER 'A'
 
+/*
+ * Chunks of these relations tie keys to their former ones, for an erasure. They are written
+ * without audit too, and outlast a prune. A move is B and the old key, then A and the new one.
+ */
+#define SCD_MOVES_BY_REKEY 'w'
+#define SCD_MOVES_BY_EDIT 'e'
+#define SCD_MOVES_UNDONE 'u' /* stands for a pruned restore, and holds just its target */
+
 /* Columns of the changes table. */
 enum
 {
@@ -60,5 +68,15 @@ extern void scd_format_unpin_settings(int level);
 
 extern void scd_format_fields(ScdFormat *format, StringInfo out, ScdColumnList fields,
 							  const ScdRow *row);
+
+static inline char *
+scd_format_text(ScdFormat *format, ScdColumnList fields, const ScdRow *row)
+{
+	StringInfoData text;
+
+	initStringInfo(&text);
+	scd_format_fields(format, &text, fields, row);
+	return text.data;
+}
 
 #endif

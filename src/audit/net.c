@@ -165,11 +165,7 @@ scd_net_roll_back(ScdNet *net, SubTransactionId aborted)
 static Datum
 fields_as_text(ScdFormat *format, ScdColumnList fields, const ScdRow *row)
 {
-	StringInfoData text;
-
-	initStringInfo(&text);
-	scd_format_fields(format, &text, fields, row);
-	return PointerGetDatum(cstring_to_text_with_len(text.data, text.len));
+	return CStringGetTextDatum(scd_format_text(format, fields, row));
 }
 
 static void
@@ -445,4 +441,32 @@ scd_net_finish_disjoint(ScdNet *net, ScdTrail *trail)
 	MemoryContextDelete(net->scratch);
 	MemoryContextSwitchTo(caller);
 	return trail;
+}
+
+void
+scd_net_finish_moves(ScdNet *net, ScdTrail *trail)
+{
+	MemoryContext caller = MemoryContextSwitchTo(net->context);
+	TupleTableSlot *slot = MakeSingleTupleTableSlot(net->spool_desc, &TTSOpsMinimalTuple);
+	ScdTrail *unlogged = trail == NULL && !net->dim->audit ? scd_trail_begin(net->dim) : NULL;
+	ListCell *cell;
+
+	trail = trail ? trail : unlogged;
+	MemoryContextSwitchTo(net->scratch);
+	foreach (cell, trail ? net->spans : NIL)
+		for (int64 i = 0; i < ((Span *) lfirst(cell))->count; i += 2)
+		{
+			const ScdRow *from = next_spooled(net, slot);
+			const ScdRow *to = next_spooled(net, slot);
+
+			CHECK_FOR_INTERRUPTS();
+			if (!((Span *) lfirst(cell))->rolled_back)
+				scd_trail_record_move(trail, SCD_MOVES_BY_EDIT, from, to);
+			MemoryContextReset(net->scratch);
+		}
+	if (unlogged != NULL)
+		scd_trail_flush(unlogged);
+	MemoryContextSwitchTo(caller);
+	ExecDropSingleTupleTableSlot(slot);
+	tuplestore_end(net->spool);
 }

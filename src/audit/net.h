@@ -19,5 +19,10 @@ extern void scd_net_roll_back(ScdNet *net, SubTransactionId aborted);
 extern ScdTrail *scd_net_finish(ScdNet *net, ScdTrail *trail);
 /* The same without sorting, for a caller who knows that no two writes concern one row. */
 extern ScdTrail *scd_net_finish_disjoint(ScdNet *net, ScdTrail *trail);
+/*
+ * For a net of just the updates that changed a key. Given no trail, they have cancelled out,
+ * or the audit is off: then they get a number, but no row in the log.
+ */
+extern void scd_net_finish_moves(ScdNet *net, ScdTrail *trail);
 
 #endif

@@ -422,7 +422,8 @@ read_fields(ScdParser *parser)
 	const char *end = line->fields + line->length;
 	Fields fields = {parser, .later = later_alterations(parser)};
 	const ScdAlteration *boundary = boundary_among(parser, fields.later);
-	bool needs_care = fields.later != NIL || parser->may_fail || parser->dim->paused_at > 0;
+	bool needs_care = fields.later != NIL || parser->may_fail || parser->dim->paused_at > 0 ||
+					  line->revision <= parser->dim->audit_from;
 
 	fields.columns = columns_of_line(parser, boundary);
 	fields.texts = needs_care ? palloc(fields.columns.count * sizeof(char *)) : NULL;

@@ -7,7 +7,8 @@
  * stays readable whatever happens to the table. Afterwards a sort-merge join of
  * the image with the rows makes one ordinary revision, and the image goes.
  *
- * The join compares text, since the image may not fit today's types.
+ * The join compares text, since the image may not fit today's types. Where rows have an
+ * identity key, a second one finds those that have only got another business key.
  */
 #include "postgres.h"
 
@@ -50,6 +51,7 @@ typedef struct Comparison
 	int stored_width; /* columns may have been added since */
 	const char *open_end;
 	ScdSort *sort;
+	ScdSort *unpaired; /* NULL unless moves are looked for */
 	int64 paired;
 	bool has_twins;
 	bool shifts_times;
@@ -97,21 +99,11 @@ visit_rows(const ScdDimension *dim, ScdTableKind kind, Oid relid, RowVisitor vis
 	table_close(table, NoLock);
 }
 
-static ScdRowText
-row_text(ScdFormat *format, ScdColumnList fields, const ScdRow *row)
-{
-	StringInfoData text;
-
-	initStringInfo(&text);
-	scd_format_fields(format, &text, fields, row);
-	return (ScdRowText){text.data};
-}
-
 static void
 record_removal(void *trail, ScdTableKind kind, const ScdRow *row)
 {
 	ScdFormat *format = scd_trail_format(trail, kind);
-	ScdRowText image = row_text(format, format->image, row);
+	ScdRowText image = {scd_format_text(format, format->image, row)};
 
 	scd_trail_record_text(trail, kind, &image, NULL);
 }
@@ -156,14 +148,14 @@ compared_field(const Comparison *join, char **fields, int position)
 }
 
 static char *
-locator_of(const Comparison *join, char **fields, bool to_compare)
+joined(const Comparison *join, char **fields, ScdColumnList columns, bool to_compare)
 {
 	StringInfoData locator;
 
 	initStringInfo(&locator);
-	for (int i = 0; i < join->format->locator.count; i++)
+	for (int i = 0; i < columns.count; i++)
 	{
-		int position = join->format->locator.positions[i];
+		int position = columns.positions[i];
 
 		appendStringInfoChar(&locator, '\t');
 		appendStringInfoString(&locator, to_compare ? compared_field(join, fields, position)
@@ -172,13 +164,28 @@ locator_of(const Comparison *join, char **fields, bool to_compare)
 	return locator.data;
 }
 
+static ScdSort *
+sort_of_sides(void)
+{
+	return scd_sort_begin(scd_widen_desc(CreateTemplateTupleDesc(0),
+										 list_make3_oid(BYTEAOID, BOOLOID, BYTEAOID)),
+						  list_make2_int(SIDE_LOCATOR, SIDE_IS_PRESENT));
+}
+
+static void
+put_side(ScdSort *sort, const char *locator, bool is_present, const char *image)
+{
+	Datum side[] = {CStringGetTextDatum(locator), BoolGetDatum(is_present),
+					CStringGetTextDatum(image)};
+
+	scd_sort_put(sort, NULL, side, SIDE_COLUMNS);
+}
+
 static void
 add_side(Comparison *join, const char *image, bool is_present)
 {
-	Datum side[] = {CStringGetTextDatum(locator_of(join, split(join, image), true)),
-					BoolGetDatum(is_present), CStringGetTextDatum(image)};
-
-	scd_sort_put(join->sort, NULL, side, SIDE_COLUMNS);
+	put_side(join->sort, joined(join, split(join, image), join->format->locator, true), is_present,
+			 image);
 }
 
 static void
@@ -186,7 +193,7 @@ add_present_row(void *argument, ScdTableKind kind, const ScdRow *row)
 {
 	Comparison *join = argument;
 
-	add_side(join, row_text(join->format, join->format->image, row).fields, true);
+	add_side(join, scd_format_text(join->format, join->format->image, row), true);
 }
 
 static void
@@ -205,6 +212,25 @@ is_open(const Comparison *join, char **fields)
 		   strcmp(fields[join->slots[join->trail->dim->period.to]], join->open_end) == 0;
 }
 
+/* The identity alone would not do: TRUNCATE may have restarted it. */
+static void
+add_unpaired(const Comparison *join, char **fields, bool is_present)
+{
+	const ScdDimension *dim = join->trail->dim;
+	ScdColumnList others = {0, palloc(join->stored_width * sizeof(int))};
+
+	for (int i = 0; i < join->stored_width; i++)
+	{
+		int position = join->format->image.positions[i];
+
+		if (position != SCD_NO_COLUMN && dim->columns[position].role != SCD_ROLE_KEY &&
+			!TupleDescAttr(dim->desc, position)->attgenerated)
+			others.positions[others.count++] = position;
+	}
+	put_side(join->unpaired, joined(join, fields, others, true), is_present,
+			 joined(join, fields, dim->key, false));
+}
+
 /* Either side may be NULL. */
 static void
 record_change(Comparison *join, const ScdRow *stored, const ScdRow *present)
@@ -212,7 +238,8 @@ record_change(Comparison *join, const ScdRow *stored, const ScdRow *present)
 	ScdRowText before = {stored ? TextDatumGetCString(stored->values[SIDE_IMAGE]) : NULL};
 	char **old = stored ? split(join, before.fields) : NULL;
 	char **now = present ? split(join, TextDatumGetCString(present->values[SIDE_IMAGE])) : NULL;
-	ScdRowText after = {now ? locator_of(join, now, false) : NULL, now && is_open(join, now)};
+	ScdRowText after = {now ? joined(join, now, join->format->locator, false) : NULL,
+						now && is_open(join, now)};
 	bool differs = !stored || !present;
 
 	for (int i = 0; old && now && i < join->stored_width; i++)
@@ -226,6 +253,8 @@ record_change(Comparison *join, const ScdRow *stored, const ScdRow *present)
 		join->shifts_times |= join->is_time[position] && *old[i] != '\\' && *now[i] != '\\' &&
 							  !strchr(old[i], '+') != !strchr(now[i], '+');
 	}
+	if (join->unpaired != NULL && (!stored || !present))
+		add_unpaired(join, old ? old : now, present != NULL);
 	before.is_open = old && is_open(join, old);
 	before.width = join->stored_width;
 	if (differs)
@@ -261,11 +290,32 @@ merge(Comparison *join)
 	MemoryContextDelete(scratch);
 }
 
+static void
+record_moves(ScdTrail *trail, ScdSort *unpaired)
+{
+	const ScdRow *row;
+
+	for (const ScdRow *last = NULL; (row = scd_sort_next(unpaired)) != NULL; last = row)
+		if (last != NULL && scd_sort_ties(unpaired, 1, last, row) &&
+			!scd_sort_ties(unpaired, 2, last, row))
+		{
+			char *from = TextDatumGetCString(last->values[SIDE_IMAGE]);
+			char *to = TextDatumGetCString(row->values[SIDE_IMAGE]);
+
+			if (strcmp(from, to) != 0)
+				scd_trail_record_move_text(trail, SCD_MOVES_BY_EDIT, from, to);
+			pfree(from);
+			pfree(to);
+		}
+	scd_sort_end(unpaired);
+}
+
 static Comparison
-join_with_image(ScdTrail *trail, ScdTableKind kind, int64 image, bool pairs)
+join_with_image(ScdTrail *trail, ScdTableKind kind, int64 image, bool pairs, ScdSort *unpaired)
 {
 	const ScdDimension *dim = trail->dim;
-	Comparison join = {trail, kind, scd_trail_format(trail, kind), .pairs = pairs};
+	Comparison join = {trail, kind, scd_trail_format(trail, kind), .pairs = pairs,
+					   .unpaired = unpaired};
 	ScdParser *parser = scd_parser_of_lines(dim, kind);
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
 
@@ -288,12 +338,10 @@ join_with_image(ScdTrail *trail, ScdTableKind kind, int64 image, bool pairs)
 
 		if (!dim->period.open_end.isnull)
 			scd_row_set(open, dim->period.to, dim->period.open_end.value);
-		join.open_end = row_text(join.format, end, open).fields + 1;
+		join.open_end = scd_format_text(join.format, end, open) + 1;
 		scd_format_unpin_settings(level);
 	}
-	join.sort = scd_sort_begin(scd_widen_desc(CreateTemplateTupleDesc(0),
-											  list_make3_oid(BYTEAOID, BOOLOID, BYTEAOID)),
-							   list_make2_int(SIDE_LOCATOR, SIDE_IS_PRESENT));
+	join.sort = sort_of_sides();
 	scd_parse_revisions(parser, snapshot, image, image, add_stored_line, &join);
 	UnregisterSnapshot(snapshot);
 	visit_rows(dim, kind, scd_table_relid(dim, kind), add_present_row, &join);
@@ -311,11 +359,18 @@ scd_record_difference(PG_FUNCTION_ARGS)
 {
 	ScdDetails *details = scd_details_from(PG_GETARG_JSONB_P(4));
 	ScdTrail *trail = begin_revision(PG_GETARG_OID(0));
-	Comparison rows =
-		join_with_image(trail, SCD_TABLE_DIMENSION, PG_GETARG_INT64(1), PG_GETARG_BOOL(2));
+	bool has_same_keys =
+		PG_GETARG_BOOL(2) && !DatumGetBool(DirectFunctionCall2(jsonb_exists, PG_GETARG_DATUM(4),
+															   CStringGetTextDatum("rekeyed")));
+	ScdSort *unpaired =
+		has_same_keys && trail->dim->surrogate == SCD_SURROGATE_IDENTITY ? sort_of_sides() : NULL;
+	Comparison rows = join_with_image(trail, SCD_TABLE_DIMENSION, PG_GETARG_INT64(1),
+									  PG_GETARG_BOOL(2), unpaired);
 
+	if (unpaired != NULL)
+		record_moves(trail, unpaired);
 	for (int i = 1; i < SCD_STORES; i++)
-		(void) join_with_image(trail, scd_stores[i], PG_GETARG_INT64(1), true);
+		(void) join_with_image(trail, scd_stores[i], PG_GETARG_INT64(1), true, NULL);
 	if (rows.shifts_times)
 		scd_details_add_json(details, "shifts_times", "true");
 	if (rows.has_twins)

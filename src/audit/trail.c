@@ -61,7 +61,7 @@ chunk_for(ScdTrail *trail, ScdTableKind kind)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(trail->context);
 
-		chunk->kind = kind;
+		chunk->relation = (char) kind;
 		chunk->format = scd_format_make(trail->dim, kind);
 		chunk->width = chunk->format->image.count;
 		initStringInfo(&chunk->lines);
@@ -79,15 +79,15 @@ scd_trail_format(ScdTrail *trail, ScdTableKind kind)
 }
 
 static ScdChunk *
-narrow_chunk(ScdTrail *trail, int width)
+extra_chunk(ScdTrail *trail, char relation, int width)
 {
-	ScdChunk *chunk = &trail->chunks[SCD_STORES];
+	ScdChunk *chunk = &trail->chunks[SCD_STORES + (relation != SCD_TABLE_DIMENSION)];
 
 	if (chunk->width == 0)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(trail->context);
 
-		*chunk = (ScdChunk){.kind = SCD_TABLE_DIMENSION, .width = width};
+		*chunk = (ScdChunk){.relation = relation, .width = width};
 		initStringInfo(&chunk->lines);
 		MemoryContextSwitchTo(caller);
 	}
@@ -102,7 +102,7 @@ store_chunk(ScdTrail *trail, ScdChunk *chunk)
 
 	scd_row_set(row, SCD_CHANGES_REVISION, Int64GetDatum(trail->revision));
 	scd_row_set(row, SCD_CHANGES_CHUNK, Int32GetDatum(trail->stored_chunks++));
-	scd_row_set(row, SCD_CHANGES_RELATION, CharGetDatum((char) chunk->kind));
+	scd_row_set(row, SCD_CHANGES_RELATION, CharGetDatum(chunk->relation));
 	scd_row_set(row, SCD_CHANGES_FIELDS, Int32GetDatum(chunk->width));
 	scd_row_set(row, SCD_CHANGES_LINES, PointerGetDatum(lines));
 	scd_table_write_one(trail->changes, NULL, row);
@@ -168,7 +168,7 @@ scd_trail_record_text(ScdTrail *trail, ScdTableKind kind, const ScdRowText *imag
 	chunk = chunk_for(trail, kind);
 	if (kind == SCD_TABLE_DIMENSION && image_before && image_before->width > 0 &&
 		image_before->width < chunk->width)
-		chunk = narrow_chunk(trail, image_before->width);
+		chunk = extra_chunk(trail, SCD_TABLE_DIMENSION, image_before->width);
 	if (image_before)
 		appendStringInfo(&chunk->lines, "%c%s\n",
 						 locator_after ? SCD_LINE_BEFORE : SCD_LINE_DELETED, image_before->fields);
@@ -180,18 +180,45 @@ scd_trail_record_text(ScdTrail *trail, ScdTableKind kind, const ScdRowText *imag
 }
 
 void
+scd_trail_record_move_text(ScdTrail *trail, char relation, const char *from, const char *to)
+{
+	ScdChunk *chunk = extra_chunk(trail, relation, trail->dim->key.count);
+
+	Assert(trail->changes != NULL && chunk->relation == relation);
+	appendStringInfo(&chunk->lines, "%c%s\n%c%s\n", SCD_LINE_BEFORE, from, SCD_LINE_AFTER, to);
+	if (chunk->lines.len >= CHUNK_BYTES)
+		store_chunk(trail, chunk);
+}
+
+void
+scd_trail_record_move(ScdTrail *trail, char relation, const ScdRow *from, const ScdRow *to)
+{
+	ScdFormat *format = scd_trail_format(trail, SCD_TABLE_DIMENSION);
+	int level = scd_format_pin_settings();
+
+	scd_trail_record_move_text(trail, relation, scd_format_text(format, trail->dim->key, from),
+							   scd_format_text(format, trail->dim->key, to));
+	scd_format_unpin_settings(level);
+}
+
+void
+scd_trail_flush(ScdTrail *trail)
+{
+	for (size_t i = 0; i < lengthof(trail->chunks); i++)
+		if (trail->chunks[i].lines.len > 0)
+			store_chunk(trail, &trail->chunks[i]);
+	if (trail->changes)
+		scd_table_close(trail->changes);
+}
+
+void
 scd_trail_finish(ScdTrail *trail, const char *operation, ScdDetails *details)
 {
 	ScdTable *log = scd_table_open(trail->dim, SCD_TABLE_LOG, SCD_FIRE_CONSTRAINTS);
 	ScdRow *row = scd_row_make(SCD_LOG_COLUMNS);
 	NameData username;
 
-	for (size_t i = 0; i < lengthof(trail->chunks); i++)
-		if (trail->chunks[i].lines.len > 0)
-			store_chunk(trail, &trail->chunks[i]);
-	if (trail->changes)
-		scd_table_close(trail->changes);
-
+	scd_trail_flush(trail);
 	namestrcpy(&username, GetUserNameFromId(GetUserId(), false));
 	scd_row_set(row, SCD_LOG_REVISION, Int64GetDatum(trail->revision));
 	scd_row_set(row, SCD_LOG_CHANGED_AT,

@@ -45,7 +45,7 @@ typedef struct ScdCounts
 /* The lines of one audited table that are not stored yet. */
 typedef struct ScdChunk
 {
-	ScdTableKind kind;
+	char relation;
 	ScdFormat *format;
 	int width;
 	StringInfoData lines;
@@ -59,8 +59,8 @@ typedef struct ScdTrail
 	ScdCounts counts;
 	ScdTable *changes;
 	int32 stored_chunks;
-	ScdChunk
-		chunks[SCD_STORES + 1]; /* the last is for images of the dimension that lack some columns */
+	/* The last two are for images of the dimension that lack some columns, and for moves. */
+	ScdChunk chunks[SCD_STORES + 2];
 } ScdTrail;
 
 /* A row's part in a change, as text: the fields that format.h describes. */
@@ -85,6 +85,14 @@ extern void scd_trail_record(ScdTrail *trail, ScdTableKind kind, const ScdEdit *
 extern void scd_trail_record_text(ScdTrail *trail, ScdTableKind kind,
 								  const ScdRowText *image_before, const ScdRowText *locator_after);
 
+/* Rows went from one key to another; see format.h. The keys are text, or those of two rows. */
+extern void scd_trail_record_move_text(ScdTrail *trail, char relation, const char *from,
+									   const char *to);
+extern void scd_trail_record_move(ScdTrail *trail, char relation, const ScdRow *from,
+								  const ScdRow *to);
+
+/* Either ends the trail. Only the second gives it a row in the log. */
+extern void scd_trail_flush(ScdTrail *trail);
 extern void scd_trail_finish(ScdTrail *trail, const char *operation, ScdDetails *details);
 
 #endif

@@ -217,7 +217,6 @@ require_mergeable(const ScdDimension *dim, const ScdKeyPlan *old, const ScdKeyPl
 						"their link's missing_key."));
 }
 
-/* By these an erasure finds a former key, also where no stored change shows the move. */
 static void
 log_key(const ScdRewrite *rewrite, const char *name, const ScdRow *key)
 {
@@ -260,6 +259,7 @@ scd_rekey(PG_FUNCTION_ARGS)
 	scd_details_add_json(rewrite->details, "merge", merge ? "true" : "false");
 	log_key(rewrite, "old_key", old_key);
 	log_key(rewrite, "new_key", new->key);
+	scd_trail_record_move(rewrite->trail, SCD_MOVES_BY_REKEY, old_key, new->key);
 	move_key(rewrite, old, new);
 	/* Without a merge, derived columns go on from the old key's versions. */
 	old->edits = new->edits;

@@ -12,12 +12,14 @@
 
 #include "access/tableam.h"
 #include "access/xact.h"
+#include "audit/net.h"
 #include "commands/trigger.h"
 #include "dml/edits.h"
 #include "dml/members.h"
 #include "history/marks.h"
 #include "layout/rights.h"
 #include "utils/rel.h"
+#include "utils/resowner.h"
 #include "utils/snapmgr.h"
 
 /* A nested statement may have changed the row again, and has then seen to it. */
@@ -67,6 +69,20 @@ follow_period(ScdStatement *statement, const ScdEdit *edit, bool assigns_flag)
 }
 
 static void
+note_move(ScdFrame *frame, const ScdEdit *edit)
+{
+	MemoryContext caller = MemoryContextSwitchTo(frame->context);
+	ResourceOwner owner = CurrentResourceOwner;
+
+	CurrentResourceOwner = frame->owner;
+	if (frame->rekeyed == NULL)
+		frame->rekeyed = scd_net_begin(frame->dim);
+	CurrentResourceOwner = owner;
+	MemoryContextSwitchTo(caller);
+	scd_net_add(frame->rekeyed, edit->before, edit->after);
+}
+
+static void
 follow_row(ScdStatement *statement, const ScdEdit *edit)
 {
 	const ScdDimension *dim = statement->frame->dim;
@@ -85,6 +101,7 @@ follow_row(ScdStatement *statement, const ScdEdit *edit)
 	if (scd_version_from(statement->writer, before, SCD_FOREVER) != NULL)
 		extent = (ScdExtent){before, scd_row_start(dim, before), scd_row_end(dim, before)};
 	statement->frame->may_overlap = true;
+	note_move(statement->frame, edit);
 	scd_history_move(statement->writer, extent, edit->after);
 }
 

@@ -13,6 +13,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "audit/net.h"
 #include "base/compat.h"
 #include "catalog/partition.h"
 #include "dml/derived.h"
@@ -97,6 +98,8 @@ finish_frame(ScdFrame *frame)
 				errhint("To edit history directly, call scd_disable_triggers first."));
 	if (frame->nets != NULL && !scd_nets_are_empty(frame->nets))
 		trail = scd_nets_finish(frame->nets, frame->trail, !frame->may_overlap);
+	if (frame->rekeyed != NULL)
+		scd_net_finish_moves(frame->rekeyed, trail);
 	if (trail != NULL)
 		scd_trail_finish(trail, operation_of(frame), frame->details);
 	MemoryContextSwitchTo(caller);
@@ -152,7 +155,11 @@ forget_aborted(SubTransactionId aborted)
 		if (frame->innermost == NULL)
 			frames = list_delete_nth_cell(frames, i);
 		else
+		{
 			scd_nets_roll_back(frame->nets, aborted);
+			if (frame->rekeyed != NULL)
+				scd_net_roll_back(frame->rekeyed, aborted);
+		}
 	}
 }
 
@@ -199,6 +206,7 @@ open_frame(Oid relid)
 	frame = palloc0(sizeof(ScdFrame));
 	frame->dim = dim;
 	frame->context = CurrentMemoryContext;
+	frame->owner = CurTransactionResourceOwner;
 	frame->command = running_command();
 	frame->trigger_depth = scd_trigger_depth();
 	if (dim->audit)

@@ -7,12 +7,14 @@
 
 #include "history/writer.h"
 #include "storage/lock.h"
+#include "utils/resowner.h"
 
 /* An outermost statement, with everything that it sets off on the same dimension. */
 typedef struct ScdFrame
 {
 	const ScdDimension *dim;
 	MemoryContext context;
+	ResourceOwner owner; /* of the subtransaction in which it began */
 	struct ScdStatement *innermost;
 
 	CommandId command; /* of the outermost statement */
@@ -21,6 +23,7 @@ typedef struct ScdFrame
 	const char *operation; /* for the log, if the events do not tell */
 	ScdDetails *details;
 	ScdNets *nets;				/* NULL while audit is off */
+	struct ScdNet *rekeyed;		/* the updates that changed a key, audit or not */
 	bool may_overlap;			/* two writes may concern one row */
 	ScdTrail *trail;			/* begun early if rows hold their revision */
 	struct ScdDeriver *deriver; /* NULL if no column is derived */

@@ -22,6 +22,7 @@ typedef struct Filter
 	ScdParser *parser;
 	ScdFormat *format;
 	StringInfoData kept;
+	bool reads_moves;
 	int before_at; /* where the latest B line is in "kept"; -1 if it was erased */
 } Filter;
 
@@ -59,11 +60,9 @@ what_remains(const Filter *filter, const ScdLine *line)
 		return scd_erasure_removes(erasure) ? cut_pack(erasure, line->row, revision) : line->row;
 	}
 	if (!scd_subject_owns(&erasure->subject,
-						  is_version ? line->row : scd_key_of_mark(erasure->subject.dim, line->row),
-						  revision))
+						  scd_key_of_line(erasure->subject.dim, line, !is_version), revision))
 		return line->row;
-	scd_erasure_touch(erasure, line->revision)->changes +=
-		is_version && line->letter != SCD_LINE_AFTER;
+	scd_erasure_touch(erasure, line->revision);
 	if (scd_erasure_removes(erasure))
 		return NULL;
 	return is_origin && overwrite != NULL ? overwrite(erasure, line->row) : line->row;
@@ -89,7 +88,7 @@ append_image(Filter *filter, const ScdLine *line, const ScdRow *row)
 	}
 }
 
-/* Of an update that changed the key, the other key keeps a removal or an insertion. */
+/* Of an update that changed the key, the other key keeps a removal or an insertion. A move goes whole. */
 static void
 filter_line(const ScdLine *line, void *argument)
 {
@@ -99,6 +98,12 @@ filter_line(const ScdLine *line, void *argument)
 
 	if (letter == SCD_LINE_BEFORE)
 		filter->before_at = rest ? filter->kept.len : -1;
+	else if (filter->reads_moves && (filter->before_at < 0 || rest == NULL))
+	{
+		if (filter->before_at >= 0)
+			filter->kept.data[filter->kept.len = filter->before_at] = '\0';
+		return;
+	}
 	else if (letter == SCD_LINE_AFTER && filter->before_at < 0)
 		letter = SCD_LINE_INSERTED;
 	else if (letter == SCD_LINE_AFTER && rest == NULL)
@@ -118,14 +123,20 @@ filter_chunk(ScdErasure *erasure, ScdRow *chunk, void *filters)
 {
 	const ScdDimension *dim = erasure->reading.dim;
 	char kind = DatumGetChar(chunk->values[SCD_CHANGES_RELATION]);
+	bool reads_moves = scd_holds_moves(kind);
 	Filter *filter = filters;
 	ScdRow *rest;
 
-	/* Nothing reads what lies behind the horizon, and it may no longer parse. */
-	if (DatumGetInt64(chunk->values[SCD_CHANGES_REVISION]) <= dim->audit_from)
+	if (kind == SCD_MOVES_UNDONE || (reads_moves && !scd_erasure_removes(erasure)))
+		return chunk;
+	/* Nothing else is read behind the horizon, and it may no longer parse. */
+	if (!reads_moves && DatumGetInt64(chunk->values[SCD_CHANGES_REVISION]) <= dim->audit_from)
 		return NULL;
-	while (filter->kind != SCD_TABLE_DIMENSION && (char) filter->kind != kind)
+	while (filter->kind != SCD_TABLE_DIMENSION &&
+		   (char) filter->kind != (reads_moves ? SCD_TABLE_MEMBERS : kind))
 		filter++;
+	filter->reads_moves = reads_moves;
+	filter->before_at = -1;
 	initStringInfo(&filter->kept);
 	scd_parse_chunk(filter->parser, chunk, filter_line, filter);
 	if (strcmp(filter->kept.data, TextDatumGetCString(chunk->values[SCD_CHANGES_LINES])) == 0)

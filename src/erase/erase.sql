@@ -1,6 +1,6 @@
 -- Erasing a key, some of its values, or an actor's name.
 
-CREATE PROCEDURE scd_forget(dimension regclass, business_key jsonb)
+CREATE PROCEDURE scd_forget(dimension regclass, business_key jsonb, missing_ok boolean = false)
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_forget';
 COMMENT ON PROCEDURE scd_forget IS 'erases a key, such as ''{"customer_id": 7}'', from the table, marks, rejects and audit, for good';
 
@@ -8,7 +8,7 @@ CREATE FUNCTION scd_internal.forget_as_shard(dimension regclass, business_key js
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_forget_as_shard';
 COMMENT ON FUNCTION scd_internal.forget_as_shard IS 'erases a key as scd_forget does, and tells whether anything was held about it';
 
-CREATE PROCEDURE scd_redact(dimension regclass, business_key jsonb, changes jsonb)
+CREATE PROCEDURE scd_redact(dimension regclass, business_key jsonb, changes jsonb, missing_ok boolean = false)
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_redact';
 COMMENT ON PROCEDURE scd_redact IS 'overwrites columns of a key (NULL: of every key) in all its versions, its live row and the audit, for good';
 
@@ -29,10 +29,11 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.actor_dimensions IS 'checks the arguments of scd_forget_actor, and gives the dimensions that they mean';
 
-CREATE FUNCTION scd_internal.forget_giver(actor text, dimension regclass, replacement text) RETURNS void
+CREATE FUNCTION scd_internal.forget_giver(actor text, dimension regclass, replacement text) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     side regclass;
+    gave boolean := false;
 BEGIN
     FOR side IN
         SELECT c.oid FROM scd_internal.fact_rejects r JOIN pg_class c ON c.oid = scd_internal.fact_rejects_table(r.fact)
@@ -40,21 +41,28 @@ BEGIN
           AND (forget_giver.dimension IS NULL OR c.oid IN (SELECT rejects_table FROM scd_internal.linked_rejects(forget_giver.dimension)))
         ORDER BY 1
     LOOP
+        EXECUTE format('SELECT $1 OR EXISTS (SELECT FROM %s WHERE username = $2)', side) INTO gave USING gave, actor;
         PERFORM scd_internal.as_owner(side, format('UPDATE %s SET username = %L WHERE username = %L::text', side, replacement, actor));
     END LOOP;
+    RETURN gave;
 END
 $$;
-COMMENT ON FUNCTION scd_internal.forget_giver IS 'replaces a role''s name in the rejects of your fact tables: of all, or of those linked to a dimension';
+COMMENT ON FUNCTION scd_internal.forget_giver IS 'replaces a role''s name in the rejects of your fact tables: of all, or of those linked to a dimension; tells whether it was there';
 
 -- The dimensions' triggers run in here, so it does not pin search_path.
-CREATE PROCEDURE scd_forget_actor(actor text, dimension regclass = NULL, replacement text = 'erased')
+CREATE PROCEDURE scd_forget_actor(actor text, dimension regclass = NULL, replacement text = 'erased', missing_ok boolean = false)
 LANGUAGE plpgsql AS $$
+DECLARE
+    was_there boolean;
 BEGIN
-    IF (SELECT pg_catalog.bool_or(scd_internal.forget_actor(d, actor, replacement))
-        FROM scd_internal.actor_dimensions(actor, dimension, replacement) d) IS NOT TRUE THEN
-        RAISE WARNING 'no dimension held an actor of that name';
+    PERFORM scd_internal.require_argument('missing_ok', missing_ok IS NOT NULL);
+    SELECT pg_catalog.bool_or(scd_internal.forget_actor(d, actor, replacement)) IS TRUE INTO was_there
+    FROM scd_internal.actor_dimensions(actor, dimension, replacement) d;
+    was_there := scd_internal.forget_giver(actor, dimension, replacement) OR was_there;
+    IF NOT was_there AND NOT missing_ok THEN
+        RAISE EXCEPTION 'no dimension of yours holds an actor of that name' USING ERRCODE = 'no_data_found',
+            HINT = 'Check its spelling and letter case. If it may be absent, or erased already, give missing_ok => true.';
     END IF;
-    PERFORM scd_internal.forget_giver(actor, dimension, replacement);
 END
 $$;
 COMMENT ON PROCEDURE scd_forget_actor IS 'replaces an actor''s name in the log, rows and audit of a dimension (NULL: of all that you own), for good';
@@ -91,5 +99,39 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT scd_internal.as_owner(d.log_table, format($sql$UPDATE %s SET details = details #- '{arguments,old_key}' #- '{arguments,new_key}'
                                                           WHERE operation = 'REKEY' AND revision <= %s$sql$, d.log_table, coalesce(up_to::text, 'revision')))
     WHERE d.log_table = ANY (scd_internal.verified_side_tables(d));
+    SELECT scd_internal.as_owner(d.changes_table, format($sql$UPDATE %s SET lines = '' WHERE relation IN ('w', 'e') AND revision <= %s$sql$,
+                                                         d.changes_table, coalesce(up_to::text, 'revision')))
+    WHERE d.changes_table = ANY (scd_internal.verified_side_tables(d));
 $$;
-COMMENT ON FUNCTION scd_internal.outdate_rejected_keys IS 'once the key has changed its meaning: lets any erasure take the earlier rejects, and drops the keys in the log';
+COMMENT ON FUNCTION scd_internal.outdate_rejected_keys IS 'once the key has changed its meaning: lets any erasure take the earlier rejects, and drops the keys of earlier moves';
+
+-- Lines from before the key had other columns still show it, if their locator had those too.
+CREATE FUNCTION scd_internal.require_searchable_changes(relation regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET datestyle = 'ISO' AS $$
+DECLARE
+    d scd_internal.dimensions := scd_internal.registered(relation);
+    entry record;
+    last bigint;
+    last_at timestamptz;
+BEGIN
+    PERFORM scd_internal.fail('55000', format('cannot erase from %s, whose key was converted while its audit is paused', relation),
+                              hint => 'Enable its triggers, or repeat scd_register.') WHERE d.audit_pause ? 'rekeyed';
+    FOR entry IN EXECUTE format($sql$SELECT revision, changed_at, operation, details -> 'arguments' AS arguments, deleted + updated > 0 AS changed
+                                     FROM %s WHERE revision > $1 AND operation IN ('ALTER', 'REGISTER', 'RESTORE') ORDER BY revision$sql$,
+                                d.log_table) USING d.audit_from
+    LOOP
+        -- A restore from before then changes the keys back.
+        IF entry.changed AND (entry.arguments ? 'rekeyed' OR entry.operation = 'RESTORE' AND (entry.arguments ->> 'revision')::bigint < last)
+           OR NOT entry.arguments -> 'former_locator' @> to_jsonb(scd_internal.slots(d, d.business_key))
+        THEN
+            last := entry.revision;
+            last_at := entry.changed_at;
+        END IF;
+    END LOOP;
+    PERFORM scd_internal.fail('55000', format('cannot search the audit of %s for a key', relation),
+                              format('Up to revision %s, it knows the rows by other keys.', last),
+                              format('Give up those revisions first: CALL scd_prune(%L, audit_before => %L).', relation, last_at + interval '1 microsecond'))
+    WHERE last IS NOT NULL;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.require_searchable_changes IS 'refuses an erasure while the audit has changes from before the key was redefined';

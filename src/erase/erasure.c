@@ -12,6 +12,7 @@
 #include "audit/range.h"
 #include "erase/erasure.h"
 #include "layout/rights.h"
+#include "recovery/given.h"
 #include "track/live.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
@@ -91,7 +92,7 @@ void
 scd_erasure_begin(ScdErasure *erasure)
 {
 	HASHCTL control = {.keysize = sizeof(int64),
-					   .entrysize = sizeof(ScdTouch),
+					   .entrysize = sizeof(int64),
 					   .hcxt = CurrentMemoryContext};
 
 	CommandCounterIncrement();
@@ -112,16 +113,23 @@ scd_erasure_end(ScdErasure *erasure)
 	CommandCounterIncrement();
 }
 
-ScdTouch *
+void
 scd_erasure_touch(ScdErasure *erasure, int64 revision)
 {
-	bool found;
-	ScdTouch *touch = hash_search(erasure->touched, &revision, HASH_ENTER, &found);
-
-	if (!found)
-		touch->changes = 0;
+	(void) hash_search(erasure->touched, &revision, HASH_ENTER, NULL);
 	erasure->found = true;
-	return touch;
+}
+
+/* The message leaves the key out, since the server's log would keep it. */
+void
+scd_erasure_require_found(const ScdErasure *erasure, FunctionCallInfo fcinfo, int argument)
+{
+	if (!DatumGetBool(scd_given_argument(fcinfo, argument, "missing_ok")) && !erasure->found &&
+		erasure->subject.aliases != NIL)
+		ereport(ERROR, errcode(ERRCODE_NO_DATA_FOUND),
+				errmsg("dimension %s holds nothing about that key", erasure->subject.dim->name),
+				errhint("Check its spelling. If it may be absent, or erased already, give "
+						"missing_ok => true."));
 }
 
 void

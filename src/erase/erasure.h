@@ -31,16 +31,10 @@ struct ScdErasure
 	MemoryContext context;
 	MemoryContext scratch;
 	int settings;
-	HTAB *touched; /* of ScdTouch */
+	HTAB *touched; /* the revisions that concerned the subject */
 	List *cells;   /* see scopes.c */
 	bool found;
 };
-
-typedef struct ScdTouch
-{
-	int64 revision;
-	int64 changes; /* to the subject's versions */
-} ScdTouch;
 
 static inline bool
 scd_erasure_removes(const ScdErasure *erasure)
@@ -57,7 +51,10 @@ extern void scd_erasure_begin(ScdErasure *erasure);
 extern void scd_erasure_end(ScdErasure *erasure);
 /* Begins, erases the subject in every place, and ends. */
 extern void scd_erasure_run(ScdErasure *erasure);
-extern ScdTouch *scd_erasure_touch(ScdErasure *erasure, int64 revision);
+extern void scd_erasure_touch(ScdErasure *erasure, int64 revision);
+/* Raises P0002 if nothing was found, unless that argument, "missing_ok", is true. */
+extern void scd_erasure_require_found(const ScdErasure *erasure, FunctionCallInfo fcinfo,
+									  int argument);
 /* Replaces each row of the log, changes or rejects by the result, which may be NULL. */
 extern void scd_erasure_filter(ScdErasure *erasure, ScdTableKind kind,
 							   ScdRow *(*filter)(ScdErasure *, ScdRow *, void *), void *argument);

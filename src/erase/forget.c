@@ -77,8 +77,8 @@ forget(FunctionCallInfo fcinfo)
 	scd_recovery_end(recovery);
 	scd_erasure_run(&erasure);
 	erasure.found |= scd_answers_sum(answers, "found") > 0;
-	if (!erasure.found && !scd_serves_coordinator)
-		ereport(WARNING, errmsg("dimension %s held nothing about that key", dim->name));
+	if (!scd_serves_coordinator)
+		scd_erasure_require_found(&erasure, fcinfo, 2);
 	return erasure.found;
 }
 

@@ -2,9 +2,9 @@
  * log.c
  *		Erases from the log what may tell of a subject, or of an actor.
  *
- * What chose a load's rows goes from each revision that touched the subject, or
- * whose changes are not there to show. A comment goes from one that was about
- * nobody else. Any free text goes wherever it has the key in it.
+ * Comments, and what chose a load's rows, go from each revision that touched the
+ * subject, or whose changes are not there to show. Any free text goes wherever it
+ * has the key in it.
  */
 #include "postgres.h"
 
@@ -87,6 +87,43 @@ replaced(const ScdRow *logged, const Member *member, const char *replacement)
 	return row;
 }
 
+/* The "old_key" or "new_key" of a rekey; NULL if it is missing or unreadable. */
+static const ScdRow *
+logged_key(const ScdDimension *dim, JsonbContainer *arguments, const char *name)
+{
+	JsonbContainer *texts = scd_json_container(arguments, name);
+	ScdRow *key = scd_row_make(dim->desc->natts);
+
+	if (texts == NULL || !JsonContainerIsArray(texts) ||
+		JsonContainerSize(texts) != (uint32) dim->key.count)
+		return NULL;
+	for (int i = 0; i < dim->key.count; i++)
+	{
+		const JsonbValue *text = getIthJsonbValueFromContainer(texts, i);
+
+		if (text->type != jbvString ||
+			!scd_key_take_text(dim, key, i, pnstrdup(text->val.string.val, text->val.string.len)))
+			return NULL;
+	}
+	return key;
+}
+
+/* Without audit and in a pause, nothing shows whose rows a revision changed. */
+static bool
+may_have_touched(const ScdErasure *erasure, const ScdRow *logged)
+{
+	const ScdDimension *dim = erasure->reading.dim;
+	int64 revision = DatumGetInt64(logged->values[SCD_LOG_REVISION]);
+	const JsonbValue *chunks = scd_logged_detail(logged, "chunks");
+	const char *operation = TextDatumGetCString(logged->values[SCD_LOG_OPERATION]);
+
+	if (hash_search(erasure->touched, &revision, HASH_FIND, NULL) != NULL)
+		return true;
+	return (revision <= dim->audit_from || dim->is_sharded ||
+			(chunks != NULL && chunks->type == jbvNull)) &&
+		   revision > 0 && strcmp(operation, "FORGET") != 0;
+}
+
 static bool
 tells_of_subject(const ScdErasure *erasure, const ScdRow *logged, const Member *member,
 				 const char *text)
@@ -94,25 +131,20 @@ tells_of_subject(const ScdErasure *erasure, const ScdRow *logged, const Member *
 	const ScdSubject *subject = &erasure->subject;
 	const ScdDimension *dim = erasure->reading.dim;
 	int64 revision = DatumGetInt64(logged->values[SCD_LOG_REVISION]);
-	const ScdTouch *touch = hash_search(erasure->touched, &revision, HASH_FIND, NULL);
 	const ScdRow *key;
-	int64 changes = 0;
 
 	switch (member->kind)
 	{
 		case CHOOSES_ROWS:
-			return touch != NULL || revision <= dim->audit_from || dim->is_sharded ||
-				   scd_subject_is_mentioned(subject, text) ||
+			return may_have_touched(erasure, logged) || scd_subject_is_mentioned(subject, text) ||
 				   scd_erased_cell_is_mentioned(erasure, text);
+		/* Redacting every key is about a column, and not about anybody. */
 		case COMMENTS:
-			for (int i = SCD_LOG_INSERTED; i <= SCD_LOG_DELETED; i++)
-				changes += DatumGetInt64(logged->values[i]);
 			return subject->aliases != NIL &&
-				   ((touch != NULL && changes > 0 && touch->changes >= changes &&
-					 revision != erasure->revision) ||
-					(scd_erasure_removes(erasure) && scd_subject_is_mentioned(subject, text)));
+				   (revision != erasure->revision || scd_erasure_removes(erasure)) &&
+				   (may_have_touched(erasure, logged) || scd_subject_is_mentioned(subject, text));
 		case NAMES_KEY:
-			key = scd_logged_key(dim, holder_of(logged, member), member->name);
+			key = logged_key(dim, holder_of(logged, member), member->name);
 			return scd_erasure_removes(erasure) &&
 				   (key == NULL || scd_subject_owns(subject, key, revision) ||
 					scd_subject_owns(subject, key, revision - 1));

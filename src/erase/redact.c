@@ -306,7 +306,6 @@ scd_redact(PG_FUNCTION_ARGS)
 	ExecDropSingleTupleTableSlot(redaction.context->ecxt_scantuple);
 	if (OidIsValid(dim->live_table))
 		scd_redact_live_rows(dim, key, redaction.values, redaction.named);
-	if (key != NULL && !erasure.found)
-		ereport(WARNING, errmsg("dimension %s held nothing about that key", dim->name));
+	scd_erasure_require_found(&erasure, fcinfo, 3);
 	PG_RETURN_VOID();
 }

@@ -228,11 +228,13 @@ filter_reject(ScdErasure *erasure, ScdRow *reject, void *names)
 	for (int i = 0; count == dim->key.count && i < count; i++)
 		if (!isnull[i])
 			add_clue(&read, i, DatumGetTextPP(texts[i]));
-	if (count != 0 &&
-		!is_subjects(&erasure->subject, &read, revision, reject->values[SCD_REJECTS_REASON],
-					 reject->values[SCD_REJECTS_DATA]))
+	if (is_subjects(&erasure->subject, &read, revision, reject->values[SCD_REJECTS_REASON],
+					reject->values[SCD_REJECTS_DATA]))
+		scd_erasure_touch(erasure, revision);
+	else if (count == 0)
+		(void) hash_search(erasure->touched, &revision, HASH_ENTER, NULL);
+	else
 		return reject;
-	(void) scd_erasure_touch(erasure, revision);
 	return scd_erasure_removes(erasure) ? NULL : redacted(erasure, reject);
 }
 

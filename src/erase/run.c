@@ -44,7 +44,7 @@ scd_erasure_run(ScdErasure *erasure)
 	if (erasure->subject.aliases != NIL)
 	{
 		SPI_connect();
-		SPI_execute(psprintf("SELECT scd_internal.drop_unsearchable_changes(%u)",
+		SPI_execute(psprintf("SELECT scd_internal.require_searchable_changes(%u)",
 							 erasure->subject.dim->relid),
 					false, 0);
 		SPI_finish();

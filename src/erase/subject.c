@@ -2,11 +2,11 @@
  * subject.c
  *		Whom an erasure is about: a key, and the keys that its rows had before.
  *
- * The log is read backward. A move onto one of the subject's keys makes its
+ * The revisions are read backward. A move onto one of the subject's keys makes its
  * origin a former key until then. A rekey away from one shows that it was
  * somebody else's before. A restore can undo and redo a move, so both keys of a
  * move that one went back across are the subject's up to the last restore. That
- * can bring in later moves, so the log is then read again.
+ * can bring in later moves, so they are then read again.
  *
  * A key's lines can therefore leave the audit only from its start, or from where
  * the key was empty. What remains still leads to the present rows.
@@ -16,6 +16,7 @@
 #include "audit/parse.h"
 #include "audit/range.h"
 #include "audit/trail.h"
+#include "base/json.h"
 #include "base/try.h"
 #include "catalog/pg_type.h"
 #include "erase/subject.h"
@@ -38,6 +39,9 @@ typedef struct Search
 
 	int64 revision;
 	bool is_rekey;
+	bool reads_moves;
+	ScdParser *versions;
+	ScdParser *moves; /* their lines begin with the key, as those of members do */
 	MemoryContext origin_context;
 	const ScdRow *origin; /* the key of the latest B line */
 } Search;
@@ -73,6 +77,24 @@ scd_key_of_mark(const ScdDimension *dim, const ScdRow *mark)
 	ScdRow *key = scd_row_make(dim->desc->natts);
 
 	scd_side_row_key(dim, mark, key);
+	return key;
+}
+
+/* A key that its type reads otherwise today, such as 007, is that key still. */
+const ScdRow *
+scd_key_of_line(const ScdDimension *dim, const ScdLine *line, bool is_side_row)
+{
+	ScdRow *key = is_side_row	  ? scd_key_of_mark(dim, line->row)
+				  : line->misfits ? scd_row_copy(line->row, dim->desc->natts)
+								  : line->row;
+
+	for (int i = 0; line->misfits != NULL && i < dim->key.count; i++)
+	{
+		const char *text = scd_misfit_at(line->misfits, is_side_row ? i : dim->key.positions[i]);
+
+		if (text != NULL)
+			(void) scd_key_take_text(dim, key, i, text);
+	}
 	return key;
 }
 
@@ -245,96 +267,96 @@ static void
 follow_line(const ScdLine *line, void *argument)
 {
 	Search *search = argument;
+	const ScdDimension *dim = search->subject.dim;
+	const ScdRow *key = scd_key_of_line(dim, line, search->reads_moves);
 
 	if (line->letter == SCD_LINE_BEFORE)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(search->origin_context);
 
 		MemoryContextReset(search->origin_context);
-		search->origin = copy_key(search->subject.dim, line->row);
+		search->origin = copy_key(dim, key);
 		MemoryContextSwitchTo(caller);
 	}
 	else if (line->letter == SCD_LINE_AFTER)
-		follow_move(search, search->origin, line->row);
-}
-
-const ScdRow *
-scd_logged_key(const ScdDimension *dim, JsonbContainer *arguments, const char *name)
-{
-	JsonbContainer *texts = scd_json_container(arguments, name);
-	ScdRow *key = scd_row_make(dim->desc->natts);
-
-	if (texts == NULL || !JsonContainerIsArray(texts) ||
-		JsonContainerSize(texts) != (uint32) dim->key.count)
-		return NULL;
-	for (int i = 0; i < dim->key.count; i++)
-	{
-		const JsonbValue *text = getIthJsonbValueFromContainer(texts, i);
-
-		if (text->type != jbvString ||
-			!scd_key_take_text(dim, key, i, pnstrdup(text->val.string.val, text->val.string.len)))
-			return NULL;
-	}
-	return key;
+		follow_move(search, search->origin, key);
 }
 
 static void
-follow_revision(Search *search, ScdReading reading, ScdParser *parser, const ScdRow *logged)
+follow_restore(Search *search, const char *target)
 {
-	const ScdDimension *dim = reading.dim;
-	const char *operation = TextDatumGetCString(logged->values[SCD_LOG_OPERATION]);
-	JsonbContainer *arguments =
-		scd_json_container(&DatumGetJsonbP(logged->values[SCD_LOG_DETAILS])->root, "arguments");
-	JsonbValue restored = scd_json_member(arguments, "revision");
-	const ScdRow *from = scd_logged_key(dim, arguments, "old_key");
-	const ScdRow *to = scd_logged_key(dim, arguments, "new_key");
+	search->last_restore = Max(search->last_restore, search->revision);
+	search->oldest_restored = Min(search->oldest_restored, strtoi64(target, NULL, 10));
+}
 
-	search->revision = DatumGetInt64(logged->values[SCD_LOG_REVISION]);
-	search->is_rekey = strcmp(operation, "REKEY") == 0;
-	if (strcmp(operation, "RESTORE") == 0 && restored.type == jbvNumeric)
-	{
-		int64 target =
-			DatumGetInt64(DirectFunctionCall1(numeric_int8, NumericGetDatum(restored.val.numeric)));
+/* "logged" is the revision's row in the log, unless that was pruned. */
+static void
+follow_chunk(Search *search, const ScdRow *chunk, const ScdRow *logged)
+{
+	char relation = DatumGetChar(chunk->values[SCD_CHANGES_RELATION]);
+	const char *operation = logged ? TextDatumGetCString(logged->values[SCD_LOG_OPERATION]) : "";
+	bool is_restore = strcmp(operation, "RESTORE") == 0;
 
-		search->last_restore = Max(search->last_restore, search->revision);
-		search->oldest_restored = Min(search->oldest_restored, target);
-	}
-	else if (from != NULL && to != NULL)
-		follow_move(search, from, to);
-	else if (strcmp(operation, "LOAD") != 0 && search->revision > dim->audit_from)
-	{
-		ScdRange *chunks = scd_range_begin(dim->changes_table, search->revision, search->revision,
-										   reading.snapshot);
-		const ScdRow *chunk;
-
-		while ((chunk = scd_range_next(chunks, ForwardScanDirection)) != NULL)
-			if (DatumGetChar(chunk->values[SCD_CHANGES_RELATION]) == SCD_TABLE_DIMENSION)
-				scd_parse_chunk(parser, chunk, follow_line, search);
-		scd_range_end(chunks);
-	}
+	search->is_rekey = relation == SCD_MOVES_BY_REKEY || strcmp(operation, "REKEY") == 0;
+	search->reads_moves = scd_holds_moves(relation);
+	if (relation == SCD_MOVES_UNDONE && !chunk->isnull[SCD_CHANGES_LINES])
+		follow_restore(search, TextDatumGetCString(chunk->values[SCD_CHANGES_LINES]));
+	else if (search->reads_moves)
+		scd_parse_chunk(search->moves, chunk, follow_line, search);
+	/* Releases before 2.0 recorded no moves. */
+	else if (relation == SCD_TABLE_DIMENSION && logged != NULL && !is_restore &&
+			 search->revision > search->subject.dim->audit_from && strcmp(operation, "LOAD") != 0)
+		scd_parse_chunk(search->versions, chunk, follow_line, search);
 }
 
 static void
-follow_log(Search *search, ScdReading reading)
+follow_logged(Search *search, const ScdRow *logged)
 {
-	ScdParser *parser = scd_parser_make(reading.dim, SCD_TABLE_DIMENSION, true);
+	JsonbContainer *details = &DatumGetJsonbP(logged->values[SCD_LOG_DETAILS])->root;
+	JsonbValue target = scd_json_member(scd_json_container(details, "arguments"), "revision");
+
+	if (strcmp(TextDatumGetCString(logged->values[SCD_LOG_OPERATION]), "RESTORE") == 0 &&
+		target.type == jbvNumeric)
+		follow_restore(search, text_to_cstring(scd_json_text(&target)));
+}
+
+static int64
+revision_of(const ScdRow *row)
+{
+	return row ? DatumGetInt64(row->values[SCD_CHANGES_REVISION]) : -1;
+}
+
+static void
+follow_revisions(Search *search, ScdReading reading)
+{
 	ScdRange *log = scd_range_begin(reading.dim->log_table, 0, PG_INT64_MAX, reading.snapshot);
+	ScdRange *chunks =
+		scd_range_begin(reading.dim->changes_table, 0, PG_INT64_MAX, reading.snapshot);
+	const ScdRow *logged = scd_range_next(log, BackwardScanDirection);
+	const ScdRow *chunk = scd_range_next(chunks, BackwardScanDirection);
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "scd subject", ALLOCSET_DEFAULT_SIZES);
-	const ScdRow *logged;
 
-	search->origin_context =
-		AllocSetContextCreate(CurrentMemoryContext, "scd origin", ALLOCSET_SMALL_SIZES);
 	search->last_restore = -1;
 	search->oldest_restored = PG_INT64_MAX;
 	search->must_repeat = false;
 	MemoryContextSwitchTo(scratch);
-	while ((logged = scd_range_next(log, BackwardScanDirection)) != NULL)
+	while ((search->revision = Max(revision_of(logged), revision_of(chunk))) >= 0)
 	{
-		follow_revision(search, reading, parser, logged);
+		if (revision_of(chunk) == search->revision)
+		{
+			follow_chunk(search, chunk, revision_of(logged) == search->revision ? logged : NULL);
+			chunk = scd_range_next(chunks, BackwardScanDirection);
+		}
+		else
+		{
+			follow_logged(search, logged);
+			logged = scd_range_next(log, BackwardScanDirection);
+		}
 		MemoryContextReset(scratch);
 	}
 	MemoryContextSwitchTo(search->context);
+	scd_range_end(chunks);
 	scd_range_end(log);
 }
 
@@ -364,10 +386,14 @@ scd_subject_find(ScdReading reading, const ScdRow *key, bool for_all_time)
 
 	if (key == NULL)
 		return search.subject;
+	search.versions = scd_parser_make(reading.dim, SCD_TABLE_DIMENSION, true);
+	search.moves = scd_parser_make(reading.dim, SCD_TABLE_MEMBERS, true);
+	search.origin_context =
+		AllocSetContextCreate(CurrentMemoryContext, "scd origin", ALLOCSET_SMALL_SIZES);
 	level = scd_format_pin_settings();
 	add_alias(&search, key, PG_INT64_MAX);
 	do
-		follow_log(&search, reading);
+		follow_revisions(&search, reading);
 	while (search.must_repeat);
 	scd_format_unpin_settings(level);
 	if (list_length(search.subject.aliases) > 1)

@@ -5,10 +5,10 @@
 #ifndef SCD_SUBJECT_H
 #define SCD_SUBJECT_H
 
+#include "audit/parse.h"
 #include "audit/reading.h"
 #include "layout/row.h"
 #include "nodes/pg_list.h"
-#include "utils/jsonb.h"
 
 /* A key, and the revisions after which its rows may have been the subject's. */
 typedef struct ScdAlias
@@ -42,9 +42,14 @@ extern bool scd_text_mentions(const char *text, const List *words);
 extern ScdRow *scd_key_of_mark(const ScdDimension *dim, const ScdRow *mark);
 /* Sets a key column from stored text. False if that is no value of its type. */
 extern bool scd_key_take_text(const ScdDimension *dim, ScdRow *key, int part, const char *text);
-/* The "old_key" or "new_key" of a rekey in the log; NULL if it is missing or unreadable. */
-extern const ScdRow *scd_logged_key(const ScdDimension *dim, JsonbContainer *arguments,
-									const char *name);
+extern const ScdRow *scd_key_of_line(const ScdDimension *dim, const ScdLine *line,
+									 bool is_side_row);
+
+static inline bool
+scd_holds_moves(char relation)
+{
+	return relation == SCD_MOVES_BY_REKEY || relation == SCD_MOVES_BY_EDIT;
+}
 
 static inline bool
 scd_alias_holds(const ScdAlias *alias, int64 revision)
