@@ -85,7 +85,7 @@ class Painter:
                 "WHERE k IS NOT NULL")
 
     def draw_periods(self, key, mode):
-        if mode == "snapshot" and self.rng.random() < 0.6:
+        if self.rng.random() < 0.6:
             return [row for row in self.keys[key].versions() if self.rng.random() < 0.9]
         cuts = sorted(self.rng.sample(range(TICKS + 1), self.rng.randrange(6)))
         return [(start, end, self.rng.choice(["a", "a", "b", *[None] * (mode == "upsert")]))
@@ -148,7 +148,7 @@ class Painter:
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("shortcuts", ["auto", "off"])
+@pytest.mark.parametrize("shortcuts", ["on", "off"])
 def test_periods_among_other_changes(db, shape, shortcuts):
     painter = Painter(db, shape, f"{shape} {shortcuts}")
     db.run(f"SET scd.shortcuts = {shortcuts}")
@@ -157,6 +157,20 @@ def test_periods_among_other_changes(db, shape, shortcuts):
         painter.rng.choice(steps)()
         painter.compare()
     assert db.rows("SELECT * FROM scd_check('d') WHERE severity = 'error'") == []
+
+
+def test_a_large_replacement_finds_a_key_in_another_spelling(db):
+    def load(mode, rows):
+        db.run(f"""CALL scd_merge('d', effective => 'a', effective_to => 'b', mode => '{mode}',
+            query => $$SELECT k, a::text v, {day(0)} + a a, {day(1)} + a b
+                       FROM (VALUES {rows}) x(k, a)$$)""")
+
+    db.run("CREATE TABLE d (k numeric, v text); SELECT scd_register('d', '{k}')")
+    load("upsert", "(1.0, 1), (2, 1)")
+    load("upsert", "(1.00, 2)")
+    db.run("SET scd.shortcuts = on")
+    load("replace", "(1.0, 1)")
+    assert db.rows("SELECT k, v FROM d ORDER BY k") == [(1, "1"), (2, "1")]
 
 
 def test_packed_marks_do_not_outlast_a_period(db):

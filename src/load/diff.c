@@ -12,21 +12,11 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
-#include "base/settings.h"
-#include "catalog/pg_inherits.h"
 #include "load/compare.h"
 #include "load/diff.h"
-#include "source/spool.h"
-#include "storage/bufmgr.h"
+#include "load/held.h"
 #include "utils/memutils.h"
-#include "utils/rel.h"
 #include "utils/snapmgr.h"
-
-/* An upsert scans the dimension only once it has brought this many rows, and these per block. */
-#define SMALL_UPSERT_ROWS 1024
-#define UPSERT_ROWS_PER_BLOCK 12
-#define HELD_BLOCK_BYTES (8 * 1024UL)
 
 struct ScdDiff
 {
@@ -40,12 +30,7 @@ struct ScdDiff
 	ScdComparison *comparison;
 	ScdTouches *touches;
 	int64 alive;
-
-	ScdSpool *spool;
-	ScdQueue *held;
-	ScdPacker *held_packer;
-	int64 nheld;
-	int64 most_held;
+	ScdHeld *held;
 
 	TupleTableSlot *head; /* the first sorted entry that is not passed on yet */
 	bool head_is_spent;
@@ -53,23 +38,6 @@ struct ScdDiff
 	ScdRow *remade;
 	TupleTableSlot *output;
 };
-
-static int64
-count_blocks(Oid relid)
-{
-	int64 blocks = 0;
-	ListCell *cell;
-
-	foreach (cell, find_all_inheritors(relid, AccessShareLock, NULL))
-	{
-		Relation table = table_open(lfirst_oid(cell), NoLock);
-
-		if (table->rd_rel->relkind == RELKIND_RELATION)
-			blocks += RelationGetNumberOfBlocks(table);
-		table_close(table, NoLock);
-	}
-	return blocks;
-}
 
 static void
 begin_comparison(ScdDiff *diff)
@@ -99,47 +67,19 @@ scd_diff_begin(const ScdLoad *load)
 	if (scd_covers_all_keys(&load->options))
 		begin_comparison(diff);
 	else if (diff->drops)
-	{
-		diff->spool = scd_spool_begin(work_mem * 1024UL, HELD_BLOCK_BYTES);
-		diff->held = scd_spool_add_queue(diff->spool);
-		diff->held_packer = scd_entry_packer(load->dim, true);
-	}
+		diff->held = scd_held_begin(load->dim, scd_entry_packer(load->dim, true));
 	return diff;
 }
 
 static void
-release_held(ScdDiff *diff)
+pass_on(void *context, const ScdRow *entry)
 {
-	ScdRow *entry = scd_row_make(SCD_ENTRY_COLUMNS(diff->dim));
-	MemoryContext caller = MemoryContextSwitchTo(diff->scratch);
-	const ScdPacked *packed;
+	const ScdDiff *diff = context;
 
-	scd_entry_stamp(diff->dim, entry, SCD_NEVER, SCD_ENTRY_PRESENT);
-	while ((packed = scd_queue_next(diff->held)) != NULL)
-	{
-		scd_unpack(diff->held_packer, packed, entry);
-		if (diff->comparison != NULL)
-			scd_compare_add(diff->comparison, entry);
-		else
-			scd_entry_sort_put(diff->changes, entry);
-		MemoryContextReset(diff->scratch);
-	}
-	MemoryContextSwitchTo(caller);
-	scd_spool_end(diff->spool);
-	diff->held = NULL;
-}
-
-static void
-hold(ScdDiff *diff, const ScdRow *entry)
-{
-	scd_queue_put(diff->held, scd_pack(diff->held_packer, entry, false));
-	if (++diff->nheld == SMALL_UPSERT_ROWS)
-		diff->most_held = count_blocks(diff->dim->relid) * UPSERT_ROWS_PER_BLOCK;
-	if (diff->nheld >= Max(SMALL_UPSERT_ROWS, diff->most_held) || scd_shortcuts == SCD_SHORTCUTS_ON)
-	{
-		begin_comparison(diff);
-		release_held(diff);
-	}
+	if (diff->comparison != NULL)
+		scd_compare_add(diff->comparison, entry);
+	else
+		scd_entry_sort_put(diff->changes, entry);
 }
 
 void
@@ -147,19 +87,22 @@ scd_diff_add(ScdDiff *diff, const ScdRow *entry)
 {
 	if (!diff->drops || !scd_entry_is_plain(diff->dim, entry))
 		scd_entry_sort_put(diff->changes, entry);
-	else if (diff->held != NULL)
-		hold(diff, entry);
-	else
+	else if (diff->comparison != NULL)
 		scd_compare_add(diff->comparison, entry);
+	else if (scd_held_add(diff->held, entry))
+	{
+		begin_comparison(diff);
+		scd_held_release(diff->held, (ScdEntrySink){pass_on, diff});
+	}
 }
 
 int64
 scd_diff_sort(ScdDiff *diff)
 {
-	if (diff->held != NULL)
-		release_held(diff);
 	if (diff->comparison != NULL)
 		diff->alive = scd_compare_finish(diff->comparison);
+	else if (diff->held != NULL)
+		scd_held_release(diff->held, (ScdEntrySink){pass_on, diff});
 	if (diff->touches != NULL)
 		scd_touches_sift(diff->touches);
 	scd_report_progress("sorting", diff->load->source_rows);

@@ -5,30 +5,39 @@
  * A key's rows become statements. Where the load clears a time that no row fills,
  * the statement is "gone". A key's rows and history are held in memory together.
  *
- * In a snapshot, compare.c drops each row together with the version that it equals,
- * so only keys with a difference or a mark are looked up. Their dropped rows are
- * made again from the versions that the comparison did not hand on.
+ * In a snapshot or a large load, compare.c drops each row together with the version that
+ * it equals, so only keys with a difference or a mark are looked up. Their dropped rows
+ * are made again from the versions that the comparison did not hand on.
  */
 #include "postgres.h"
 
+#include "common/hashfn.h"
 #include "layout/tiebreak.h"
 #include "load/batch.h"
 #include "load/churn.h"
 #include "load/compare.h"
+#include "load/held.h"
 #include "load/indexing.h"
 #include "load/periods.h"
 #include "load/policy.h"
 #include "source/rejects.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
+#include "utils/typcache.h"
+
+#define NAMED_BITS (8 * 1024 * 1024)
 
 struct ScdPeriods
 {
 	ScdLoad *load;
 	const ScdDimension *dim;
 	ScdEntrySort *entries;
-	ScdComparison *comparison; /* NULL but in a snapshot */
+	Snapshot snapshot;
+	ScdComparison *comparison; /* NULL in a small load of some keys */
+	ScdHeld *held;
 	bool drops;
+	uint8 *named; /* a Bloom filter of the keys that the comparison got; NULL in a snapshot */
+	FmgrInfo *hashers[INDEX_MAX_KEYS];
 	ScdRow *marked_key;
 	TupleTableSlot *next;
 	int64 entries_read;
@@ -41,6 +50,7 @@ typedef struct Key
 	List *rows;		 /* entries from the source */
 	List *unmatched; /* entries of kind STORED, in order of time */
 	bool is_whole;	 /* the rows are all of its history */
+	bool is_named;	 /* by an entry from the source */
 	ScdHistory *history;
 } Key;
 
@@ -54,22 +64,92 @@ scd_periods_begin(ScdLoad *load)
 				errmsg("cannot load periods into dimension %s, which has scd_type 1",
 					   load->dim->name),
 				errhint("Select each key's present row with a query, and load that."));
-	*periods = (ScdPeriods){load, load->dim, scd_entry_sort_begin(load)};
+	*periods = (ScdPeriods){load, load->dim, scd_entry_sort_begin(load), GetActiveSnapshot()};
+	periods->drops = load->options.effective_to != NULL && scd_compare_can_drop(load);
 	if (scd_covers_all_keys(&load->options))
-	{
-		periods->comparison = scd_compare_begin(load, GetActiveSnapshot(), periods->entries, NULL);
-		periods->drops = scd_compare_can_drop(load);
-	}
+		periods->comparison = scd_compare_begin(load, periods->snapshot, periods->entries, NULL);
+	else if (periods->drops)
+		periods->held = scd_held_begin(load->dim, scd_period_packer(load->dim));
 	return periods;
+}
+
+static void
+begin_comparison_of_some_keys(ScdPeriods *periods)
+{
+	const ScdDimension *dim = periods->dim;
+	MemoryContext caller = MemoryContextSwitchTo(periods->load->context);
+
+	periods->comparison =
+		scd_compare_begin(periods->load, periods->snapshot, periods->entries, NULL);
+	periods->named = palloc0(NAMED_BITS / BITS_PER_BYTE);
+	for (int i = 0; i < dim->key.count; i++)
+		periods->hashers[i] =
+			&lookup_type_cache(dim->columns[dim->key.positions[i]].type, TYPECACHE_HASH_PROC_FINFO)
+				 ->hash_proc_finfo;
+	MemoryContextSwitchTo(caller);
+}
+
+/* The same for equal keys, however they are spelled. */
+static uint32
+bit_of(const ScdPeriods *periods, const ScdRow *row)
+{
+	const ScdDimension *dim = periods->dim;
+	uint32 hash = 0;
+
+	for (int i = 0; i < dim->key.count; i++)
+	{
+		int position = dim->key.positions[i];
+
+		if (OidIsValid(periods->hashers[i]->fn_oid) && !row->isnull[position])
+			hash = hash_combine(hash,
+								DatumGetUInt32(FunctionCall1Coll(periods->hashers[i],
+																 TupleDescAttr(dim->desc, position)
+																	 ->attcollation,
+																 row->values[position])));
+	}
+	return hash % NAMED_BITS;
+}
+
+static void
+pass_on(void *context, const ScdRow *entry)
+{
+	const ScdPeriods *periods = context;
+
+	if (periods->named != NULL)
+	{
+		uint32 bit = bit_of(periods, entry);
+
+		periods->named[bit / BITS_PER_BYTE] |= 1 << bit % BITS_PER_BYTE;
+	}
+	if (periods->comparison != NULL)
+		scd_compare_add(periods->comparison, entry);
+	else
+		scd_entry_sort_put(periods->entries, entry);
 }
 
 void
 scd_periods_add(ScdPeriods *periods, const ScdRow *entry)
 {
-	if (periods->drops && scd_entry_is_plain(periods->dim, entry))
-		scd_compare_add(periods->comparison, entry);
-	else
+	if (!periods->drops || !scd_entry_is_plain(periods->dim, entry))
 		scd_entry_sort_put(periods->entries, entry);
+	else if (periods->comparison != NULL)
+		pass_on(periods, entry);
+	else if (scd_held_add(periods->held, entry))
+	{
+		begin_comparison_of_some_keys(periods);
+		scd_held_release(periods->held, (ScdEntrySink){pass_on, periods});
+	}
+}
+
+static bool
+may_be_covered(const ScdPeriods *periods, const ScdRow *key)
+{
+	uint32 bit;
+
+	if (periods->named == NULL)
+		return true;
+	bit = bit_of(periods, key);
+	return periods->named[bit / BITS_PER_BYTE] >> bit % BITS_PER_BYTE & 1;
 }
 
 /* Only brings the mark's key up, and drops nothing. */
@@ -80,7 +160,9 @@ sort_marked_key(void *context, const ScdRow *mark)
 	ScdScope *scope = periods->load->scope;
 
 	scd_side_row_key(periods->dim, mark, periods->marked_key);
-	if (scope == NULL || !scope->is_in_key || scd_scope_covers(scope, periods->marked_key, NULL))
+	if ((scope == NULL || !scope->is_in_key ||
+		 scd_scope_covers(scope, periods->marked_key, NULL)) &&
+		may_be_covered(periods, periods->marked_key))
 		scd_entry_sort_put_key(periods->entries, periods->marked_key, SCD_NEVER, SCD_ENTRY_TOUCHED);
 	return false;
 }
@@ -98,6 +180,8 @@ read_key(ScdPeriods *periods)
 		ScdEntryKind kind = scd_entry_kind(dim, entry);
 
 		key.key = key.key ? key.key : entry;
+		key.is_named |= kind != SCD_ENTRY_STORED &&
+						(kind != SCD_ENTRY_TOUCHED || scd_entry_time(dim, entry) != SCD_NEVER);
 		if (kind == SCD_ENTRY_STORED)
 			key.unmatched = lappend(key.unmatched, entry);
 		else if (kind == SCD_ENTRY_REJECTED)
@@ -362,6 +446,8 @@ settle_key(ScdPeriods *periods, ScdTimelineEdits *edits)
 	/* Without ends, the row before a bad one would last through that one's time. */
 	if (!key.is_whole && periods->load->options.effective_to == NULL)
 		return;
+	if (!key.is_named && !may_be_covered(periods, key.key))
+		return;
 	key.history = scd_history_read_whole(periods->load->writer, key.key);
 	if (key.history->member == SCD_MEMBER_RESERVED)
 	{
@@ -369,8 +455,10 @@ settle_key(ScdPeriods *periods, ScdTimelineEdits *edits)
 			scd_refuse_entry(periods->load, lfirst(cell), scd_reserved_key_fault());
 		return;
 	}
-	if (periods->drops)
+	if (periods->drops && periods->comparison != NULL)
 		remake_dropped(periods, &key);
+	if (!key.is_named && key.rows == NIL && periods->named != NULL)
+		return;
 	rank_rows(periods, &key);
 	said = what_is_said(periods, &key);
 	replacement = replacement_of(said);
@@ -391,12 +479,20 @@ scd_periods_finish(ScdPeriods *periods, bool commits_next)
 
 	if (periods->comparison != NULL)
 	{
-		stored = scd_compare_finish(periods->comparison);
+		int64 compared = scd_compare_finish(periods->comparison);
+
 		periods->marked_key = scd_row_make(periods->dim->desc->natts);
 		(void) scd_history_drop(writer, (ScdExtent){NULL, SCD_NEVER, SCD_FOREVER, false,
 													sort_marked_key, periods});
-		scd_policy_check_absences(load, stored - load->source_rows, stored, load->source_rows == 0);
+		if (periods->named == NULL)
+		{
+			stored = compared;
+			scd_policy_check_absences(load, stored - load->source_rows, stored,
+									  load->source_rows == 0);
+		}
 	}
+	else if (periods->held != NULL)
+		scd_held_release(periods->held, (ScdEntrySink){pass_on, periods});
 	/* Many keys share a pack, so it is written again and again. */
 	if (!load->options.dry_run && scd_times(writer)->pack_levels != 0)
 		scd_batch_begin_parts(batch);

@@ -139,7 +139,9 @@ add_target(ScdBinding *binding, const char *name, int position, int column, ScdT
 	if (column != SCD_NO_COLUMN && binding->json_column != SCD_NO_COLUMN &&
 		(load->options.query == NULL || load->options.flow != NULL))
 		target->from_field = scd_conversion_make((ScdType){TEXTOID, -1}, type, manner);
-	binding->can_fail |= target->conversion->is_needed;
+	target->takes_day =
+		from.oid == DATEOID && type.oid == TIMESTAMPTZOID && position >= load->dim->desc->natts;
+	binding->can_fail |= target->conversion->is_needed && !target->takes_day;
 	return target;
 }
 

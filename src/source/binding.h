@@ -19,6 +19,7 @@ typedef struct ScdTarget
 	ScdType type;
 	bool not_null;
 	bool passes_as_given;	   /* any value of its column but a null does */
+	bool takes_day;			   /* a date for one of the load's times, which cannot fail */
 	int column;				   /* of the source; SCD_NO_COLUMN if it is a JSON field or missing */
 	ScdConversion *conversion; /* from that column, or else from text */
 	ScdConversion *from_field; /* from text, if a JSON field must agree with the column */

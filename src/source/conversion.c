@@ -12,6 +12,7 @@
 #include "source/kept.h"
 #include "source/missing.h"
 #include "utils/builtins.h"
+#include "utils/date.h"
 
 ScdConverter *
 scd_converter_make(const ScdBinding *binding)
@@ -247,6 +248,17 @@ check_namesake(const ScdBinding *binding, const ScdTarget *target, const ScdFiel
 	return fault;
 }
 
+static inline NullableDatum
+start_of_day(const ScdDimension *dim, NullableDatum day)
+{
+	int overflow;
+
+	if (!day.isnull)
+		day.value = TimestampTzGetDatum(scd_wall_instant(
+			dim->time_zone, date2timestamp_opt_overflow(DatumGetDateADT(day.value), &overflow)));
+	return day;
+}
+
 static ScdFault *
 convert_target(const ScdConverter *converter, ScdIntakeRow *row)
 {
@@ -264,7 +276,8 @@ convert_target(const ScdConverter *converter, ScdIntakeRow *row)
 		value = scd_row_value(&row->source, target->column);
 		if (missing != NULL && scd_column_is_missing(missing, target->column, value))
 			return leave_out(converter, row, true);
-		value = scd_convert(target->conversion, value);
+		value = target->takes_day ? start_of_day(load->dim, value)
+								  : scd_convert(target->conversion, value);
 		if (field != NULL && field->name != NULL &&
 			(fault = check_namesake(binding, target, field, value)) != NULL)
 			return fault;
