@@ -128,6 +128,15 @@ SELECT k, note, twice, is_current FROM both_lists WHERE k IN (1, 9);
 SELECT updated FROM scd_apply('both_lists', query => $$SELECT 1 k, now() valid_from, false is_current$$,
     effective => 'valid_from', reject_when => 'is_current', missing_columns => 'keep');
 
+-- A row that turns out bad only against the history adds no column either.
+CREATE TABLE pruned (k int);
+SELECT scd_register('pruned', '{k}');
+CALL scd_merge('pruned', query => 'SELECT 1 k', as_of => '2020-02-01');
+CALL scd_prune('pruned', marks_before => '2020-03-01');
+CALL scd_merge('pruned', json_column => 'doc', effective => 'at', new_columns => 'add', missing_columns => 'null', on_error => 'reject',
+    query => $$VALUES ('{"k": 1, "at": "2020-01-01", "old": 1}'), ('{"k": 2, "at": "2020-04-01", "new": 1}')$$, rename => '{"column1": "doc"}');
+SELECT columns_of('pruned');
+
 SET client_min_messages = warning;
 DROP SCHEMA drift CASCADE;
 DROP ROLE regress_scd_loader;

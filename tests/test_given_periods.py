@@ -162,7 +162,7 @@ def test_periods_among_other_changes(db, shape, shortcuts):
 def test_a_large_replacement_finds_a_key_in_another_spelling(db):
     def load(mode, rows):
         db.run(f"""CALL scd_merge('d', effective => 'a', effective_to => 'b', mode => '{mode}',
-            query => $$SELECT k, a::text v, {day(0)} + a a, {day(1)} + a b
+            query => $$SELECT k, a::text v, date {day(0)} + a a, date {day(1)} + a b
                        FROM (VALUES {rows}) x(k, a)$$)""")
 
     db.run("CREATE TABLE d (k numeric, v text); SELECT scd_register('d', '{k}')")

@@ -132,15 +132,18 @@ push_new_snapshot(void)
 	PushActiveSnapshot(GetLatestSnapshot());
 }
 
-static void
+static List *
 add_columns(ScdLoad *load, ScdSource *source)
 {
+	List *fields;
+
 	read_clock(load);
 	push_new_snapshot();
-	scd_drift_add_columns(load, source);
+	fields = scd_drift_add_columns(load, source);
 	PopActiveSnapshot();
 	load->added_columns = scd_dimension(load->dim->relid)->desc->natts - load->dim->desc->natts;
 	load->dim = scd_dimension(load->dim->relid);
+	return fields;
 }
 
 static void
@@ -236,10 +239,11 @@ run(Call *call)
 {
 	ScdLoad *load = &call->load;
 	bool dry_run = load->options.dry_run;
+	List *added_fields = NIL;
 	ScdSource *source = scd_is_part(load) ? NULL : scd_source_describe(load->dim, &load->options);
 
 	if (source != NULL && load->options.new_columns == SCD_POLICY_ACCEPT)
-		add_columns(load, source);
+		added_fields = add_columns(load, source);
 	if (dry_run)
 		LockRelationOid(load->dim->relid, RowExclusiveLock);
 	load->dim = dry_run ? scd_dimension(load->dim->relid) : scd_lock_out_writers(load->dim->relid);
@@ -269,6 +273,7 @@ run(Call *call)
 		scd_source_end(source);
 	scd_writer_end(load->writer);
 	PopActiveSnapshot();
+	scd_drift_require_sound_rows(load, added_fields);
 }
 
 /* A dry run writes no rows, but it may add columns and it takes locks. */

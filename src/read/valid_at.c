@@ -2,7 +2,8 @@
  * valid_at.c
  *		Keeps scd_valid_at from taking an inclusive end for an exclusive one.
  *
- * The function sees only values, but the planner knows their columns.
+ * The function sees only values, but the planner knows their columns. An end that it
+ * cannot trace to a dimension may be a copy from any that has ends of its type.
  */
 #include "postgres.h"
 
@@ -11,24 +12,50 @@
 #include "nodes/nodeFuncs.h"
 #include "nodes/pathnodes.h"
 #include "nodes/supportnodes.h"
+#include "parser/parse_type.h"
 #include "parser/parsetree.h"
 
 SCD_FUNCTION_INFO(scd_valid_at_support);
 
+static void
+require_exclusive(const Node *end, Oid relid, AttrNumber column)
+{
+	SPI_connect();
+	SPI_execute(psprintf("SELECT scd_internal.require_exclusive_end(%u, %d, %u)", relid, column,
+						 exprType(end)),
+				true, 0);
+	SPI_finish();
+}
+
+static Node *
+without_casts(Node *node)
+{
+	node = strip_implicit_coercions(node);
+	if (IsA(node, FuncExpr) && ((FuncExpr *) node)->funcformat == COERCE_EXPLICIT_CAST)
+		return without_casts(linitial(((FuncExpr *) node)->args));
+	return IsA(node, PlaceHolderVar) ? without_casts((Node *) ((PlaceHolderVar *) node)->phexpr)
+									 : node;
+}
+
 /* Follows a column through casts, joins, subqueries and WITH. The innermost query comes first. */
 static void
-check_end(Node *end, List *queries)
+check_end(Node *given, List *queries)
 {
-	const Var *var = (Var *) strip_implicit_coercions(end);
+	const Node *end = given ? without_casts(given) : NULL;
+	const Var *var = (const Var *) end;
 	const RangeTblEntry *from;
 	Query *inner;
 
-	if (var == NULL || !IsA(var, Var) || var->varattno <= 0 ||
-		var->varlevelsup >= (Index) list_length(queries))
+	/* Who computes an end, as in valid_to + 1, has thought of it. */
+	if (end == NULL || IsA(end, OpExpr) || (IsA(end, Const) && ((const Const *) end)->constisnull))
 		return;
-	queries = list_copy_tail(queries, (int) var->varlevelsup);
-	if (var->varno < 1 || var->varno > list_length(((Query *) linitial(queries))->rtable))
+	queries = IsA(end, Var) ? list_copy_tail(queries, (int) var->varlevelsup) : NIL;
+	if (queries == NIL || var->varattno <= 0 || var->varno < 1 ||
+		var->varno > list_length(((Query *) linitial(queries))->rtable))
+	{
+		require_exclusive(end, InvalidOid, 0);
 		return;
+	}
 	from = rt_fetch(var->varno, ((Query *) linitial(queries))->rtable);
 	inner = from->rtekind == RTE_SUBQUERY ? from->subquery : NULL;
 	if (from->rtekind == RTE_CTE && !from->self_reference &&
@@ -41,20 +68,19 @@ check_end(Node *end, List *queries)
 			if (strcmp(((CommonTableExpr *) lfirst(cell))->ctename, from->ctename) == 0)
 				inner = (Query *) ((CommonTableExpr *) lfirst(cell))->ctequery;
 	}
-	if (inner != NULL && inner->commandType == CMD_SELECT &&
+	if (inner != NULL && inner->commandType == CMD_SELECT && inner->setOperations == NULL &&
 		var->varattno <= list_length(inner->targetList))
 		check_end((Node *) list_nth_node(TargetEntry, inner->targetList, var->varattno - 1)->expr,
 				  lcons(inner, queries));
 	else if (from->rtekind == RTE_JOIN && var->varattno <= list_length(from->joinaliasvars))
 		check_end(list_nth(from->joinaliasvars, var->varattno - 1), queries);
-	else if (from->rtekind == RTE_RELATION)
-	{
-		SPI_connect();
-		SPI_execute(psprintf("SELECT scd_internal.require_exclusive_end(%u, %d)", from->relid,
-							 var->varattno),
-					true, 0);
-		SPI_finish();
-	}
+	else if (from->rtekind == RTE_FUNCTION && list_length(from->functions) == 1)
+		require_exclusive(end,
+						  typeidTypeRelid(exprType(linitial_node(RangeTblFunction, from->functions)
+													   ->funcexpr)),
+						  var->varattno);
+	else
+		require_exclusive(end, from->relid, var->varattno);
 }
 
 Datum

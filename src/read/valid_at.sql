@@ -3,16 +3,28 @@
 -- It is given values and no table. So where only one side has a zone, it takes the one that all dimensions share.
 -- The functions are neither strict nor pinned, so that they are inlined. Their bodies are parsed here, once.
 
-CREATE FUNCTION scd_internal.require_exclusive_end(relation oid, column_number integer) RETURNS void
+CREATE FUNCTION scd_internal.require_exclusive_end(relation oid, column_number integer, end_type oid) RETURNS void
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    d record;
 BEGIN
-    PERFORM scd_internal.fail('0A000', format('scd_valid_at cannot read the inclusive ends of dimension %s', dimension),
-                              'It would miss the end of each closed version.', 'Use scd_as_of, or BETWEEN.')
-    FROM scd_internal.dimensions JOIN pg_attribute ON (attrelid, attnum) = (relation, column_number) AND attname = valid_to
-    WHERE inclusive_end AND (dimension = relation OR dimension IN (SELECT pg_partition_ancestors(relation)));
+    SELECT dimension, inclusive_end, is_origin INTO d
+    FROM scd_internal.dimensions JOIN pg_attribute ends ON (ends.attrelid, ends.attname) = (dimension, valid_to::name),
+         LATERAL (SELECT EXISTS (SELECT FROM pg_attribute WHERE (attrelid, attnum, attname) = (relation, column_number, ends.attname))
+                         AND (dimension = relation OR dimension IN (SELECT pg_partition_ancestors(relation)))) origin(is_origin)
+    WHERE is_origin OR inclusive_end AND ends.atttypid = end_type
+    ORDER BY is_origin DESC, dimension LIMIT 1;
+    IF d.inclusive_end AND d.is_origin THEN
+        PERFORM scd_internal.fail('0A000', format('scd_valid_at cannot read the inclusive ends of dimension %s', d.dimension),
+                                  'It would miss the end of each closed version.', 'Use scd_as_of, or BETWEEN.');
+    ELSIF d.inclusive_end THEN
+        PERFORM scd_internal.fail('0A000', 'scd_valid_at cannot tell whether this end is inclusive',
+                                  format('It is no column of a dimension, and dimension %s has inclusive ends of its type.', d.dimension),
+                                  'Write the comparison out.');
+    END IF;
 END
 $$;
-COMMENT ON FUNCTION scd_internal.require_exclusive_end IS 'refuses a column that holds the inclusive ends of a dimension';
+COMMENT ON FUNCTION scd_internal.require_exclusive_end IS 'refuses an end that is, or may be, an inclusive one of a dimension';
 
 CREATE FUNCTION scd_internal.valid_at_support(internal) RETURNS internal
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_valid_at_support';

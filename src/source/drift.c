@@ -314,7 +314,7 @@ read_scope(void *context)
 	load->scope = scd_scope_read(load->dim, DatumGetJsonbP(load->options.scope.value));
 }
 
-void
+List *
 scd_drift_add_columns(const ScdLoad *load, ScdSource *source)
 {
 	ScdBinding *binding = scd_bind(load, source);
@@ -334,6 +334,31 @@ scd_drift_add_columns(const ScdLoad *load, ScdSource *source)
 		(void) scd_intake_run(binding,
 							  (ScdIntakeHooks){has_unplanned_field, plan_fields, &addition});
 	add_planned(&addition);
+	return list_copy_tail(addition.names, addition.from_columns);
+}
+
+void
+scd_drift_require_sound_rows(const ScdLoad *load, const List *added_fields)
+{
+	ListCell *cell;
+
+	foreach (cell, load->rejected > 0 && !load->options.dry_run ? added_fields : NIL)
+	{
+		SPI_connect();
+		SPI_execute(psprintf("SELECT FROM %s WHERE %s IS NOT NULL",
+							 scd_qualified_name(load->dim->relid), quote_identifier(lfirst(cell))),
+					false, 1);
+		if (SPI_processed == 0)
+			ereport(
+				ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg(
+					"cannot add column \"%s\" to dimension %s: no row that loads has a value for it",
+					(char *) lfirst(cell), load->dim->name),
+				errdetail("The first bad row: %s.", load->first_rejection),
+				errhint(
+					"Mend the rows, add the column yourself, or give new_columns => 'ignore'."));
+		SPI_finish();
+	}
 }
 
 static void
