@@ -13,11 +13,11 @@ COLUMNS = "order_id, customer_id, placed_at, amount, customer_key"
 def as_of_join(table: str) -> str:
     return f"""(SELECT o.order_id, o.customer_id, o.placed_at, o.amount, c.scd_key
         FROM {table} o LEFT JOIN customer c ON c.customer_id = o.customer_id
-             AND c.valid_from <= o.placed_at AND (c.valid_to IS NULL OR o.placed_at < c.valid_to))"""
+          AND c.valid_from <= o.placed_at AND (c.valid_to IS NULL OR o.placed_at < c.valid_to))"""
 
 
 INSERT = f"INSERT INTO by_hand ({COLUMNS}) {as_of_join('orders')}"
-UPDATE = f"""
+UPDATE = """
     UPDATE by_hand f SET customer_key = c.scd_key FROM customer c
     WHERE c.customer_id = f.customer_id AND f.customer_key IS DISTINCT FROM c.scd_key
       AND c.valid_from <= f.placed_at AND (c.valid_to IS NULL OR f.placed_at < c.valid_to)"""

@@ -280,7 +280,7 @@ def test_a_run_waits_for_a_dimension_before_it_holds_any_facts(db):
 def test_facts_of_other_roles_are_restated_too(db, new_role):
     owner, stranger = new_role(), new_role()
     ours, theirs = login(db, owner), login(db, stranger)
-    ours.run(f"{TABLES}; GRANT SELECT ON d TO {stranger}")
+    ours.run(f"{TABLES}; GRANT SELECT, REFERENCES ON d TO {stranger}")
     change(ours, 1, "a", 1)
     ours.run(f"{LOAD_DIMENSION}; {SALE.format(1, 5)}")
     theirs.run("""CREATE TABLE g AS TABLE d LIMIT 0;

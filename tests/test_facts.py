@@ -186,7 +186,8 @@ def test_names_are_data_and_the_path_is_not_trusted(new_db):
     db.run("""CALL moved.scd_merge('"d''%s"', query => $$SELECT 'ABC' "K ey", 'a' v$$)""")
     session.run("""INSERT INTO public."in""put" VALUES (DEFAULT, 'aBc', '2024-01-01');
         CALL moved.scd_run()""")
-    session.run("""CALL moved.scd_load_facts('public.batch', 'public."in""put"', again => true)""")
+    session.run("""CALL moved.scd_load_facts('public.batch', 'public."in""put"', again => true,
+                                             missing_columns => 'null')""")
     assert session.one("SELECT moved.scd_restate('public.batch')") == 0
     assert db.rows("""SELECT count(*), count("s'k") FROM batch""") == [(4, 4)]
 
@@ -211,6 +212,7 @@ def test_rights(db, new_role):
     refused(loader, one_fact, "42501", "row security")
     assert seen(owner) == ["a"]
 
+    owner.run(f"GRANT REFERENCES ON d TO {loader_name}")
     loader.run("CREATE TABLE g (k int, sk bigint); SELECT scd_link('g', 'sk', 'd', '{k}')")
     owner.run("DROP TABLE d CASCADE")
     assert db.one("SELECT count(*) FROM scd_links") == 0

@@ -12,6 +12,7 @@ from datetime import datetime, timedelta, timezone
 import psycopg
 import pytest
 
+from star_schema import refused
 from test_demo import DEMO, printed_tables
 
 ZERO = datetime(2024, 1, 1, tzinfo=timezone.utc)
@@ -200,7 +201,14 @@ def test_an_old_snapshot_hides_no_fact_from_restating(db):
 
 def test_facts_are_restated_as_their_owner(db, new_role):
     owner = new_role()
-    db.run(f"""{STAR}; GRANT SELECT ON d TO {owner}; ALTER TABLE f OWNER TO {owner}; {LINK}; {LOAD};
+    db.run(f"""{STAR}; ALTER TABLE f OWNER TO {owner}""")
+    refused(db, LINK, "42501", "GRANT SELECT")
+    db.run(f"GRANT SELECT ON d TO {owner}; CREATE INDEX ON f (k, t); SET ROLE {owner}")
+    refused(db, LINK, "42501", "GRANT REFERENCES")
+    refused(db, "INSERT INTO scd_links VALUES ('f', 'version', 'd', '{k}', 't', 'null', 'first')",
+            "42501", "GRANT REFERENCES")
+    db.run(f"""RESET ROLE; GRANT REFERENCES ON d TO {owner}; SET ROLE {owner}; {LINK}; RESET ROLE;
+        REVOKE REFERENCES ON d FROM {owner}; SET ROLE {owner}; {LINK}; {LOAD}; RESET ROLE;
         ALTER TABLE f ADD FOREIGN KEY (version) REFERENCES d (scd_key)
                           DEFERRABLE INITIALLY DEFERRED,
                       ADD CHECK (current_user = '{owner}') NOT VALID""")
@@ -232,8 +240,63 @@ def test_a_rekey_changes_no_other_link_and_is_not_half_undone(db):
     with pytest.raises(psycopg.errors.ForeignKeyViolation, match="looks up the same column"):
         db.run(rekey)
     db.run(f"SELECT scd_unlink('f', 'other'); {rekey}")
-    with pytest.raises(psycopg.errors.ForeignKeyViolation, match="change of key"):
-        db.run("CALL scd_restore('d', 1)")
+    db.run(LOAD.replace("1 AS k", "2 AS k"))
+    refused(db, "CALL scd_restore('d', 1)", "23503", "Change the key back")
+    db.run("""CALL scd_rekey('d', '{"k": 2}', '{"k": 1}'); CALL scd_restore('d', 1)""")
+    assert db.rows("SELECT k, version FROM f") == [(1, 1)] * 2
+
+
+def test_a_restore_takes_facts_through_changes_of_key(db):
+    db.run(f"""{STAR}; {LINK[:-1]}, missing => 'error'); {LOAD};
+        ALTER TABLE f ADD FOREIGN KEY (version) REFERENCES d (scd_key);
+        CALL scd_merge('d', query => $$SELECT 4 AS k, 'z' AS v$$, as_of => '2024-01-01')""")
+    for old in 1, 2, 3:
+        db.run("CALL scd_rekey('d', %s, %s, merge => true)",
+               '{"k": %d}' % old, '{"k": %d}' % (old + 1))
+    for revision, expected in [(2, (1, "a")), (4, (3, "a")), (6, (1, "a")), (5, (4, "z"))]:
+        db.run("CALL scd_restore('d', %s)", revision)
+        assert db.rows("SELECT f.k, v FROM f JOIN d ON scd_key = version") == [expected]
+    db.run(LOAD.replace("1 AS k", "4 AS k"))
+    refused(db, "CALL scd_restore('d', 2)", "23503", "not just those")
+
+
+@pytest.mark.parametrize("audit", [True, False])
+def test_facts_follow_partitions(db, audit):
+    db.run(f"""CREATE TABLE d (k int, v text) PARTITION BY LIST (k);
+        CREATE TABLE one PARTITION OF d FOR VALUES IN (1);
+        SELECT scd_register('d', '{{k}}', audit => {audit}); {LATE};
+        CREATE TABLE f (n int, k int, t date, version bigint); {LINK}; {LOAD}""")
+    refused(db, "ALTER TABLE d DETACH PARTITION one CONCURRENTLY", "0A000", "CONCURRENTLY")
+    for sql, version in [("ALTER TABLE d DETACH PARTITION one", None),
+                         ("ALTER TABLE d ATTACH PARTITION one FOR VALUES IN (1)", 1),
+                         ("BEGIN; SET CONSTRAINTS ALL IMMEDIATE; DROP TABLE one; COMMIT", None)]:
+        db.run(sql)
+        assert db.rows("SELECT version FROM f") == [(version,)]
+    db.run(f"""CREATE SCHEMA s; CREATE TABLE s.one PARTITION OF d FOR VALUES IN (1); {LATE};
+        SELECT scd_unlink('f', 'version'); {LINK[:-1]}, missing => 'error')""")
+    for sql in ["DROP TABLE s.one", "DROP SCHEMA s CASCADE",
+                "ALTER TABLE d DETACH PARTITION s.one"]:
+        refused(db, sql, "23503", "no version")
+
+
+@pytest.mark.parametrize("tables", ["df", "fd"])
+def test_both_sides_of_a_link_are_converted_in_one_transaction(db, tables):
+    db.run(f"""{STAR}; ALTER TABLE f ADD v text;
+        {LINK[:-1]}, missing => 'error', copy => '{{"v": "v"}}'); {LOAD}""")
+    refused(db, f"ALTER TABLE {tables[0]} ALTER k TYPE bigint USING k + 1", "23503", "agree")
+    db.run(f"ALTER TABLE {tables[0]} ALTER k TYPE bigint")
+    db.run("; ".join(f"""ALTER TABLE {table} ALTER k TYPE text USING 'k' || k,
+                         ALTER v TYPE varchar USING v || '{table}'""" for table in tables))
+    assert db.rows("SELECT k, version, v FROM f") == [("k1", 1, "ad")]
+
+
+def test_an_unmatched_column_is_refused_while_another_gets_no_value(db):
+    db.run(f"""{STAR}; {LINK}; CREATE TABLE s AS {FACT}, 5 AS amt; CALL scd_load_facts('f', 's');
+        ALTER TABLE f ADD id serial, ADD amount int DEFAULT 0""")
+    refused(db, "CALL scd_load_facts('f', 's', again => true)", "42703", "amt")
+    db.run("""CALL scd_load_facts('f', query => 'SELECT *, 0 AS extra FROM s',
+                                  rename => '{"amt": "amount"}')""")
+    assert db.rows("SELECT amount FROM f ORDER BY id") == [(0,), (5,)]
 
 
 def test_copies_follow_a_member_and_renamed_columns(db):

@@ -100,8 +100,7 @@ BEGIN
         UPDATE scd_internal.dimensions SET audit_from = scd_internal.next_revision(d), audit_from_at = clock_timestamp()
         WHERE dimension = relation AND audit_from IS NULL;
     ELSIF d.audit_paused_at IS NOT NULL AND scd_internal.can_record(d) THEN
-        PERFORM scd_internal.resume_capture(relation), scd_internal.mend_derived(d);
-        PERFORM scd_internal.restate_linked(relation) WHERE EXISTS (SELECT FROM scd_internal.links WHERE dimension = relation);
+        PERFORM scd_internal.resume_capture(relation), scd_internal.mend_derived(d), scd_internal.restate_at_commit(relation);
     END IF;
 END
 $$;
@@ -142,6 +141,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     d scd_internal.dimensions := scd_internal.registered(relation);
 BEGIN
+    PERFORM scd_internal.restate_at_commit(relation) WHERE EXISTS (SELECT FROM unnest(leaves) leaf WHERE pg_relation_size(leaf) > 0);
     IF NOT scd_internal.can_record(d) THEN
         PERFORM scd_internal.move_horizon(relation, cause);
     ELSIF NOT scd_internal.record_partitions(relation, leaves, arrive, jsonb_build_object('cause', cause)) THEN

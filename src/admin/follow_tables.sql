@@ -33,7 +33,8 @@ BEGIN
     UPDATE scd_internal.dimensions
     SET partitions = ARRAY(SELECT unnest(partitions || added) EXCEPT SELECT unnest(removed) ORDER BY 1)
     WHERE dimension = relation;
-    PERFORM scd_internal.log_alteration(relation, 'its partitions changed unseen', '{"incomplete": true}') WHERE NOT is_seen;
+    PERFORM scd_internal.log_alteration(relation, 'its partitions changed unseen', '{"incomplete": true}'),
+            scd_internal.restate_at_commit(relation) WHERE NOT is_seen;
 
     IF removed <> '{}' THEN
         -- The stored list could name any table, but only a detached one has lost its row triggers.

@@ -66,7 +66,6 @@ BEGIN
     link.copy := (SELECT jsonb_object_agg(scd_internal.required_column(fact, key), scd_internal.required_column(dimension, value))
                   FROM jsonb_each_text(copy));
     PERFORM scd_internal.registered(dimension);
-    PERFORM scd_internal.hold_dimension(dimension, from_writers => true) WHERE link.restate = 'always';
     d := scd_internal.linked_dimension(link);
     IF missing_key IS NOT NULL THEN
         EXECUTE format('SELECT %L::%s::text', missing_key, (scd_internal.value_type_in(fact, link.key_column)).name_sql)
@@ -107,8 +106,15 @@ BEGIN
     ELSIF stored.restate <> link.restate THEN
         UPDATE scd_internal.links l SET restate = link.restate WHERE l.fact = link.fact AND l.key_column = link.key_column;
     END IF;
-    PERFORM scd_internal.index_link(link);
-    RETURN link.restate = 'always' AND stored.restate IS DISTINCT FROM 'always';
+    IF link.restate = 'manual' OR stored.restate = 'always' THEN
+        PERFORM scd_internal.index_link(link);
+        RETURN false;
+    END IF;
+    PERFORM scd_internal.fail('42501', format('role %s, which owns %s, cannot read %s', relowner::regrole, fact, dimension),
+                              'Each change of the dimension restates the table as that role.', format('Run GRANT SELECT ON %s TO %s.', dimension, relowner::regrole))
+    FROM pg_class WHERE oid = fact AND NOT has_any_column_privilege(relowner, dimension, 'SELECT');
+    PERFORM scd_internal.hold_dimension(dimension, from_writers => true), scd_internal.index_link(link);
+    RETURN true;
 END
 $$;
 COMMENT ON FUNCTION scd_internal.store_link IS 'the catalog''s share of scd_link; returns whether stored rows must be restated';

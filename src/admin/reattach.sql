@@ -110,11 +110,12 @@ $$;
 COMMENT ON FUNCTION scd_internal.read_setup IS 'the catalog rows that are saved in a log, or in a rejects table of 1.1';
 
 -- This runs as the dimension's owner, who could have written anything into the copy.
-CREATE FUNCTION scd_internal.restore_setup(relation regclass, side regclass, side_kind text) RETURNS void
+CREATE FUNCTION scd_internal.restore_setup(relation regclass, side regclass, side_kind text, leave_out boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
 DECLARE
     saved record;
     role text;
+    why constant text := 'A table that it names is missing or another role''s, or its name is taken: ';
 BEGIN
     IF NOT EXISTS (SELECT FROM scd_internal.read_setup(relation, side, side_kind) WHERE catalog = 'scd_dimensions'
                    AND data ->> 'dimension' = relation::text AND data ->> (side_kind || '_table') = side::text) THEN
@@ -137,8 +138,12 @@ BEGIN
                        WHERE r.catalog = saved.catalog
                          AND coalesce(r.data -> 'name', r.data -> 'key_column', '0') = coalesce(saved.data -> 'name', saved.data -> 'key_column', '0'))
         THEN
-            RAISE WARNING 'a row of % is left out of the setup of %', saved.catalog, relation
-                USING DETAIL = format('A table that it names is missing or another role''s, or its name is taken: %s', saved.data);
+            IF NOT leave_out THEN
+                RAISE EXCEPTION 'a row of % in the setup of % cannot be restored', saved.catalog, relation
+                    USING ERRCODE = 'object_not_in_prerequisite_state', DETAIL = why || saved.data::text,
+                          HINT = 'Restore that table first, or give it to the dimension''s owner. To do without the row, call scd_reattach with leave_out => true.';
+            END IF;
+            RAISE WARNING 'a row of % is left out of the setup of %', saved.catalog, relation USING DETAIL = why || saved.data::text;
         END IF;
     END LOOP;
 END
@@ -146,7 +151,7 @@ $$;
 COMMENT ON FUNCTION scd_internal.restore_setup IS 'puts a saved setup back into the catalogs, if it is this dimension''s; rows that are there stand';
 
 -- Only the setup tells whether the side tables lie in another schema.
-CREATE FUNCTION scd_internal.take_up(relation regclass) RETURNS boolean
+CREATE FUNCTION scd_internal.take_up(relation regclass, leave_out boolean = false) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     side record;
@@ -159,7 +164,7 @@ BEGIN
         ORDER BY s.relnamespace <> t.relnamespace, attempt, kind
     LOOP
         EXIT WHEN scd_internal.is_registered(relation);
-        PERFORM scd_internal.as_owner(relation, format('SELECT scd_internal.restore_setup(%s, %s, %L)', relation::oid, side.oid, side.kind));
+        PERFORM scd_internal.as_owner(relation, format('SELECT scd_internal.restore_setup(%s, %s, %L, %L)', relation::oid, side.oid, side.kind, leave_out IS TRUE));
         PERFORM scd_internal.migrate(relation) WHERE scd_internal.is_registered(relation);
     END LOOP;
     RETURN scd_internal.is_registered(relation);
@@ -167,11 +172,11 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.take_up IS 'restores the setup of a table if one is found, and says whether the table is then registered';
 
-CREATE FUNCTION scd_reattach(dimension regclass) RETURNS void
+CREATE FUNCTION scd_reattach(dimension regclass, leave_out boolean = false) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM scd_internal.lock_table(dimension, readers_too => NOT scd_internal.is_registered(dimension));
-    IF NOT scd_internal.take_up(dimension) THEN
+    IF NOT scd_internal.take_up(dimension, leave_out) THEN
         RAISE EXCEPTION 'no side table holds the settings of %', dimension
             USING ERRCODE = 'object_not_in_prerequisite_state',
                   DETAIL = 'The dump lacked its side tables or their rows, or they were last written by scd 1.0.',

@@ -7,42 +7,16 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "correct/correction.h"
-#include "executor/spi.h"
 #include "layout/time_argument.h"
-#include "utils/array.h"
-#include "utils/builtins.h"
+#include "recovery/facts.h"
 
-/* Returns how many facts got the new key. */
-static int64
-correct_facts(const ScdDimension *dim, const ScdRow *key, const ScdRow *new_key)
+static void
+log_facts(const ScdRewrite *rewrite, const char *name, Datum key)
 {
-	const ScdRow *keys[] = {key, new_key};
-	Oid types[] = {REGCLASSOID, TEXTARRAYOID, TEXTARRAYOID};
-	Datum arguments[lengthof(types)] = {ObjectIdGetDatum(dim->relid)};
-	char nulls[] = {' ', key ? ' ' : 'n', new_key ? ' ' : 'n'};
-	int level = scd_format_pin_settings();
-	int64 count;
-
-	for (size_t k = 0; k < lengthof(keys) && keys[k] != NULL; k++)
-	{
-		Datum *texts = palloc(dim->key.count * sizeof(Datum));
-
-		for (int i = 0; i < dim->key.count; i++)
-			texts[i] = CStringGetTextDatum(scd_value_text(dim->columns[dim->key.positions[i]].type,
-														  keys[k]->values[dim->key.positions[i]]));
-		arguments[k + 1] = PointerGetDatum(construct_array(texts, dim->key.count, TEXTOID, -1,
-														   false, TYPALIGN_INT));
-	}
-	scd_format_unpin_settings(level);
-
-	SPI_connect();
-	SPI_execute_with_args("SELECT * FROM scd_internal.corrections_of_facts($1, $2, $3)",
-						  lengthof(types), types, arguments, nulls, false, 0);
-	count = (int64) scd_link_execute_rows();
-	SPI_finish();
-	return new_key != NULL ? count : 0;
+	scd_details_add_json(rewrite->details, name,
+						 psprintf(INT64_FORMAT,
+								  scd_facts_run("facts_with_key", rewrite->dim, key, 0)));
 }
 
 ScdRewrite *
@@ -59,12 +33,20 @@ scd_correction_end(ScdRewrite *rewrite, const char *operation, const ScdRow *key
 				   const ScdRow *new_key)
 {
 	const ScdCounts *counts = &rewrite->trail->counts;
+	Datum old = key ? scd_key_texts(rewrite->dim, key) : 0;
+	Datum new = new_key ? scd_key_texts(rewrite->dim, new_key) : 0;
 	int64 restated = 0;
 
+	if (new_key != NULL && rewrite->writer->links.is_parent)
+	{
+		log_facts(rewrite, "facts", old);
+		log_facts(rewrite, "other_facts", new);
+	}
 	scd_rewrite_finish(rewrite, operation);
-	if (new_key != NULL ||
-		counts->inserted + counts->closed + counts->updated + counts->deleted > 0)
-		restated = correct_facts(rewrite->dim, key, new_key);
+	if (new_key != NULL)
+		restated = scd_facts_run("rekeys_of_facts", rewrite->dim, old, new);
+	else if (counts->inserted + counts->closed + counts->updated + counts->deleted > 0)
+		(void) scd_facts_run("members_for_facts", rewrite->dim, old, 0);
 	restated += scd_moves_restate(rewrite->writer->moves, true);
 	scd_rewrite_end(rewrite);
 	ereport(NOTICE, errmsg("revision %lld of dimension %s: %lld inserted, %lld closed, %lld "

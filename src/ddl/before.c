@@ -118,8 +118,15 @@ before_alter(AlterTableStmt *statement)
 
 	relid = scd_lock_for_conversion((Node *) statement);
 	foreach (cell, statement->cmds)
-		if (OidIsValid(relid) && compat_converts_column(lfirst(cell)))
-			judge_retype(relid, lfirst(cell));
+	{
+		const AlterTableCmd *command = lfirst(cell);
+
+		if (OidIsValid(relid) && compat_converts_column(command))
+			judge_retype(relid, command);
+		else if (command->subtype == AT_DetachPartition &&
+				 castNode(PartitionCmd, command->def)->concurrent)
+			prepare_readers("refuse_concurrent_detach", statement->relation);
+	}
 }
 
 static void

@@ -53,6 +53,7 @@ DECLARE
     conversions text[] := '{}';
 BEGIN
     FOR ddl IN SELECT objid, objsubid, command FROM pg_event_trigger_ddl_commands() WHERE classid = 'pg_class'::regclass LOOP
+        PERFORM scd_internal.restate_at_commit(ddl.objid, retyped) FROM scd_internal.retyped_columns(ddl.command) retyped WHERE retyped <> '{}';
         FOR relation IN
             SELECT dimension FROM scd_internal.dimensions
             WHERE dimension = ANY (ARRAY[ddl.objid, pg_partition_root(ddl.objid)::oid]

@@ -79,7 +79,8 @@ BEGIN
         UPDATE scd_internal.dimensions SET partitions = ARRAY(SELECT unnest(partitions) EXCEPT SELECT unnest(dropped) ORDER BY 1)
         WHERE partitions && dropped RETURNING *
     LOOP
-        PERFORM scd_internal.log_alteration(d.dimension, 'a partition was dropped with its rows', '{"incomplete": true}');
+        PERFORM scd_internal.log_alteration(d.dimension, 'a partition was dropped with its rows', '{"incomplete": true}'),
+                scd_internal.restate_at_commit(d.dimension);
     END LOOP;
 END
 $$;

@@ -1,4 +1,4 @@
--- Keeping links in step with renames and drops. As definer, since a dimension may be another role's.
+-- Keeping links in step with DDL. Renames and drops are followed as definer, since a dimension may be another role's.
 
 CREATE FUNCTION scd_internal.rename_in_links() RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -19,6 +19,15 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION scd_internal.rename_in_links IS 'follows renamed columns of fact tables, and copied ones of dimensions';
+
+-- It commits once before scd can follow it.
+CREATE FUNCTION scd_internal.refuse_concurrent_detach(parent regclass) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.fail('0A000', format('cannot detach a partition of %s concurrently, because %s is linked to it', dimension, fact),
+                             hint => 'Leave out CONCURRENTLY.')
+    FROM scd_internal.links WHERE dimension = pg_partition_root(parent) AND restate = 'always'
+$$;
+COMMENT ON FUNCTION scd_internal.refuse_concurrent_detach IS 'raises if facts would outlast their versions for a commit';
 
 CREATE FUNCTION scd_internal.require_no_links_left() RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$

@@ -27,6 +27,7 @@ struct ScdMoves
 	bool is_all;
 	ScdNotes moved;
 	ScdNotes unlinked; /* whose own links may be wrong */
+	Oid only_fact;	   /* if valid, no other table is restated */
 };
 
 /* Completes the rows of some notes. */

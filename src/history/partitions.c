@@ -114,6 +114,9 @@ scd_record_partitions(PG_FUNCTION_ARGS)
 	scd_require_idle(dim, "a change of its partitions");
 	trail = scd_trail_begin(dim);
 	writer = scd_writer_begin(dim, SCD_WRITE_QUIETLY, trail);
+	/* The caller leaves the links to the commit. */
+	scd_moves_end(writer->moves);
+	writer->moves = NULL;
 	PushCopiedSnapshot(GetLatestSnapshot());
 	while (array_iterate(leaves, &leaf, &isnull))
 	{

@@ -13,6 +13,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "base/compat.h"
 #include "base/release.h"
 #include "executor/spi.h"
 #include "executor/tstoreReceiver.h"
@@ -27,6 +28,7 @@
 #include "utils/memutils.h"
 #include "utils/plancache.h"
 #include "utils/snapmgr.h"
+#include "utils/syscache.h"
 
 /* What the planner is told where an index serves: it cannot know how few rows lie in each period. */
 #define FEW_KEYS 10
@@ -214,7 +216,8 @@ scd_moves_restate(ScdMoves *moves, bool manual_links_too)
 	{
 		char **step = lfirst(cell);
 
-		if (step[STEP_IS_MANUAL][0] == 't' && !manual_links_too)
+		if ((step[STEP_IS_MANUAL][0] == 't' && !manual_links_too) ||
+			(OidIsValid(moves->only_fact) && moves->only_fact != atooid(step[STEP_FACT])))
 			continue;
 		scd_lock_links(moves->dim->relid, RowExclusiveLock);
 		count += restate(moves, step);
@@ -255,43 +258,46 @@ scd_writer_end(ScdWriter *writer)
 		scd_transition_end(writer->transition);
 }
 
-static int64
-follow_all(const ScdDimension *dim, bool dry_run)
-{
-	int64 count;
-
-	SPI_connect();
-	SPI_execute(psprintf("SELECT scd_internal.doubtful_keys_sql(%u)", dim->relid), false, 0);
-	count =
-		follow_query(dim, SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1), dry_run);
-	SPI_finish();
-	return count;
-}
-
 Datum
 scd_follow(PG_FUNCTION_ARGS)
 {
 	const ScdDimension *dim = scd_dimension_argument(fcinfo, 0);
 	bool dry_run = PG_GETARG_BOOL(1);
+	int64 count;
 
 	scd_require_privileges(dim, dry_run ? ACL_SELECT : ACL_SELECT | ACL_UPDATE);
-	if (!scd_links_of(dim).is_child)
-		PG_RETURN_INT64(0);
-	PG_RETURN_INT64(follow_all(dry_run ? dim : lock_child(dim->relid), dry_run));
+	if (!dry_run)
+		dim = lock_child(dim->relid);
+	SPI_connect();
+	SPI_execute(psprintf("SELECT scd_internal.doubtful_keys_sql(%u)", dim->relid), false, 0);
+	count =
+		follow_query(dim, SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1), dry_run);
+	SPI_finish();
+	PG_RETURN_INT64(count);
 }
 
 Datum
 scd_restate_linked(PG_FUNCTION_ARGS)
 {
+	Oid fact = PG_GETARG_OID(1);
 	ScdMoves *moves;
-	bool is_child;
 
-	scd_require_ownership(PG_GETARG_OID(0));
+	if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(fact)) || !compat_owns_relation(fact))
+		scd_require_ownership(PG_GETARG_OID(0));
 	moves = scd_moves_begin(scd_dimension_argument(fcinfo, 0));
-	is_child = moves != NULL && moves->links.is_child;
+	if (moves == NULL)
+		PG_RETURN_VOID();
+	if (PG_GETARG_BOOL(2))
+	{
+		SPI_connect();
+		SPI_execute(psprintf("SELECT * FROM scd_internal.parted_facts(%u, %u)", moves->dim->relid,
+							 fact),
+					false, 0);
+		(void) scd_link_execute_rows();
+		SPI_finish();
+	}
+	moves->only_fact = fact;
 	scd_moves_add_all(moves);
 	scd_moves_end(moves);
-	if (is_child)
-		(void) follow_all(lock_child(PG_GETARG_OID(0)), false);
 	PG_RETURN_VOID();
 }

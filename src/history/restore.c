@@ -13,6 +13,7 @@
 #include "catalog/pg_type.h"
 #include "derive/derive.h"
 #include "executor/spi.h"
+#include "history/moves.h"
 #include "history/restore.h"
 #include "history/transition.h"
 #include "storage/sort.h"
@@ -117,7 +118,7 @@ undo_difference(const Differences *differences, ScdTransition *transition, const
 
 static void
 restore_table(ScdReading reading, ScdTrail *trail, ScdTableKind kind, int64 revision,
-			  ScdMoves *moves)
+			  ScdMoves *moves, ScdKeyRestorer restore_keys)
 {
 	Differences differences = find_differences(reading, kind, revision);
 	ScdTransition *transition =
@@ -140,6 +141,11 @@ restore_table(ScdReading reading, ScdTrail *trail, ScdTableKind kind, int64 revi
 	}
 	scd_sort_end(differences.sort);
 	scd_transition_write(transition);
+	if (moves != NULL && moves->links.is_parent)
+	{
+		scd_lock_links(reading.dim->relid, RowExclusiveLock);
+		restore_keys(reading.dim, revision);
+	}
 	(void) scd_moves_restate(moves, false);
 	scd_transition_end(transition);
 }
@@ -156,16 +162,17 @@ explain_constraint(void *unused)
 }
 
 void
-scd_history_restore(ScdReading reading, ScdTrail *trail, int64 revision, ScdMoves *moves)
+scd_history_restore(ScdReading reading, ScdTrail *trail, int64 revision, ScdMoves *moves,
+					ScdKeyRestorer restore_keys)
 {
 	ErrorContextCallback advice = {error_context_stack, explain_constraint};
 
 	error_context_stack = &advice;
 	if (!reading.dim->is_sharded)
-		restore_table(reading, trail, SCD_TABLE_DIMENSION, revision, moves);
+		restore_table(reading, trail, SCD_TABLE_DIMENSION, revision, moves, restore_keys);
 	error_context_stack = advice.previous;
 	for (int i = 1; i < SCD_STORES; i++)
-		restore_table(reading, trail, scd_stores[i], revision, NULL);
+		restore_table(reading, trail, scd_stores[i], revision, NULL, NULL);
 }
 
 void

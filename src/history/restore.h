@@ -9,8 +9,11 @@
 #include "audit/trail.h"
 #include "history/restate.h"
 
+/* Is called once the versions are restored, and before their facts are restated. */
+typedef void (*ScdKeyRestorer)(const ScdDimension *dim, int64 revision);
+
 extern void scd_history_restore(ScdReading reading, ScdTrail *trail, int64 revision,
-								ScdMoves *moves);
+								ScdMoves *moves, ScdKeyRestorer restore_keys);
 
 /* Derives afresh, as a further revision, if the columns were not derived so back then. */
 extern void scd_derive_after_restore(const ScdDimension *dim, int64 revision);

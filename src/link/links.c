@@ -195,23 +195,20 @@ scd_lock_links(Oid dimension, LOCKMODE mode)
 	LockDatabaseObject(RelationRelationId, dimension, LINKS_LOCK, mode);
 }
 
-static void
-require_reader(Oid dimension)
-{
-	if (pg_class_aclcheck(dimension, GetUserId(), ACL_SELECT) != ACLCHECK_OK &&
-		pg_attribute_aclcheck_all(dimension, GetUserId(), ACL_SELECT, ACLMASK_ANY) != ACLCHECK_OK)
-		scd_require_ownership(dimension);
-}
-
 /* A writer that began before a new link does not know of it, so that waits for all writers. */
 Datum
 scd_hold_dimension(PG_FUNCTION_ARGS)
 {
-	require_reader(PG_GETARG_OID(0));
+	Oid dimension = PG_GETARG_OID(0);
+	AclMode needed = PG_GETARG_BOOL(1) ? ACL_REFERENCES : ACL_SELECT;
+
+	if (pg_class_aclcheck(dimension, GetUserId(), needed) != ACLCHECK_OK &&
+		pg_attribute_aclcheck_all(dimension, GetUserId(), needed, ACLMASK_ANY) != ACLCHECK_OK)
+		scd_require_ownership(dimension);
 	if (PG_GETARG_BOOL(1))
-		LockRelationOid(PG_GETARG_OID(0), ShareLock);
+		LockRelationOid(dimension, ShareLock);
 	else
-		scd_lock_links(PG_GETARG_OID(0), ShareLock);
+		scd_lock_links(dimension, ShareLock);
 	PG_RETURN_VOID();
 }
 

@@ -35,18 +35,27 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.link_roles IS 'the columns of a dimension that links to it copy, and that its own look up and fill';
 
+-- A link can make its dimension's changes fail, as a foreign key can, and so needs the same privilege.
 CREATE FUNCTION scd_internal.protect_links() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    changed text[] := ARRAY(SELECT key FROM jsonb_each(to_jsonb(NEW)) WHERE value IS DISTINCT FROM to_jsonb(OLD) -> key);
 BEGIN
-    PERFORM scd_internal.require_owner(oid) FROM pg_class WHERE oid = OLD.fact
-        AND NOT (TG_OP = 'DELETE' AND EXISTS (SELECT FROM pg_class WHERE oid = OLD.dimension AND pg_has_role(relowner, 'USAGE')));
-    PERFORM scd_internal.links_changed(relation) FROM unnest(ARRAY[OLD.dimension, OLD.fact, NEW.dimension, NEW.fact]) relation
-    WHERE to_jsonb(OLD) - '{restated_revision,restated_at}'::text[] IS DISTINCT FROM to_jsonb(NEW) - '{restated_revision,restated_at}'::text[];
-    PERFORM scd_internal.require_owner(NEW.fact);
+    IF changed <> '{}' OR NOT EXISTS (SELECT FROM pg_class WHERE oid = OLD.dimension AND pg_has_role(relowner, 'USAGE')) THEN
+        PERFORM scd_internal.require_owner(oid) FROM pg_class WHERE oid = OLD.fact;
+        PERFORM scd_internal.require_owner(NEW.fact);
+    END IF;
+    IF TG_OP = 'UPDATE' AND changed <@ '{restated_revision,restated_at}' THEN
+        RETURN NEW;
+    ELSIF NOT (changed = '{restate}' AND NEW.restate = 'manual' OR has_any_column_privilege(NEW.dimension, 'REFERENCES')) THEN
+        RAISE EXCEPTION 'permission denied to link % to %', NEW.fact, NEW.dimension USING ERRCODE = 'insufficient_privilege',
+            HINT = format('Its owner can run GRANT REFERENCES ON %s TO %I.', NEW.dimension, current_user);
+    END IF;
+    PERFORM scd_internal.links_changed(relation) FROM unnest(ARRAY[OLD.dimension, OLD.fact, NEW.dimension, NEW.fact]) relation;
     RETURN coalesce(NEW, OLD);
 END
 $$;
-COMMENT ON FUNCTION scd_internal.protect_links IS 'lets only the owner of a fact table change its links, and that of a dimension remove them';
+COMMENT ON FUNCTION scd_internal.protect_links IS 'lets only the owner of a fact table change its links, and that of a dimension remove or restate them';
 
 CREATE TRIGGER protect BEFORE INSERT OR UPDATE OR DELETE ON scd_links
     FOR EACH ROW EXECUTE FUNCTION scd_internal.protect_links();

@@ -64,9 +64,9 @@ COMMENT ON FUNCTION scd_internal.joins_well IS 'whether there are statistics, an
 -- keys and at_sql have the types of the fact's columns. found_sql is NULL for a missing version, and
 -- expected_sql is the missing_key then. stored_sql is the same, but raises the error that the link asks for.
 CREATE FUNCTION scd_internal.lookup_sql(link scd_internal.links, alias text, keys text[], at_sql text,
-                                        few_facts boolean,
+                                        few_facts boolean, is_new boolean = false,
                                         OUT join_sql text, OUT found_sql text, OUT expected_sql text, OUT stored_sql text)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET datestyle = 'ISO' AS $$
 DECLARE
     d scd_internal.dimensions := scd_internal.linked_dimension(link);
     versions text := format('%s %I', link.dimension, alias);
@@ -90,6 +90,10 @@ BEGIN
         found_sql := surrogate;
     END IF;
     IF d.scd_type = 2 AND link.early = 'first' THEN
+        -- The version of a new fact may be one that retention has dropped.
+        IF is_new AND d.versions_from IS NOT NULL THEN
+            surrogate := format('CASE WHEN scd_internal.is_kept(%L, %L, %s) THEN %s END', link.dimension, d.versions_from, at_sql, surrogate);
+        END IF;
         found_sql := format('COALESCE(%s, (SELECT CASE WHEN NOT %s THEN %s END FROM %s WHERE %s%s LIMIT 1))',
                             found_sql, started, surrogate, versions, same_key, by_start);
     END IF;

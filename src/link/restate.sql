@@ -203,7 +203,7 @@ BEGIN
         END IF;
         lookups := lookups || format(', LATERAL (SELECT %s OFFSET 0) %s(key)',
             CASE WHEN has_history THEN (scd_internal.lookup_sql(link, 'd', keys, 'cut.at', true)).stored_sql
-                 WHEN link.at IS NOT NULL THEN (scd_internal.lookup_sql(link, 'd', keys, format('f.%I', link.at), true)).stored_sql
+                 WHEN link.at IS NOT NULL THEN (scd_internal.lookup_sql(link, 'd', keys, format('f.%I', link.at), true, is_new => true)).stored_sql
                  ELSE (scd_internal.correction_sql(link, 'd', true, keys)).value_sql END, alias);
         outputs := outputs || jsonb_build_object(link.key_column, alias || '.key')
                    || (SELECT coalesce(jsonb_object_agg(column_name, value_sql), '{}') FROM scd_internal.copies_sql(link, alias || '.key'));

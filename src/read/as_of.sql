@@ -26,18 +26,6 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.require_time IS 'its argument, or 22004 for a null';
 
-CREATE FUNCTION scd_internal.is_kept(dimension regclass, versions_from timestamptz, at timestamptz) RETURNS boolean
-LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    IF at < versions_from THEN
-        RAISE EXCEPTION '% keeps no versions from before %', dimension, versions_from USING ERRCODE = 'data_exception',
-            HINT = 'Read a later time. For the future, raise keep_versions with scd_alter.';
-    END IF;
-    RETURN true;
-END
-$$;
-COMMENT ON FUNCTION scd_internal.is_kept IS 'true, or 22000 for a time before the limit of retention';
-
 -- The limit is a condition of its own, which the executor tests once.
 CREATE FUNCTION scd_internal.as_of_test(d scd_internal.dimensions, at_sql text) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET datestyle = 'ISO' AS $$

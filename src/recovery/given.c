@@ -7,6 +7,7 @@
 #include "audit/format.h"
 #include "base/release.h"
 #include "catalog/pg_type.h"
+#include "recovery/facts.h"
 #include "recovery/given.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
@@ -168,12 +169,6 @@ scd_given_key_texts(PG_FUNCTION_ARGS)
 	const ScdDimension *dim = scd_dimension_argument(fcinfo, 0);
 	const ScdRow *key =
 		scd_given_key(dim, scd_given_argument(fcinfo, 1, "business_key"), "business_key");
-	Datum texts[INDEX_MAX_KEYS];
-	int level = scd_format_pin_settings();
 
-	for (int i = 0; i < dim->key.count; i++)
-		texts[i] = CStringGetTextDatum(scd_value_text(dim->columns[dim->key.positions[i]].type,
-													  key->values[dim->key.positions[i]]));
-	scd_format_unpin_settings(level);
-	PG_RETURN_ARRAYTYPE_P(construct_array(texts, dim->key.count, TEXTOID, -1, false, TYPALIGN_INT));
+	return scd_key_texts(dim, key);
 }

@@ -10,6 +10,7 @@
 #include "executor/spi.h"
 #include "history/derived.h"
 #include "history/restore.h"
+#include "recovery/facts.h"
 #include "recovery/recovery.h"
 #include "shard/channel.h"
 
@@ -25,17 +26,6 @@ advance_identity(const ScdDimension *dim)
 	SPI_connect();
 	SPI_execute_with_args("SELECT scd_internal.advance_surrogate(scd_internal.registered($1))", 1,
 						  &type, &relid, NULL, false, 0);
-	SPI_finish();
-}
-
-static void
-refuse_undoing_rekeys(Oid relid, int64 revision)
-{
-	SPI_connect();
-	SPI_execute(psprintf("SELECT * FROM scd_internal.rekeyed_facts(%u, " INT64_FORMAT ")", relid,
-						 revision),
-				false, 0);
-	(void) scd_link_execute_rows();
 	SPI_finish();
 }
 
@@ -67,12 +57,10 @@ scd_restore(PG_FUNCTION_ARGS)
 					   reading.dim->name),
 				errhint("Enable its triggers, or repeat scd_register."));
 	scd_require_state_at(reading, revision);
-	if (moves != NULL)
-		refuse_undoing_rekeys(relid, revision);
 	trail = scd_trail_begin_everywhere(reading.dim, "restore",
 									   psprintf("{\"revision\": " INT64_FORMAT "}", revision),
 									   &answers);
-	scd_history_restore(reading, trail, revision, moves);
+	scd_history_restore(reading, trail, revision, moves, scd_facts_restore);
 	if (!reading.dim->is_sharded)
 		require_sound_rows(relid, revision);
 	if (reading.dim->surrogate == SCD_SURROGATE_IDENTITY || scd_derives(reading.dim))

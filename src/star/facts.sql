@@ -83,7 +83,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
                       link.dimension, scd_internal.unknown_keys_sql(link, facts_sql, i.keys, i.at_sql)) || '; ' END, ''),
                   scd_internal.insert_sql(links, columns || array_agg(link.key_column), format('SELECT %s, %s FROM %s',
                       (SELECT string_agg(format('f.%I', c), ', ') FROM unnest(columns) c), string_agg(lookup.stored_sql, ', '), facts_sql)))
-    FROM unnest(links) link, scd_internal.link_inputs(link) i, scd_internal.lookup_sql(link, 'd', i.keys, i.at_sql, true) lookup
+    FROM unnest(links) link, scd_internal.link_inputs(link) i, scd_internal.lookup_sql(link, 'd', i.keys, i.at_sql, true, is_new => true) lookup
 $$;
 COMMENT ON FUNCTION scd_internal.probing_insert_sql IS 'the statements that store facts f whose links are still to be looked up';
 
@@ -103,7 +103,7 @@ BEGIN
            string_agg(format('%I IS NULL', links[n].key_column), ' OR ') FILTER (WHERE links[n].missing = 'infer') AS waits
     INTO parts
     FROM generate_subscripts(links, 1) n, scd_internal.link_inputs(links[n]) i,
-         scd_internal.lookup_sql(links[n], 'd' || n, i.keys, i.at_sql, few_facts) lookup;
+         scd_internal.lookup_sql(links[n], 'd' || n, i.keys, i.at_sql, few_facts, is_new => true) lookup;
 
     read_sql := format('SELECT f.*, %s FROM %s%s', parts.outputs, facts_sql, parts.joins);
     write_sql := scd_internal.insert_sql(links, columns || parts.key_columns, concat('SELECT * FROM batch', ' WHERE NOT (' || parts.waits || ')'));

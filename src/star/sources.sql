@@ -54,11 +54,13 @@ BEGIN
     IF scd_internal.choice('missing_columns', coalesce(options ->> 'missing_columns', 'error'), 'error', 'null') = 'null' THEN
         RETURN;
     END IF;
+    unused := ARRAY(SELECT name FROM unnest(unused) name WHERE scd_internal.column_named(fact, name) IS NULL);
     SELECT name, name = ANY (s.columns) AS was_given INTO unfilled
     FROM scd_internal.columns(fact) LEFT JOIN scd_internal.fact_sources s
          ON s.fact = require_fact_columns.fact AND s.source = nullif(require_fact_columns.source, '')
     WHERE name <> ALL (filled || scd_internal.linked_columns(require_fact_columns.fact) || scd_internal.generated_columns(require_fact_columns.fact))
-      AND (name = ANY (s.columns) OR s.columns IS NULL AND unused <> '{}' AND NOT (has_default OR is_identity));
+      AND (name = ANY (s.columns) OR unused <> '{}' AND pg_get_serial_sequence(require_fact_columns.fact::text, name) IS NULL)
+    ORDER BY was_given DESC NULLS LAST, number LIMIT 1;
     IF FOUND THEN
         RAISE EXCEPTION 'the source has no column "%" for %', unfilled.name, fact
             USING ERRCODE = 'undefined_column',

@@ -1,0 +1,103 @@
+-- The statements for facts.c. Keys come as text, in the order of their columns.
+
+CREATE FUNCTION scd_internal.with_key_sql(link scd_internal.links, key text[]) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('(%s) former WHERE %s', scd_internal.one_key_sql(link.dimension, key),
+                  scd_internal.same_key_sql(link, scd_internal.linked_dimension(link), 'former', scd_internal.fact_keys_sql(link)))
+$$;
+COMMENT ON FUNCTION scd_internal.with_key_sql IS 'a FROM item and a WHERE clause that pick the facts f of one key';
+
+-- A dimension's keys are counted, since its versions split and join with its parent's.
+CREATE FUNCTION scd_internal.facts_with_key(dimension regclass, key text[], unused text[]) RETURNS TABLE (fact oid, sql text)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT fact, CASE WHEN scd_internal.is_registered(fact) THEN scd_internal.distinct_keys_sql(fact, format('(SELECT f.* FROM %s) f', rows_sql))
+                      ELSE 'SELECT FROM ' || rows_sql END
+    FROM scd_internal.links l, format('%s f, %s', fact, scd_internal.with_key_sql(l, key)) rows_sql WHERE l.dimension = $1
+$$;
+COMMENT ON FUNCTION scd_internal.facts_with_key IS 'queries with a row for each fact that has a key';
+
+-- Both keys change in one statement, since a foreign key may look at the row after each.
+CREATE FUNCTION scd_internal.rekey_sql(link scd_internal.links, old_key text[], new_key text[]) RETURNS SETOF text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    keys text[] := scd_internal.key_literals(link.fact, link.business_key, new_key);
+    changed text[] := ARRAY(SELECT name FROM unnest(link.business_key, old_key, new_key) k(name, old, new) WHERE old <> new);
+    facts_sql text := scd_internal.with_key_sql(link, old_key);
+    child scd_internal.dimensions := (SELECT d FROM scd_internal.dimensions d WHERE dimension = link.fact);
+BEGIN
+    RETURN QUERY
+    SELECT format('SELECT scd_internal.fail(''23503'', %L, %L, %L) FROM %s f, %s',
+                  format('cannot give the rows of %s their new key', link.fact), obstacle, mend, link.fact, facts_sql)
+    FROM (SELECT format('The link of column "%s" to %s looks up the same column.', key_column, dimension),
+                 'Unlink that column for the change of key, or give each link columns of its own.'
+          FROM scd_internal.links WHERE fact = link.fact AND dimension <> link.dimension AND business_key && changed
+          UNION ALL
+          SELECT 'An UPDATE of that table would make new versions.', 'Call scd_disable_triggers for it first.'
+          WHERE child.triggers) refusals(obstacle, mend);
+    RETURN NEXT format('UPDATE %s f SET (%s) = ROW(%s)%s FROM %s', link.fact, scd_internal.quoted(link.business_key), array_to_string(keys, ', '),
+                       CASE WHEN child.scd_type IS DISTINCT FROM 2
+                            THEN ', ' || scd_internal.assignments_sql(link, (scd_internal.correction_sql(link, 'd', true, keys)).value_sql) END,
+                       facts_sql);
+END
+$$;
+COMMENT ON FUNCTION scd_internal.rekey_sql IS 'the statements that move the facts of one link to another key, or refuse to';
+
+CREATE FUNCTION scd_internal.rekeys_of_facts(dimension regclass, key text[], new_key text[]) RETURNS TABLE (fact oid, sql text)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT fact, scd_internal.rekey_sql(l, key, new_key) FROM scd_internal.links l WHERE l.dimension = $1
+$$;
+COMMENT ON FUNCTION scd_internal.rekeys_of_facts IS 'the statements that give facts their new key';
+
+-- Restores make the revisions a tree. The way leads back from the present to the last state that it
+-- shares with the wanted revision, and on from there. Moves of the same facts in a row make one.
+CREATE FUNCTION scd_internal.key_moves(relation regclass, wanted bigint)
+RETURNS TABLE (from_key text[], to_key text[], facts bigint, revision bigint)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    side regclass := (scd_internal.registered(relation)).log_table;
+    ends bigint[] := ARRAY[9223372036854775807, wanted];
+    later integer;
+    oldest bigint;
+    entry record;
+    back jsonb := '[]';
+    onward jsonb := '[]';
+    moves jsonb := '[]';
+    move jsonb;
+BEGIN
+    EXECUTE format('SELECT min(revision) FROM %s WHERE revision >= 0', side) INTO oldest;
+    LOOP
+        later := CASE WHEN ends[1] > ends[2] THEN 1 ELSE 2 END;
+        EXECUTE format($sql$SELECT revision, details -> 'arguments' AS given FROM %s WHERE revision > $1 AND revision <= $2
+                            AND operation IN ('REKEY', 'RESTORE') ORDER BY revision DESC LIMIT 1$sql$, side)
+            INTO entry USING ends[3 - later], ends[later];
+        EXIT WHEN entry.revision IS NULL;
+        ends[later] := coalesce((entry.given ->> 'revision')::bigint, entry.revision - 1);
+        CONTINUE WHEN jsonb_typeof(entry.given -> 'old_key') IS DISTINCT FROM 'array' OR jsonb_typeof(entry.given -> 'new_key') IS DISTINCT FROM 'array';
+        move := jsonb_build_object('facts', entry.given -> 'facts', 'revision', entry.revision, 'is_alone', entry.given -> 'other_facts' = '0');
+        IF later = 1 THEN
+            back := back || (move || jsonb_build_object('from_key', entry.given -> 'new_key', 'to_key', entry.given -> 'old_key'));
+        ELSE
+            onward := (move || jsonb_build_object('from_key', entry.given -> 'old_key', 'to_key', entry.given -> 'new_key', 'is_onward', true)) || onward;
+        END IF;
+    END LOOP;
+    PERFORM scd_internal.fail('23503', format('cannot tell which keys the facts of %s had at revision %s', relation, wanted),
+                              'A later restore went back to a revision that has been pruned since.', 'Unlink the tables, restore, and link them again.')
+    WHERE least(ends[1], ends[2]) < least(wanted, oldest - 1);
+
+    FOR move IN SELECT jsonb_array_elements(back || onward) LOOP
+        IF moves #> '{-1,to_key}' = move -> 'from_key' AND moves -> -1 @> '{"is_alone": true}' AND move @> '{"is_alone": true}' THEN
+            IF moves #> '{-1,from_key}' = move -> 'to_key' THEN
+                moves := moves - -1;
+                CONTINUE;
+            ELSIF moves #> '{-1,facts}' = move -> 'facts' THEN
+                moves := jsonb_set(moves, '{-1,to_key}', move -> 'to_key');
+                CONTINUE;
+            END IF;
+        END IF;
+        moves := moves || move;
+    END LOOP;
+    RETURN QUERY SELECT m.from_key, m.to_key, coalesce(CASE WHEN is_alone OR is_onward THEN m.facts END, 0), m.revision
+    FROM jsonb_to_recordset(moves) m(from_key text[], to_key text[], facts bigint, revision bigint, is_alone boolean, is_onward boolean);
+END
+$$;
+COMMENT ON FUNCTION scd_internal.key_moves IS 'the changes of key that take facts to a revision, each with the number of facts that it may find';
