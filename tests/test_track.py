@@ -160,6 +160,59 @@ def test_a_recording_that_is_rolled_back_is_made_again(db):
     assert db.one("SELECT count(DISTINCT valid_from) FROM h") == 1
 
 
+@pytest.mark.parametrize("early, later", [
+    ("SET CONSTRAINTS ALL IMMEDIATE", "SELECT"),
+    ("ALTER TABLE live ALTER k TYPE bigint", "SELECT"),
+    ("SELECT scd_check('h'); UPDATE live SET n = 2 WHERE k = 3; SET CONSTRAINTS ALL IMMEDIATE",
+     "UPDATE other SET n = n + 1; SET CONSTRAINTS ALL IMMEDIATE; UPDATE other SET n = n + 1")])
+def test_recording_early_shows_no_state_that_never_existed(db, early, later):
+    db.run("""CREATE TABLE live (k int PRIMARY KEY, n int, pw text);
+        CREATE TABLE other (k int PRIMARY KEY, n int);
+        INSERT INTO live VALUES (1, 0), (2, 0); INSERT INTO other VALUES (1, 0);
+        SELECT scd_track('live', 'h', mask => '{pw}'), scd_track('other')""")
+    state = """SELECT (SELECT array_agg(k * 10 + n ORDER BY k) FROM {}), (SELECT n FROM {})"""
+    committed = db.rows(state.format("live", "other"))
+    slow = db.session()
+    slow.run(f"""BEGIN; SET LOCAL scd.actor = 'ann'; SET LOCAL scd.comment = 'why';
+        UPDATE live SET n = 1, pw = 'x' WHERE k = 1; UPDATE live SET k = 3 WHERE k = 2; {early};
+        RESET scd.actor""")
+    db.run("UPDATE other SET n = 5")
+    committed += db.rows("SELECT '{10,20}'::int[], n FROM other")
+    slow.run(f"{later}; COMMIT")
+    committed += db.rows(state.format("live", "other"))
+    assert db.rows(state.format("scd_as_of(NULL::h, at)", "scd_as_of(NULL::other, at)") + """
+        FROM (SELECT valid_from FROM h UNION SELECT valid_to FROM h WHERE NOT is_current
+              UNION SELECT valid_from FROM other_history) instants(at) ORDER BY at""") == committed
+    assert db.rows("SELECT DISTINCT actor, comment FROM scd_activity(live => 'live')") == [
+        ("ann", "why")]
+    assert db.one("SELECT pw = valid_from FROM h WHERE k = 1 AND is_current")
+    assert_in_step(db)
+
+
+def test_plain_dml_on_dimensions_has_one_time(db):
+    for table, guard in ("d", "exclusion"), ("e", "trigger"):
+        db.run(f"""CREATE TABLE {table} (k int, n int, note text);
+            SELECT scd_register('{table}', '{{k}}', type2 => '{{n}}', guard => '{guard}',
+                                derived => '{{"v": "version"}}'), scd_enable_triggers('{table}');
+            INSERT INTO {table} (k, n) SELECT generate_series(1, 4), 100""")
+    slow = db.session()
+    slow.run("""BEGIN; UPDATE d SET n = 90 WHERE k = 1; DELETE FROM d WHERE k = 2;
+        UPDATE d SET note = 'x' WHERE k = 3;
+        SAVEPOINT s; UPDATE d SET n = 0 WHERE k = 4; ROLLBACK TO s""")
+    key = slow.one("INSERT INTO d (k, n) VALUES (5, 100) RETURNING scd_key")
+    db.run("UPDATE e SET n = n + CASE k WHEN 1 THEN -5 ELSE 5 END WHERE k <= 2")
+    slow.run("UPDATE e SET n = n + 10 WHERE k = 1; COMMIT")
+    at = db.one("SELECT max(valid_from) FROM e")
+    assert db.rows("""SELECT (SELECT sum(n) FROM scd_as_of(NULL::d, at))
+                             + (SELECT sum(n) FROM scd_as_of(NULL::e, at)), count(*)
+        FROM (SELECT valid_from FROM d UNION SELECT valid_from FROM e
+              UNION SELECT valid_to FROM d WHERE NOT is_current) instants(at)
+        WHERE at >= (SELECT min(valid_from) FROM e) GROUP BY 1""") == [(800, 3)]
+    assert db.rows("SELECT key_1, at FROM d_scd_marks") == [(3, at)]
+    assert db.one("SELECT scd_key FROM d WHERE k = 5") == key
+    assert db.rows("SELECT * FROM scd_check('d') WHERE severity <> 'info'") == []
+
+
 @pytest.mark.parametrize("sql", [
     "ALTER TABLE live ALTER k TYPE bigint", "ALTER TABLE live RENAME k TO id", "DROP TABLE live",
     "CLUSTER live USING live_pkey", "SELECT scd_untrack('live')", "ALTER TABLE h ADD note text"])

@@ -9,6 +9,11 @@
 
 extern uint32 scd_key_hash(const ScdDimension *dim, const ScdRow *row);
 
+/* For tuples that begin with a key's columns, and go on with these types. The row is a copy. */
+extern TupleDesc scd_key_desc(const ScdDimension *dim, List *types);
+extern void scd_key_values(const ScdDimension *dim, const ScdRow *row, Datum *values);
+extern ScdRow *scd_key_row(const ScdDimension *dim, const Datum *values);
+
 /* A statement has one key's turn at most. Use both with CurTransactionResourceOwner current. */
 extern void scd_take_turn(ScdStatement *statement, const ScdRow *row);
 extern void scd_end_turn(ScdStatement *statement);

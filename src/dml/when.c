@@ -5,6 +5,7 @@
  * It is never before the key's newest known instant, and at that instant only
  * if this transaction wrote it. So DML appends to a history, and amends nothing
  * but its own last step, or with a coarse grain whatever began in that grain.
+ * Where that parts a transaction's keys, retime.c brings them together again.
  *
  * Instants are read as they are now, whatever the isolation level. None is in
  * flight: loads are locked out, and the caller holds or has waited for the key.
@@ -13,6 +14,7 @@
 
 #include "access/xact.h"
 #include "base/settings.h"
+#include "dml/retime.h"
 #include "dml/when.h"
 #include "dml/written.h"
 #include "history/history.h"
@@ -20,41 +22,9 @@
 #include "layout/rights.h"
 #include "layout/time_argument.h"
 #include "replication/logicalworker.h"
-#include "replication/origin.h"
 
 /* How far another machine's clock, or this one before it was set back, may have been ahead. */
 #define CLOCK_SKEW USECS_PER_MINUTE
-
-/* It is void once the subtransaction that chose it has rolled back or the transaction has ended. */
-static TimestampTz recording_time;
-static TransactionId recording_chooser;
-
-TimestampTz
-scd_recording_time(void)
-{
-	return TransactionIdIsCurrentTransactionId(recording_chooser) ? recording_time : SCD_NEVER;
-}
-
-/*
- * A subscription knows its source's commit time just before its own commit. Its first
- * copy of a table has none, and began before every change that the copy lacks.
- */
-static TimestampTz
-usual_time(const ScdDimension *dim)
-{
-	if (!OidIsValid(dim->live_table))
-		return GetCurrentTransactionStartTimestamp();
-	if (scd_recording_time() != SCD_NEVER)
-		return recording_time;
-	recording_chooser = GetCurrentTransactionId();
-	if (!IsLogicalWorker())
-		recording_time = GetCurrentTimestamp();
-	else if (replorigin_session_origin_timestamp != 0)
-		recording_time = replorigin_session_origin_timestamp;
-	else
-		recording_time = GetCurrentTransactionStartTimestamp();
-	return recording_time;
-}
 
 static void
 name_setting(void *unused)
@@ -196,7 +166,7 @@ scd_choose_moment(ScdStatement *statement, const ScdRow *row, TimestampTz newest
 	ScdRow *mark;
 	TimestampTz chosen = scd_explicit_time(statement, supplied, SCD_NEVER);
 	bool is_chosen = supplied || !statement->effective_time.isnull;
-	TimestampTz at = is_chosen ? chosen : usual_time(dim);
+	TimestampTz at = is_chosen ? chosen : scd_usual_time(dim);
 	TimestampTz known = scd_history_newest_instant(statement->writer, row, at, &mark);
 	TimestampTz stored = Max(newest_end, known);
 	TimestampTz own = OidIsValid(dim->live_table) && stored == scd_recording_time()
@@ -224,6 +194,8 @@ scd_choose_moment(ScdStatement *statement, const ScdRow *row, TimestampTz newest
 		report_no_time_left(dim, row, at);
 	scd_require_unannounced(statement, row, scd_period_cut(dim, at), supplied);
 	Assert(at >= newest);
+	if (!is_chosen && at != own)
+		scd_retime_note(dim, row, at);
 
 	return make_moment(dim, at, mark);
 }

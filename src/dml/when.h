@@ -14,9 +14,6 @@ typedef struct ScdMoment
 	ScdRow *mark;	/* the key's mark in that grain, if it has one */
 } ScdMoment;
 
-/* The one time of all that this transaction records in histories. SCD_NEVER until it needs one. */
-extern TimestampTz scd_recording_time(void);
-
 /* For a time that has been chosen already. */
 extern ScdMoment scd_moment_at(ScdStatement *statement, const ScdRow *row, TimestampTz exact);
 

@@ -212,7 +212,7 @@ scd_catch_up(PG_FUNCTION_ARGS)
 	CatchUp task = {.start = fcinfo->args[2]};
 
 	task.new_columns = PG_ARGISNULL(1) ? construct_empty_array(TEXTOID) : PG_GETARG_ARRAYTYPE_P(1);
-	scd_record_apart(owned_history(fcinfo)->relid, "TRACK", catch_up, &task);
+	scd_statement_apart(owned_history(fcinfo)->relid, "TRACK", catch_up, &task);
 	PG_RETURN_VOID();
 }
 

@@ -24,7 +24,6 @@
 #include "track/holders.h"
 #include "track/record.h"
 #include "utils/builtins.h"
-#include "utils/datum.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -53,13 +52,8 @@ typedef struct Recording
 void
 scd_notes_begin(ScdNotes *notes, const ScdDimension *history)
 {
-	TupleDesc key = CreateTemplateTupleDesc(history->key.count);
-
-	for (int i = 0; i < history->key.count; i++)
-		TupleDescCopyEntry(key, (AttrNumber) (i + 1), history->desc,
-						   (AttrNumber) (history->key.positions[i] + 1));
 	notes->history = history;
-	notes->desc = scd_widen_desc(key, list_make5_oid(OIDOID, XIDOID, BOOLOID, TEXTOID, INT4OID));
+	notes->desc = scd_key_desc(history, list_make5_oid(OIDOID, XIDOID, BOOLOID, TEXTOID, INT4OID));
 	notes->store = tuplestore_begin_heap(false, false, work_mem);
 }
 
@@ -72,12 +66,7 @@ scd_notes_add(ScdNotes *notes, const ScdLive *live, const ScdRow *row, ScdWrite 
 	Datum *rest = values + dim->key.count;
 	int masked = bms_next_member(write.masked, -1);
 
-	for (int i = 0; i < dim->key.count; i++)
-	{
-		values[i] = row->values[dim->key.positions[i]];
-		if (dim->columns[dim->key.positions[i]].length == -1)
-			values[i] = PointerGetDatum(PG_DETOAST_DATUM_PACKED(values[i]));
-	}
+	scd_key_values(dim, row, values);
 	rest[NOTE_TABLE] = ObjectIdGetDatum(RelationGetRelid(live->table));
 	rest[NOTE_WRITER] = TransactionIdGetDatum(GetCurrentTransactionId());
 	rest[NOTE_IS_TRUNCATED] = BoolGetDatum(write.event == TRIGGER_EVENT_TRUNCATE);
@@ -194,18 +183,11 @@ record_note(Recording *recording, const ScdRow *note)
 	const Datum *rest = note->values + dim->key.count;
 	const ScdLive *live = live_table(recording, DatumGetObjectId(rest[NOTE_TABLE]));
 	bool is_truncated = DatumGetBool(rest[NOTE_IS_TRUNCATED]);
-	ScdRow *key = scd_row_make(dim->desc->natts);
+	ScdRow *key = scd_key_row(dim, note->values);
 	ScdRow *row;
 
 	if (live == NULL)
 		return;
-	for (int i = 0; i < dim->key.count; i++)
-	{
-		const ScdColumn *column = &dim->columns[dim->key.positions[i]];
-
-		scd_row_set(key, dim->key.positions[i],
-					datumCopy(note->values[i], column->by_value, column->length));
-	}
 	if (writer->deriver != NULL)
 		writer->deriver->actor = TextDatumGetCString(rest[NOTE_ACTOR]);
 	if (!is_truncated && (live->defers_key || !OidIsValid(live->key_index)))

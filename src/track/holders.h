@@ -21,7 +21,7 @@ typedef struct ScdNotes
 /* They live under the current memory context and resource owner. */
 extern void scd_notes_begin(ScdNotes *notes, const ScdDimension *history);
 extern void scd_notes_add(ScdNotes *notes, const ScdLive *live, const ScdRow *row, ScdWrite write);
-/* For scd_record_apart. */
+/* For scd_statement_apart. */
 extern void scd_record_notes(ScdStatement *statement, void *notes);
 
 #endif

@@ -4,7 +4,8 @@
  *
  * They are recorded just before the commit. The transaction then holds all its row
  * locks, so the clock is past the time of every transaction whose writes it saw.
- * What needs the history sooner, or changes either table, has them recorded first.
+ * What needs the history sooner, or changes either table, has them recorded first,
+ * and dml/retime.c later moves those to the time of the commit.
  *
  * Notes spill past work_mem, and are never removed singly: each names its
  * subtransaction. If a savepoint could undo a recording and leave the writes, their
@@ -95,8 +96,8 @@ record_as_writer(Pending *pending)
 		scd_set_nested("scd.comment", pending->comment);
 	GetUserIdAndSecContext(&user, &security);
 	SetUserIdAndSecContext(pending->user, pending->security | SECURITY_LOCAL_USERID_CHANGE);
-	scd_record_apart(pending->notes.history->relid, operation_of(pending->events), scd_record_notes,
-					 &pending->notes);
+	scd_statement_apart(pending->notes.history->relid, operation_of(pending->events),
+						scd_record_notes, &pending->notes);
 	SetUserIdAndSecContext(user, security);
 	AtEOXact_GUC(true, level);
 }
@@ -240,18 +241,22 @@ on_utility(PlannedStmt *statement, const char *text, bool read_only_tree,
 												  parameters, environment, receiver, completion);
 }
 
+static bool
+record_at_commit(void)
+{
+	if (find_due(InvalidOid) == NULL)
+		return false;
+	XactReadOnly = false;
+	record_all(true);
+	return true;
+}
+
 static void
 on_transaction_event(XactEvent event, void *unused)
 {
 	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
 	{
-		/* The server has fired deferred triggers already, and a history may have some. */
-		while (find_due(InvalidOid) != NULL)
-		{
-			XactReadOnly = false;
-			record_all(true);
-			AfterTriggerFireDeferred();
-		}
+		scd_finish_writes();
 		while (pendings != NIL)
 			discard(linitial(pendings));
 	}
@@ -284,6 +289,7 @@ install_hooks(void)
 	next_utility_hook = ProcessUtility_hook;
 	ProcessUtility_hook = on_utility;
 	scd_before_queue = record_if_due;
+	scd_record_at_commit = record_at_commit;
 }
 
 static Pending *

@@ -9,15 +9,11 @@
  */
 #include "postgres.h"
 
-#include "commands/trigger.h"
 #include "dml/keys.h"
 #include "dml/version.h"
 #include "dml/written.h"
-#include "executor/executor.h"
 #include "history/history.h"
-#include "storage/lmgr.h"
 #include "track/record.h"
-#include "utils/snapmgr.h"
 
 static bool
 includes(ScdColumnList columns, int position)
@@ -164,32 +160,4 @@ scd_record_fill(ScdStatement *statement, const ScdRow *row, ScdColumnList column
 		write_versions(statement, row, &edits, false, NULL);
 	}
 	scd_end_turn(statement);
-}
-
-void
-scd_record_apart(Oid history, const char *operation,
-				 void (*work)(ScdStatement *statement, void *argument), void *argument)
-{
-	ResourceOwner caller = CurrentResourceOwner;
-	EState *estate = CreateExecutorState();
-	ScdStatement *statement;
-
-	CurrentResourceOwner = CurTransactionResourceOwner;
-	/* Before the writer lock, as if a statement had named the history. */
-	LockRelationOid(history, RowExclusiveLock);
-	statement = scd_statement_begin(history, TRIGGER_EVENT_UPDATE);
-	if (statement->outer == NULL)
-		statement->frame->operation = operation;
-	PushActiveSnapshot(GetLatestSnapshot());
-	AfterTriggerBeginQuery();
-	work(statement, argument);
-	if (statement->frame->details != NULL)
-		statement->frame->details->changed_at = scd_recording_time();
-	AfterTriggerEndQuery(estate);
-	ExecCloseResultRelations(estate);
-	ExecResetTupleTable(estate->es_tupleTable, false);
-	scd_statement_end(statement);
-	PopActiveSnapshot();
-	CurrentResourceOwner = caller;
-	FreeExecutorState(estate);
 }

@@ -7,7 +7,7 @@
 #ifndef SCD_RECORD_H
 #define SCD_RECORD_H
 
-#include "dml/frame.h"
+#include "dml/retime.h"
 
 /*
  * "last" is the key's last version. A key that is "gone" has no live row. If there is
@@ -20,9 +20,5 @@ extern void scd_record(ScdStatement *statement, ScdRow *last, ScdRow *row, bool 
 extern void scd_record_first(ScdStatement *statement, ScdRow *row, TimestampTz start);
 /* Gives the open version the row's values in these columns, and makes no version. */
 extern void scd_record_fill(ScdStatement *statement, const ScdRow *row, ScdColumnList columns);
-
-/* Gives the work a statement and a query of its own. */
-extern void scd_record_apart(Oid history, const char *operation,
-							 void (*work)(ScdStatement *statement, void *argument), void *argument);
 
 #endif
