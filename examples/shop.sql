@@ -4,7 +4,7 @@
 \set ON_ERROR_STOP on
 CREATE EXTENSION scd;
 CREATE SCHEMA shop;
-SELECT scd_track_schema('shop', exclude => '{*_token}', mask => '{password}');
+SELECT scd_track_schema('shop', exclude => '{*_token}', mask => '{password*}');
 
 -- Each table gets its history as it is created.
 CREATE TABLE shop.customer (id int PRIMARY KEY, name text, password text, api_token text);

@@ -85,22 +85,27 @@ SET client_min_messages = error;
 DROP TYPE colour CASCADE;
 SET client_min_messages = warning;
 
--- A new primary key needs the old one to stay unique, or else a new registration.
-CREATE TABLE shared (id int PRIMARY KEY, tenant int NOT NULL);
-INSERT INTO shared VALUES (1, 1);
-SELECT scd_track('shared');
+-- A new primary key is followed, if every version has it and no two then overlap.
+CREATE TABLE shared (id int PRIMARY KEY, tenant int NOT NULL, code text, pw text);
+INSERT INTO shared VALUES (1, 1, NULL, 's');
+SELECT scd_track('shared', exclude => '{pw}', guard => 'exclusion');
+SELECT scd_alter('shared_history', keep_versions => '1 year'), scd_create_views('shared_history');
+UPDATE shared SET code = 'a';
 ALTER TABLE shared DROP CONSTRAINT shared_pkey;
 INSERT INTO shared VALUES (1, 2);
-ALTER TABLE shared ADD PRIMARY KEY (tenant, id);
+ALTER TABLE shared ADD PRIMARY KEY (code);
+ALTER TABLE shared ADD PRIMARY KEY (pw);
 BEGIN;
-SELECT scd_untrack('shared');
+UPDATE shared SET code = 'b';
 ALTER TABLE shared ADD PRIMARY KEY (tenant, id);
-SELECT scd_unregister('shared_history');
-SELECT scd_register('shared_history', '{tenant,id}');
-SELECT scd_track('shared');
-COMMIT;
 INSERT INTO shared VALUES (1, 2);
+COMMIT;
+SELECT business_key, type2, live_excluded, keep_versions FROM scd_dimensions WHERE live_table = 'shared'::regclass;
+ALTER TABLE shared DROP CONSTRAINT shared_pkey, ADD PRIMARY KEY (tenant);
+UPDATE shared SET id = 5 WHERE tenant = 2;
 SELECT show('shared_history');
+SELECT string_agg(concat(business_key, change), ', ') FROM scd_activity(live => 'shared');
+SELECT count(*) FROM shared_history_current;
 
 -- A change of letter case is recorded, so text agrees with citext.
 CREATE EXTENSION citext;

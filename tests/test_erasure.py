@@ -97,7 +97,7 @@ def test_a_forgotten_key_is_nowhere(db, audit):
               "'ann@tie' tie",
           "effective => 't', tiebreak => 'tie', delete_when => $$k = 'ann@third' AND false$$")
     rekey(db, "ann@second", "ann@third", merges=True)
-    db.run("SET scd.comment = %s", "asked by ann@work" if audit else "asked by ann@third")
+    db.run("SET scd.comment = 'asked by ann@work'")
     db.run("""CALL scd_correct('d', '{"k": "ann@third"}', '{"n": 3}'); RESET scd.comment""")
     db.run("ALTER TABLE d DROP extra")
     merge(db, "SELECT k, v, n FROM (VALUES (' ann@third ', 'a', 'bad'), (NULL, 'ann@third', '1'),"
@@ -132,12 +132,31 @@ def test_other_revisions_keep_their_texts(d):
     assert d.rows("""SELECT details #>> '{arguments,query}', details #>> '{arguments,reject_when}',
                             details ->> 'comment'
                      FROM scd_log('d') WHERE operation = 'LOAD'""") == [
-        ("SELECT 'joann@x' k, 'a' v, 1 n", None, "nightly"), (None, None, "nightly")]
+        ("SELECT 'joann@x' k, 'a' v, 1 n", None, "nightly"), (None, None, None)]
+
+
+def test_a_load_in_a_pause_may_have_been_anybodys(d):
+    d.run("ALTER TABLE d DISABLE TRIGGER ALL; SET scd.comment = 'for ann@work'")
+    merge(d, "SELECT chr(97) k, 'ann@v' v, 1 n")
+    d.run("RESET scd.comment; ALTER TABLE d ENABLE TRIGGER ALL")
+    forget(d, k="a")
+    assert traces(d) == []
+
+
+@pytest.mark.parametrize("call", [
+    """scd_forget('d', '{"k": "anne"}'%s)""", "scd_forget_actor('anne'%s)",
+    """scd_redact('d', '{"k": "anne"}', '{"v": null}'%s)"""])
+def test_a_misspelt_name_is_refused(d, call):
+    merge(d, "SELECT 'ann' k, 'a' v, 1 n")
+    with pytest.raises(psycopg.errors.NoDataFound, match="missing_ok"):
+        d.run("CALL " + call % "")
+    d.run("CALL " + call % ", missing_ok => true")
+    assert d.rows("SELECT k, v FROM d") == [("ann", "a")]
 
 
 def test_a_quoted_key_is_found_in_a_query(d):
     merge(d, "SELECT 'bob' k, 'a' v, 1 n WHERE 'x' <> E'o''ann@x\\\\y'")
-    forget(d, k="o'ann@x\\y")
+    d.run("CALL scd_forget('d', %s, missing_ok => true)", json.dumps({"k": "o'ann@x\\y"}))
     assert traces(d) == []
 
 
@@ -169,6 +188,46 @@ def test_no_restore_brings_a_former_key_back(d, move, restores):
     forget(d, k=d.one("SELECT k FROM d"))
     assert traces(d) == []
     assert_sound(d)
+
+
+EDIT = "UPDATE d SET k = 'ann@new' WHERE k = 'ann@old'"
+PRUNE = "CALL scd_prune('d', audit_before => clock_timestamp())"
+REKEY = """CALL scd_rekey('d', '{"k": "ann@old"}', '{"k": "ann@new"}')"""
+
+
+@pytest.mark.parametrize("settings, steps", [
+    ("audit => true", [REKEY, PRUNE]), ("audit => true", [EDIT, PRUNE]),
+    ("audit => false", [EDIT]), ("surrogate => 'none'", [EDIT]),
+    ("surrogate => 'none'", [REKEY, "CALL scd_restore('d', 2)", PRUNE]),
+    ("audit => true", ["ALTER TABLE d DISABLE TRIGGER ALL", EDIT,
+                       "ALTER TABLE d ENABLE TRIGGER ALL"])])
+def test_a_move_is_known_whatever_the_audit_shows(db, settings, steps):
+    db.run(f"""CREATE TABLE d (k text, v text) PARTITION BY LIST (k);
+               CREATE TABLE old PARTITION OF d FOR VALUES IN ('ann@old');
+               CREATE TABLE rest PARTITION OF d DEFAULT;
+               SELECT scd_register('d', '{{k}}', {settings})""")
+    for key in ("ann@old", "bob"):
+        merge(db, f"SELECT '{key}' k, 'a' v",
+              f"""mode => 'snapshot', scope => '{{"k": "{key}"}}'""")
+    for step in steps:
+        db.run(step)
+    merge(db, "SELECT 'bob' k, 'b' v WHERE 'ann@old' <> ''")
+    merge(db, "SELECT 'bob' k, 'c' v WHERE 'ann@new' <> ''")
+    forget(db, k=db.one("SELECT min(k) FROM d"))
+    assert traces(db) == []
+    assert db.rows("SELECT DISTINCT k FROM d") == [("bob",)]
+    assert_sound(db)
+
+
+def test_a_move_that_was_rolled_back_ties_nothing(d):
+    d.run("""INSERT INTO d (k) VALUES ('ann'), ('bob');
+             CREATE FUNCTION attempt() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN
+                 UPDATE d SET k = 'ann', valid_to = valid_from + '1 us' WHERE k = 'bob'; RAISE 'no';
+             EXCEPTION WHEN raise_exception THEN RETURN NULL; END$$;
+             CREATE TRIGGER attempt AFTER DELETE ON d FOR EACH ROW EXECUTE FUNCTION attempt();
+             DELETE FROM d WHERE k = 'ann'; DROP TRIGGER attempt ON d""")
+    forget(d, k="ann")
+    assert (at_revision(d, 0, "k"), at_revision(d, 1, "k")) == ([], [("bob",)])
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -279,20 +338,40 @@ def test_the_rejects_of_another_roles_facts_go_and_its_code_does_not_run(db, new
     assert traces(db) == []
 
 
-def test_rejects_from_before_a_retyped_key(db):
-    db.run("CREATE TABLE d (k int, v text, n int); SELECT scd_register('d', '{k}')")
+@pytest.mark.parametrize("audit", [True, False])
+def test_rejects_from_before_a_retyped_key(db, audit):
+    db.run("CREATE TABLE d (k int, v text, n int); SELECT scd_register('d', '{k}', audit => %s)",
+           audit)
     merge(db, "SELECT 7 k, 'ann@v' v, unnest('{1,bad}'::text[]) n", "on_error => 'reject'")
     db.run("ALTER TABLE d ALTER k TYPE text USING 'no. ' || k")
     merge(db, "SELECT 'no. 8' k, 'bob' v, 'bad' n", "on_error => 'reject'")
+    if audit:
+        with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState) as refusal:
+            forget(db, k="no. 7")
+        db.run(refusal.value.diag.message_hint.split(": ")[1].rstrip("."))
     forget(db, k="no. 7")
     assert traces(db) == []
     assert db.rows("SELECT data->>'v' FROM scd_rejects('d')") == [("bob",)]
 
 
+@pytest.mark.parametrize("change", [
+    "ALTER TABLE d ALTER k TYPE int USING k::int",
+    """SELECT scd_unregister('d'); ALTER TABLE d DROP CONSTRAINT d_pkey;
+       SELECT scd_register('d', '{k}')"""])
+def test_the_audit_stays_while_it_shows_the_key(db, change):
+    db.run("""CREATE TABLE d (k text, v text); SELECT scd_register('d', '{k}', scd_type => 1);
+              INSERT INTO d VALUES ('007', 'ann@v'), ('8', 'bob')""")
+    db.run("DELETE FROM d WHERE k = '007'")
+    db.run(change)
+    forget(db, k="007")
+    assert traces(db) == []
+    assert db.rows("SELECT data ->> 'v' FROM scd_changes('d', 1, 2)") == [("bob",)]
+
+
 def test_dropped_columns_leave_the_audit(d):
     d.run("INSERT INTO d (k, v, n) VALUES ('bob', 'ann@v', 1)")
     d.run("UPDATE d SET n = 2; ALTER TABLE d DROP v")
-    d.run("""CALL scd_redact('d', '{"k": "cy"}', '{"n": null}')""")
+    d.run("""CALL scd_redact('d', '{"k": "cy"}', '{"n": null}', missing_ok => true)""")
     assert traces(d) == []
     assert at_revision(d, 1, "k, n") == [("bob", 1)]
 
@@ -391,7 +470,8 @@ def test_a_partitioned_live_table_with_a_domain(db):
 
 
 def test_an_excluded_column_keeps_its_live_value(live):
-    live.run("SELECT scd_track('live', 'd', exclude => '{w,shout}')")
+    live.run("""SELECT scd_untrack('live'); UPDATE scd_dimensions SET live_excluded = '{w,shout}';
+                SELECT scd_track('live', 'd')""")
     live.run("""CALL scd_redact('d', '{"k": 1}', '{"w": null, "shout": null}')""")
     assert traces(live) == ["1\tb\tann@old.new"]
     assert_sound(live)
@@ -449,9 +529,6 @@ def test_an_actor_is_nowhere(live):
     assert live.rows("SELECT details->>'actor' FROM scd_log('d') WHERE revision IN (%s, %s)",
                      revision - 1, revision) == [("user 12",), ("fay",)]
     assert_sound(live)
-    live.notices.clear()
-    live.run("CALL scd_forget_actor('nobody')")
-    assert live.notices == ["no dimension held an actor of that name"]
 
 
 def test_a_role_is_an_actor_too(d, new_role):

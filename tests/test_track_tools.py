@@ -130,19 +130,44 @@ def test_undo_refuses_what_it_cannot_do(db):
             db.run("CALL scd_undo(%s)", name)
 
 
-@pytest.mark.parametrize("change", ["ADD token uuid DEFAULT gen_random_uuid()",
-                                    "ALTER pw TYPE int USING length(pw)"])
-def test_undo_does_not_empty_a_column_that_was_filled_later(db, change):
-    db.run(ITEM + "SELECT scd_track('item')")
+@pytest.mark.parametrize("change, kept", [
+    ("ALTER TABLE item ADD token uuid DEFAULT gen_random_uuid()", "token"),
+    ("ALTER TABLE item ADD n int; UPDATE item SET n = 7; ALTER TABLE item RENAME n TO m", "m"),
+    ("SELECT scd_track('item', exclude => '{}')", "pw")])
+def test_going_back_empties_no_column_that_came_later(db, change, kept):
+    db.run(ITEM + "SELECT scd_track('item', exclude => '{pw}')")
     db.run("UPDATE item SET v = 'b'")
     transaction = newest(db)
-    db.run(f"ALTER TABLE item {change}")
-    with refused("55000", "added or converted"):
-        db.run("CALL scd_undo(%s)", transaction)
-    before = db.rows("TABLE item ORDER BY k")
-    db.run("UPDATE item SET v = 'c'")
+    db.run(change)
+    rows = f"SELECT v, {kept} FROM item ORDER BY k"
+    expected = [("a", value) for _, value in db.rows(rows)]
+    assert db.rows("SELECT DISTINCT changes FROM scd_activity() WHERE transaction = %s",
+                   transaction) == [({"v": {"old": "a", "new": "b"}},)]
+    db.run("""BEGIN; CALL scd_revert('item', '{"k": 1}', '2000-01-01')""")
+    assert db.rows(rows)[0] == expected[0]
+    db.run("ROLLBACK; CALL scd_undo(%s)", transaction)
+    assert db.rows(rows) == expected
+
+
+def test_undo_empties_no_column_that_the_transaction_added(db):
+    db.run(ITEM + "SELECT scd_track('item')")
+    db.run("UPDATE item SET v = 'b'; ALTER TABLE item ADD n serial")
     db.run("CALL scd_undo(%s)", newest(db))
-    assert db.rows("TABLE item ORDER BY k") == before
+    assert db.rows("SELECT v, n FROM item ORDER BY k") == [("a", 1), ("a", 2)]
+
+
+def test_going_back_past_a_conversion_must_be_asked_for(db):
+    db.run(ITEM + """SELECT scd_track('item', options => '{"audit": false}')""")
+    db.run("UPDATE item SET v = 'b'")
+    transaction = newest(db)
+    db.run("ALTER TABLE item ALTER pw TYPE int USING length(pw)")
+    for call in [f"scd_undo('{transaction}')", """scd_revert('item', '{"k": 1}', '2000-01-01')"""]:
+        with refused("55000", "pw_old"):
+            db.run(f"CALL {call}")
+    db.run("UPDATE item SET pw = 7")
+    db.run("CALL scd_undo(%s)", newest(db))
+    db.run("CALL scd_undo(%s, fill => '{}')", transaction)
+    assert db.rows("SELECT v, pw FROM item") == [("a", 6)] * 2
 
 
 def test_revert(db):
@@ -154,7 +179,21 @@ def test_revert(db):
     with refused("P0002"):
         db.run("""CALL scd_revert('item', '{"k": 3}', '2000-01-01')""")
     assert db.rows("TABLE item ORDER BY k") == [(1, "a", "secret"), (2, "a", None), (3, "c", None)]
-    assert db.notices[-1] == "rows come back to public.item with the defaults of (pw)"
+    assert db.notices[-1] == "rows come back to public.item with NULL in (pw)"
+
+
+def test_a_row_comes_back_with_no_value_that_nobody_chose(db):
+    db.run(ITEM + """ALTER TABLE item ALTER pw SET DEFAULT 'guest', ADD pin int NOT NULL DEFAULT 0;
+        SELECT scd_track('item', mask => '{pw,pin}')""")
+    db.run("DELETE FROM item WHERE k = 1")
+    for call in [f"scd_undo('{newest(db)}', %s)",
+                 """scd_revert('item', '{"k": 1}', '2000-01-01', %s)"""]:
+        for fill, sqlstate in [(None, "55000"), ('{"pni": 1}', "42703"), ("[]", "22023")]:
+            with refused(sqlstate):
+                db.run(f"CALL {call}", fill)
+        db.run(f"BEGIN; CALL {call}", '{"pin": 12}')
+        assert db.rows("TABLE item ORDER BY k")[0] == (1, "a", "guest", 12)
+        db.run("ROLLBACK")
 
 
 @pytest.mark.parametrize("options", [
@@ -206,7 +245,7 @@ def test_indexed_reads_do_not_scan_the_history(db):
         INSERT INTO head SELECT generate_series(1, 999);
         CREATE TABLE part (k int PRIMARY KEY, head int, v int);
         INSERT INTO part SELECT k, 1 + k % 999, 0 FROM generate_series(1, 5000) k;
-        SELECT scd_track('part', index_activity => true)""")
+        SELECT scd_track('part')""")
     db.run("ALTER TABLE part ADD FOREIGN KEY (head) REFERENCES head; CREATE INDEX ON part (head)")
     db.run("UPDATE part SET v = 1")
     since = db.one("SELECT clock_timestamp()")
@@ -254,6 +293,50 @@ def test_secrets_hold_by_name(db, argument, migration):
     assert "secret" not in dump(db)
 
 
+@pytest.mark.parametrize("call", ["scd_track('item', %s)", "scd_track_schema('public', %s)"])
+def test_no_secret_is_recorded_or_kept_by_mistake(db, call):
+    db.run(ITEM)
+    for argument in "exclude", "mask":
+        with refused("42703", "pww"):
+            db.run("SELECT " + call % f"{argument} => '{{pww}}'")
+    db.run("SELECT " + call % "exclude => '{pww*}'")
+    with refused("42703", "pww"):
+        db.run("SELECT scd_track('item', mask => '{pww}')")
+    with refused("55000", '"pw"'):
+        db.run("SELECT " + call % "exclude => '{pw}'")
+    db.run("SELECT scd_untrack('item')")
+    with refused("55000", '"pw"'):
+        db.run("SELECT scd_track('item', dimension::text, exclude => '{pw}') FROM scd_dimensions")
+    db.run("""SELECT scd_track('item', dimension::text, exclude => '{pw}', mask => '{pw}')
+              FROM scd_dimensions""")
+    db.run("UPDATE item SET pw = 'secret2'")
+    assert db.rows("SELECT FROM scd_activity()") == []
+    db.run("DROP TABLE item")
+    assert "secret" not in dump(db)
+
+
+def test_a_tracked_schema_loses_no_change_of_a_table_without_a_key(db):
+    db.run("CREATE TABLE old AS SELECT 1 k")
+    with refused("55000", "old"):
+        db.run("SELECT scd_track_schema('public')")
+    db.run("""SELECT scd_track_schema('public', except_tables => '{old}', mask => '{pw*}');
+        CREATE TABLE late (k int, pw text); INSERT INTO late VALUES (1, 'secret');
+        CREATE TABLE made AS TABLE old; CREATE TABLE dim AS TABLE old;
+        CREATE TABLE whole (k int) PARTITION BY LIST (k);
+        CREATE TABLE part PARTITION OF whole DEFAULT""")
+    writes = ["UPDATE late SET k = 2", "DELETE FROM made", "TRUNCATE part", "DELETE FROM dim"]
+    for sql in writes:
+        with refused("55000", "no key"):
+            db.run(sql)
+    db.run("""ALTER TABLE late ADD PRIMARY KEY (k); ALTER TABLE whole ADD PRIMARY KEY (k);
+        SELECT scd_register('dim', '{k}'), scd_track('late', mask => '{}');
+        SELECT scd_track_schema('public', except_tables => '{old,made}')""")
+    for sql in writes:
+        db.run(sql)
+    assert db.rows("SELECT k, pw FROM public_history.late ORDER BY k") == [(1, None), (2, None)]
+    assert db.rows("SELECT FROM pg_trigger WHERE tgname = 'scd_untracked'") == []
+
+
 def test_masking_erases_the_past_and_records_changes(db):
     db.run(ITEM + "SELECT scd_track('item')")
     db.run("UPDATE item SET pw = 'secret2' WHERE k = 1")
@@ -284,13 +367,12 @@ def test_a_schema_tracks_its_later_tables(db, new_db, new_role):
 
     app.run("""CREATE SCHEMA s CREATE TABLE old (k int PRIMARY KEY) CREATE TABLE loose (k int);
         SELECT scd_track_schema('s', 'past', except_tables => '{tmp_*}',
-                                options => '{"audit": false, "index_activity": true}');
+                                options => '{"audit": false, "index_activity": false}');
         CREATE TABLE s.tmp_1 (k int PRIMARY KEY); CREATE TABLE s.off (k int PRIMARY KEY);
         CREATE TABLE s.whole (k int PRIMARY KEY) PARTITION BY RANGE (k);
         CREATE TABLE s.part PARTITION OF s.whole DEFAULT;
         CREATE TABLE s.dim (k int); SELECT scd_register('s.dim', '{k}');
         SELECT scd_untrack('s.off'); ALTER TABLE s.off ADD v int""")
-    assert "s.loose is not tracked until it has a key" in app.notices
     app.run("""ALTER TABLE s.loose ALTER k SET NOT NULL; CREATE UNIQUE INDEX ON s.loose (k);
         ALTER SCHEMA s RENAME TO t; ALTER SCHEMA past RENAME TO h; ALTER TABLE t.old RENAME TO new;
         CREATE TABLE t.old (k int PRIMARY KEY); INSERT INTO t.old VALUES (1)""")

@@ -18,6 +18,12 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.trackable_columns IS 'the stored columns of a live table, with the type that each has in its history';
 
+CREATE FUNCTION scd_internal.recorded_from_now(columns text[]) RETURNS jsonb
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
+    SELECT coalesce(jsonb_object_agg(name, clock_timestamp()), '{}') FROM unnest(columns) name
+$$;
+COMMENT ON FUNCTION scd_internal.recorded_from_now IS 'the entries of live_since for columns that a history has just got';
+
 CREATE FUNCTION scd_internal.set_aside(history regclass, name text) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -140,7 +146,8 @@ BEGIN
         PERFORM scd_internal.lock_table(d.dimension, readers_too => true);
         UPDATE scd_internal.dimensions SET live_columns = '{}' WHERE dimension = d.dimension;
         PERFORM scd_internal.renew_column(d, live) FROM scd_internal.trackable_columns(d.live_table) live WHERE name = ANY (converted);
-        UPDATE scd_internal.dimensions SET live_columns = d.live_columns WHERE dimension = d.dimension;
+        UPDATE scd_internal.dimensions SET live_columns = d.live_columns, live_since = live_since || scd_internal.recorded_from_now(converted)
+        WHERE dimension = d.dimension;
     END IF;
     RETURN converted;
 END
@@ -285,7 +292,7 @@ BEGIN
     END IF;
     -- A column that would be unmanaged could not follow the live one.
     UPDATE scd_internal.dimensions
-    SET live_columns = wanted,
+    SET live_columns = wanted, live_since = live_since || scd_internal.recorded_from_now(added),
         type2 = ARRAY(SELECT name FROM scd_internal.columns(dimension)
                       WHERE name = ANY (type2) OR name = ANY (wanted) AND name <> ALL (business_key || type1 || type1_all))
     WHERE dimension = d.dimension;

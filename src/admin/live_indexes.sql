@@ -5,7 +5,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT EXISTS (
         SELECT FROM pg_index JOIN pg_class ON oid = indexrelid
         WHERE indrelid = relation AND relam = (SELECT oid FROM pg_am WHERE amname = 'btree') AND indnkeyatts >= cardinality(leading_columns)
-          AND (indpred IS NULL OR pg_get_expr(indpred, indrelid) = format('(%I IS NOT NULL)', leading_columns[1]))
+          AND (indpred IS NULL OR pg_get_expr(indpred, indrelid) IN (format('(%I IS NOT NULL)', leading_columns[1]), '(details ? ''comment''::text)'))
           AND leading_columns <@ ARRAY(SELECT name FROM scd_internal.columns(relation) WHERE number = ANY (indkey[:cardinality(leading_columns) - 1])))
 $$;
 COMMENT ON FUNCTION scd_internal.has_index_on IS 'whether a B-tree begins with these columns, in any order';
@@ -40,12 +40,14 @@ DECLARE
     wanted record;
 BEGIN
     FOR wanted IN
-        SELECT * FROM (VALUES (d.dimension, ARRAY[d.valid_from]), (d.dimension, ARRAY[d.valid_to]), (d.log_table, '{changed_at}'),
-                              (d.dimension, ARRAY[scd_internal.derived_column(d, 'opened_by'), d.valid_from]),
-                              (d.dimension, ARRAY[scd_internal.derived_column(d, 'closed_by'), d.valid_to])) i(relation, columns)
+        SELECT * FROM scd_internal.derived_column(d, 'opened_by') opener, scd_internal.derived_column(d, 'closed_by') closer, LATERAL (VALUES
+            (d.dimension, ARRAY[d.valid_from], NULL), (d.dimension, ARRAY[opener, d.valid_from], NULL),
+            (d.dimension, ARRAY[d.valid_to], quote_ident(d.valid_to) || ' IS NOT NULL'),
+            (d.dimension, ARRAY[closer, d.valid_to], quote_ident(closer) || ' IS NOT NULL'),
+            (d.log_table, '{changed_at}', 'details ? ''comment''')) i(relation, columns, test)
         WHERE columns[1] IS NOT NULL AND NOT scd_internal.has_index_on(relation, columns)
     LOOP
-        EXECUTE format('CREATE INDEX ON %s (%s) WHERE %I IS NOT NULL', wanted.relation, scd_internal.quoted(wanted.columns), wanted.columns[1]);
+        EXECUTE format('CREATE INDEX ON %s (%s) %s', wanted.relation, scd_internal.quoted(wanted.columns), 'WHERE ' || wanted.test);
     END LOOP;
 END
 $$;

@@ -1,6 +1,6 @@
 -- The live columns whose values a history does not keep.
 --
--- Exclusions and masks are names or patterns, and hold whether or not such a column exists. For a
+-- Exclusions and masks are names or patterns, and go on holding when their column is gone. For a
 -- masked column the history has one of the same name, which says when the value last changed.
 
 CREATE FUNCTION scd_internal.matches(name text, patterns text[]) RETURNS boolean
@@ -28,28 +28,26 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.generated_from IS 'the other columns of a table that are generated from one that fits these names or patterns';
 
--- While a table is not tracked, nothing follows its renames.
-CREATE FUNCTION scd_internal.column_patterns(live regclass, d scd_internal.dimensions, argument text, given text[], stored text[]) RETURNS text[]
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    absent text;
-BEGIN
-    PERFORM scd_internal.require_elements(argument, given);
-    FOR absent IN SELECT name FROM unnest(coalesce(given, stored)) name
-                  WHERE strpos(name, '*') = 0 AND scd_internal.matching_columns(live, ARRAY[name]) = '{}'
-    LOOP
-        IF given IS NULL AND d.live_table IS NULL THEN
-            RAISE EXCEPTION 'history % %s column "%", which % does not have', d.dimension, argument, absent, live
-                USING ERRCODE = 'undefined_column', DETAIL = 'If it was renamed, its values would now be recorded.',
-                      HINT = format('Name the columns to leave out in "%s", or give ''{}''.', argument);
-        ELSIF given IS NOT NULL AND (scd_internal.schema_of(live)).live IS NULL THEN
-            RAISE WARNING '% has no column "%" to % yet', live, absent, argument USING HINT = 'Check the spelling.';
-        END IF;
-    END LOOP;
-    RETURN coalesce(given, stored, '{}');
-END
+CREATE FUNCTION scd_internal.require_matches(argument text, given text[], tables regclass[], place text) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.fail('42703', format('%s has no column "%s" to %s', place, name, argument),
+                             'If it is misspelt or was renamed, its values would be recorded.',
+                             format('Correct the argument "%s". For a column that is still to come, give a pattern such as "%s*".', argument, name))
+    FROM unnest(given) name
+    WHERE strpos(name, '*') = 0 AND NOT EXISTS (SELECT FROM unnest(tables) live WHERE scd_internal.matching_columns(live, ARRAY[name]) <> '{}')
 $$;
-COMMENT ON FUNCTION scd_internal.column_patterns IS 'the argument "exclude" or "mask" of scd_track, checked; without one, what the history has stored';
+COMMENT ON FUNCTION scd_internal.require_matches IS 'refuses a plain name that none of these tables has';
+
+-- While a table is not tracked, nothing follows its renames, so the stored names are checked again.
+CREATE FUNCTION scd_internal.column_patterns(live regclass, argument text, given text[], stored text[], of_schema text[]) RETURNS text[]
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.require_elements(argument, given);
+    SELECT scd_internal.require_matches(argument, ARRAY(
+        SELECT unnest(coalesce(given, stored))
+        EXCEPT SELECT unnest(stored || of_schema) WHERE of_schema IS NOT NULL OR scd_internal.history_of(live) IS NOT NULL), ARRAY[live], live::text);
+    SELECT ARRAY(SELECT name FROM unnest(coalesce(given, stored) || of_schema) WITH ORDINALITY listed(name, n) GROUP BY name ORDER BY min(n));
+$$;
+COMMENT ON FUNCTION scd_internal.column_patterns IS 'the argument "exclude" or "mask" of scd_track or else the stored list, checked, and with that of the schema';
 
 CREATE FUNCTION scd_internal.erase_column(history regclass, secret text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -71,15 +69,14 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.erase_column IS 'drops a column that is no longer tracked, and takes its values out of the audit';
 
-CREATE FUNCTION scd_internal.follow_live_definition(d scd_internal.dimensions, rewritten boolean, adopts boolean, renamed text[] = '{}')
-RETURNS text[]
+CREATE FUNCTION scd_internal.follow_live_definition(d scd_internal.dimensions, rewritten boolean, adopts boolean, renamed text[] = '{}',
+                                                    withdrawn text[] = '{}') RETURNS text[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     copies text[] := scd_internal.generated_from(d.live_table, d.live_excluded || d.live_masks);
     masked text[] := ARRAY(SELECT name FROM scd_internal.trackable_columns(d.live_table)
                            WHERE scd_internal.matches(name, d.live_masks) AND NOT scd_internal.matches(name, d.live_excluded));
     unmasked text[] := ARRAY(SELECT unnest(d.live_masked) EXCEPT SELECT unnest(masked));
-    withdrawn text[] := ARRAY(SELECT name FROM unnest(d.live_columns) name WHERE scd_internal.matches(name, d.live_excluded || copies));
     added text[];
     secret text;
 BEGIN
@@ -92,13 +89,15 @@ BEGIN
     END IF;
     added := scd_internal.follow_live_columns(scd_internal.registered(d.dimension), rewritten, adopts);
 
-    -- A column that is renamed to an excluded name has held the secret all along.
-    FOREACH secret IN ARRAY withdrawn LOOP
-        IF secret <> ALL (renamed || scd_internal.generated_from(d.live_table, d.live_masks)) THEN
-            RAISE WARNING 'history % keeps the past values of column "%"', d.dimension, secret USING HINT = 'To erase them, mask the column instead.';
-        ELSE
-            PERFORM scd_internal.erase_column(d.dimension, secret);
+    -- Keeping the past could leak it, and erasing it unasked could lose it. But a column that is renamed to an
+    -- excluded name has held the secret all along.
+    FOR secret IN SELECT unnest(withdrawn) UNION SELECT name FROM unnest(d.live_columns) name WHERE scd_internal.matches(name, d.live_excluded) LOOP
+        IF secret <> ALL (renamed || scd_internal.generated_from(d.live_table, d.live_masks)) AND NOT scd_internal.matches(secret, d.live_masks) THEN
+            RAISE EXCEPTION 'cannot exclude column "%", which history % has recorded', secret, d.dimension
+                USING ERRCODE = 'object_not_in_prerequisite_state',
+                      HINT = 'To erase its past, name it in "mask" too. To keep that, call scd_untrack and rename the history''s column first.';
         END IF;
+        PERFORM scd_internal.erase_column(d.dimension, secret);
     END LOOP;
     FOR secret IN SELECT name FROM unnest(masked) name WHERE name <> ALL (d.live_masked) LOOP
         PERFORM scd_internal.lock_table(d.dimension, readers_too => true);
@@ -112,7 +111,7 @@ BEGIN
     RETURN added;
 END
 $$;
-COMMENT ON FUNCTION scd_internal.follow_live_definition IS 'follow_live_columns, with the exclusions and masks';
+COMMENT ON FUNCTION scd_internal.follow_live_definition IS 'follow_live_columns, with the exclusions and masks; "withdrawn" are newly excluded columns of the history';
 
 CREATE FUNCTION scd_internal.require_recorded_key(key text[], unrecorded text[]) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$

@@ -4,7 +4,7 @@ CREATE FUNCTION scd_internal.prepare_table(d scd_internal.dimensions) RETURNS sc
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM scd_internal.require_no_facts(d.dimension);
-    PERFORM scd_internal.require_untracked(d.dimension);
+    PERFORM scd_internal.require_untracked(d.dimension), scd_internal.guard_untracked(d.dimension, false);
     PERFORM scd_internal.require_key_partitioning(d);
     PERFORM scd_internal.require_usable_key(d);
     PERFORM scd_internal.require_structural_types(d);

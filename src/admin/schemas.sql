@@ -41,40 +41,89 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.schema_of IS 'the catalog row of a table''s schema, if that is tracked';
 
+CREATE FUNCTION scd_internal.is_due_for_tracking(live regclass) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT s.live IS NOT NULL AND NOT relispartition AND NOT scd_internal.matches(relname, s.except_tables)
+           AND NOT scd_internal.is_private(c.oid) AND NOT scd_internal.is_registered(c.oid)
+           AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = ('pg_class'::regclass, c.oid, 'e'))
+    FROM pg_class c, scd_internal.schema_of(c.oid) s WHERE c.oid = is_due_for_tracking.live
+$$;
+COMMENT ON FUNCTION scd_internal.is_due_for_tracking IS 'whether a table is in a tracked schema, and is neither excepted nor scd''s or another extension''s';
+
+CREATE FUNCTION scd_internal.awaits_tracking(live regclass) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.is_due_for_tracking(root) AND scd_internal.history_of(root) IS NULL FROM coalesce(pg_partition_root(live), live) root
+$$;
+COMMENT ON FUNCTION scd_internal.awaits_tracking IS 'whether a table, or the one that it is a partition of, should have a history and has none';
+
+CREATE FUNCTION scd_internal.refuse_untracked(live regclass) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.fail('55000', format('%s is in a tracked schema, but its changes cannot be recorded', live),
+                             coalesce(scd_internal.obstacle_to_tracking(live), 'It has no key.'),
+                             'Give it a primary key, or name it in the argument "except_tables" of scd_track_schema.')
+    WHERE scd_internal.awaits_tracking(live)
+$$;
+COMMENT ON FUNCTION scd_internal.refuse_untracked IS 'raises 55000 for a table that should have a history and has none';
+
+CREATE FUNCTION scd_internal.keep_untracked_rows() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM scd_internal.refuse_untracked(coalesce(pg_partition_root(TG_RELID), TG_RELID));
+    RETURN NULL;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.keep_untracked_rows IS 'refuses a statement that would lose values which a tracked schema should keep';
+
+-- A migration may add the key later, and fill the table first. Only changing its rows would lose a past.
+CREATE FUNCTION scd_internal.guard_untracked(live regclass, is_wanted boolean) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    relation regclass;
+BEGIN
+    FOR relation IN SELECT member FROM scd_internal.partition_tree(live) JOIN pg_class ON oid = member
+                    WHERE relkind <> 'f' AND is_wanted <> EXISTS (SELECT FROM pg_trigger WHERE (tgrelid, tgname) = (member, 'scd_untracked'))
+    LOOP
+        IF is_wanted AND relation = live THEN
+            RAISE NOTICE '% takes no UPDATE, DELETE or TRUNCATE until it is tracked', live
+                USING DETAIL = coalesce(scd_internal.obstacle_to_tracking(live), 'It has no key.');
+        END IF;
+        EXECUTE format(CASE WHEN is_wanted THEN 'CREATE TRIGGER scd_untracked BEFORE UPDATE OR DELETE OR TRUNCATE ON %s '
+                                                'EXECUTE FUNCTION scd_internal.keep_untracked_rows()'
+                            ELSE 'DROP TRIGGER scd_untracked ON %s' END, relation);
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.guard_untracked IS 'gives a table the trigger keep_untracked_rows, or takes that away';
+
 -- Returns the history, or NULL for a table that is passed over.
 CREATE FUNCTION scd_internal.track_in_schema(live regclass) RETURNS regclass
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     s scd_internal.schemas := scd_internal.schema_of(live);
     class pg_class := (SELECT c FROM pg_class c WHERE oid = live);
-    d scd_internal.dimensions := (SELECT h FROM scd_internal.dimensions h WHERE live_table = live);
+    history regclass := scd_internal.history_of(live);
+    name text := format('%I.%I', s.history, class.relname);
     key text[] := (SELECT columns FROM scd_internal.unique_keys(live) ORDER BY is_primary DESC, cardinality(columns), columns LIMIT 1);
     own jsonb := scd_internal.arguments_for('scd_track', s.options) - '{live,history,business_key,exclude,mask,options}'::text[];
-    history regclass;
 BEGIN
-    IF scd_internal.matches(class.relname, s.except_tables) OR d.dimension IS NULL AND scd_internal.obstacle_to_tracking(live) IS NOT NULL
-       OR EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = ('pg_class'::regclass, live, 'e'))
-       OR scd_internal.is_private(live)
-    THEN
-        RETURN NULL;
-    ELSIF key IS NULL AND d.dimension IS NULL THEN
-        RAISE WARNING '% is not tracked until it has a key', live USING HINT = 'Add a primary key, or name the table in "except_tables".';
+    IF NOT scd_internal.is_due_for_tracking(live) OR history IS NULL AND (key IS NULL OR scd_internal.obstacle_to_tracking(live) IS NOT NULL) THEN
+        PERFORM scd_internal.guard_untracked(live, scd_internal.awaits_tracking(live));
         RETURN NULL;
     END IF;
     PERFORM scd_internal.create_history_schema(class.relnamespace, s.history);
-    -- A table that has a history keeps it, and what it leaves out.
-    SELECT * INTO d FROM scd_internal.dimensions
-    WHERE dimension = coalesce(d.dimension, to_regclass(format('%I.%I', s.history, class.relname)));
     EXECUTE 'SELECT ' || scd_internal.call_sql('scd_track', live, own || jsonb_build_object(
-        'history', CASE WHEN d.live_table IS DISTINCT FROM live THEN format('%I.%I', s.history, class.relname) END,
-        'business_key', CASE WHEN d.dimension IS NULL THEN key END,
-        'exclude', ARRAY(SELECT DISTINCT unnest(s.exclude || d.live_excluded) ORDER BY 1),
-        'mask', ARRAY(SELECT DISTINCT unnest(s.mask || d.live_masks) ORDER BY 1),
+        'history', CASE WHEN history IS NULL THEN name END, 'business_key', CASE WHEN coalesce(history, to_regclass(name)) IS NULL THEN key END,
         'options', s.options - ARRAY(SELECT jsonb_object_keys(own)))) INTO history;
     RETURN history;
 END
 $$;
 COMMENT ON FUNCTION scd_internal.track_in_schema IS 'tracks a table with the settings of its schema';
+
+CREATE FUNCTION scd_internal.tables_in(home regnamespace) RETURNS regclass[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT ARRAY(SELECT oid::regclass FROM pg_class WHERE relnamespace = home AND relkind IN ('r', 'p') ORDER BY relname)
+$$;
+COMMENT ON FUNCTION scd_internal.tables_in IS 'the tables of a schema';
 
 -- Whoever can make a table in the live schema must be able to make its history.
 CREATE FUNCTION scd_internal.create_history_schema(live regnamespace, history text) RETURNS void
@@ -104,10 +153,14 @@ DECLARE
     live_name text := (SELECT nspname FROM pg_namespace WHERE oid = live);
     s scd_internal.schemas := (SELECT stored FROM scd_internal.schemas stored WHERE stored.live = live_name);
     parts text[] := coalesce(parse_ident(history), ARRAY[coalesce(s.history, live_name || '_history')]);
+    relation regclass;
+    has_rows boolean;
 BEGIN
     PERFORM scd_internal.require_argument('live', live IS NOT NULL);
     PERFORM scd_internal.require_schema_owner(live_name), scd_internal.require_elements('exclude', exclude),
             scd_internal.require_elements('mask', mask), scd_internal.require_elements('except_tables', except_tables);
+    PERFORM scd_internal.require_matches(argument, ARRAY(SELECT unnest(given) EXCEPT SELECT unnest(stored)), scd_internal.tables_in(live), 'schema ' || live)
+    FROM (VALUES ('exclude', exclude, s.exclude), ('mask', mask, s.mask)) list(argument, given, stored);
     s := ROW(live_name, parts[1], coalesce(exclude, s.exclude, '{}'), coalesce(mask, s.mask, '{}'), coalesce(except_tables, s.except_tables, '{}'),
              coalesce(nullif(scd_internal.tracking_options(options), '{}'), s.options, '{}'));
     IF live_name ~ '^pg_' OR live_name IN ('information_schema', 'scd_internal')
@@ -123,11 +176,14 @@ BEGIN
     PERFORM scd_internal.create_history_schema(live, s.history);
     DELETE FROM scd_internal.schemas stored WHERE stored.live = live_name;
     INSERT INTO scd_internal.schemas SELECT s.*;
-    RETURN QUERY
-    WITH result AS MATERIALIZED (
-        SELECT scd_internal.track_in_schema(relation) AS tracked_in
-        FROM unnest(ARRAY(SELECT oid::regclass FROM pg_class WHERE relnamespace = live AND relkind IN ('r', 'p') ORDER BY relname)) relation)
-    SELECT tracked_in FROM result WHERE tracked_in IS NOT NULL;
+    FOREACH relation IN ARRAY scd_internal.tables_in(live) LOOP
+        RETURN QUERY SELECT tracked_in FROM scd_internal.track_in_schema(relation) tracked_in WHERE tracked_in IS NOT NULL;
+        -- Better now than when the application's next statement fails.
+        IF scd_internal.awaits_tracking(relation) AND scd_internal.is_due_for_tracking(relation) THEN
+            EXECUTE format('SELECT EXISTS (SELECT FROM %s)', relation) INTO has_rows;
+            PERFORM scd_internal.refuse_untracked(relation) WHERE has_rows;
+        END IF;
+    END LOOP;
 END
 $$;
 COMMENT ON FUNCTION scd_track_schema IS 'tracks each table of a schema that has a key, now or later, and returns the histories';
@@ -144,7 +200,9 @@ BEGIN
         RAISE EXCEPTION 'schema % is not tracked', live USING ERRCODE = 'object_not_in_prerequisite_state',
             HINT = 'Name the live schema, not that of the histories. For a single table, call scd_untrack.';
     END IF;
-    FOR relation IN SELECT live_table FROM scd_internal.dimensions JOIN pg_class ON oid = live_table WHERE relnamespace = live ORDER BY relname LOOP
+    FOREACH relation IN ARRAY scd_internal.tables_in(live) LOOP
+        PERFORM scd_internal.guard_untracked(relation, false);
+        CONTINUE WHEN scd_internal.history_of(relation) IS NULL;
         EXECUTE 'SELECT ' || scd_internal.call_sql('scd_untrack', relation, '{}');
     END LOOP;
 END

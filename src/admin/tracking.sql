@@ -197,13 +197,15 @@ COMMENT ON FUNCTION scd_internal.tracking_options IS 'the argument "options", ch
 CREATE FUNCTION scd_track(
     live regclass, history text = NULL, business_key text[] = NULL, exclude text[] = NULL,
     guard text = NULL, options jsonb = '{}', mask text[] = NULL, actor_column text = NULL,
-    index_activity boolean = false) RETURNS regclass
+    index_activity boolean = NULL) RETURNS regclass
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    s scd_internal.schemas := scd_internal.schema_of(live);
     target regclass;
     d scd_internal.dimensions;
     key text[];
     excluded text[];
+    withdrawn text[];
     added text[];
 BEGIN
     PERFORM scd_internal.lock_live(live, 'share row exclusive');
@@ -213,8 +215,12 @@ BEGIN
         PERFORM scd_internal.require_untracked(live), scd_internal.require_untracked(target);
     END IF;
     SELECT * INTO d FROM scd_internal.dimensions WHERE dimension = target;
-    exclude := scd_internal.column_patterns(live, d, 'exclude', exclude, d.live_excluded);
-    mask := scd_internal.column_patterns(live, d, 'mask', mask, d.live_masks);
+    index_activity := coalesce(index_activity, target IS NULL);
+    exclude := scd_internal.column_patterns(live, 'exclude', exclude, d.live_excluded, s.exclude);
+    mask := scd_internal.column_patterns(live, 'mask', mask, d.live_masks, s.mask);
+    withdrawn := ARRAY(SELECT name FROM unnest(d.type1 || d.type1_all || d.type2) name WHERE name <> ALL (d.live_masked)
+                       AND scd_internal.matches(name, exclude || scd_internal.generated_from(live, exclude || mask))
+                       AND NOT scd_internal.matches(name, d.live_excluded));
     excluded := scd_internal.matching_columns(live, exclude || mask) || scd_internal.generated_from(live, exclude || mask);
     key := scd_internal.live_key(live, scd_internal.live_names(live, 'business_key', coalesce(business_key, d.business_key)), excluded);
     IF target IS NULL THEN
@@ -228,11 +234,11 @@ BEGIN
         live_actor = CASE WHEN actor_column IS NULL THEN live_actor WHEN actor_column <> '' THEN scd_internal.required_column(live, actor_column) END
     WHERE dimension = target RETURNING * INTO d;
     PERFORM scd_internal.follow_live_owner(d);
-    added := scd_internal.follow_live_definition(d, rewritten => true, adopts => true);
+    added := scd_internal.follow_live_definition(d, rewritten => true, adopts => true, withdrawn => withdrawn);
     UPDATE scd_internal.dimensions
     SET live_partitions = ARRAY(SELECT member FROM scd_internal.partition_tree(live) WHERE member <> live ORDER BY 1)
     WHERE dimension = target RETURNING * INTO d;
-    PERFORM scd_internal.attach_tracking(live, live || d.live_partitions);
+    PERFORM scd_internal.attach_tracking(live, live || d.live_partitions), scd_internal.guard_untracked(live, false);
     PERFORM scd_internal.catch_up(target, added, scd_internal.initial_time(d));
     PERFORM scd_internal.index_foreign_keys(d, only_if_small => false);
     PERFORM scd_internal.index_activity(d) WHERE index_activity;

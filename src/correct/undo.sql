@@ -34,20 +34,68 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.differing_sql IS 'SQL for the names of those of these columns in which two rows differ';
 
+CREATE FUNCTION scd_internal.touched_sql(d scd_internal.dimensions, columns text, at timestamptz) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET datestyle = 'ISO' AS $$
+    SELECT format('ARRAY(SELECT pg_catalog.unnest(%s) EXCEPT SELECT pg_catalog.unnest(%s)) AS touched', columns,
+                  scd_internal.lacking_sql(d, format('%L::pg_catalog.timestamptz', at)))
+$$;
+COMMENT ON FUNCTION scd_internal.touched_sql IS 'SQL for the column "touched": these names, but for those that were not yet recorded';
+
 CREATE FUNCTION scd_internal.undo_source(d scd_internal.dimensions, at timestamptz) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT scd_internal.steps_query(d, format('ROW(earlier.*)::%1$s AS earlier, ROW(later.*)::%1$s AS later, %2$s AS change, %3$s AS touched',
+    SELECT scd_internal.steps_query(d, format('ROW(earlier.*)::%1$s AS earlier, ROW(later.*)::%1$s AS later, %2$s AS change, %3$s',
             d.dimension, scd_internal.change_sql(d),
-            scd_internal.differing_sql(d, 'earlier', 'later', scd_internal.writable_columns(d, d.type2) || d.live_masked)),
+            scd_internal.touched_sql(d, scd_internal.differing_sql(d, 'earlier', 'later', scd_internal.writable_columns(d, d.type2) || d.live_masked), at)),
         '*', at, at + interval '1 microsecond', NULL)
 $$;
 COMMENT ON FUNCTION scd_internal.undo_source IS 'the source for what the transaction of a time did to a table';
 
-CREATE FUNCTION scd_internal.bring_back_sql(d scd_internal.dimensions, source text) RETURNS text
+CREATE FUNCTION scd_internal.unrecorded_columns(d scd_internal.dimensions) RETURNS text[]
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT format('INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM (%s) s WHERE change OPERATOR(pg_catalog.=) ''removed''',
-                  d.live_table, string_agg(quote_ident(name), ', '), string_agg(format('(s.earlier).%I', name), ', '), source)
-    FROM unnest(scd_internal.writable_columns(d, d.live_columns)) name
+    SELECT ARRAY(SELECT name FROM scd_internal.columns(d.live_table) WHERE name <> ALL (d.live_columns) AND NOT is_computed)
+$$;
+COMMENT ON FUNCTION scd_internal.unrecorded_columns IS 'the excluded and masked columns of a live table';
+
+CREATE FUNCTION scd_internal.require_fill(fill jsonb, live regclass) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.fail('22023', 'fill must be a JSON object', hint => 'Name columns and their values, as in ''{"password": "!"}''.')
+    WHERE jsonb_typeof(fill) <> 'object';
+    SELECT scd_internal.fail('42703', format('fill names "%s", which is not a column whose values a history lacks', name))
+    FROM jsonb_object_keys(fill) name
+    WHERE NOT EXISTS (SELECT FROM scd_internal.dimensions d WHERE live_table = coalesce(live, live_table)
+                      AND (name = ANY (scd_internal.unrecorded_columns(d)) OR live_since ? name));
+$$;
+COMMENT ON FUNCTION scd_internal.require_fill IS 'checks the argument "fill" against one live table, or all';
+
+CREATE FUNCTION scd_internal.require_unconverted(d scd_internal.dimensions, at timestamptz, fill jsonb) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.fail('55000', format('column "%s" of %s has been converted or replaced since', key, d.live_table),
+                             format('Its earlier values are in column "%s" of %s.', name, d.dimension),
+                             'To put back only the other columns, give fill => ''{}''.')
+    FROM jsonb_each_text(d.live_since) JOIN scd_internal.columns(d.dimension) ON key = substring(name FROM '^(.*)_old[0-9]*$')
+    WHERE fill IS NULL AND at <= value::timestamptz AND key = ANY (d.live_columns) AND name <> ALL (d.live_columns)
+$$;
+COMMENT ON FUNCTION scd_internal.require_unconverted IS 'refuses to go back to a time whose values a column no longer takes';
+
+-- A null says that a value is unknown. A default would pass for the value that the row had.
+CREATE FUNCTION scd_internal.bring_back_sql(d scd_internal.dimensions, source text, fill jsonb) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    lost text[] := scd_internal.unrecorded_columns(d);
+BEGIN
+    PERFORM scd_internal.fail('55000', format('cannot bring a row back to %s, whose column "%s" was not recorded', d.live_table, attname),
+                              hint => format('Give it a value with fill => %L, or its default with fill => ''{}''.', jsonb_build_object(attname, '...')))
+    FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+    WHERE fill IS NULL AND attrelid = d.live_table AND attname = ANY (lost) AND (attnotnull OR atthasdef OR typnotnull OR typdefault IS NOT NULL);
+    IF fill IS NULL AND lost <> '{}' THEN
+        RAISE WARNING 'rows come back to % with NULL in (%)', d.live_table, scd_internal.quoted(lost) USING DETAIL = 'Their values were not recorded.';
+    END IF;
+    RETURN (SELECT format('INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM (%s) s WHERE change OPERATOR(pg_catalog.=) ''removed''',
+                          d.live_table, string_agg(quote_ident(name), ', '),
+                          string_agg(format(CASE WHEN name = ANY (lost) THEN '%2$L' WHEN fill ? name THEN 'coalesce((s.earlier).%I, %L)'
+                                                 ELSE '(s.earlier).%I' END, name, fill ->> name), ', '), source)
+            FROM unnest(scd_internal.writable_columns(d, d.live_columns) || ARRAY(SELECT name FROM unnest(lost) name WHERE fill ? name)) name);
+END
 $$;
 COMMENT ON FUNCTION scd_internal.bring_back_sql IS 'the statement that brings back the removed rows of a source';
 
@@ -68,23 +116,6 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
                   scd_internal.differing_sql(d, 'live', '(s.earlier)', scd_internal.writable_columns(d, d.type2)))
 $$;
 COMMENT ON FUNCTION scd_internal.stray_columns_query IS 'a query for the touched columns in which live rows differ from the earlier versions';
-
-CREATE FUNCTION scd_internal.unrecorded_columns(d scd_internal.dimensions) RETURNS text[]
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT ARRAY(SELECT name FROM scd_internal.columns(d.live_table) WHERE name <> ALL (d.live_columns) AND NOT is_computed)
-$$;
-COMMENT ON FUNCTION scd_internal.unrecorded_columns IS 'the excluded and masked columns of a live table';
-
-CREATE FUNCTION scd_internal.warn_of_defaults(d scd_internal.dimensions) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    IF scd_internal.unrecorded_columns(d) <> '{}' THEN
-        RAISE WARNING 'rows come back to % with the defaults of (%)', d.live_table, scd_internal.quoted(scd_internal.unrecorded_columns(d))
-            USING DETAIL = 'Their values were not recorded.';
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION scd_internal.warn_of_defaults IS 'says which columns a row that comes back has lost';
 
 CREATE FUNCTION scd_internal.event_count_query(d scd_internal.dimensions, at timestamptz) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -130,12 +161,6 @@ BEGIN
     EXECUTE scd_internal.event_count_query(d, at) INTO events;
     IF events > seen THEN
         RETURN 'hidden';
-    END IF;
-    -- Only open versions get the values of such a column, which would then read as their last change.
-    EXECUTE format($sql$SELECT EXISTS (SELECT FROM %s WHERE operation = 'TRACK' AND updated > 0 AND changed_at >= $1)$sql$, d.log_table)
-        INTO is_so USING at;
-    IF is_so AND events > 0 THEN
-        RETURN format('A column of %s has been added or converted since, and its earlier versions lack the values.', d.live_table);
     END IF;
     FOR foreign_key IN
         SELECT * FROM pg_constraint WHERE events > 0 AND confdeltype IN ('c', 'n', 'd') AND conparentid = 0
@@ -220,14 +245,14 @@ $$;
 COMMENT ON FUNCTION scd_internal.undoable_histories IS 'each history, with a query for the events of a time that the caller sees, and their source';
 
 -- Deletions come first and insertions last, which frees unique values before they are needed.
-CREATE FUNCTION scd_internal.undo_steps(d scd_internal.dimensions, source text, added bigint, changed bigint, removed bigint, columns text[])
+CREATE FUNCTION scd_internal.undo_steps(d scd_internal.dimensions, source text, added bigint, changed bigint, removed bigint, columns text[], fill jsonb)
 RETURNS jsonb
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT coalesce(jsonb_agg(step), '[]') FROM (VALUES
         (1, added, format('DELETE FROM %s live USING (%s) s WHERE s.change OPERATOR(pg_catalog.=) ''added'' AND %s',
                           d.live_table, source, scd_internal.key_match(d, 'live', '(s.later)'))),
         (2, changed, scd_internal.put_back_sql(d, source, columns)),
-        (3, removed, scd_internal.bring_back_sql(d, source))) step(phase, expected, sql)
+        (3, removed, CASE WHEN removed > 0 THEN scd_internal.bring_back_sql(d, source, fill) END)) step(phase, expected, sql)
     WHERE expected > 0
 $$;
 COMMENT ON FUNCTION scd_internal.undo_steps IS 'the statements that undo a source, each with its phase and the number of rows that it must write';
@@ -241,7 +266,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.undo_statement IS 'one statement that runs the steps by phase, and says whether each wrote its rows; NULL for none';
 
-CREATE PROCEDURE scd_undo(transaction text)
+CREATE PROCEDURE scd_undo(transaction text, fill jsonb = NULL)
 LANGUAGE plpgsql SET jit = off AS $$
 DECLARE
     at pg_catalog.timestamptz := scd_internal.transaction_time(transaction);
@@ -254,6 +279,7 @@ DECLARE
     columns pg_catalog.text[];
     is_whole boolean;
 BEGIN
+    PERFORM scd_internal.require_fill(fill, NULL);
     FOR history IN SELECT * FROM scd_internal.undoable_histories(at) LOOP
         d := history.d;
         EXECUTE history.count_query INTO seen;
@@ -264,9 +290,8 @@ BEGIN
         -- With the rows locked, no new row can come to refer to them.
         PERFORM scd_internal.refuse_undo(at, scd_internal.undo_obstacle(d.dimension, at, seen));
         CONTINUE WHEN seen OPERATOR(pg_catalog.=) 0;
-        PERFORM scd_internal.refuse_undo(at, survey.conflict);
-        PERFORM scd_internal.warn_of_defaults(d) WHERE survey.removed OPERATOR(pg_catalog.>) 0;
-        steps := pg_catalog.jsonb_concat(steps, scd_internal.undo_steps(d, history.source, survey.added, survey.changed, survey.removed, columns));
+        PERFORM scd_internal.require_unconverted(d, at, fill), scd_internal.refuse_undo(at, survey.conflict);
+        steps := pg_catalog.jsonb_concat(steps, scd_internal.undo_steps(d, history.source, survey.added, survey.changed, survey.removed, columns, fill));
         touched := pg_catalog.array_append(touched, d);
     END LOOP;
     IF scd_internal.undo_statement(steps) IS NULL THEN
@@ -285,21 +310,23 @@ END
 $$;
 COMMENT ON PROCEDURE scd_undo IS 'takes back, in all tracked tables, a transaction that scd_activity names; other later edits stay';
 
-CREATE FUNCTION scd_internal.revert_source(d scd_internal.dimensions, business_key jsonb, at timestamptz) RETURNS text
+CREATE FUNCTION scd_internal.revert_source(d scd_internal.dimensions, business_key jsonb, at timestamptz, fill jsonb) RETURNS text
 LANGUAGE sql SET search_path = pg_catalog, pg_temp SET datestyle = 'ISO' AS $$
     SELECT scd_internal.require_argument('at', at IS NOT NULL), scd_internal.is_kept(d.dimension, d.versions_from, at);
-    SELECT format('SELECT ROW(earlier.*)::%1$s AS earlier, %2$L::pg_catalog.text[] AS touched, '
+    SELECT scd_internal.require_fill(fill, d.live_table), scd_internal.require_unconverted(d, at, fill);
+    SELECT format('SELECT ROW(earlier.*)::%1$s AS earlier, %2$s, '
                   'CASE WHEN EXISTS (SELECT FROM %3$s WHERE %4$s) THEN ''changed'' ELSE ''removed'' END AS change FROM %1$s earlier WHERE %4$s AND %5$s',
-                  d.dimension, d.type2, d.live_table, scd_internal.key_test(d, revert_source.business_key),
+                  d.dimension, scd_internal.touched_sql(d, format('%L::pg_catalog.text[]', d.type2), at),
+                  d.live_table, scd_internal.key_test(d, revert_source.business_key),
                   scd_internal.valid_at_test(d, format('%L::pg_catalog.timestamptz', at)));
 $$;
 COMMENT ON FUNCTION scd_internal.revert_source IS 'the source that leads a live row back to its version of a time';
 
-CREATE PROCEDURE scd_revert(live regclass, business_key jsonb, at scd_time)
+CREATE PROCEDURE scd_revert(live regclass, business_key jsonb, at scd_time, fill jsonb = NULL)
 LANGUAGE plpgsql SET jit = off AS $$
 DECLARE
     d scd_internal.dimensions := scd_internal.tracked(live);
-    source pg_catalog.text := scd_internal.revert_source(d, business_key, scd_internal.instant(at, d.time_zone));
+    source pg_catalog.text := scd_internal.revert_source(d, business_key, scd_internal.instant(at, d.time_zone), fill);
     change pg_catalog.text;
     columns pg_catalog.text[];
     written bigint;
@@ -310,8 +337,7 @@ BEGIN
         RAISE EXCEPTION '% had no row % at that time', d.live_table, business_key USING ERRCODE = 'no_data_found',
             HINT = 'scd_history shows when it was there.';
     ELSIF change OPERATOR(pg_catalog.=) 'removed' THEN
-        PERFORM scd_internal.warn_of_defaults(d);
-        EXECUTE scd_internal.bring_back_sql(d, source);
+        EXECUTE scd_internal.bring_back_sql(d, source, fill);
     ELSIF columns OPERATOR(pg_catalog.<>) '{}' THEN
         EXECUTE scd_internal.put_back_sql(d, source, columns);
     ELSE

@@ -21,7 +21,8 @@ BEGIN ATOMIC
                                UNION ALL SELECT inhparent FROM pg_catalog.pg_inherits WHERE inhrelid = relation))
     UNION ALL
     SELECT true FROM pg_catalog.pg_class c
-    WHERE c.oid = relation AND (relhassubclass AND relkind <> 'p' OR EXISTS (
+    WHERE c.oid = relation AND (relhassubclass AND relkind <> 'p'
+                                OR relnamespace IN (SELECT pg_catalog.to_regnamespace(pg_catalog.quote_ident(live)) FROM scd_internal.schemas) OR EXISTS (
         -- A dimension may store its row type.
         SELECT FROM pg_catalog.pg_type t JOIN pg_catalog.pg_depend ON refobjid IN (t.oid, typarray)
         WHERE t.oid = reltype AND refclassid = 'pg_catalog.pg_type'::pg_catalog.regclass::oid AND deptype = 'n'));
@@ -33,6 +34,7 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET plan_cache_mod
 DECLARE
     dropped regclass[] := ARRAY(SELECT objid FROM pg_event_trigger_dropped_objects() WHERE classid = 'pg_class'::regclass);
 BEGIN
+    RETURN QUERY SELECT true FROM pg_event_trigger_dropped_objects() WHERE object_type = 'schema' AND NOT is_temporary;
     RETURN QUERY SELECT true
     WHERE EXISTS (SELECT FROM scd_internal.dimensions d
                   WHERE scd_internal.side_tables(d) || dimension || live_table || partitions || live_partitions && dropped)

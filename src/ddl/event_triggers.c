@@ -228,6 +228,8 @@ may_have_concerned(const Node *statement)
 	{
 		case T_CreateStmt:
 			return concerns(created(((const CreateStmt *) statement)->relation));
+		case T_CreateTableAsStmt:
+			return concerns(created(((const CreateTableAsStmt *) statement)->into->rel));
 		case T_ViewStmt:
 			return ((const ViewStmt *) statement)->replace &&
 				   concerns(named(((const ViewStmt *) statement)->view));
@@ -238,14 +240,6 @@ may_have_concerned(const Node *statement)
 		default:
 			return true;
 	}
-}
-
-static bool
-tracks_schemas(void)
-{
-	static SPIPlanPtr plan;
-
-	return has_row(&plan, "SELECT FROM scd_internal.schemas", InvalidOid);
 }
 
 /* A dump brings its own histories, and an extension's tables are its own affair. */
@@ -270,10 +264,11 @@ after_command(void *argument)
 	Oid type = TEXTOID;
 	Datum tag = CStringGetTextDatum(GetCommandTagName(event->tag));
 
-	if (may_have_concerned(event->parsetree))
+	if (!may_have_concerned(event->parsetree))
+		return;
+	if (!IsA(event->parsetree, CreateTableAsStmt))
 		SPI_execute_with_args("SELECT scd_internal.after_ddl($1)", 1, &type, &tag, NULL, false, 0);
-	if (tracks_schemas())
-		follow_schemas(event->parsetree);
+	follow_schemas(event->parsetree);
 }
 
 /* pg_restore --clean drops a dimension without CASCADE, and its facts later. */
@@ -289,16 +284,10 @@ spares_dependents(const Node *statement)
 static void
 after_drop(void *event)
 {
-	static SPIPlanPtr lasting;
 	static SPIPlanPtr tied;
 	const Node *statement = ((EventTriggerData *) event)->parsetree;
 
-	if (tracks_schemas())
-		SPI_execute("SELECT scd_internal.forget_dropped_schemas()", false, 0);
-	if (has_row(&lasting,
-				"SELECT FROM pg_catalog.pg_event_trigger_dropped_objects() WHERE NOT is_temporary",
-				InvalidOid) &&
-		has_row(&tied, "SELECT FROM scd_internal.dropped_ties()", InvalidOid))
+	if (has_row(&tied, "SELECT FROM scd_internal.dropped_ties()", InvalidOid))
 	{
 		if (spares_dependents(statement))
 			SPI_execute("SELECT scd_internal.require_no_links_left()", false, 0);

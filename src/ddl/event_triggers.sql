@@ -60,7 +60,7 @@ COMMENT ON FUNCTION scd_internal.on_ddl IS 'calls after_ddl if a command may con
 
 -- All of these ALTER commands but the last can rename a table or its columns.
 CREATE EVENT TRIGGER scd_on_ddl ON ddl_command_end
-    WHEN TAG IN ('CREATE TABLE', 'CREATE FOREIGN TABLE', 'CREATE SCHEMA', 'CREATE TRIGGER', 'CREATE INDEX', 'CREATE VIEW',
+    WHEN TAG IN ('CREATE TABLE', 'CREATE TABLE AS', 'SELECT INTO', 'CREATE FOREIGN TABLE', 'CREATE SCHEMA', 'CREATE TRIGGER', 'CREATE INDEX', 'CREATE VIEW',
                  'ALTER TABLE', 'ALTER VIEW', 'ALTER MATERIALIZED VIEW', 'ALTER FOREIGN TABLE', 'ALTER INDEX', 'ALTER TYPE', 'ALTER SCHEMA')
     EXECUTE FUNCTION scd_internal.on_ddl();
 ALTER EVENT TRIGGER scd_on_ddl ENABLE ALWAYS;
@@ -69,6 +69,7 @@ COMMENT ON EVENT TRIGGER scd_on_ddl IS 'follows renames, new columns, types, par
 CREATE FUNCTION scd_internal.after_drop() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    PERFORM scd_internal.forget_dropped_schemas();
     PERFORM scd_internal.follow_live_drops();
     PERFORM scd_internal.drop_from_flows();
     PERFORM scd_internal.drop_from_links();

@@ -12,6 +12,7 @@ BEGIN
     -- The former name stays listed, for whichever column takes it next.
     UPDATE scd_internal.dimensions
     SET live_actor = CASE live_actor WHEN former THEN present ELSE live_actor END,
+        live_since = live_since - former - present || jsonb_strip_nulls(jsonb_build_object(present, live_since -> former)),
         live_columns = array_replace(d.live_columns, former, present), live_masked = array_replace(d.live_masked, former, present),
         live_excluded = live_excluded || ARRAY(SELECT present WHERE scd_internal.matches(former, live_excluded) > scd_internal.matches(present, live_excluded)),
         live_masks = live_masks || ARRAY(SELECT present WHERE scd_internal.matches(former, live_masks) > scd_internal.matches(present, live_masks))
@@ -31,15 +32,59 @@ $$;
 COMMENT ON FUNCTION scd_internal.require_tracked_columns IS 'refuses DDL on a history that parts it from its live table';
 
 -- A migration may be without any key for a while. A dump adds the keys in any order.
-CREATE FUNCTION scd_internal.require_live_key(d scd_internal.dimensions) RETURNS void
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT scd_internal.fail('0A000', format('the key (%s) of history %s would no longer be unique in %s',
-                                             scd_internal.quoted(d.business_key), d.dimension, d.live_table),
-                             hint => 'Keep a unique index on it. Or call scd_untrack first, and afterwards register the history with the new key, and track into it.')
-    FROM scd_internal.unique_keys(d.live_table) WHERE current_setting('check_function_bodies')::boolean
-    HAVING bool_or(is_primary) AND NOT bool_or(columns <@ d.business_key AND columns @> d.business_key)
+CREATE FUNCTION scd_internal.follow_live_key(d scd_internal.dimensions) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    key text[] := (SELECT columns FROM scd_internal.unique_keys(d.live_table) WHERE is_primary);
+    former text[] := ARRAY(SELECT unnest(d.business_key) EXCEPT SELECT unnest(key));
+    settings jsonb;
+    has_readers boolean;
+    statement text;
+    reason text;
+BEGIN
+    IF key IS NULL OR NOT current_setting('check_function_bodies')::boolean
+       OR EXISTS (SELECT FROM scd_internal.unique_keys(d.live_table) WHERE columns <@ d.business_key AND columns @> d.business_key)
+    THEN
+        RETURN;
+    END IF;
+    PERFORM scd_internal.require_recorded_key(key, ARRAY(SELECT unnest(key) EXCEPT SELECT unnest(d.live_columns)));
+    settings := scd_internal.settings(d) || jsonb_build_object('business_key', key,
+        'type1', ARRAY(SELECT unnest(d.type1) EXCEPT SELECT unnest(key)), 'type1_all', ARRAY(SELECT unnest(d.type1_all) EXCEPT SELECT unnest(key)),
+        'type2', ARRAY(SELECT unnest(d.type2 || former) EXCEPT SELECT unnest(key)));
+    UPDATE scd_internal.dimensions SET (live_table, live_columns) = (NULL, '{}') WHERE dimension = d.dimension;
+    has_readers := EXISTS (SELECT FROM scd_internal.readers(d));
+    BEGIN
+        PERFORM scd_internal.fail('2BP01', format('%s is linked to it by its present key', fact)) FROM scd_internal.links WHERE dimension = d.dimension;
+        EXECUTE 'SELECT ' || scd_internal.call_sql('scd_unregister', d.dimension, '{}');
+        PERFORM scd_internal.drop_exclusion_guards(d);
+        FOR statement IN
+            SELECT format('ALTER TABLE %s ALTER %I DROP NOT NULL', d.dimension, name) FROM unnest(former) name
+            UNION ALL
+            SELECT format('DROP INDEX %s', indexrelid::regclass) FROM scd_internal.btrees_on(d.dimension, d.business_key || d.valid_from) WHERE NOT indisunique
+        LOOP
+            EXECUTE statement;
+        END LOOP;
+        EXECUTE 'SELECT ' || scd_internal.call_sql('scd_register', d.dimension, settings);
+    EXCEPTION WHEN data_exception OR integrity_constraint_violation OR object_not_in_prerequisite_state OR feature_not_supported
+                   OR dependent_objects_still_exist THEN
+        GET STACKED DIAGNOSTICS reason = PG_EXCEPTION_DETAIL;
+        RAISE EXCEPTION 'history % cannot take the new key (%) of %', d.dimension, scd_internal.quoted(key), d.live_table
+            USING ERRCODE = 'feature_not_supported', DETAIL = concat_ws(': ', SQLERRM, nullif(reason, '')),
+                  HINT = format('Keep a unique index on (%s). Or call scd_untrack first, and then track into a new history.', scd_internal.quoted(d.business_key));
+    END;
+    UPDATE scd_internal.dimensions
+    SET (live_table, live_columns, live_excluded, live_masks, live_masked, live_actor, live_since, live_partitions,
+         added_columns, keep_audit, keep_marks, keep_versions, versions_from) =
+        (d.live_table, d.live_columns, d.live_excluded, d.live_masks, d.live_masked, d.live_actor, d.live_since, d.live_partitions,
+         d.added_columns, d.keep_audit, d.keep_marks, d.keep_versions, d.versions_from)
+    WHERE dimension = d.dimension;
+    PERFORM scd_internal.follow_rights(d.live_table);
+    IF has_readers THEN
+        EXECUTE 'SELECT ' || scd_internal.call_sql('scd_create_views', d.dimension, '{}');
+    END IF;
+END
 $$;
-COMMENT ON FUNCTION scd_internal.require_live_key IS 'refuses a primary key that takes the place of a history''s key';
+COMMENT ON FUNCTION scd_internal.follow_live_key IS 'registers a history anew with a primary key that has taken the place of its own key, if its past allows';
 
 CREATE FUNCTION scd_internal.note_live_rewrite() RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
@@ -84,7 +129,7 @@ BEGIN
         THEN
             PERFORM scd_internal.catch_up(d.dimension, added, NULL);
         END IF;
-        PERFORM scd_internal.follow_live_owner(d), scd_internal.require_live_key(scd_internal.registered(d.dimension));
+        PERFORM scd_internal.follow_live_owner(d), scd_internal.follow_live_key(scd_internal.registered(d.dimension));
     END LOOP;
     PERFORM scd_internal.fail('0A000', format('tracked table %s cannot become a partition', live_table),
                               hint => 'Call scd_untrack first, and then track the partitioned table into the same history.')

@@ -8,18 +8,18 @@ DECLARE
     member record;
 BEGIN
     GET DIAGNOSTICS callers = PG_CONTEXT;
-    IF replace(callers, 'scd_internal.follow_schema_tables', '') ~ 'scd_internal\.' THEN
+    IF NOT EXISTS (SELECT FROM scd_internal.schemas) OR replace(callers, 'scd_internal.follow_schema_tables', '') ~ 'scd_internal\.' THEN
         RETURN;
     END IF;
     FOR member IN
-        SELECT c.oid::regclass AS live, c.relname, s.history AS home, h.oid::regclass AS history, h.relname AS history_name,
-               h.relnamespace AS history_schema, bool_or(command_tag = 'CREATE TABLE') AS is_new
+        SELECT DISTINCT c.oid::regclass AS live, c.relname, s.history AS home, h.oid::regclass AS history, h.relname AS history_name,
+               h.relnamespace AS history_schema
         FROM pg_event_trigger_ddl_commands() JOIN pg_class c ON c.oid = coalesce((SELECT indrelid FROM pg_index WHERE indexrelid = objid), objid)
         CROSS JOIN scd_internal.schema_of(c.oid) s LEFT JOIN pg_class h ON h.oid = scd_internal.history_of(c.oid)
-        WHERE classid = 'pg_class'::regclass AND c.relkind IN ('r', 'p') AND s.live IS NOT NULL GROUP BY 1, 2, 3, 4, 5, 6 ORDER BY 1
+        WHERE classid = 'pg_class'::regclass AND c.relkind IN ('r', 'p') AND s.live IS NOT NULL ORDER BY 1
     LOOP
         IF member.history IS NULL THEN
-            PERFORM scd_internal.track_in_schema(member.live) WHERE member.is_new OR EXISTS (SELECT FROM scd_internal.unique_keys(member.live));
+            PERFORM scd_internal.track_in_schema(member.live);
         ELSIF member.history_schema = to_regnamespace(quote_ident(member.home)) AND NOT scd_internal.name_is_taken(member.history_schema, member.relname)
         THEN
             EXECUTE format('ALTER TABLE %s RENAME TO %I', member.history, member.relname);

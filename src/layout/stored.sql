@@ -55,7 +55,8 @@ CREATE TABLE scd_dimensions (
     live_masked text[] NOT NULL DEFAULT '{}',
     keep_versions interval,
     versions_from timestamptz,
-    live_actor text
+    live_actor text,
+    live_since jsonb NOT NULL DEFAULT '{}'
 );
 COMMENT ON TABLE scd_dimensions IS 'registered dimensions; change them with scd_alter';
 COMMENT ON COLUMN scd_dimensions.added_columns IS 'the list that a column added later joins';
@@ -66,6 +67,7 @@ COMMENT ON COLUMN scd_dimensions.live_excluded IS 'the names and patterns of the
 COMMENT ON COLUMN scd_dimensions.live_masks IS 'the names and patterns of the live columns of which only changes are recorded';
 COMMENT ON COLUMN scd_dimensions.live_masked IS 'the columns that say when a masked one last changed';
 COMMENT ON COLUMN scd_dimensions.live_actor IS 'the live column that names the writer where scd.actor does not';
+COMMENT ON COLUMN scd_dimensions.live_since IS 'for each live column that came later, the time from which it is recorded';
 COMMENT ON COLUMN scd_dimensions.keep_versions IS 'how long closed versions are kept; NULL for ever';
 COMMENT ON COLUMN scd_dimensions.versions_from IS 'the time before which versions may have been dropped';
 COMMENT ON COLUMN scd_dimensions.audit_columns IS 'fields of an audited row, in stored order; NULL for a dropped column';

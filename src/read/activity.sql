@@ -79,6 +79,15 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.change_sql IS 'SQL for what became of a key between the rows "earlier" and "later"';
 
+-- Only the versions that were open then may have been given its values.
+CREATE FUNCTION scd_internal.lacking_sql(d scd_internal.dimensions, at text) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('pg_catalog.array_remove(ARRAY[%s]::pg_catalog.text[], NULL)', string_agg(format(
+        'CASE WHEN %s OPERATOR(pg_catalog.<=) %L AND earlier.%3$I IS NOT DISTINCT FROM NULL THEN %3$L END', at, value, key), ', '))
+    FROM jsonb_each_text(d.live_since) WHERE key = ANY (d.type2)
+$$;
+COMMENT ON FUNCTION scd_internal.lacking_sql IS 'SQL for the names of the columns that the row "earlier" lacks, since they were not yet recorded at a time';
+
 CREATE FUNCTION scd_internal.read_comments(history regclass, times timestamptz[]) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $body$
 DECLARE
@@ -100,6 +109,7 @@ CREATE FUNCTION scd_internal.table_activity_query(d scd_internal.dimensions, sin
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $body$
 DECLARE
     readable text[] := ARRAY(SELECT name FROM scd_internal.columns(d.dimension) WHERE has_column_privilege(d.dimension, number, 'SELECT'));
+    at text := format('coalesce(%s, %s)', scd_internal.period_start(d, 'later'), scd_internal.period_end(d, 'earlier'));
 BEGIN
     d.type2 := ARRAY(SELECT name FROM unnest(d.type2) name WHERE name = ANY (readable));
     d.derived := coalesce((SELECT jsonb_object_agg(key, value) FROM jsonb_each(d.derived) WHERE key = ANY (readable)), '{}');
@@ -109,13 +119,13 @@ BEGIN
                %L::pg_catalog.regclass, business_key, change, changes
         FROM step)$query$,
         scd_internal.steps_query(d, format(
-            'coalesce(%s, %s), CASE WHEN later.%I IS NULL THEN %s ELSE %s END::pg_catalog.text COLLATE "default", %s, %s, %s',
-            scd_internal.period_start(d, 'later'), scd_internal.period_end(d, 'earlier'), d.valid_from,
+            '%s, CASE WHEN later.%I IS NULL THEN %s ELSE %s END::pg_catalog.text COLLATE "default", %s, %s, %s',
+            at, d.valid_from,
             coalesce(scd_internal.column_sql(scd_internal.derived_column(d, 'closed_by'), 'earlier'), 'NULL'),
             coalesce(scd_internal.column_sql(scd_internal.derived_column(d, 'opened_by'), 'later'), 'NULL'),
             (SELECT format('pg_catalog.jsonb_build_object(%s)', string_agg(format('%L, coalesce(later.%1$I, earlier.%1$I)', name), ', '))
              FROM unnest(d.business_key) name),
-            scd_internal.change_sql(d), scd_internal.changes_sql(d)),
+            scd_internal.change_sql(d), format('%s OPERATOR(pg_catalog.-) %s', scd_internal.changes_sql(d), scd_internal.lacking_sql(d, at))),
             scd_internal.quoted(scd_internal.compared_columns(d)), since, until, actor),
         CASE WHEN has_table_privilege(d.dimension, 'SELECT') AND NOT row_security_active(d.dimension)
              THEN format('scd_internal.comments(%L, ARRAY(SELECT DISTINCT at FROM step))', d.dimension) ELSE 'NULL::pg_catalog.jsonb' END,

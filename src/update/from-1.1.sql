@@ -7,11 +7,12 @@ COMMENT ON COLUMN scd_dimensions.audit_pause IS 'during a pause: what the log wi
 COMMENT ON COLUMN scd_dimensions.audit_paused_at IS 'while a trigger is disabled or missing: the revision that holds an image of the table';
 ALTER TABLE scd_dimensions ADD members_table regclass;
 ALTER TABLE scd_dimensions ADD live_masks text[] NOT NULL DEFAULT '{}', ADD live_masked text[] NOT NULL DEFAULT '{}',
-    ADD keep_versions interval, ADD versions_from timestamptz, ADD live_actor text;
+    ADD keep_versions interval, ADD versions_from timestamptz, ADD live_actor text, ADD live_since jsonb NOT NULL DEFAULT '{}';
 COMMENT ON COLUMN scd_dimensions.live_excluded IS 'the names and patterns of the live columns that are not tracked';
 COMMENT ON COLUMN scd_dimensions.live_masks IS 'the names and patterns of the live columns of which only changes are recorded';
 COMMENT ON COLUMN scd_dimensions.live_masked IS 'the columns that say when a masked one last changed';
 COMMENT ON COLUMN scd_dimensions.live_actor IS 'the live column that names the writer where scd.actor does not';
+COMMENT ON COLUMN scd_dimensions.live_since IS 'for each live column that came later, the time from which it is recorded';
 COMMENT ON COLUMN scd_dimensions.keep_versions IS 'how long closed versions are kept; NULL for ever';
 COMMENT ON COLUMN scd_dimensions.versions_from IS 'the time before which versions may have been dropped';
 
