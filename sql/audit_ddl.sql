@@ -121,8 +121,19 @@ CALL scd_restore('d', 1);
 TABLE d;
 -- A cascade gives no chance to read them.
 DROP SCHEMA elsewhere CASCADE;
+CREATE ROLE regress_scd_dimension_owner;
+ALTER TABLE d OWNER TO regress_scd_dimension_owner;
+ALTER TABLE d DETACH PARTITION elsewhere.one;
+ALTER TABLE d OWNER TO CURRENT_USER;
+DROP ROLE regress_scd_dimension_owner;
+-- Nor may a missing side table cost the audit.
+DROP TABLE d_scd_rejects;
+DROP TABLE elsewhere.one;
+ALTER TABLE d DISABLE TRIGGER ALL;
+SELECT scd_reattach('d');
+DROP TABLE elsewhere.one;
+DROP SCHEMA elsewhere;
 SELECT * FROM feed('d', 5);
-CALL scd_restore('d', 4);
 SELECT count(*) FROM scd_check('d');
 DROP TABLE d, two;
 

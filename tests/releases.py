@@ -60,6 +60,20 @@ EXPOSED_BY_1_1 = """
     ALTER TABLE live ENABLE ROW LEVEL SECURITY; CREATE POLICY one ON live USING (k = 1);
     GRANT SELECT ON ALL TABLES IN SCHEMA public TO stranger;
     REVOKE ALL ON live FROM stranger; GRANT SELECT (k, v) ON live TO stranger"""
+INTERRUPTED = """
+    CREATE EXTENSION scd;
+    CREATE TABLE idle (k int, v text); SELECT scd_register('idle', '{k}');
+    CREATE TABLE busy (k int, v text); SELECT scd_register('busy', '{k}');
+    INSERT INTO idle (k, v) VALUES (1, 'a'); INSERT INTO busy (k, v) VALUES (1, 'a');
+    ALTER TABLE idle DISABLE TRIGGER ALL; ALTER TABLE busy DISABLE TRIGGER ALL;
+    UPDATE busy SET v = 'unseen';
+    CREATE TABLE d (k int, v text, n int); SELECT scd_register('d', '{k}');
+    CALL scd_merge('d', query => $$SELECT 7 k, 'secret' v, unnest('{1,bad}'::text[]) n$$,
+                   on_error => 'reject');
+    ALTER TABLE d ALTER k TYPE text USING 'no. ' || k;
+    CALL scd_merge('d', query => $$SELECT 'no. 8' k, 'other' v, 'bad' n$$, on_error => 'reject');
+    CALL scd_merge('d', query => $$SELECT 'secret' k, 'moved' v, 1 n$$);
+    CALL scd_rekey('d', '{"k": "secret"}', '{"k": "no. 9"}')"""
 READ_BY_USER = ["early_customers", "kept_customers", "my_flows", "my_log", "results"]
 
 
@@ -105,6 +119,9 @@ class Releases:
         self.dump("v1_1", "features", "--schema=features*")
         self.create("exposed_1_1").run(f"{EXPOSED}; {EXPOSED_BY_1_1}")
         self.dump("exposed_1_1", "exposed_1_1")
+        db = self.create("interrupted")
+        for statement in INTERRUPTED.split(";"):
+            db.run(statement)
         self.build_shards()
         self.serve(Path(shutil.which("initdb")).parent)
 

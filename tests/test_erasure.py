@@ -368,6 +368,28 @@ def test_the_audit_stays_while_it_shows_the_key(db, change):
     assert db.rows("SELECT data ->> 'v' FROM scd_changes('d', 1, 2)") == [("bob",)]
 
 
+@pytest.mark.parametrize("call, left", [
+    ("""scd_forget('d', '{"k": 1}')""", None),
+    ("""scd_redact('d', '{"k": 1}', '{"v": "gone"}')""", "gone")])
+def test_copies_leave_the_audit_of_linked_dimensions(db, call, left):
+    db.run("""CREATE TABLE d (k int, v text); SELECT scd_register('d', '{k}');
+              INSERT INTO d (k, v) VALUES (1, 'ann@1'), (2, 'bob');
+              CREATE TABLE shop (id int, who bigint, sk bigint, v text);
+              SELECT scd_register('shop', '{id}', audit => false);
+              SELECT scd_link('shop', 'sk', 'd', '{who}', copy => '{"v": "v"}');
+              CREATE TABLE sale (n int, shop int, sk bigint, v text);
+              SELECT scd_register('sale', '{n}', scd_type => 1);
+              SELECT scd_link('sale', 'sk', 'shop', '{shop}', copy => '{"v": "v"}')""")
+    merge(db, "SELECT 10 + who id, who FROM generate_series(1, 2) who", target="shop")
+    merge(db, "SELECT n, 10 + n shop FROM generate_series(1, 2) n", target="sale")
+    revision = db.one("SELECT scd_revision('sale')")
+    db.run("UPDATE d SET v = v || '!'")
+    db.run(f"CALL {call}")
+    assert traces(db) == []
+    assert db.rows("SELECT v FROM scd_at_revision(NULL::sale, %s) ORDER BY n", revision) == [
+        (left,), ("bob",)]
+
+
 def test_dropped_columns_leave_the_audit(d):
     d.run("INSERT INTO d (k, v, n) VALUES ('bob', 'ann@v', 1)")
     d.run("UPDATE d SET n = 2; ALTER TABLE d DROP v")

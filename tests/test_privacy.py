@@ -8,7 +8,7 @@ import subprocess
 import psycopg
 import pytest
 
-from star_schema import refused
+from star_schema import blocked, refused
 
 RELATIONS = """SELECT format('%I.%I', nspname, relname), array_agg(quote_ident(attname))
                FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
@@ -288,6 +288,54 @@ def test_a_dump_keeps_policies_and_grants(db, owner, tenant, new_db):
     refused(reader, "TABLE live_history_scd_log", "42501")
     copy.run("ALTER TABLE restored_last DISABLE ROW LEVEL SECURITY")
     assert versions(reader) == ALL_VERSIONS
+
+
+AS_IN_A_DUMP = "SET check_function_bodies = off; SET row_security = off; SET search_path = '';"
+
+
+@pytest.mark.parametrize("was_restored", [False, True])
+def test_a_script_with_the_settings_of_a_dump_is_followed(db, login, new_db, was_restored):
+    reader = login()
+    db.run(f"""CREATE SCHEMA app; CREATE TABLE app.live (k int PRIMARY KEY, v text);
+               INSERT INTO app.live VALUES (1, 'X_row'); SELECT scd_track_schema('app');
+               CREATE TABLE f (k int, sk bigint); CREATE TABLE d (k int);
+               SELECT scd_register('d', '{{k}}'), scd_link('f', 'sk', 'd', '{{k}}');
+               GRANT USAGE ON SCHEMA app, app_history TO {reader.role};
+               GRANT SELECT ON app.live, app_history.live TO {reader.role}""")
+    if was_restored:
+        original, db = db, new_db(extension=False)
+        restore(db, pg_dump(original))
+        db.run("UPDATE app.live SET v = 'X_newer'")
+        reader = db.session(user=reader.role)
+    db.run(f"""{AS_IN_A_DUMP} ALTER TABLE app.live ENABLE ROW LEVEL SECURITY;
+               GRANT SELECT ON app_history.live_scd_changes TO PUBLIC;
+               CREATE TABLE app.later (k int); ALTER TABLE app.later ADD PRIMARY KEY (k);
+               INSERT INTO app.later VALUES (7)""")
+    assert markers(reader, *scans(reader)) == set()
+    refused(reader, "TABLE app_history.live_scd_changes", "42501")
+    assert db.rows("SELECT k FROM app_history.later") == [(7,)]
+    refused(db, "DROP TABLE public.d", "2BP01")
+
+
+TRACK = "SELECT scd_track('live', 'd')"
+GRANT = "GRANT SELECT ON d TO PUBLIC"
+REVOKE = "REVOKE SELECT (v) ON live FROM PUBLIC"
+
+
+@pytest.mark.parametrize("before, first, second", [
+    (REVOKE, TRACK, GRANT), (REVOKE, GRANT, TRACK), (GRANT, TRACK, REVOKE), (GRANT, REVOKE, TRACK),
+    (TRACK, GRANT, REVOKE), (TRACK, REVOKE, GRANT)])
+def test_grants_take_turns_with_each_other_and_with_tracking(db, login, before, first, second):
+    reader = login()
+    db.run("""CREATE TABLE live (k int PRIMARY KEY, v text); INSERT INTO live VALUES (1, 'X_v');
+              GRANT SELECT (k, v) ON live TO PUBLIC;
+              SELECT scd_track('live', 'd'), scd_untrack('live')""")
+    db.run(before)
+    db.run(f"BEGIN; {first}")
+    with blocked(db, f"BEGIN ISOLATION LEVEL REPEATABLE READ; {second}; COMMIT"):
+        db.run("COMMIT")
+    assert db.rows("SELECT v FROM d") == [("X_v",)]
+    assert markers(reader, *scans(reader)) == set()
 
 
 def test_dropping_a_linked_dimension_needs_cascade(db):

@@ -143,6 +143,21 @@ def test_the_migration_closes_leaks(released, name, way):
         assert db.rows("SELECT * FROM scd_rejects('f')") == []
 
 
+def test_a_pause_and_changed_keys_of_1_1(released):
+    db = released.copy("interrupted")
+    db.run(UPDATE)
+    db.run("UPDATE idle SET v = 'b'; ALTER TABLE idle ENABLE TRIGGER ALL")
+    db.run("CALL scd_restore('idle', 1)")
+    assert db.rows("SELECT v FROM idle") == [("a",)]
+    db.run("ALTER TABLE busy ENABLE TRIGGER ALL")
+    with pytest.raises(psycopg.errors.DataException, match="cannot be rebuilt"):
+        db.run("CALL scd_restore('busy', 1)")
+
+    db.run("""CALL scd_forget('d', '{"k": "no. 7"}'); CALL scd_forget('d', '{"k": "no. 9"}')""")
+    assert "secret" not in str([db.rows(scan) for scan in scans(db)])
+    assert db.rows("SELECT data ->> 'v' FROM scd_rejects('d')") == [("other",)]
+
+
 def test_the_migration_can_be_repeated(released):
     db = released.copy("v1_1")
     db.run(UPDATE)

@@ -11,6 +11,14 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.can_record IS 'whether the side tables of a dimension can take a revision for DDL';
 
+CREATE FUNCTION scd_internal.require_intact_audit(d scd_internal.dimensions, cause text) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.fail('55000', format('the audit of %s cannot record that %s', d.dimension, cause),
+                             'A side table was dropped or altered.', 'Mend it first, as scd_check says.')
+    WHERE d.audit_from IS NOT NULL AND EXISTS (SELECT FROM scd_internal.damaged_side_tables(d));
+$$;
+COMMENT ON FUNCTION scd_internal.require_intact_audit IS 'refuses DDL that would cost the audit because a side table is damaged';
+
 -- The command may have locked just one partition, or nothing.
 CREATE FUNCTION scd_internal.without_writers(relation regclass) RETURNS scd_internal.dimensions
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -33,7 +41,7 @@ BEGIN
         d.audit_paused_at := scd_internal.store_image(relation, d.audit_pause || CASE WHEN scd_internal.is_converting(relation)
                                                                                        THEN '{"for_command": true}' ELSE '{}' END::jsonb);
     ELSIF d.audit_paused_at IS NULL THEN
-        PERFORM scd_internal.stop_capture(relation, cause);
+        PERFORM scd_internal.require_intact_audit(d, cause), scd_internal.stop_capture(relation, cause);
         RETURN;
     END IF;
     UPDATE scd_internal.dimensions SET audit_paused_at = d.audit_paused_at, audit_pause = d.audit_pause || arguments WHERE dimension = relation;
@@ -122,7 +130,7 @@ BEGIN
     IF d.audit_from IS NULL OR d.audit_paused_at IS NOT NULL THEN
         RETURN;
     ELSIF NOT scd_internal.can_record(d) THEN
-        PERFORM scd_internal.move_horizon(relation, cause);
+        PERFORM scd_internal.require_intact_audit(d, cause), scd_internal.move_horizon(relation, cause);
         RETURN;
     ELSIF arguments ? 'incomplete' THEN
         RAISE WARNING 'no earlier revision of % can be restored, because %', relation, cause;
@@ -142,10 +150,10 @@ DECLARE
     d scd_internal.dimensions := scd_internal.registered(relation);
 BEGIN
     PERFORM scd_internal.restate_at_commit(relation) WHERE EXISTS (SELECT FROM unnest(leaves) leaf WHERE pg_relation_size(leaf) > 0);
-    IF NOT scd_internal.can_record(d) THEN
-        PERFORM scd_internal.move_horizon(relation, cause);
-    ELSIF NOT scd_internal.record_partitions(relation, leaves, arrive, jsonb_build_object('cause', cause)) THEN
-        RAISE WARNING 'no earlier revision of % can be restored, because % that its owner cannot read', relation, cause;
+    IF scd_internal.can_record(d) THEN
+        PERFORM scd_internal.record_partitions(relation, leaves, arrive, jsonb_build_object('cause', cause));
+    ELSIF d.audit_paused_at IS NULL THEN
+        PERFORM scd_internal.require_intact_audit(d, cause), scd_internal.move_horizon(relation, cause);
     END IF;
 END
 $$;

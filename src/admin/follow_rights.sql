@@ -37,13 +37,15 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.trim_grants IS 'cuts the grants on a private table or a history down to what they may cover';
 
+CREATE FUNCTION scd_internal.trim_in_turn(relation regclass) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_trim_in_turn';
+COMMENT ON FUNCTION scd_internal.trim_in_turn IS 'trim_grants on the latest data, once other changes to the grants on the table have ended';
+
 CREATE FUNCTION scd_internal.follow_grants(tables regclass[], quietly boolean) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT scd_internal.trim_grants(relation, quietly) FROM (
-        SELECT unnest(tables)
-        UNION
-        SELECT member FROM scd_internal.dimensions, scd_internal.partition_tree(dimension)
-        WHERE live_table = ANY (tables) OR live_table IS NOT NULL AND dimension = ANY (tables) ORDER BY 1) touched(relation)
+    SELECT scd_internal.trim_grants(relation, quietly) FROM unnest(tables) relation WHERE scd_internal.is_private(relation);
+    SELECT scd_internal.trim_in_turn(member) FROM scd_internal.dimensions, scd_internal.partition_tree(dimension)
+    WHERE live_table IS NOT NULL AND ARRAY[live_table, dimension, member] && tables ORDER BY member;
 $$;
 COMMENT ON FUNCTION scd_internal.follow_grants IS 'trims the grants on these tables, and on their histories';
 
@@ -77,6 +79,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     FROM pg_class live, scd_internal.partition_tree(d.dimension) JOIN pg_class history ON history.oid = member
     WHERE live.oid = d.live_table AND d.live_columns <> '{}';
     SELECT scd_internal.screen_private_tables(d.dimension, scd_internal.verified_side_tables(d));
+    SELECT scd_internal.trim_in_turn(d.live_table);
     SELECT scd_internal.follow_grants(d.dimension || scd_internal.side_tables(d), quietly => false);
     SELECT scd_internal.secure_fact_rejects(fact) FROM scd_internal.links JOIN pg_class ON oid = fact
     WHERE dimension = d.dimension AND pg_has_role(relowner, 'USAGE');

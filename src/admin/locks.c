@@ -8,14 +8,22 @@
  */
 #include "postgres.h"
 
+#include "admin/locks.h"
 #include "base/hold.h"
+#include "base/isolation.h"
 #include "base/owner.h"
 #include "base/release.h"
+#include "catalog/pg_class.h"
+#include "executor/spi.h"
 #include "fmgr.h"
 #include "storage/lmgr.h"
 #include "storage/locks.h"
 
+/* Beside the two of storage/locks.c. */
+#define GRANTS_LOCK 3
+
 SCD_FUNCTION_INFO(scd_lock_for_configuration);
+SCD_FUNCTION_INFO(scd_trim_in_turn);
 
 /* (table, readers too) */
 Datum
@@ -37,5 +45,28 @@ scd_lock_for_configuration(PG_FUNCTION_ARGS)
 		scd_unlock_queue(relid);
 	}
 	scd_require_ownership(relid);
+	PG_RETURN_VOID();
+}
+
+void
+scd_lock_grants(Oid relid)
+{
+	LockDatabaseObject(RelationRelationId, relid, GRANTS_LOCK, ExclusiveLock);
+}
+
+static void
+run(void *sql)
+{
+	SPI_execute(sql, false, 0);
+}
+
+Datum
+scd_trim_in_turn(PG_FUNCTION_ARGS)
+{
+	scd_lock_grants(PG_GETARG_OID(0));
+	SPI_connect();
+	scd_at_read_committed(run,
+						  psprintf("SELECT scd_internal.trim_grants(%u, false)", PG_GETARG_OID(0)));
+	SPI_finish();
 	PG_RETURN_VOID();
 }

@@ -246,6 +246,7 @@ may_have_concerned(const Node *statement)
 static void
 follow_schemas(const Node *statement)
 {
+	static SPIPlanPtr plan;
 	const RenameStmt *rename = (const RenameStmt *) statement;
 
 	if (IsA(statement, RenameStmt) && rename->renameType == OBJECT_SCHEMA)
@@ -253,7 +254,9 @@ follow_schemas(const Node *statement)
 							 quote_literal_cstr(rename->subname),
 							 quote_literal_cstr(rename->newname)),
 					false, 0);
-	else if (!scd_restores_dump() && !creating_extension)
+	else if (!creating_extension &&
+			 (!scd_restores_dump() ||
+			  has_row(&plan, "SELECT FROM scd_internal.joins_schema_in_service()", InvalidOid)))
 		SPI_execute("SELECT scd_internal.follow_schema_tables()", false, 0);
 }
 
@@ -271,14 +274,20 @@ after_command(void *argument)
 	follow_schemas(event->parsetree);
 }
 
-/* pg_restore --clean drops a dimension without CASCADE, and its facts later. */
+/* pg_restore --clean drops a dimension without CASCADE, after its triggers and before its facts. */
 static bool
 spares_dependents(const Node *statement)
 {
+	static SPIPlanPtr plan;
+
 	if (IsA(statement, DropOwnedStmt))
 		return ((const DropOwnedStmt *) statement)->behavior == DROP_RESTRICT;
 	return IsA(statement, DropStmt) && ((const DropStmt *) statement)->behavior == DROP_RESTRICT &&
-		   !scd_restores_dump();
+		   (!scd_restores_dump() ||
+			has_row(&plan,
+					"SELECT FROM pg_catalog.pg_event_trigger_dropped_objects() "
+					"WHERE address_names[3] OPERATOR(pg_catalog.=) '0_scd_begin'",
+					InvalidOid));
 }
 
 static void

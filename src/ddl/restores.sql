@@ -35,3 +35,39 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION scd_internal.restores_older_format IS 'whether the current DDL completes a restored dimension that awaits its migration; refuses other DDL on one';
+
+-- A script that began as a dump has a dump's settings, but may go on to change tables that are in use. A restore copies
+-- a log before it gives that its primary key. So a later revision was made here, and so was one that came with the key.
+CREATE FUNCTION scd_internal.is_in_service(relation regclass) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET row_security = on AS $$
+DECLARE
+    log record;
+    is_written_here boolean;
+BEGIN
+    FOR log IN
+        SELECT log_table, key.xmin FROM scd_internal.dimensions d JOIN pg_constraint key ON (conrelid, contype) = (log_table, 'p')
+        WHERE (coalesce(pg_partition_root(relation), relation) = ANY (scd_internal.side_tables(d) || dimension || live_table)
+               OR dimension IN (SELECT l.dimension FROM scd_internal.links l WHERE relation IN (fact, scd_internal.fact_rejects_table(fact))))
+          AND format = scd_internal.stored_format() AND has_table_privilege(log_table, 'SELECT')
+    LOOP
+        EXECUTE format($sql$SELECT age(xmin) < age($1) OR xmin = $1 AND xmin = (details ->> 'xid')::xid8::xid
+                            FROM %s WHERE revision >= 0 ORDER BY revision DESC LIMIT 1$sql$, log.log_table) INTO is_written_here USING log.xmin;
+        IF is_written_here THEN
+            RETURN true;
+        END IF;
+    END LOOP;
+    RETURN false;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.is_in_service IS 'whether a table belongs to a dimension that was registered here, or written since its restore';
+
+CREATE FUNCTION scd_internal.joins_schema_in_service() RETURNS SETOF boolean
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT true FROM pg_event_trigger_ddl_commands()
+    JOIN pg_class c ON c.oid = coalesce((SELECT indrelid FROM pg_index WHERE indexrelid = objid), objid), scd_internal.schema_of(c.oid) s
+    WHERE classid = 'pg_class'::regclass
+      AND CASE WHEN s.live IS NOT NULL AND to_regclass(format('%I.%I', s.history, c.relname)) IS NULL THEN EXISTS (
+              SELECT FROM scd_internal.dimensions JOIN pg_class live ON live.oid = live_table
+              WHERE CASE WHEN live.relnamespace = c.relnamespace THEN scd_internal.is_in_service(dimension) END) END
+$$;
+COMMENT ON FUNCTION scd_internal.joins_schema_in_service IS 'has a row if the current DDL is on a table that brings no history into a tracked schema which is in use';

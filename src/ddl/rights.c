@@ -7,6 +7,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "admin/locks.h"
 #include "base/statement.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
@@ -34,45 +35,59 @@ named(const RangeVar *table)
 	return RangeVarGetRelid(table, NoLock, true);
 }
 
+/*
+ * A dump brings its own grants and policies, in an order in which they are not
+ * yet in line. The target's default privileges, and ALL TABLES, are no part of it.
+ */
+static bool
+is_being_restored(Oid relid)
+{
+	if (!scd_restores_dump())
+		return false;
+	SPI_execute(psprintf("SELECT WHERE scd_internal.is_in_service(%u)", relid), false, 0);
+	return SPI_processed == 0;
+}
+
 static void
 run_step(const char *sql, Oid relid)
 {
 	Oid type = REGCLASSOID;
 	Datum argument = ObjectIdGetDatum(relid);
 
-	if (OidIsValid(relid))
+	if (OidIsValid(relid) && !is_being_restored(relid))
 		SPI_execute_with_args(sql, 1, &type, &argument, NULL, false, 0);
 }
 
-/* Nobody means private tables by ALL TABLES, so those are left out without a word. */
-static bool
-is_wholesale(const Node *statement)
-{
-	return IsA(statement, GrantStmt) &&
-		   ((const GrantStmt *) statement)->targtype == ACL_TARGET_ALL_IN_SCHEMA;
-}
-
+/* A table without triggers may be getting them. Its row in pg_class keeps a grant on all of it waiting. */
 static void
-follow_grant(bool quietly)
+follow_grant(bool is_wholesale)
 {
 	ArrayBuildState *tables = initArrayResult(REGCLASSOID, CurrentMemoryContext, false);
 	Oid types[] = {REGCLASSARRAYOID, BOOLOID};
-	Datum arguments[] = {0, BoolGetDatum(quietly)};
+	Datum arguments[] = {0, BoolGetDatum(is_wholesale)};
+	SPITupleTable *commands;
 
 	SPI_execute("SELECT command FROM pg_catalog.pg_event_trigger_ddl_commands()", true, 0);
-	for (uint64 i = 0; i < SPI_processed; i++)
+	commands = SPI_tuptable;
+	for (uint64 i = 0; i < commands->numvals; i++)
 	{
 		bool isnull;
-		const CollectedCommand *command =
-			(const CollectedCommand *) DatumGetPointer(SPI_getbinval(SPI_tuptable->vals[i],
-																	 SPI_tuptable->tupdesc, 1,
-																	 &isnull));
+		const CollectedCommand *command = (const CollectedCommand *)
+			DatumGetPointer(SPI_getbinval(commands->vals[i], commands->tupdesc, 1, &isnull));
 		ListCell *cell;
 
 		foreach (cell, command->type == SCT_Grant ? command->d.grant.istmt->objects : NIL)
-			if (has_triggers(lfirst_oid(cell)))
-				accumArrayResult(tables, ObjectIdGetDatum(lfirst_oid(cell)), false, REGCLASSOID,
+		{
+			Oid relid = lfirst_oid(cell);
+
+			if ((!has_triggers(relid) && command->d.grant.istmt->col_privs == NIL) ||
+				(!is_wholesale && is_being_restored(relid)))
+				continue;
+			scd_lock_grants(relid);
+			if (has_triggers(relid))
+				accumArrayResult(tables, ObjectIdGetDatum(relid), false, REGCLASSOID,
 								 CurrentMemoryContext);
+		}
 	}
 	arguments[0] = makeArrayResult(tables, CurrentMemoryContext);
 	if (tables->nelems > 0)
@@ -107,8 +122,11 @@ follow_alter(const AlterTableStmt *statement)
 static void
 follow(const Node *statement)
 {
-	if (IsA(statement, GrantStmt) && ((const GrantStmt *) statement)->objtype == OBJECT_TABLE)
-		follow_grant(is_wholesale(statement));
+	const GrantStmt *grant = (const GrantStmt *) statement;
+
+	/* Nobody means private tables by ALL TABLES, so those are left out without a word. */
+	if (IsA(statement, GrantStmt) && grant->objtype == OBJECT_TABLE)
+		follow_grant(grant->targtype == ACL_TARGET_ALL_IN_SCHEMA);
 	else if (IsA(statement, AlterTableStmt))
 		follow_alter((const AlterTableStmt *) statement);
 	else if (IsA(statement, CreateStmt) && ((const CreateStmt *) statement)->partbound != NULL)
@@ -118,7 +136,8 @@ follow(const Node *statement)
 		if (has_triggers(parent))
 			run_step("SELECT scd_internal.follow_rights($1)", parent);
 	}
-	else if (IsA(statement, DropStmt))
+	/* pg_restore --clean drops the policies first. A history without its own is closed. */
+	else if (IsA(statement, DropStmt) && !scd_restores_dump())
 	{
 		List *name = list_copy(linitial(((const DropStmt *) statement)->objects));
 
@@ -127,10 +146,6 @@ follow(const Node *statement)
 	}
 }
 
-/*
- * A dump brings its own grants and policies, in an order in which they are not
- * yet in line. The target's default privileges, and ALL TABLES, are no part of it.
- */
 void
 scd_follow_rights(void *event)
 {
@@ -140,9 +155,9 @@ scd_follow_rights(void *event)
 	if (IsA(statement, CreateTrigStmt) &&
 		strcmp(strVal(llast(((const CreateTrigStmt *) statement)->funcname)),
 			   "protect_side_table") == 0)
-		run_step("SELECT scd_internal.trim_grants($1, true)",
-				 named(((const CreateTrigStmt *) statement)->relation));
-	else if (is_wholesale(statement) ||
-			 (!scd_restores_dump() && (following == NULL || strcmp(following, "on") != 0)))
+		SPI_execute(psprintf("SELECT scd_internal.trim_grants(%u, true)",
+							 named(((const CreateTrigStmt *) statement)->relation)),
+					false, 0);
+	else if (following == NULL || strcmp(following, "on") != 0)
 		follow(statement);
 }

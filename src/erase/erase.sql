@@ -78,6 +78,15 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.linked_rejects IS 'for each link to a dimension, the table of its rejected facts and the columns that hold the key';
 
+CREATE FUNCTION scd_internal.copying_links(parent regclass) RETURNS SETOF text[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT l.fact::oid::text || l.business_key || ARRAY(SELECT unnest(ARRAY[key, value]) FROM jsonb_each_text(l.copy))
+    FROM scd_internal.links l JOIN scd_internal.dimensions d ON d.dimension = l.dimension
+    WHERE l.dimension = parent AND l.copy <> '{}' AND scd_internal.is_registered(l.fact) AND cardinality(l.business_key) = cardinality(d.business_key)
+    ORDER BY l.fact, l.key_column
+$$;
+COMMENT ON FUNCTION scd_internal.copying_links IS 'each dimension that copies columns from this one, its columns for the key, and each copy before its source';
+
 -- A message can quote any value of a row without its key, and is noted for all flows of its run.
 CREATE FUNCTION scd_internal.erase_run_messages(dimension regclass, keys text[]) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$

@@ -62,6 +62,9 @@ extern void scd_erasure_filter(ScdErasure *erasure, ScdTableKind kind,
 /* changes.c */
 extern void scd_erase_changes(ScdErasure *erasure);
 
+/* copies.c. Once the linked tables are restated. The copies get these values, or else nulls. */
+extern void scd_erase_copies(const ScdErasure *erasure, const ScdRow *values);
+
 /* scopes.c */
 extern bool scd_erasure_takes_cell(ScdErasure *erasure, const ScdRow *state);
 extern bool scd_erased_cell_is_mentioned(const ScdErasure *erasure, const char *text);

@@ -303,6 +303,7 @@ scd_redact(PG_FUNCTION_ARGS)
 	rewrite = scd_erasure_overwrite(&erasure, recovery);
 	scd_erasure_run(&erasure);
 	scd_rewrite_end(rewrite);
+	scd_erase_copies(&erasure, redaction.values);
 	ExecDropSingleTupleTableSlot(redaction.context->ecxt_scantuple);
 	if (OidIsValid(dim->live_table))
 		scd_redact_live_rows(dim, key, redaction.values, redaction.named);

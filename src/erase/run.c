@@ -56,4 +56,6 @@ scd_erasure_run(ScdErasure *erasure)
 	scd_erase_log(erasure);
 	erase_run_messages(&erasure->subject);
 	scd_erasure_end(erasure);
+	if (scd_erasure_removes(erasure))
+		scd_erase_copies(erasure, NULL);
 }

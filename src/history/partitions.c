@@ -102,7 +102,6 @@ scd_record_partitions(PG_FUNCTION_ARGS)
 	ArrayIterator leaves = array_create_iterator(PG_GETARG_ARRAYTYPE_P(1), 0, NULL);
 	ScdDetails *details = scd_details_from(PG_GETARG_JSONB_P(3));
 	bool arrive = PG_GETARG_BOOL(2);
-	bool is_complete = true;
 	const ScdDimension *dim;
 	ScdWriter *writer;
 	ScdTrail *trail;
@@ -124,7 +123,12 @@ scd_record_partitions(PG_FUNCTION_ARGS)
 
 		if (isnull || !may_copy(DatumGetObjectId(leaf), dim->relid))
 		{
-			is_complete = false;
+			if (!isnull && dim->captures_changes)
+				ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+						errmsg("the owner of dimension %s cannot read the rows that it loses",
+							   dim->name),
+						errdetail("Its audit must record them."),
+						errhint("Give the partition the same owner first."));
 			continue;
 		}
 		table = table_open(DatumGetObjectId(leaf), AccessShareLock);
@@ -138,8 +142,6 @@ scd_record_partitions(PG_FUNCTION_ARGS)
 	}
 	scd_writer_end(writer);
 	PopActiveSnapshot();
-	if (!is_complete && dim->captures_changes)
-		scd_details_add_json(details, "incomplete", "true");
 	scd_trail_finish(trail, "ALTER", details);
-	PG_RETURN_BOOL(is_complete || !dim->captures_changes);
+	PG_RETURN_VOID();
 }

@@ -1,5 +1,5 @@
 -- Rows that come or go with a partition.
 
-CREATE FUNCTION scd_internal.record_partitions(dimension regclass, leaves regclass[], arrive boolean, arguments jsonb) RETURNS boolean
+CREATE FUNCTION scd_internal.record_partitions(dimension regclass, leaves regclass[], arrive boolean, arguments jsonb) RETURNS void
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_record_partitions';
-COMMENT ON FUNCTION scd_internal.record_partitions IS 'makes a revision that inserts or removes the rows of some tables, and says whether it could read all';
+COMMENT ON FUNCTION scd_internal.record_partitions IS 'makes a revision that inserts or removes the rows of some tables';

@@ -1,0 +1,216 @@
+/*
+ * copies.c
+ *		Erases the values that linked dimensions have copied, from their audit.
+ *
+ * Restating has seen to their present rows. A copy can be copied on, so the keys
+ * of the rows that had one are the subject further down the chain. Keys are
+ * compared as text in lower case, since a link's columns can have other types.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "common/hashfn.h"
+#include "erase/erasure.h"
+#include "executor/spi.h"
+#include "link/links.h"
+#include "miscadmin.h"
+#include "storage/locks.h"
+#include "storage/scan.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/formatting.h"
+#include "utils/memutils.h"
+#include "values/names.h"
+
+/* What is erased in one dimension. */
+typedef struct Erased
+{
+	const ScdDimension *dim;
+	HTAB *keys;			/* their hashes; NULL for every key */
+	Bitmapset *columns; /* NULL for all */
+	const ScdRow *values;
+} Erased;
+
+typedef struct Link
+{
+	const Erased *parent;
+	ScdColumnList parent_key; /* in the linked dimension */
+	Erased child;
+} Link;
+
+static HTAB *
+make_keys(void)
+{
+	HASHCTL control = {.keysize = sizeof(uint64),
+					   .entrysize = sizeof(uint64),
+					   .hcxt = CurrentMemoryContext};
+
+	return hash_create("scd erased keys", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+}
+
+/* Looks a key up or enters it, and tells whether it was there. */
+static bool
+search(HTAB *keys, HASHACTION action, const ScdDimension *dim, ScdColumnList key, const ScdRow *row)
+{
+	uint64 hash = 0;
+	bool found = true;
+
+	for (int i = 0; keys != NULL && i < key.count; i++)
+	{
+		int position = key.positions[i];
+		const char *text = row->isnull[position]
+							   ? ""
+							   : scd_value_text(dim->columns[position].type, row->values[position]);
+
+		hash = hash_bytes_extended((const unsigned char *) asc_tolower(text, strlen(text)),
+								   (int) strlen(text), hash + 1);
+	}
+	if (keys != NULL)
+		(void) hash_search(keys, &hash, action, &found);
+	return found;
+}
+
+static ScdRow *
+overwrite_copies(ScdErasure *erasure, ScdRow *row)
+{
+	const Link *link = erasure->argument;
+	const ScdDimension *dim = link->child.dim;
+
+	if (!search(link->parent->keys, HASH_FIND, dim, link->parent_key, row))
+		return row;
+	(void) search(link->child.keys, HASH_ENTER, dim, dim->key, row);
+	row = scd_row_copy(row, dim->desc->natts);
+	for (int i = -1; (i = bms_next_member(link->child.columns, i)) >= 0;)
+		scd_row_take(row, link->child.values, (ScdColumnList){1, &i});
+	return row;
+}
+
+/* Without audit, only the present rows tell whose keys the next link must look for. */
+static void
+visit_present_rows(ScdErasure *erasure)
+{
+	const ScdDimension *dim = erasure->reading.dim;
+	ScdScan *scan = scd_scan_begin(dim->relid, dim->desc, erasure->reading.snapshot);
+	MemoryContext caller = MemoryContextSwitchTo(erasure->scratch);
+	const ScdRow *row;
+
+	while ((row = scd_scan_next(scan)) != NULL)
+	{
+		(void) overwrite_copies(erasure, unconstify(ScdRow *, row));
+		MemoryContextReset(erasure->scratch);
+	}
+	MemoryContextSwitchTo(caller);
+	scd_scan_end(scan);
+}
+
+static int
+column_of(const ScdDimension *dim, const char *name)
+{
+	int position = scd_column_named(dim, name);
+
+	if (position == SCD_NO_COLUMN)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+				errmsg("a link names column \"%s\", which %s lacks", name, dim->name),
+				errhint("Drop the link with scd_unlink."));
+	return position;
+}
+
+/* "names" are the link's business key, and then each copy before its source. */
+static Link
+read_link(const Erased *parent, Oid relid, const List *names)
+{
+	const ScdDimension *dim = scd_dimension(relid);
+	int count = parent->dim->key.count;
+	ScdRow *values = scd_row_make(dim->desc->natts);
+	Link link = {parent,
+				 {count, palloc(count * sizeof(int))},
+				 {dim, parent->keys ? make_keys() : NULL, NULL, values}};
+
+	for (int i = 0; i < count; i++)
+		link.parent_key.positions[i] = column_of(dim, list_nth(names, i));
+	for (int i = count; i + 1 < list_length(names); i += 2)
+	{
+		int copy = column_of(dim, list_nth(names, i));
+		int source = column_of(parent->dim, list_nth(names, i + 1));
+
+		if (parent->columns != NULL && !bms_is_member(source, parent->columns))
+			continue;
+		link.child.columns = bms_add_member(link.child.columns, copy);
+		if (parent->values != NULL && !parent->values->isnull[source] &&
+			dim->columns[copy].type == parent->dim->columns[source].type)
+			scd_row_set(values, copy, parent->values->values[source]);
+	}
+	return link;
+}
+
+/* Each is a list of strings: the linked dimension's OID, and the names that read_link takes. */
+static List *
+copying_links(const ScdDimension *dim)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	List *links = NIL;
+
+	SPI_connect();
+	SPI_execute(psprintf("SELECT scd_internal.copying_links(%u)", dim->relid), false, 0);
+	MemoryContextSwitchTo(caller);
+	for (uint64 i = 0; i < SPI_processed; i++)
+	{
+		bool isnull;
+		Datum array = SPI_getbinval(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1, &isnull);
+		List *strings = NIL;
+		Datum *names;
+		int count;
+
+		deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT, &names, NULL,
+						  &count);
+		for (int k = 0; k < count; k++)
+			strings = lappend(strings, TextDatumGetCString(names[k]));
+		links = lappend(links, strings);
+	}
+	SPI_finish();
+	return links;
+}
+
+static void
+erase_below(const Erased *parent)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach (cell, copying_links(parent->dim))
+	{
+		Oid relid = atooid(linitial(lfirst(cell)));
+		Link link = read_link(parent, relid, list_copy_tail(lfirst(cell), 1));
+		ScdErasure erasure = {{link.child.dim},
+							  .columns = link.child.columns,
+							  .overwrite_version = overwrite_copies,
+							  .argument = &link};
+		ScdOwnership ownership;
+
+		if (link.child.columns == NULL)
+			continue;
+		ownership = scd_ownership_begin(relid);
+		scd_lock_queue(relid);
+		scd_erasure_begin(&erasure);
+		scd_erase_changes(&erasure);
+		if (link.child.keys != NULL && copying_links(link.child.dim) != NIL)
+			visit_present_rows(&erasure);
+		scd_erasure_end(&erasure);
+		scd_ownership_end(ownership);
+		erase_below(&link.child);
+	}
+}
+
+void
+scd_erase_copies(const ScdErasure *erasure, const ScdRow *values)
+{
+	const ScdSubject *subject = &erasure->subject;
+	Erased erased = {subject->dim, subject->aliases ? make_keys() : NULL, erasure->columns, values};
+	int level = scd_format_pin_settings();
+
+	for (int i = 0; i < list_length(subject->aliases); i++)
+		(void) search(erased.keys, HASH_ENTER, erased.dim, erased.dim->key,
+					  ((const ScdAlias *) list_nth(subject->aliases, i))->key);
+	scd_format_unpin_settings(level);
+	erase_below(&erased);
+}
