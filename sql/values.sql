@@ -66,7 +66,7 @@ SELECT *, as_read(type, value) FROM (VALUES
     ('timestamptz', '2024-03-31 02:30'), ('timestamptz', '31 Mar 2024 02:30'), ('timestamp', '2024-03-31 02:30'),
     ('timestamptz', '2024-03-10 02:30 America/New_York'), ('timestamptz', '2018-11-04 America/Sao_Paulo'),
     ('int', '1.000'), ('int', '1000.000'), ('numeric', '1.000'), ('numeric(5)', '2.5'), ('int', '1,234'), ('float8', '1,5'),
-    ('interval', '-1 2:00'), ('interval', '-1 days +02:00'), ('interval', '-2:30'),
+    ('interval', '-1 2:00'), ('interval', '-1 days +02:00'), ('interval', '-2:30'), ('interval', '1,5 h'), ('interval', '1 day, 2:00:00'),
     ('numeric', 'a,b'), ('money', '1,50'), ('money', '$1.50'), ('money', '($1.50)'), ('money', '$1,234.50')
 ) v(type, value);
 

@@ -66,7 +66,8 @@ def test_files_as_they_are_saved(db, load):
             csv_text([(*row, None) for row in ROWS], [*HEADER, ""]),
             csv_text([(*row, None) for row in ROWS]),
             csv_text([(0, *reversed(row), 1, 2) for row in ROWS], ["", "w", "v", "k", "x", "x"]),
-            csv_text(ROWS[:1]) + csv_text(ROWS[1:]), "\n" * 100 + csv_text()]:
+            csv_text(ROWS[:1]) + "\ufeff" + csv_text(ROWS[1:], ["K", "v", "w"]),
+            "\n" * 100 + csv_text()]:
         assert load(text) == ROWS, text
         db.run("TRUNCATE d")
     for text in [json_lines(), "\ufeff" + json_lines("\r\n \r\n").rstrip(), json_lines(doc="\0"),
@@ -95,6 +96,7 @@ def test_refusals_name_the_cause(db, load):
             (csv_text(header=["kk", "v", "w"]), {}, '42703.*column "k".*rename'),
             ("title\n" * 101 + csv_text(), {}, "42703.*100 lines"),
             ("k,v,w,v\n", {}, '42702.*"v" twice'),
+            ("k,v,w\n1,a,p\nk,w,v\n2,q,b", {"on_error": "reject"}, "22P04 line 3.*another order"),
             ("k" + ",x" * 1600, {}, "54011"),
             ("k,v,w\n1,a," + "x" * 17_000_000, {}, "54000 the row in line 2.*16 MB"),
             (csv_text() + "4,a\n", {}, "22P04 line 6 of the file: the row has 2 fields, but.* 3"),

@@ -137,20 +137,36 @@ scd_record_next(ScdRecord *record, ScdInput *input, char delimiter, int width, i
 	return true;
 }
 
+static bool
+is_name(const char *field, const char *name)
+{
+	return pg_strcasecmp(field ? field + strspn(field, " ") : "", name + strspn(name, " ")) == 0;
+}
+
 /* As where files were joined. With one column it may well be a value. */
 static bool
 repeats_header(const ScdFile *file, const ScdRecord *record)
 {
+	bool is_in_order = true;
+
 	if (record->filled != list_length(file->header) || record->filled == 1)
 		return false;
 	for (int i = 0; i < record->filled; i++)
 	{
-		const char *field = scd_record_field(record, i);
-		const char *name = list_nth(file->header, i);
+		int found = 0;
 
-		if (strcmp(field ? field : "", name + (file->is_spaced ? strspn(name, " ") : 0)) != 0)
+		while (found < record->filled &&
+			   !is_name(scd_record_field(record, found), list_nth(file->header, i)))
+			found++;
+		if (found == record->filled)
 			return false;
+		is_in_order &= is_name(scd_record_field(record, i), list_nth(file->header, i));
 	}
+	if (!is_in_order)
+		ereport(ERROR, errcode(ERRCODE_BAD_COPY_FILE_FORMAT),
+				errmsg("%s repeats the header with its columns in another order",
+					   scd_file_place(file, record->line)),
+				errhint("Load the parts as separate files."));
 	return true;
 }
 
@@ -196,7 +212,7 @@ scd_csv_put_rows(ScdInput *input, const ReturnSetInfo *result)
 	{
 		ScdFileRow row = {record->line, fields->values, fields->isnull};
 
-		if (repeats_header(file, record) && !record->has_stray_quote)
+		if (!record->has_stray_quote && repeats_header(file, record))
 			continue;
 		find_fault(file, record, &row);
 		/* Any field of a bad row may be out of its place, but for a key at the very start. */

@@ -166,4 +166,8 @@ scd_input_skip_line(ScdInput *input, int length)
 		scd_input_skip(input, 1);
 	if (scd_input_peek(input, 0) == '\n')
 		scd_input_skip(input, 1);
+	/* Where files were joined, each may have brought its byte-order mark. */
+	if (scd_input_peek(input, 0) == 0xEF && GetDatabaseEncoding() == PG_UTF8 &&
+		strncmp(scd_input_window(input), UTF8_MARK, 3) == 0)
+		scd_input_skip(input, 3);
 }

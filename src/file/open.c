@@ -17,7 +17,6 @@
 #include "funcapi.h"
 #include "lib/ilist.h"
 #include "mb/pg_wchar.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
@@ -140,21 +139,6 @@ scd_file_rows(PG_FUNCTION_ARGS)
 	return (Datum) 0;
 }
 
-static List *
-names_argument(FunctionCallInfo fcinfo, int argument)
-{
-	List *names = NIL;
-	Datum *elements;
-	int count = 0;
-
-	if (!PG_ARGISNULL(argument))
-		deconstruct_array(PG_GETARG_ARRAYTYPE_P(argument), TEXTOID, -1, false, TYPALIGN_INT,
-						  &elements, NULL, &count);
-	for (int i = 0; i < count; i++)
-		names = lappend(names, TextDatumGetCString(elements[i]));
-	return names;
-}
-
 Datum
 scd_open_file(PG_FUNCTION_ARGS)
 {
@@ -169,11 +153,12 @@ scd_open_file(PG_FUNCTION_ARGS)
 							  PG_ARGISNULL(3) ? "" : text_to_cstring(PG_GETARG_TEXT_PP(3)),
 							  "doc",
 							  scd_name_map("rename", fcinfo->args[4]),
-							  names_argument(fcinfo, 5),
-							  names_argument(fcinfo, 6),
+							  scd_names_of(fcinfo->args[5]),
+							  scd_names_of(fcinfo->args[6]),
 							  !PG_ARGISNULL(7) && PG_GETARG_BOOL(7)};
 	OpenFile *open;
 	TupleDesc desc;
+	Datum values[2];
 
 	if (PG_ARGISNULL(0) == PG_ARGISNULL(1))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -183,12 +168,9 @@ scd_open_file(PG_FUNCTION_ARGS)
 	MemoryContextSwitchTo(caller);
 	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
 		elog(ERROR, "return type must be a row type");
-	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(desc),
-													  (Datum
-														   []){Int64GetDatum(open->handle),
-															   CStringGetTextDatum(open->file
-																					   .from_item)},
-													  (bool[]){false, false})));
+	values[0] = Int64GetDatum(open->handle);
+	values[1] = CStringGetTextDatum(open->file.from_item);
+	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(desc), values, (bool[2]){0})));
 }
 
 Datum

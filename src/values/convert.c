@@ -61,8 +61,8 @@ scd_is_text(Oid type)
 	return TypeCategory(type) == TYPCATEGORY_STRING;
 }
 
-bool
-scd_is_integer(Oid type)
+static bool
+is_integer(Oid type)
 {
 	return type == INT2OID || type == INT4OID || type == INT8OID;
 }
@@ -76,7 +76,7 @@ is_float(Oid type)
 static bool
 is_number(Oid type)
 {
-	return scd_is_integer(type) || is_float(type) || type == NUMERICOID || type == MONEYOID;
+	return is_integer(type) || is_float(type) || type == NUMERICOID || type == MONEYOID;
 }
 
 static bool
@@ -137,8 +137,8 @@ watches_loss(const ScdConversion *conversion)
 
 	if (conversion->cast->state == NULL)
 		return false;
-	if (scd_is_integer(conversion->type))
-		return is_number(from) && !scd_is_integer(from);
+	if (is_integer(conversion->type))
+		return is_number(from) && !is_integer(from);
 	return conversion->manner.is_key && ((is_number(from) && is_number(conversion->type)) ||
 										 (scd_is_time(from) && scd_is_time(conversion->type)));
 }
@@ -235,7 +235,7 @@ read_number(const ScdConversion *conversion, char *number)
 		scd_report_ambiguity(ERRCODE_INVALID_TEXT_REPRESENTATION,
 							 psprintf("the comma in \"%s\" could be decimal, or separate thousands",
 									  number));
-	if (scd_is_integer(conversion->type))
+	if (is_integer(conversion->type))
 		scd_drop_zero_fraction(number);
 	return conversion->exact_type == NUMERICOID ? scd_number_read(number)
 												: CStringGetTextDatum(number);
@@ -251,9 +251,9 @@ is_plain(const ScdConversion *conversion, const text *given)
 	if (conversion->exact_type != TEXTOID || conversion->manner.trims_text || start == end)
 		return false;
 	if (!is_number(conversion->type))
-		return *start > ' ' && *start != '-' && !IS_HIGHBIT_SET(*start);
+		return *start > ' ' && conversion->type != INTERVALOID && !IS_HIGHBIT_SET(*start);
 	for (const char *c = start; c < end; c++)
-		if ((*c < '0' || *c > '9') && *c != '-' && (*c != '.' || scd_is_integer(conversion->type)))
+		if ((*c < '0' || *c > '9') && *c != '-' && (*c != '.' || is_integer(conversion->type)))
 			return false;
 	return true;
 }
@@ -272,7 +272,7 @@ read_text(Reading *reading, const text *given)
 		return (NullableDatum){.isnull = true};
 	if (conversion->type == MONEYOID)
 		value = scd_without_currency(value);
-	if (conversion->type == INTERVALOID && conversion->format == NULL && *value == '-')
+	if (conversion->type == INTERVALOID && conversion->format == NULL)
 		scd_interval_require_one_reading(value);
 	reading->text = value;
 	if (conversion->format != NULL)

@@ -75,6 +75,5 @@ scd_error_is_ambiguity(const ErrorData *error)
 }
 
 extern bool scd_is_text(Oid type);
-extern bool scd_is_integer(Oid type);
 
 #endif

@@ -6,13 +6,14 @@
 
 #include "catalog/pg_type.h"
 #include "common/int.h"
+#include "lib/stringinfo.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/date.h"
 #include "utils/datetime.h"
-#include "utils/json.h"
 #include "utils/numeric.h"
 #include "values/formats.h"
+#include "values/names.h"
 #include "values/patterns.h"
 #include "values/spelling.h"
 #include "values/times.h"
@@ -214,16 +215,6 @@ pattern_like(const char *value, const char *first, const char *second)
 	return count < 3 ? NULL : psprintf("%s%s", pattern.data, has_meridiem ? "AM" : "");
 }
 
-static const char *
-as_argument(const char *column, const char *format)
-{
-	StringInfoData name;
-
-	initStringInfo(&name);
-	escape_json(&name, column);
-	return quote_literal_cstr(psprintf("{%s: \"%s\"}", name.data, format));
-}
-
 char *
 scd_notation_advice(const char *column, Oid type, const char *value)
 {
@@ -250,8 +241,9 @@ scd_notation_advice(const char *column, Oid type, const char *value)
 	}
 	else
 		return NULL;
-	return psprintf("It may fit formats => %s%s%s.", as_argument(column, one ? one : other),
-					one && other ? " or " : "", one && other ? as_argument(column, other) : "");
+	return psprintf("It may fit formats => %s%s%s.",
+					scd_name_map_literal(column, one ? one : other), one && other ? " or " : "",
+					one && other ? scd_name_map_literal(column, other) : "");
 }
 
 /* scd_error_is_ambiguity knows the error by this function's name. */

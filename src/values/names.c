@@ -5,6 +5,8 @@
 #include "postgres.h"
 
 #include "catalog/pg_collation.h"
+#include "catalog/pg_type.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/formatting.h"
 #include "utils/json.h"
@@ -47,6 +49,21 @@ scd_column_like(const ScdDimension *dim, const char *name)
 			strcmp(scd_fold_name(dim->columns[i].name), folded) == 0)
 			position = i;
 	return position;
+}
+
+List *
+scd_names_of(NullableDatum array)
+{
+	List *names = NIL;
+	Datum *elements;
+	int count = 0;
+
+	if (!array.isnull)
+		deconstruct_array(DatumGetArrayTypeP(array.value), TEXTOID, -1, false, TYPALIGN_INT,
+						  &elements, NULL, &count);
+	for (int i = 0; i < count; i++)
+		names = lappend(names, TextDatumGetCString(elements[i]));
+	return names;
 }
 
 bool
@@ -161,11 +178,21 @@ distance(const char *wanted, const char *candidate)
 }
 
 char *
+scd_name_map_literal(const char *name, const char *value)
+{
+	StringInfoData entry;
+
+	initStringInfo(&entry);
+	escape_json(&entry, name);
+	appendStringInfoString(&entry, ": ");
+	escape_json(&entry, value);
+	return quote_literal_cstr(psprintf("{%s}", entry.data));
+}
+
+char *
 scd_rename_advice(const char *wanted, const List *candidates)
 {
 	const char *nearest = NULL;
-	StringInfoData from;
-	StringInfoData to;
 	ListCell *cell;
 
 	foreach (cell, candidates)
@@ -173,10 +200,6 @@ scd_rename_advice(const char *wanted, const List *candidates)
 			nearest = lfirst(cell);
 	if (nearest == NULL)
 		return "";
-	initStringInfo(&from);
-	initStringInfo(&to);
-	escape_json(&from, nearest);
-	escape_json(&to, wanted);
 	return psprintf("If \"%s\" is meant, give rename => %s. ", nearest,
-					quote_literal_cstr(psprintf("{%s: %s}", from.data, to.data)));
+					scd_name_map_literal(nearest, wanted));
 }

@@ -17,6 +17,8 @@ typedef struct ScdNameMap
 } ScdNameMap;
 
 extern char *scd_fold_name(const char *name);
+/* Of a text array without nulls, which may be null. */
+extern List *scd_names_of(NullableDatum array);
 extern bool scd_names_include(const List *names, const char *name);
 extern char *scd_quoted_names(const List *names);
 
@@ -34,6 +36,8 @@ extern void scd_name_map_require(const ScdNameMap *map, const char *argument, co
 /* A source's column names after "rename". */
 extern List *scd_renamed(const ScdNameMap *rename, const List *columns);
 
+/* The SQL literal of such a map with one entry. */
+extern char *scd_name_map_literal(const char *name, const char *value);
 /* A hint that says how to rename the candidate that is most like the wanted name. */
 extern char *scd_rename_advice(const char *wanted, const List *candidates);
 

@@ -87,21 +87,6 @@ scd_text_is_padded(PG_FUNCTION_ARGS)
 	PG_RETURN_BOOL(scd_is_padded(VARDATA_ANY(value), (int) VARSIZE_ANY_EXHDR(value)));
 }
 
-static List *
-names_argument(FunctionCallInfo fcinfo, int argument)
-{
-	List *names = NIL;
-	Datum *elements;
-	int count = 0;
-
-	if (!PG_ARGISNULL(argument))
-		deconstruct_array(PG_GETARG_ARRAYTYPE_P(argument), TEXTOID, -1, false, TYPALIGN_INT,
-						  &elements, NULL, &count);
-	for (int i = 0; i < count; i++)
-		names = lappend(names, TextDatumGetCString(elements[i]));
-	return names;
-}
-
 static Datum
 text_array(const List *values)
 {
@@ -117,7 +102,7 @@ text_array(const List *values)
 Datum
 scd_renamed_columns(PG_FUNCTION_ARGS)
 {
-	const List *names = names_argument(fcinfo, 0);
+	const List *names = scd_names_of(fcinfo->args[0]);
 	ScdNameMap rename = scd_name_map("rename", fcinfo->args[1]);
 
 	scd_name_map_require(&rename, "rename", names);
@@ -127,7 +112,7 @@ scd_renamed_columns(PG_FUNCTION_ARGS)
 Datum
 scd_formats_of_columns(PG_FUNCTION_ARGS)
 {
-	List *names = names_argument(fcinfo, 0);
+	List *names = scd_names_of(fcinfo->args[0]);
 	ScdNameMap formats = scd_name_map("formats", fcinfo->args[1]);
 	ListCell *cell;
 
@@ -141,5 +126,5 @@ Datum
 scd_advise_rename(PG_FUNCTION_ARGS)
 {
 	PG_RETURN_TEXT_P(cstring_to_text(scd_rename_advice(text_argument(fcinfo, 0),
-													   names_argument(fcinfo, 1))));
+													   scd_names_of(fcinfo->args[1]))));
 }

@@ -232,12 +232,21 @@ scd_time_read(const char *text, Oid type)
 			errhint("Give the column a type with time zone."));
 }
 
-/* In the SQL standard's style, a leading sign holds for all fields. */
+/* PostgreSQL reads "1,5 h" as a day and five hours. In the SQL standard's style, a leading sign holds for all fields. */
 void
 scd_interval_require_one_reading(const char *text)
 {
-	Datum by_field = input(interval_in, text);
+	Datum by_field;
 
+	for (const char *comma = text; (comma = strchr(comma, ',')) != NULL; comma++)
+		if (comma > text && isdigit((unsigned char) comma[-1]) && isdigit((unsigned char) comma[1]))
+			scd_report_ambiguity(
+				ERRCODE_INVALID_DATETIME_FORMAT,
+				psprintf("the comma in the interval \"%s\" could be decimal, or separate thousands",
+						 text));
+	if (*text != '-')
+		return;
+	by_field = input(interval_in, text);
 	IntervalStyle = INTSTYLE_SQL_STANDARD;
 	if (!DatumGetBool(DirectFunctionCall2(interval_eq, by_field, input(interval_in, text))))
 		scd_report_ambiguity(ERRCODE_INVALID_DATETIME_FORMAT,
