@@ -316,6 +316,6 @@ def test_a_transaction_keeps_little_memory(db, work, count, most):
         return db.one("SELECT sum(total_bytes) FROM pg_backend_memory_contexts")
 
     create(db, options=", guard => 'trigger'")
-    db.run("BEGIN")
+    db.run("BEGIN; SET LOCAL work_mem = '64kB'")
     warm = bytes_after(-2, -1)
     assert (bytes_after(1, count) - warm) / count < most

@@ -14,6 +14,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "base/memory.h"
 #include "base/owner.h"
 #include "catalog/pg_type.h"
 #include "commands/trigger.h"
@@ -27,6 +28,7 @@
 #include "replication/logicalworker.h"
 #include "replication/origin.h"
 #include "storage/lmgr.h"
+#include "storage/sort.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
@@ -167,51 +169,50 @@ scd_retime_note(const ScdDimension *dim, const ScdRow *key, TimestampTz at)
 	tuplestore_putvalues(instants->store, instants->desc, values, nulls);
 }
 
-/* It keeps its surrogate key, which the application may have been told, and its writer. */
+/* It keeps its writer, and an identity key. */
 static void
-move_version(ScdWriter *writer, ScdRow *version, TimestampTz from, TimestampTz to)
+move_version(ScdWriter *writer, ScdEdits *edits, ScdRow *version, TimestampTz from, TimestampTz to)
 {
 	const ScdDimension *dim = writer->dim;
 	ScdRow *moved = scd_row_copy(version, dim->desc->natts);
+	bool is_open = scd_row_is_open(dim, version);
 
-	if (scd_row_is_open(dim, version))
-		scd_row_set_period(dim, moved, to, SCD_FOREVER);
-	else
-		scd_row_set_period(dim, moved, scd_row_start(dim, version), to);
-	if (dim->surrogate != SCD_SURROGATE_NONE)
+	scd_row_set_period(dim, moved, is_open ? to : scd_row_start(dim, version),
+					   is_open ? SCD_FOREVER : to);
+	if (!is_open && dim->surrogate != SCD_SURROGATE_NONE)
 		scd_row_set(moved, dim->surrogate_key, version->values[dim->surrogate_key]);
 	for (int i = 0; i < dim->masked.count; i++)
 		if (DatumGetTimestampTz(moved->values[dim->masked.positions[i]]) == from)
 			moved->values[dim->masked.positions[i]] = TimestampTzGetDatum(to);
 	if (writer->deriver != NULL)
-		moved = scd_derive_restored(writer->deriver, version, moved);
-	scd_writer_write_one(writer, SCD_TABLE_DIMENSION, version, moved);
+		moved =
+			scd_row_copy(scd_derive_restored(writer->deriver, version, moved), dim->desc->natts);
+	scd_edits_add(edits, version, moved);
 }
 
 /* Only the key's newest instant moves, and not once a load has built on it. */
 static void
-move_instant(ScdStatement *statement, const ScdRow *key, TimestampTz from, TimestampTz to)
+move_instant(ScdStatement *statement, ScdTimelineEdits *edits, const ScdRow *key, TimestampTz from,
+			 TimestampTz to)
 {
 	ScdWriter *writer = statement->writer;
 	const ScdDimension *dim = writer->dim;
 	ScdRow *last = scd_version_from(writer, key, SCD_FOREVER);
 	ScdRow *previous = last ? scd_table_next(scd_writer_versions(writer)) : NULL;
 	TimestampTz end = scd_row_last_end(dim, last);
-	ScdTimelineEdits edits = {0};
 	ScdRow *mark;
 
 	if (from >= to || Max(end, scd_history_newest_instant(writer, key, from, &mark)) != from ||
 		scd_times_newest(writer, key) >= from)
 		return;
-	if (last != NULL && end == from)
-		move_version(writer, last, from, to);
 	if (previous != NULL && scd_row_end(dim, previous) == from)
-		move_version(writer, previous, from, to);
+		move_version(writer, &edits->versions, previous, from, to);
+	if (last != NULL && end == from)
+		move_version(writer, &edits->versions, last, from, to);
 	if (scd_mark_time(dim, mark) == from)
 	{
-		scd_edits_add(&edits.marks, mark, NULL);
-		scd_edits_add(&edits.marks, NULL, scd_mark_make(dim, key, to));
-		scd_writer_put_marks(writer, &edits);
+		scd_edits_add(&edits->marks, mark, NULL);
+		scd_edits_add(&edits->marks, NULL, scd_mark_make(dim, key, to));
 	}
 	if (dim->versions_dml)
 		scd_written_note(statement->frame, key, to);
@@ -219,54 +220,91 @@ move_instant(ScdStatement *statement, const ScdRow *key, TimestampTz from, Times
 
 typedef struct Search
 {
-	ScdStatement *statement;
-	TimestampTz from;
-	TimestampTz to;
+	const ScdDimension *dim;
+	ScdSort *sort;
+	TimestampTz at;
 } Search;
 
 static void
-move_if_found(void *argument, ScdRow *version)
+add_if_found(void *argument, ScdRow *version)
 {
 	const Search *search = argument;
+	Datum values[INDEX_MAX_KEYS];
+	bool nulls[INDEX_MAX_KEYS] = {0};
+	Datum at = TimestampTzGetDatum(search->at);
 
-	if (scd_row_last_end(search->statement->frame->dim, version) == search->from)
-		move_instant(search->statement, version, search->from, search->to);
+	if (scd_row_last_end(search->dim, version) != search->at)
+		return;
+	scd_key_values(search->dim, version, values);
+	scd_sort_put(search->sort, &(ScdRow){values, nulls}, &at, 1);
 }
 
-/* If DDL has changed the key, the notes give only the times, which nearly all of them share. */
+/* By key and time. If DDL has changed the key, the notes give only the times, which most share. */
+static ScdSort *
+sort_instants(ScdWriter *writer, const Instants *instants)
+{
+	const ScdDimension *dim = writer->dim;
+	TupleTableSlot *slot = MakeSingleTupleTableSlot(instants->desc, &TTSOpsMinimalTuple);
+	const Datum *rest = slot->tts_values + instants->dim->key.count;
+	Search search = {dim, .at = SCD_NEVER};
+	List *order = NIL;
+
+	for (int i = 0; i <= dim->key.count; i++)
+		order = lappend_int(order, i);
+	search.sort = scd_sort_begin(scd_key_desc(dim, list_make1_oid(TIMESTAMPTZOID)), order);
+	tuplestore_rescan(instants->store);
+	while (tuplestore_gettupleslot(instants->store, true, false, slot))
+	{
+		TimestampTz searched = search.at;
+		Datum at;
+
+		CHECK_FOR_INTERRUPTS();
+		slot_getallattrs(slot);
+		if (!TransactionIdIsCurrentTransactionId(DatumGetTransactionId(rest[1])))
+			continue;
+		search.at = Max(DatumGetTimestampTz(rest[0]), instants->moved_to);
+		at = TimestampTzGetDatum(search.at);
+		if (has_same_key(instants->dim, dim))
+			scd_sort_put(search.sort, &(ScdRow){slot->tts_values, slot->tts_isnull}, &at, 1);
+		else if (search.at != searched)
+			scd_writer_scan(writer, SCD_TABLE_DIMENSION, add_if_found, &search);
+	}
+	ExecDropSingleTupleTableSlot(slot);
+	return search.sort;
+}
+
+/* In batches, since the server keeps memory for each command that updates a row of its own. */
 static void
 move_instants(ScdStatement *statement, void *argument)
 {
 	Instants *instants = argument;
 	const ScdDimension *dim = statement->frame->dim;
-	int nkeys = instants->dim->key.count;
-	TupleTableSlot *slot = MakeSingleTupleTableSlot(instants->desc, &TTSOpsMinimalTuple);
+	ScdSort *sort = sort_instants(statement->writer, instants);
+	const ScdRow *next = scd_sort_next(sort);
 	MemoryContext caller = CurrentMemoryContext;
-	MemoryContext scratch = AllocSetContextCreate(caller, "scd moved key", ALLOCSET_DEFAULT_SIZES);
-	Search search = {statement, SCD_NEVER, *instants->goal};
+	MemoryContext batch = AllocSetContextCreate(caller, "scd moved keys", ALLOCSET_DEFAULT_SIZES);
+	ScdTimelineEdits edits = {0};
 
 	statement->writer->follows_live = true;
-	tuplestore_rescan(instants->store);
-	while (tuplestore_gettupleslot(instants->store, true, false, slot))
+	instants->earliest = *instants->goal;
+	instants->moved_to = *instants->goal;
+	MemoryContextSwitchTo(batch);
+	for (const ScdRow *note = next; note != NULL; note = next)
 	{
-		TimestampTz searched = search.from;
-
-		CHECK_FOR_INTERRUPTS();
-		slot_getallattrs(slot);
-		if (!TransactionIdIsCurrentTransactionId(DatumGetTransactionId(slot->tts_values[nkeys +
-																						1])))
+		next = scd_sort_next(sort);
+		if (next != NULL && scd_sort_ties(sort, dim->key.count, note, next))
 			continue;
-		search.from = Max(DatumGetTimestampTz(slot->tts_values[nkeys]), instants->moved_to);
-		MemoryContextSwitchTo(scratch);
-		if (has_same_key(instants->dim, dim))
-			move_instant(statement, scd_key_row(dim, slot->tts_values), search.from, search.to);
-		else if (search.from != searched)
-			scd_writer_scan(statement->writer, SCD_TABLE_DIMENSION, move_if_found, &search);
-		MemoryContextSwitchTo(caller);
-		MemoryContextReset(scratch);
+		move_instant(statement, &edits, scd_key_row(dim, note->values),
+					 DatumGetTimestampTz(note->values[dim->key.count]), instants->moved_to);
+		if (next == NULL || MemoryContextMemAllocated(batch, false) > scd_batch_bytes())
+		{
+			scd_writer_put(statement->writer, &edits);
+			edits = (ScdTimelineEdits){0};
+			MemoryContextReset(batch);
+		}
 	}
-	ExecDropSingleTupleTableSlot(slot);
-	instants->earliest = instants->moved_to = search.to;
+	MemoryContextSwitchTo(caller);
+	scd_sort_end(sort);
 }
 
 /* False if it is a dimension no more. */
