@@ -23,6 +23,7 @@
 #include "dml/version.h"
 #include "layout/mirror.h"
 #include "replication/logicalworker.h"
+#include "utils/guc.h"
 #include "utils/rel.h"
 #include "utils/resowner.h"
 
@@ -57,6 +58,13 @@ scd_trigger_call(FunctionCallInfo fcinfo, const char *name, TriggerEvent timing)
 				   RelationGetRelationName(call->tg_relation)),
 			errhint(
 				"Drop it, then repeat scd_register or scd_track to restore the triggers of scd."));
+	/*
+	 * 18.6 warns of a leak for each routed row that has an AFTER trigger. A parallel apply
+	 * worker would send that to its leader, which drops it, or is waiting and lets both hang.
+	 */
+	if (call->tg_relation->rd_rel->relispartition && client_min_messages < ERROR &&
+		IsLogicalWorker())
+		SetConfigOption("client_min_messages", "error", PGC_USERSET, PGC_S_OVERRIDE);
 	return call;
 }
 
