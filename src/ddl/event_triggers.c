@@ -68,6 +68,22 @@ concerns(Oid relid)
 	return has_row(&plan, "SELECT FROM scd_internal.ties($1)", relid);
 }
 
+/* Without foreign keys too, which have triggers. Only a catalog or its row type can tie such a table to scd. */
+static bool
+is_bare(Oid relid)
+{
+	return !scd_has_triggers(relid) && !has_superclass(relid);
+}
+
+static bool
+concerns_new(Oid relid)
+{
+	static SPIPlanPtr plan;
+
+	return (!is_bare(relid) || has_row(&plan, "SELECT FROM scd_internal.schemas", InvalidOid)) &&
+		   concerns(relid);
+}
+
 static Oid
 named(const RangeVar *relation)
 {
@@ -165,13 +181,13 @@ has_trigger_of_scd(Oid relid)
 }
 
 static bool
-is_concerned(const Node *statement)
+is_concerned(const Node *statement, bool converts)
 {
 	bool (*test)(Oid) = scd_awaits_update() ? has_trigger_of_scd : concerns;
 	ListCell *cell;
 
 	foreach (cell, subjects_before(statement))
-		if (test(lfirst_oid(cell)))
+		if ((converts || !is_bare(lfirst_oid(cell))) && test(lfirst_oid(cell)))
 			return true;
 	return false;
 }
@@ -196,8 +212,8 @@ before_command(void *event)
 
 	if (((EventTriggerData *) event)->tag == CMDTAG_DROP_EXTENSION)
 		before_uninstall((const DropStmt *) statement);
-	else if (is_concerned(statement) ||
-			 (OidIsValid(scd_lock_for_conversion(statement)) && is_concerned(statement)))
+	else if (is_concerned(statement, false) ||
+			 (OidIsValid(scd_lock_for_conversion(statement)) && is_concerned(statement, true)))
 	{
 		scd_require_update();
 		scd_prepare_for_ddl(statement);
@@ -227,9 +243,9 @@ may_have_concerned(const Node *statement)
 	switch (nodeTag(statement))
 	{
 		case T_CreateStmt:
-			return concerns(created(((const CreateStmt *) statement)->relation));
+			return concerns_new(created(((const CreateStmt *) statement)->relation));
 		case T_CreateTableAsStmt:
-			return concerns(created(((const CreateTableAsStmt *) statement)->into->rel));
+			return concerns_new(created(((const CreateTableAsStmt *) statement)->into->rel));
 		case T_ViewStmt:
 			return ((const ViewStmt *) statement)->replace &&
 				   concerns(named(((const ViewStmt *) statement)->view));

@@ -21,8 +21,8 @@
 #include "utils/syscache.h"
 
 /* As every live table, history and private table has. */
-static bool
-has_triggers(Oid relid)
+bool
+scd_has_triggers(Oid relid)
 {
 	HeapTuple table = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
 
@@ -80,11 +80,11 @@ follow_grant(bool is_wholesale)
 		{
 			Oid relid = lfirst_oid(cell);
 
-			if ((!has_triggers(relid) && command->d.grant.istmt->col_privs == NIL) ||
+			if ((!scd_has_triggers(relid) && command->d.grant.istmt->col_privs == NIL) ||
 				(!is_wholesale && is_being_restored(relid)))
 				continue;
 			scd_lock_grants(relid);
-			if (has_triggers(relid))
+			if (scd_has_triggers(relid))
 				accumArrayResult(tables, ObjectIdGetDatum(relid), false, REGCLASSOID,
 								 CurrentMemoryContext);
 		}
@@ -111,7 +111,7 @@ follow_alter(const AlterTableStmt *statement)
 		matters |= kind == AT_EnableRowSecurity || kind == AT_ForceRowSecurity ||
 				   ((kind == AT_AddColumn || kind == AT_DropColumn || kind == AT_AlterColumnType ||
 					 kind == AT_AttachPartition) &&
-					has_triggers(relid));
+					scd_has_triggers(relid));
 	}
 	if (loosens)
 		run_step("SELECT scd_internal.require_followed_rights($1)", relid);
@@ -133,7 +133,7 @@ follow(const Node *statement)
 	{
 		Oid parent = named(linitial(((const CreateStmt *) statement)->inhRelations));
 
-		if (has_triggers(parent))
+		if (scd_has_triggers(parent))
 			run_step("SELECT scd_internal.follow_rights($1)", parent);
 	}
 	/* pg_restore --clean drops the policies first. A history without its own is closed. */

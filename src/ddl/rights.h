@@ -6,6 +6,8 @@
 #define SCD_DDL_RIGHTS_H
 
 /* Takes an event trigger's data, and needs SPI. */
+/* Or has had some since its last vacuum. */
+extern bool scd_has_triggers(Oid relid);
 extern void scd_follow_rights(void *event);
 
 #endif
