@@ -80,16 +80,3 @@ def create_triggers(db: Connection) -> None:
         END $$;
         CREATE TRIGGER reinsert AFTER UPDATE ON by_hand FOR EACH ROW
             WHEN (old.version_id <> new.version_id) EXECUTE FUNCTION reinsert()""")
-
-
-def track(db: Connection, live: str) -> None:
-    db.execute(f"""
-        CREATE FUNCTION remember() RETURNS trigger LANGUAGE plpgsql AS $$
-        BEGIN
-            UPDATE by_hand SET valid_to = now(), is_current = false
-            WHERE sku = old.sku AND is_current;
-            INSERT INTO by_hand ({COLUMNS}, valid_from) VALUES (new.*, now());
-            RETURN NULL;
-        END $$;
-        CREATE TRIGGER remember AFTER UPDATE ON {live} FOR EACH ROW
-            WHEN (old IS DISTINCT FROM new) EXECUTE FUNCTION remember()""")
