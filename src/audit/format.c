@@ -183,3 +183,18 @@ scd_format_fields(ScdFormat *format, StringInfo out, ScdColumnList fields, const
 						   OutputFunctionCall(&format->outputs[position], row->values[position]));
 	}
 }
+
+void
+scd_format_closing(ScdFormat *format, StringInfo out, const ScdDimension *dim, const ScdEdit *edit)
+{
+	for (int i = 0; i < format->image.count; i++)
+	{
+		int position = format->image.positions[i];
+
+		if (position != SCD_NO_COLUMN && dim->columns[position].role == SCD_ROLE_TYPE2 &&
+			scd_rows_identical_at(dim, position, edit->before, edit->after))
+			appendStringInfoString(out, "\t" SCD_FIELD_KEPT);
+		else
+			scd_format_fields(format, out, (ScdColumnList){1, &position}, edit->before);
+	}
+}

@@ -23,6 +23,9 @@
 #include "lib/stringinfo.h"
 #include "storage/table.h"
 
+/* A field of a B line that closed a version: the value is that of the row's next image. */
+#define SCD_FIELD_KEPT "\\="
+
 #define SCD_LINE_INSERTED 'I'
 #define SCD_LINE_DELETED 'D'
 #define SCD_LINE_BEFORE 'B'
@@ -68,6 +71,9 @@ extern void scd_format_unpin_settings(int level);
 
 extern void scd_format_fields(ScdFormat *format, StringInfo out, ScdColumnList fields,
 							  const ScdRow *row);
+/* The image of a version before an edit that closed it, without the values that it kept. */
+extern void scd_format_closing(ScdFormat *format, StringInfo out, const ScdDimension *dim,
+							   const ScdEdit *edit);
 
 static inline char *
 scd_format_text(ScdFormat *format, ScdColumnList fields, const ScdRow *row)

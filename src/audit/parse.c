@@ -426,22 +426,26 @@ read_fields(ScdParser *parser)
 					  line->revision <= parser->dim->audit_from;
 
 	fields.columns = columns_of_line(parser, boundary);
-	fields.texts = needs_care ? palloc(fields.columns.count * sizeof(char *)) : NULL;
+	fields.texts = needs_care ? palloc0(fields.columns.count * sizeof(char *)) : NULL;
 	line->row = scd_row_make(parser->desc->natts);
-	line->misfits = NULL;
+	line->misfits = line->kept = NULL;
 	line->alias = NULL;
 	for (int i = 0; i < fields.columns.count; i++)
 	{
 		const char *field = next + 1;
+		int position = fields.columns.positions[i];
 
 		require_well_formed(parser, next < end && *next == '\t');
 		next = memchr(field, '\t', end - field);
 		if (next == NULL)
 			next = end;
-		if (needs_care)
+		if (line->letter == SCD_LINE_BEFORE && next - field == 2 &&
+			memcmp(field, SCD_FIELD_KEPT, 2) == 0)
+			line->kept = scd_misfits_add(line->kept, position, "");
+		else if (needs_care)
 			fields.texts[i] = unescape(parser, field, next);
-		else if (is_read(parser, fields.columns.positions[i]))
-			read_field(parser, fields.columns.positions[i], unescape(parser, field, next));
+		else if (is_read(parser, position))
+			read_field(parser, position, unescape(parser, field, next));
 	}
 	require_well_formed(parser, next == end);
 	if (!needs_care)

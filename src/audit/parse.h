@@ -21,7 +21,8 @@ typedef struct ScdLine
 	int offset;
 	ScdRow *row; /* null in the columns that the line lacks, and in its misfits */
 	ScdMisfits *misfits;
-	char *alias; /* its locator as text, if that is no locator of today's table; else NULL */
+	ScdMisfits *kept; /* the positions of its SCD_FIELD_KEPT, without texts */
+	char *alias;	  /* its locator as text, if that is no locator of today's table; else NULL */
 } ScdLine;
 
 /* What it allocates in the current memory context is freed after the call. */

@@ -7,6 +7,7 @@
  * a chain in which results (I, A) and origins (D, B) take turns, and the present
  * row counts as a last origin. So a result's values are those of the next link,
  * and a chain that starts with an origin starts with the row at the revision.
+ * An origin that leaves out the values which its row kept waits for the next one.
  *
  * A dimension's chain that does not alternate shows a write that the audit
  * missed, and is refused. Marks and state are not held to that, because
@@ -51,6 +52,7 @@ enum
 	LINK_OFFSET, /* of a long line in its chunk; else -1 */
 	LINK_TID,	 /* of that chunk, or of a present row */
 	LINK_MISFITS,
+	LINK_KEPT,
 	LINK_ALIAS,
 	LINK_COLUMNS
 };
@@ -61,7 +63,15 @@ typedef struct Link
 	ScdEvent event;
 	int offset;
 	const ScdMisfits *misfits;
+	const ScdMisfits *kept;
 } Link;
+
+typedef struct Waiting
+{
+	ScdStay stay;
+	ScdEvent began;
+	Link link;
+} Waiting;
 
 typedef struct Walk
 {
@@ -84,13 +94,15 @@ typedef struct Walk
 
 	bool in_chain;
 	ScdEvent last; /* the chain's latest link */
+	Waiting *waiting;
+	MemoryContext waiting_context;
 } Walk;
 
 static ScdSort *
 sort_for_links(const Walk *walk, List *order)
 {
 	List *types = list_concat(list_make5_oid(INT8OID, BOOLOID, INT8OID, INT4OID, CHAROID),
-							  list_make4_oid(INT4OID, TIDOID, BYTEAOID, BYTEAOID));
+							  list_make5_oid(INT4OID, TIDOID, BYTEAOID, BYTEAOID, BYTEAOID));
 
 	order = lappend_int(order, walk->desc->natts + LINK_REVISION);
 	order = lappend_int(order, walk->desc->natts + LINK_IS_RESULT);
@@ -103,6 +115,7 @@ add_link(Walk *walk, const ScdRow *row, ScdEvent event, const ScdLine *line, int
 {
 	const char *alias = line ? line->alias : NULL;
 	const void *misfits = line && offset < 0 ? line->misfits : NULL;
+	const void *kept = line ? line->kept : NULL;
 	Datum rest[LINK_COLUMNS] = {[LINK_REVISION] = Int64GetDatum(event.revision),
 								[LINK_IS_RESULT] = BoolGetDatum(!scd_line_is_origin(event.letter)),
 								[LINK_ORDINAL] = Int64GetDatum(event.ordinal),
@@ -111,6 +124,7 @@ add_link(Walk *walk, const ScdRow *row, ScdEvent event, const ScdLine *line, int
 								[LINK_OFFSET] = Int32GetDatum(offset),
 								[LINK_TID] = PointerGetDatum(&row->tid),
 								[LINK_MISFITS] = misfits ? PointerGetDatum(misfits) : walk->empty,
+								[LINK_KEPT] = kept ? PointerGetDatum(kept) : walk->empty,
 								[LINK_ALIAS] = alias ? CStringGetTextDatum(alias) : walk->empty};
 
 	if (alias != NULL && walk->aliased == NULL)
@@ -230,11 +244,57 @@ require_sound_chain(const Walk *walk, const ScdRow *row, bool sound)
 				errhint("Only revisions after that write can be rebuilt."));
 }
 
+static ScdMisfits *
+copy_misfits(const ScdMisfits *misfits)
+{
+	return misfits ? DatumGetByteaPCopy(PointerGetDatum(misfits)) : NULL;
+}
+
+static void
+make_wait(Walk *walk, const ScdStay *stay, const Link *link)
+{
+	MemoryContext caller = MemoryContextSwitchTo(walk->waiting_context);
+	Waiting *waiting = walk->waiting = palloc(sizeof(Waiting));
+
+	*waiting = (Waiting){*stay,
+						 walk->last,
+						 {*scd_row_materialize(walk->reading.dim, stay->row), link->event, -1,
+						  copy_misfits(stay->misfits), copy_misfits(link->kept)}};
+	waiting->stay.row = &waiting->link.row;
+	waiting->stay.began = stay->began ? &waiting->began : NULL;
+	waiting->stay.ended = &waiting->link.event;
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+end_wait(Walk *walk, const ScdRow *next, const ScdMisfits *next_misfits)
+{
+	Waiting *waiting = walk->waiting;
+	ScdMisfits *misfits = copy_misfits(waiting->link.misfits);
+
+	for (int i = 0; i < walk->desc->natts; i++)
+		if (scd_misfit_at(waiting->link.kept, i) != NULL)
+		{
+			scd_row_take(&waiting->link.row, next, (ScdColumnList){1, &i});
+			if (scd_misfit_at(next_misfits, i) != NULL)
+				misfits = scd_misfits_add(misfits, i, scd_misfit_at(next_misfits, i));
+		}
+	waiting->stay.misfits = misfits;
+	walk->visit(&waiting->stay, walk->argument);
+	walk->waiting = NULL;
+	MemoryContextReset(walk->waiting_context);
+}
+
 /* The row that the latest link brought is gone without a trace. */
 static void
 lose_result(Walk *walk, const Link *link)
 {
 	require_sound_chain(walk, &link->row, false);
+	if (walk->waiting != NULL)
+	{
+		walk->waiting->stay.is_lost = true;
+		end_wait(walk, scd_row_make(walk->desc->natts), NULL);
+	}
 	if (walk->extent == SCD_CHANGES && walk->last.revision <= walk->last_revision)
 		walk->visit(&(ScdStay){&link->row, .began = &walk->last, .misfits = link->misfits,
 							   .is_lost = true},
@@ -255,6 +315,7 @@ follow_link(Walk *walk, const Link *link)
 						.began = awaits_origin(walk) ? &walk->last : NULL,
 						.ended = is_present ? NULL : event,
 						.misfits = link->misfits};
+		bool is_wanted;
 
 		require_sound_chain(walk, &link->row, stay.is_original || stay.began);
 		if (stay.is_original && is_present)
@@ -264,17 +325,22 @@ follow_link(Walk *walk, const Link *link)
 				walk->visit(&stay, walk->argument);
 			return;
 		}
-		if ((stay.began ? stay.began : event)->revision <= walk->last_revision)
+		is_wanted = (stay.began ? stay.began : event)->revision <= walk->last_revision;
+		if (link->offset >= 0 && (is_wanted || walk->waiting != NULL))
 		{
-			if (link->offset >= 0)
-			{
-				const ScdLine *line = scd_parse_again(walk->parser, walk->reading.snapshot,
-													  link->row.tid, link->offset);
+			const ScdLine *line =
+				scd_parse_again(walk->parser, walk->reading.snapshot, link->row.tid, link->offset);
 
-				stay.row = line->row;
-				stay.misfits = line->misfits;
-			}
-			if (is_sought(walk, stay.row))
+			stay.row = line->row;
+			stay.misfits = line->misfits;
+		}
+		if (walk->waiting != NULL)
+			end_wait(walk, stay.row, stay.misfits);
+		if (is_wanted && is_sought(walk, stay.row))
+		{
+			if (link->kept != NULL && walk->kind == SCD_TABLE_DIMENSION)
+				make_wait(walk, &stay, link);
+			else
 				walk->visit(&stay, walk->argument);
 		}
 	}
@@ -296,7 +362,7 @@ end_chain(Walk *walk, const Link *last, ScdLookup *lookup)
 		if (count > 0)
 			follow_link(walk, &(Link){*present, presence(walk), -1});
 	}
-	if (awaits_origin(walk))
+	if (awaits_origin(walk) || walk->waiting != NULL)
 		lose_result(walk, last);
 	walk->in_chain = false;
 }
@@ -306,12 +372,14 @@ read_link(const Walk *walk, const ScdRow *sorted)
 {
 	const Datum *rest = sorted->values + walk->desc->natts;
 	const ScdMisfits *misfits = DatumGetByteaPP(rest[LINK_MISFITS]);
+	const ScdMisfits *kept = DatumGetByteaPP(rest[LINK_KEPT]);
 
 	return (Link){{sorted->values, sorted->isnull, *(ItemPointer) DatumGetPointer(rest[LINK_TID])},
 				  {DatumGetInt64(rest[LINK_REVISION]), DatumGetInt64(rest[LINK_ORDINAL]),
 				   DatumGetInt32(rest[LINK_WIDTH]), DatumGetChar(rest[LINK_LETTER])},
 				  DatumGetInt32(rest[LINK_OFFSET]),
-				  VARSIZE_ANY_EXHDR(misfits) > 0 ? misfits : NULL};
+				  VARSIZE_ANY_EXHDR(misfits) > 0 ? misfits : NULL,
+				  VARSIZE_ANY_EXHDR(kept) > 0 ? kept : NULL};
 }
 
 /* The links of a chain tie in the first "identity" columns of the order. */
@@ -377,6 +445,7 @@ visit_past(ScdReading reading, ScdTableKind kind, int64 revision, int64 last, Sc
 	const ScdAlteration *incomplete;
 	ScdLookup *lookup;
 
+	walk.waiting_context = AllocSetContextCreate(context, "scd waiting", ALLOCSET_DEFAULT_SIZES);
 	walk.parser = scd_parser_make(reading.dim, kind, false);
 	if (key != NULL)
 		scd_parser_seek(walk.parser, key);
