@@ -134,6 +134,7 @@ def test_a_history_keeps_its_own_policies(owner, tenant):
 
 def test_policies_that_cannot_be_applied_show_nothing(owner, tenant):
     owner.run("""CREATE POLICY own ON live USING (tenant = current_user);
+                 SELECT scd_untrack('live'); ALTER TABLE live_history RENAME tenant TO was;
                  SELECT scd_track('live', exclude => '{tenant}')""")
     refused(tenant, "TABLE live_history", "42501", 'column "tenant"')
     owner.run("DROP TABLE live")

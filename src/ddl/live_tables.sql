@@ -190,7 +190,7 @@ BEGIN
         RETURN;
     END IF;
     PERFORM scd_internal.fail('2BP01', format('cannot drop column "%s", which is part of the key of history %s', name, history),
-                              hint => 'Call scd_untrack first.')
+                              hint => 'Give the table its new primary key first, or call scd_untrack.')
     FROM scd_internal.dropped_live_columns() WHERE is_live AND name = ANY ((scd_internal.registered(history)).business_key);
     PERFORM scd_internal.fail('2BP01', format('cannot drop column "%s" of history %s, which holds its past values', name, history),
                               hint => 'Drop the column of the live table first. The history then keeps values of your own types as text; alter others to text yourself.')
