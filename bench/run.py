@@ -9,7 +9,6 @@ import facts
 import growth
 import overheads
 import periods
-import shards
 import snapshots
 import streams
 import tracking
@@ -18,7 +17,7 @@ import versus_sql
 
 PARTS = {"sql": versus_sql.measure, "overheads": overheads.measure, "growth": growth.measure,
          "facts": facts.measure, "derived": derived.measure, "streams": streams.measure,
-         "periods": periods.measure, "dbt": versus_dbt.measure, "shards": shards.measure,
+         "periods": periods.measure, "dbt": versus_dbt.measure,
          "snapshots": snapshots.measure, "tracking": tracking.measure, "calls": calls.measure}
 
 

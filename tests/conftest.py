@@ -10,7 +10,6 @@ import pytest
 
 from cluster import SANITIZER_REPORT, Cluster, private_install
 from database import Database
-from sharding import Sharded
 
 
 def pytest_configure():
@@ -99,27 +98,6 @@ def cluster(server_dir):
         logs = server.close()
     report = SANITIZER_REPORT.search(logs)
     assert not report, logs[report.start():][:4000]
-
-
-@pytest.fixture(scope="session")
-def shard_servers():
-    for directory in shared_directory():
-        started = [Cluster(Path(shutil.which("initdb")).parent, directory / name) for name in "ab"]
-        try:
-            for server in started:
-                server.start()
-            yield started
-        finally:
-            logs = "".join(server.close() for server in started)
-        assert not SANITIZER_REPORT.search(logs), logs[-4000:]
-
-
-@pytest.fixture
-def sharded(db, shard_servers):
-    """A coordinator with two foreign servers, and no table yet."""
-    yield Sharded(db, shard_servers)
-    for server in shard_servers:
-        server.disconnect()
 
 
 @pytest.fixture(scope="session")

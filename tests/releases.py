@@ -167,10 +167,14 @@ class Releases:
                 CREATE USER MAPPING FOR CURRENT_USER SERVER s{i} OPTIONS (user 'postgres');
                 CREATE FOREIGN TABLE d{i} PARTITION OF d FOR VALUES WITH (MODULUS 2, REMAINDER {i})
                     SERVER s{i} OPTIONS (table_name 'd')""")
-        db.run("SELECT scd_register('d', '{k}')")
+        db.run("""SELECT scd_register('d', '{k}');
+                  CREATE TABLE feed (n bigserial, k int, v text, t timestamptz);
+                  SELECT scd_create_flow('flow', 'd', 'feed', '{"effective": "t"}', 'n')""")
         for day in (1, 9):
             db.run("CALL scd_merge('d', query => $$SELECT generate_series(1, 8) k, 'a' v$$, "
                    f"mode => 'snapshot', as_of => '2020-01-0{day} UTC')")
+        db.run("""INSERT INTO feed (k, v, t) SELECT generate_series(1, 8), 'a', '2020-01-07 UTC';
+                  CALL scd_run('flow')""")
         for name in ("shard_0", "shard_1", "coordinator"):
             self.dump(name, name)
 

@@ -14,12 +14,12 @@ from random import Random
 import pytest
 from psycopg import OperationalError, errors
 
-from workload import ShardedWorkload, TrackedWorkload, Workload
+from workload import TrackedWorkload, Workload
 
 ROUNDS = int(os.environ.get("SCD_FAULT_ROUNDS", 8))
 SEED = int(os.environ.get("SCD_FAULT_SEED", 1))
 FAULTS = ("kill", "cancel", "temp_file_limit")
-WORKLOADS = (Workload, TrackedWorkload, ShardedWorkload)
+WORKLOADS = (Workload, TrackedWorkload)
 ATTEMPTS = 5
 
 
@@ -72,9 +72,7 @@ def survive(saboteur, fault, operation, moment):
     workload = saboteur.workload
     before = workload.state()
     struck = getattr(saboteur, fault)(operation.sql, moment)
-    if struck and workload.is_half_committed():
-        outcome = "half committed"
-    elif struck and workload.state() == before:
+    if struck and workload.state() == before:
         workload.check_soundness()
         outcome = "rolled back"
     else:

@@ -3,11 +3,12 @@
 import psycopg
 import pytest
 
+import citus
 import releases
 import warehouse
 import warehouse_features
 from conftest import shared_directory
-from releases import UPDATE
+from releases import ROOT, UPDATE
 from test_privacy import scans
 
 DATABASES = ["v1_0", "v1_1", "v1_0_by_1_1"]
@@ -227,17 +228,40 @@ def test_side_tables_of_1_0_are_adopted(released):
     assert warehouse.periods(db, "customer", "tier", 1) == "basic@1 silver@5 basic@9"
 
 
-@pytest.mark.parametrize("way", ["copy", "restore"])
-def test_shards(released, way):
+@pytest.mark.parametrize("way, to_citus", [("copy", False), ("restore", False), ("copy", True)])
+def test_shards_are_gathered(released, way, to_citus):
+    if to_citus:
+        if not citus.is_installed(released.server.bindir):
+            pytest.skip("this PostgreSQL has no Citus")
+        released.server.disconnect()
+        citus.configure(released.server)
+        released.server.restart()
     names = [getattr(released, way)(name).name for name in ("shard_0", "shard_1", "coordinator")]
-    for name in names:
-        db = released.server.connect(name)
-        db.run(UPDATE)
+    *shards, db = map(released.server.connect, names)
+    for node in (*shards, db):
+        node.run(UPDATE)
     for i in range(2):
         db.run(f"ALTER SERVER s{i} OPTIONS (SET dbname '{names[i]}')")
-    db.run("CALL scd_merge('d', query => $$SELECT generate_series(1, 8) k, 'b' v$$, "
-           "mode => 'snapshot', as_of => '2020-01-05 UTC')")
-    history = "SELECT v, extract(day FROM valid_from), count(*) FROM d GROUP BY 1, 2 ORDER BY 2"
-    assert db.rows(history) == [("a", 1, 8), ("b", 5, 8), ("a", 9, 8)]
-    db.run("CALL scd_restore('d', 1)")
-    assert db.rows(history) == [("a", 1, 8)]
+    load = ("CALL scd_merge('d', query => $$SELECT generate_series(1, 8) k, 'b' v$$, "
+            "mode => 'snapshot', as_of => '2020-01-0%s UTC')")
+    for change in (load % 5, "CALL scd_restore('d', 1)", "DELETE FROM d"):
+        with pytest.raises(psycopg.errors.FeatureNotSupported, match="gather.sql"):
+            db.run(change)
+    kept = "SELECT k, scd_key, valid_from FROM d WHERE valid_from < '2020-01-02 UTC' ORDER BY k"
+    rows, log = db.rows(kept), db.rows("SELECT * FROM scd_log('d')")
+
+    db.run((ROOT / "examples/gather.sql").read_text() + "SELECT pg_temp.gather('d')")
+    if to_citus:
+        db.run("CREATE EXTENSION citus")
+        db.run("SELECT scd_distribute('d', 'k')")
+
+    assert db.rows("SELECT * FROM scd_log('d')") == log and len(log) == 4
+    assert db.one("SELECT checkpoint FROM scd_flows") == 8
+    # One is cut short by the marks of the events, and the other by the second snapshot.
+    db.run(load % 5)
+    db.run(load % 8)
+    assert db.rows("SELECT v, extract(day FROM valid_from), count(DISTINCT scd_key) FROM d "
+                   "GROUP BY 1, 2 ORDER BY 2") == [
+        ("a", 1, 8), ("b", 5, 8), ("a", 7, 8), ("b", 8, 8), ("a", 9, 8)]
+    assert db.rows(kept) == rows and db.rows("SELECT * FROM scd_check('d')") == []
+    assert sum(shard.one("SELECT count(*) FROM scd_changes('d', 1)") for shard in shards) == 8

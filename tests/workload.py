@@ -4,8 +4,6 @@ import itertools
 from collections import defaultdict
 from typing import NamedTuple
 
-from database import Database
-
 NOT_GIVEN = "?"
 KEYS = range(1500)
 BATCH = 2000
@@ -110,9 +108,6 @@ class Workload:
 
     def create_dimension(self):
         self.db.run(DIMENSION)
-
-    def is_half_committed(self):
-        return False
 
     def events(self):
         events = self._random_events()
@@ -301,28 +296,3 @@ class TrackedWorkload(Workload):
             f"SELECT set_config('scd.effective_time', to_timestamp({self.time})::text, true);"
             f" {sql}",
             self.observations | observations, repeatable=False)
-
-
-class ShardedWorkload(Workload):
-    """The dimension lies in two other databases of the server, so a kill can split a commit."""
-
-    WORK = ("events", "flow", "restore", "snapshot")
-
-    def create_dimension(self):
-        self.db.run(f"CREATE EXTENSION postgres_fdw; {DIMENSION} PARTITION BY HASH (k)")
-        server = self.db.conn.info
-        for i in range(2):
-            name = f"{self.db.name}_shard_{i}"
-            self.db.run(f"CREATE DATABASE {name}")
-            shard = Database(name, **self.db.parameters)
-            shard.run(f"CREATE EXTENSION scd; {DIMENSION}")
-            shard.close()
-            self.db.run(f"""CREATE SERVER s{i} FOREIGN DATA WRAPPER postgres_fdw
-                    OPTIONS (host '{server.host}', port '{server.port}', dbname '{name}');
-                CREATE USER MAPPING FOR CURRENT_USER SERVER s{i} OPTIONS (user '{server.user}');
-                CREATE FOREIGN TABLE dim{i} PARTITION OF dim
-                    FOR VALUES WITH (MODULUS 2, REMAINDER {i})
-                    SERVER s{i} OPTIONS (table_name 'dim')""")
-
-    def is_half_committed(self):
-        return bool(self.db.rows("SELECT FROM scd_check('dim') WHERE problem LIKE '%behind'"))

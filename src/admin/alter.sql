@@ -40,7 +40,6 @@ BEGIN
     PERFORM scd_internal.refill_readers(d, only_hollow => false) WHERE grain IS NOT NULL;
     PERFORM scd_internal.review_capture(dimension);
     PERFORM scd_internal.fill_derived(d, filled);
-    PERFORM scd_internal.alter_shards(dimension) WHERE scd_internal.is_sharded(dimension);
 END
 $$;
 COMMENT ON FUNCTION scd_alter IS 'changes the settings of a dimension; NULL keeps a setting, and a listed column moves to that list';

@@ -113,7 +113,7 @@ BEGIN
     IF additions IS NOT NULL THEN
         EXECUTE format('ALTER TABLE %s %s', d.dimension, additions);
     END IF;
-    IF entity IS NOT NULL AND NOT scd_internal.is_sharded(d.dimension) AND pg_get_serial_sequence(d.dimension::text, entity) IS NULL THEN
+    IF entity IS NOT NULL AND pg_get_serial_sequence(d.dimension::text, entity) IS NULL THEN
         sequence := format('%s.%I', class.relnamespace::regnamespace, scd_internal.free_name(d.dimension, 'entity'));
         EXECUTE format('CREATE SEQUENCE %1$s; ALTER SEQUENCE %1$s OWNER TO %2$s; ALTER SEQUENCE %1$s OWNED BY %3$s.%4$I',
                        sequence, class.relowner::regrole, d.dimension, entity);
@@ -140,8 +140,8 @@ DECLARE
     has_past boolean := scd_internal.last_revision_drawn(d) IS NOT NULL;
     has_rows boolean;
 BEGIN
-    IF NOT filled @> scd_internal.derivations(d) AND NOT scd_internal.is_sharded(d.dimension) THEN
-        EXECUTE format('SELECT EXISTS (SELECT FROM %s)', d.dimension) INTO has_rows;
+    IF NOT filled @> scd_internal.derivations(d) THEN
+        EXECUTE format('SELECT EXISTS (SELECT 1 FROM %s)', d.dimension) INTO has_rows;
         PERFORM scd_internal.derive_all(d.dimension) WHERE has_rows OR has_past;
     END IF;
 END
@@ -151,7 +151,7 @@ COMMENT ON FUNCTION scd_internal.fill_derived IS 'brings the stored rows in line
 CREATE FUNCTION scd_internal.mend_derived(d scd_internal.dimensions) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF scd_internal.derivations(d) <> '{}' AND NOT scd_internal.is_sharded(d.dimension) THEN
+    IF scd_internal.derivations(d) <> '{}' THEN
         PERFORM scd_internal.advance_surrogate(d), scd_internal.derive_all(d.dimension) FROM scd_internal.misderived(d.dimension) LIMIT 1;
     END IF;
 END

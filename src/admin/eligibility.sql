@@ -62,7 +62,7 @@ BEGIN
             HINT = format('Partition it by hash or range of (%s).', scd_internal.quoted(d.business_key));
     END IF;
     PERFORM scd_internal.require_same_generation(d.dimension);
-    PERFORM scd_internal.require_usable_shards(d.dimension);
+    PERFORM scd_internal.refuse_sharded(d.dimension, 'a dimension') WHERE scd_internal.has_foreign_partitions(d.dimension);
 END
 $$;
 COMMENT ON FUNCTION scd_internal.require_key_partitioning IS 'refuses partitions that could separate the versions of a key';
@@ -143,7 +143,6 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
                               d.dimension, name))
     FROM scd_internal.columns(d.dimension)
     WHERE name = d.surrogate_key AND d.surrogate IN ('identity', 'default') AND NOT is_identity AND NOT has_default
-      AND NOT scd_internal.is_sharded(d.dimension)
 $$;
 COMMENT ON FUNCTION scd_internal.require_surrogate_source IS 'refuses an adopted surrogate key that nothing would fill';
 

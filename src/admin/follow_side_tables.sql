@@ -53,7 +53,7 @@ DECLARE
     unlogged boolean := scd_internal.is_unlogged(d.dimension);
     side record;
 BEGIN
-    FOR side IN SELECT oid::regclass, relowner, relpersistence FROM pg_class WHERE oid = ANY (scd_internal.verified_side_tables(d)) LOOP
+    FOR side IN SELECT oid::regclass, relowner, relpersistence FROM pg_class WHERE oid = ANY (scd_internal.verified_side_tables(d) || scd_internal.verified_shard_tables(d)) LOOP
         IF unlogged <> (side.relpersistence = 'u') THEN
             EXECUTE format('ALTER TABLE %s SET %s', side.oid, CASE WHEN unlogged THEN 'UNLOGGED' ELSE 'LOGGED' END);
         END IF;

@@ -39,7 +39,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     obstacle text;
 BEGIN
-    IF d.scd_type = 1 OR d.guard = 'trigger' OR scd_internal.is_sharded(d.dimension) THEN
+    IF d.scd_type = 1 OR d.guard = 'trigger' THEN
         RETURN d.guard;
     END IF;
     obstacle := CASE WHEN NOT scd_internal.takes_own_guard(d) THEN scd_internal.portable_obstacle(d) END;

@@ -75,6 +75,7 @@ DECLARE
     d scd_internal.dimensions := scd_internal.locked(dimension, readers_too => false);
     namespace regnamespace := (SELECT relnamespace FROM pg_class WHERE oid = dimension);
 BEGIN
+    PERFORM scd_internal.require_unsharded(dimension, 'scd_create_views') WHERE d.shard_tables IS NOT NULL;
     IF octet_length(scd_internal.reader_name(dimension, 'VIEW')) > current_setting('max_identifier_length')::integer THEN
         RAISE EXCEPTION 'the name of % is too long to take the ending "_current"', dimension
             USING ERRCODE = 'name_too_long', HINT = 'Rename the table, or use scd_as_of.';

@@ -103,11 +103,9 @@ BEGIN
         d.initial_from := scd_internal.as_written(d, scd_internal.instant(initial_from, d.time_zone), d.grain);
     END IF;
     PERFORM scd_internal.require_argument('repair', repair IS NOT NULL);
-    PERFORM scd_internal.require_not_citus(dimension);
-    IF scd_internal.is_sharded(dimension) THEN
-        PERFORM scd_internal.register_shards(given, d, repair);
-        RETURN;
-    ELSIF scd_internal.is_registered(dimension) THEN
+    PERFORM scd_internal.require_not_citus(dimension) WHERE NOT scd_internal.is_registered(dimension);
+    PERFORM scd_internal.refuse_sharded(dimension, 'scd_register') WHERE scd_internal.has_foreign_partitions(dimension);
+    IF scd_internal.is_registered(dimension) THEN
         PERFORM scd_internal.require_nothing_to_mend(d) WHERE repair;
         PERFORM scd_internal.register_again(d);
         RETURN;

@@ -167,10 +167,7 @@ DECLARE
                           OR d.derived ? c.name));
     has_members boolean := scd_internal.has_members(d);
 BEGIN
-    IF EXISTS (SELECT FROM scd_internal.partition_tree(d.dimension) JOIN pg_class ON oid = member WHERE relkind = 'f') THEN
-        RAISE EXCEPTION 'a history cannot have shards' USING ERRCODE = 'feature_not_supported',
-            HINT = 'Track each table on the server that holds it.';
-    END IF;
+    PERFORM scd_internal.require_unsharded(d.dimension, 'tracking a table');
     IF d.scd_type = 1 OR d.type0 <> '{}' OR has_members THEN
         RAISE EXCEPTION 'a history cannot have %',
             CASE WHEN d.scd_type = 1 THEN 'scd_type 1' WHEN has_members THEN 'reserved or inferred members' ELSE 'type0 columns' END

@@ -46,7 +46,7 @@ $$;
 COMMENT ON FUNCTION scd_internal.keep_side_tables IS 'sets the side tables of a former dimension aside';
 
 CREATE FUNCTION scd_unregister(dimension regclass, purge boolean = false) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET citus.enable_unsafe_triggers = on AS $$
 DECLARE
     relation ALIAS FOR dimension;
     d scd_internal.dimensions;
@@ -61,9 +61,7 @@ BEGIN
     PERFORM scd_internal.drop_readers(relation);
     PERFORM scd_internal.lock_table(relation, readers_too => true);
     PERFORM scd_internal.require_untracked(relation);
-    IF scd_internal.is_registered(relation) THEN
-        PERFORM scd_internal.ask_shards(relation, 'unregister', jsonb_build_object('purge', purge));
-    END IF;
+    PERFORM scd_internal.require_unsharded(relation, 'scd_unregister without purge') WHERE NOT purge;
     IF scd_internal.is_registered(relation) AND NOT purge THEN
         PERFORM scd_internal.registered(relation);
         BEGIN
@@ -73,6 +71,7 @@ BEGIN
         END;
     END IF;
     DELETE FROM scd_internal.dimensions stored WHERE stored.dimension = relation RETURNING * INTO d;
+    PERFORM scd_internal.drop_side_tables(scd_internal.verified_shard_tables(d));
     PERFORM scd_internal.detach_triggers(relation);
     IF d.triggers THEN
         PERFORM scd_internal.drop_open_version_index(d);
@@ -84,7 +83,6 @@ BEGIN
     ELSIF d.dimension IS NOT NULL THEN
         PERFORM scd_internal.keep_side_tables(d);
     END IF;
-    PERFORM scd_internal.drop_idle_channels() WHERE scd_internal.is_sharded(relation);
 END
 $$;
 COMMENT ON FUNCTION scd_unregister IS 'makes a dimension a plain table; its marks and audit wait for the next registration, unless they are purged';
@@ -143,7 +141,7 @@ BEGIN
             (kept.audit_from, kept.audit_from_at, kept.audit_from_reason, kept.audit_pause, kept.audit_paused_at)
         WHERE dimension = d.dimension;
         is_replaced := scd_internal.resume_capture(d.dimension, 'REGISTER', arguments) AND NOT repaired;
-    ELSIF NOT scd_internal.is_sharded(d.dimension) THEN
+    ELSE
         EXECUTE format('DELETE FROM %s WHERE revision = $1', d.changes_table) USING kept.audit_paused_at;
         EXECUTE format('SELECT NOT EXISTS (SELECT FROM %s)', d.dimension) INTO is_replaced;
     END IF;

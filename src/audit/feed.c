@@ -7,6 +7,7 @@
 #include "access/toast_internals.h"
 #include "audit/defaults.h"
 #include "audit/range.h"
+#include "audit/sharded.h"
 #include "audit/trail.h"
 #include "base/compat.h"
 #include "base/json.h"
@@ -14,6 +15,7 @@
 #include "base/try.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
+#include "layout/sharded.h"
 #include "nodes/makefuncs.h"
 #include "storage/sort.h"
 #include "utils/builtins.h"
@@ -228,12 +230,17 @@ scd_changes(PG_FUNCTION_ARGS)
 	scd_require_changes_from(feed.reading, first);
 	if (feed.reading.dim->paused_at > 0)
 		feed.last = Min(feed.last, feed.reading.dim->paused_at - 1);
+	if (feed.reading.dim->is_shard)
+		feed.last = Min(feed.last, scd_served->revision);
 	InitMaterializedSRF(fcinfo, 0);
 	feed.converters = make_converters(feed.reading.dim);
 	feed.defaults = scd_defaults_begin(feed.reading.dim, SCD_TO_SHOW);
 	feed.found = scd_sort_begin(scd_widen_desc(CreateTemplateTupleDesc(0), types),
 								list_make1_int(FOUND_ORDINAL));
-	if (first <= feed.last)
+	if (feed.reading.dim->is_sharded)
+		scd_return_from_shards(fcinfo, feed.reading,
+							   scd_newest_revision(feed.reading, PG_INT64_MAX, SCD_FOREVER), NULL);
+	else if (first <= feed.last)
 		scd_visit_changes(feed.reading, Max(first, 1) - 1, feed.last, add_changes, &feed);
 	return_changes(&feed, first, (ReturnSetInfo *) fcinfo->resultinfo);
 	scd_sort_end(feed.found);

@@ -81,7 +81,7 @@ scd_rejects(PG_FUNCTION_ARGS)
 	}
 	scd_range_end(rejects);
 	if (is_owner && reading.dim->is_sharded)
-		scd_return_shard_rejects(reading.dim, result);
+		scd_return_from_shards(fcinfo, reading, PG_INT64_MAX, NULL);
 	scd_reading_end(reading);
 	return (Datum) 0;
 }

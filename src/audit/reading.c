@@ -18,7 +18,6 @@
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
 #include "layout/rights.h"
-#include "layout/sharded.h"
 #include "storage/activity.h"
 #include "storage/lmgr.h"
 #include "utils/snapmgr.h"
@@ -142,6 +141,9 @@ scd_require_state_at(ScdReading reading, int64 revision)
 	const ScdDimension *dim = reading.dim;
 	int64 newest;
 
+	/* Its coordinator has checked, and knows revisions that left this shard alone. */
+	if (dim->is_shard)
+		return;
 	require_capture(dim);
 	newest = scd_newest_revision(reading, PG_INT64_MAX, SCD_FOREVER);
 	if (revision < 0 || revision > newest)
@@ -168,8 +170,6 @@ scd_require_changes_from(ScdReading reading, int64 revision)
 {
 	const ScdDimension *dim = reading.dim;
 
-	if (dim->is_sharded)
-		scd_report_sharded(dim->relid, "reading the changes");
 	require_capture(dim);
 	/* Revision 0 changed nothing. */
 	if (Max(revision, 1) <= dim->audit_from)

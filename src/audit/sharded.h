@@ -1,25 +1,21 @@
 /*
  * sharded.h
- *		The audit of a sharded dimension, as its coordinator sees it.
+ *		The audit of a distributed dimension, as its coordinator sees it.
  */
 #ifndef SCD_AUDIT_SHARDED_H
 #define SCD_AUDIT_SHARDED_H
 
+#include "audit/reading.h"
 #include "audit/trail.h"
-#include "nodes/execnodes.h"
+#include "shard/call.h"
 
-/* The sum of the counts in the shards' answers. */
+/* Has one shard or all run a statement as the trail's revision, which takes their counts. */
+extern List *scd_trail_spread(ScdTrail *trail, const char *statement, int only);
 extern ScdCounts scd_counts_of_shards(const List *answers);
 
-/*
- * Begins a revision. A sharded dimension has its shards make it too, by this
- * request, and gets their counts and answers. The coordinator's own side tables are
- * the caller's job.
- */
-extern ScdTrail *scd_trail_begin_everywhere(const ScdDimension *dim, const char *request,
-											const char *arguments, List **answers);
-
-/* Adds the rows that the shards have set aside to the result of scd_rejects. */
-extern void scd_return_shard_rejects(const ScdDimension *dim, const ReturnSetInfo *result);
+/* Adds to the result of a set-returning function what it returns on the shards, up to a revision.
+ * With a key, only its shard is heard. */
+extern void scd_return_from_shards(FunctionCallInfo fcinfo, ScdReading reading, int64 revision,
+								   const ScdRow *key);
 
 #endif

@@ -9,6 +9,7 @@
 
 #include "audit/trail.h"
 #include "base/sequence.h"
+#include "layout/sharded.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
@@ -48,7 +49,8 @@ scd_trail_begin(const ScdDimension *dim)
 	LockRelationOid(dim->log_table, RowExclusiveLock);
 	LockRelationOid(dim->changes_table, RowExclusiveLock);
 	scd_require_unaltered(dim);
-	trail->revision = scd_sequence_draw(dim->revision_sequence);
+	trail->revision =
+		dim->is_shard ? scd_served->revision : scd_sequence_draw(dim->revision_sequence);
 	return trail;
 }
 

@@ -5,10 +5,10 @@
 #include "postgres.h"
 
 #include "audit/defaults.h"
+#include "audit/sharded.h"
 #include "audit/travel.h"
 #include "base/release.h"
 #include "funcapi.h"
-#include "layout/sharded.h"
 
 SCD_FUNCTION_INFO(scd_at_revision);
 SCD_FUNCTION_INFO(scd_changed_keys);
@@ -45,11 +45,12 @@ scd_return_revision(FunctionCallInfo fcinfo, ScdReading reading, int64 revision,
 	Travel travel = {reading.dim, scd_defaults_begin(reading.dim, SCD_TO_SHOW),
 					 (ReturnSetInfo *) fcinfo->resultinfo, revision};
 
-	if (reading.dim->is_sharded)
-		scd_report_sharded(reading.dim->relid, "reading a past revision");
 	scd_require_state_at(reading, revision);
 	InitMaterializedSRF(fcinfo, 0);
-	scd_visit_key_past(reading, revision, key, return_original, &travel);
+	if (reading.dim->is_sharded)
+		scd_return_from_shards(fcinfo, reading, revision, NULL);
+	else
+		scd_visit_key_past(reading, revision, key, return_original, &travel);
 	scd_defaults_end(travel.defaults);
 }
 
@@ -77,8 +78,11 @@ scd_changed_keys(PG_FUNCTION_ARGS)
 
 	scd_require_changes_from(reading, Min(revision, PG_INT64_MAX - 1) + 1);
 	InitMaterializedSRF(fcinfo, 0);
-	scd_parse_after(scd_parser_make(reading.dim, SCD_TABLE_DIMENSION, true), reading.snapshot,
-					revision, return_key, fcinfo->resultinfo);
+	if (reading.dim->is_sharded)
+		scd_return_from_shards(fcinfo, reading, PG_INT64_MAX, NULL);
+	else
+		scd_parse_after(scd_parser_make(reading.dim, SCD_TABLE_DIMENSION, true), reading.snapshot,
+						revision, return_key, fcinfo->resultinfo);
 	scd_reading_end(reading);
 	return (Datum) 0;
 }

@@ -10,7 +10,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     cause text;
 BEGIN
-    IF d.audit_from IS NOT NULL AND NOT EXISTS (SELECT FROM scd_internal.damaged_side_tables(d)) THEN
+    IF d.audit_from IS NOT NULL AND (d.shard_bounds IS NOT NULL OR NOT EXISTS (SELECT FROM scd_internal.damaged_side_tables(d))) THEN
         PERFORM scd_internal.verify_audit(d.dimension);
     END IF;
 EXCEPTION

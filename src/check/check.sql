@@ -82,6 +82,29 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.link_problems IS 'the rows of a linked table that point at the wrong version, or at none';
 
+CREATE FUNCTION scd_internal.stored_problems(d scd_internal.dimensions)
+RETURNS TABLE (severity text, problem text, business_key text, detail text, hint text)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT p.severity, p.problem, p.business_key, p.detail, p.hint FROM scd_internal.row_problems(d, d.dimension, errors_only => false) p
+    UNION ALL SELECT 'error', 'derived_mismatch', * FROM scd_internal.derived_problems(d)
+    UNION ALL SELECT p.severity, p.problem, NULL, p.detail, p.hint FROM scd_internal.audit_problems(d) p
+$$;
+COMMENT ON FUNCTION scd_internal.stored_problems IS 'what is wrong with the rows and the audit of a dimension, or of a shard';
+
+CREATE FUNCTION scd_internal.shard_problems(relation regclass)
+RETURNS TABLE (severity text, problem text, business_key text, detail text, hint text)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY SELECT p.* FROM scd_internal.read_shards(relation, 'SELECT to_jsonb(p) FROM scd_internal.stored_problems(scd_internal.registered($1)) p',
+                                                          scd_internal.shard_settings(), 0),
+                                 jsonb_to_record(answer) p(severity text, problem text, business_key text, detail text, hint text);
+EXCEPTION WHEN feature_not_supported OR object_not_in_prerequisite_state OR serialization_failure OR connection_exception THEN
+    GET STACKED DIAGNOSTICS hint = PG_EXCEPTION_HINT;
+    RETURN QUERY VALUES ('error', 'shards_unchecked', NULL, format('The shards were not checked: %s.', SQLERRM), hint);
+END
+$$;
+COMMENT ON FUNCTION scd_internal.shard_problems IS 'the problems of each shard, or why they cannot be asked';
+
 -- Volatile, so that it reads the configuration as it is after the wait for its lock.
 CREATE FUNCTION scd_check(dimension regclass)
 RETURNS TABLE (severity text, problem text, business_key text, detail text, hint text)
@@ -106,12 +129,9 @@ BEGIN
             format('The rows were not checked, because role %I cannot read all of them.', current_user) COLLATE "default",
             'Run scd_check as the owner of the table.';
     ELSIF scd_internal.is_sharded(dimension) THEN
-        RETURN QUERY SELECT * FROM scd_internal.shard_problems(d);
+        RETURN QUERY SELECT * FROM scd_internal.shard_problems(dimension);
     ELSE
-        RETURN QUERY SELECT p.severity, p.problem, p.business_key, p.detail, p.hint
-        FROM scd_internal.row_problems(d, dimension, errors_only => false) p;
-        RETURN QUERY SELECT 'error', 'derived_mismatch', * FROM scd_internal.derived_problems(d);
-        RETURN QUERY SELECT p.severity, p.problem, NULL, p.detail, p.hint FROM scd_internal.audit_problems(d) p;
+        RETURN QUERY SELECT * FROM scd_internal.stored_problems(d);
         RETURN QUERY SELECT * FROM scd_internal.tracking_problems(d);
         RETURN QUERY SELECT * FROM scd_internal.link_problems(dimension);
     END IF;

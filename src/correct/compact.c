@@ -9,6 +9,7 @@
 
 #include "base/release.h"
 #include "correct/correction.h"
+#include "recovery/relay.h"
 
 SCD_FUNCTION_INFO(scd_compact);
 
@@ -47,12 +48,18 @@ compact_key(ScdRewrite *rewrite, ScdKeyPlan *plan, void *context)
 	}
 }
 
-Datum
-scd_compact(PG_FUNCTION_ARGS)
+static Datum
+compact_here(FunctionCallInfo fcinfo)
 {
 	ScdRewrite *rewrite = scd_correction_begin(fcinfo, "a compaction");
 
 	scd_rewrite_all_keys(rewrite, SCD_NEVER, compact_key, NULL);
 	scd_correction_end(rewrite, "COMPACT", NULL, NULL);
 	PG_RETURN_VOID();
+}
+
+Datum
+scd_compact(PG_FUNCTION_ARGS)
+{
+	return scd_relay(fcinfo, "a compaction", 0) ? (Datum) 0 : compact_here(fcinfo);
 }

@@ -11,6 +11,7 @@
 
 #include "base/release.h"
 #include "correct/correction.h"
+#include "recovery/relay.h"
 #include "utils/timestamp.h"
 
 SCD_FUNCTION_INFO(scd_correct);
@@ -285,8 +286,8 @@ read_changes(const ScdDimension *dim, Datum changes, Correction *correction)
 	}
 }
 
-Datum
-scd_correct(PG_FUNCTION_ARGS)
+static Datum
+correct_here(FunctionCallInfo fcinfo)
 {
 	ScdRewrite *rewrite = scd_correction_begin(fcinfo, "a correction");
 	const ScdRow *key =
@@ -309,4 +310,10 @@ scd_correct(PG_FUNCTION_ARGS)
 		correct_one_key(rewrite, key, &correction);
 	scd_correction_end(rewrite, "CORRECT", key, NULL);
 	PG_RETURN_VOID();
+}
+
+Datum
+scd_correct(PG_FUNCTION_ARGS)
+{
+	return scd_relay(fcinfo, "a correction", 1) ? (Datum) 0 : correct_here(fcinfo);
 }

@@ -20,16 +20,35 @@ CREATE FUNCTION scd_internal.prune_versions(dimension regclass, before timestamp
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_prune_versions';
 COMMENT ON FUNCTION scd_internal.prune_versions IS 'removes, in one revision, the versions that ended by a time and that no linked fact uses';
 
+CREATE FUNCTION scd_internal.prune_shards(relation regclass, audit boolean, marks_before timestamptz) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET datestyle = 'ISO' AS $$
+DECLARE
+    d scd_internal.dimensions := scd_internal.distributed(relation);
+    oldest bigint;
+BEGIN
+    IF marks_before = scd_internal.marks_before(d) THEN
+        EXECUTE format($sql$DELETE FROM %2$s WHERE at < %1$L; DELETE FROM %3$s WHERE name IN ('snapshot', 'marks_before') AND at < %1$L;
+                            INSERT INTO %3$s (name, at, anchor) SELECT 'marks_before', %1$L, anchor FROM %4$s WHERE n = 0 ON CONFLICT DO NOTHING$sql$,
+                       marks_before, d.shard_tables[2], d.shard_tables[3], d.shard_tables[1]);
+    END IF;
+    IF audit THEN
+        EXECUTE format('SELECT coalesce(min(revision), $1 + 1) FROM %s WHERE revision >= 0', d.log_table) INTO oldest USING scd_internal.last_revision_drawn(d);
+        EXECUTE format('DELETE FROM %2$s WHERE revision < %1$L; DELETE FROM %3$s WHERE revision < %1$L; DELETE FROM %4$s WHERE revision < %1$L',
+                       oldest, d.shard_tables[4], d.shard_tables[5], d.shard_tables[6]);
+    END IF;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.prune_shards IS 'drops old marks from the shards, and the revisions that the coordinator has dropped';
+
 CREATE FUNCTION scd_internal.prune(relation regclass, audit_before timestamptz, marks_before timestamptz) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM scd_internal.require_read_committed('a prune');
     PERFORM scd_internal.queue(relation);
-    PERFORM scd_internal.ask_shards(relation, 'prune', jsonb_build_object('audit_before', audit_before, 'marks_before', marks_before))
-    WHERE scd_internal.is_sharded(relation) AND num_nonnulls(audit_before, marks_before) > 0;
     PERFORM scd_internal.lock_out_writers(relation) WHERE marks_before IS NOT NULL;
     PERFORM scd_internal.drop_marks_before(scd_internal.registered(relation), marks_before);
     PERFORM scd_internal.prune_audit(scd_internal.registered(relation), audit_before);
+    PERFORM scd_internal.prune_shards(relation, audit_before IS NOT NULL, marks_before) WHERE scd_internal.is_sharded(relation);
 END
 $$;
 COMMENT ON FUNCTION scd_internal.prune IS 'waits for loads, and drops the audit and marks that are older than each limit that is not NULL';

@@ -8,6 +8,7 @@
 
 #include "base/release.h"
 #include "correct/correction.h"
+#include "recovery/relay.h"
 
 SCD_FUNCTION_INFO(scd_retract);
 
@@ -46,8 +47,8 @@ require_retractable(const ScdHistory *history, TimestampTz at, TimestampTz next)
 					"Retract that row first and load it again afterwards, or use scd_correct."));
 }
 
-Datum
-scd_retract(PG_FUNCTION_ARGS)
+static Datum
+retract_here(FunctionCallInfo fcinfo)
 {
 	ScdRewrite *rewrite = scd_correction_begin(fcinfo, "a retraction");
 	const ScdDimension *dim = rewrite->dim;
@@ -69,4 +70,10 @@ scd_retract(PG_FUNCTION_ARGS)
 	scd_writer_put(rewrite->writer, &edits);
 	scd_correction_end(rewrite, "RETRACT", key, NULL);
 	PG_RETURN_VOID();
+}
+
+Datum
+scd_retract(PG_FUNCTION_ARGS)
+{
+	return scd_relay(fcinfo, "a retraction", 1) ? (Datum) 0 : retract_here(fcinfo);
 }

@@ -9,6 +9,7 @@
 
 #include "base/release.h"
 #include "correct/correction.h"
+#include "recovery/relay.h"
 
 SCD_FUNCTION_INFO(scd_rewind);
 
@@ -72,8 +73,8 @@ require_rewindable(const ScdRewrite *rewrite, TimestampTz at)
 				errhint("Rewind to that time or a later one, or TRUNCATE and load afresh."));
 }
 
-Datum
-scd_rewind(PG_FUNCTION_ARGS)
+static Datum
+rewind_here(FunctionCallInfo fcinfo)
 {
 	ScdRewrite *rewrite = scd_correction_begin(fcinfo, "a rewind");
 	const ScdDimension *dim = rewrite->dim;
@@ -92,4 +93,10 @@ scd_rewind(PG_FUNCTION_ARGS)
 	(void) scd_history_drop(rewrite->writer, (ScdExtent){key, at, SCD_FOREVER});
 	scd_correction_end(rewrite, "REWIND", key, NULL);
 	PG_RETURN_VOID();
+}
+
+Datum
+scd_rewind(PG_FUNCTION_ARGS)
+{
+	return scd_relay(fcinfo, "a rewind", 2) ? (Datum) 0 : rewind_here(fcinfo);
 }

@@ -37,7 +37,7 @@ BEGIN
     RETURN QUERY SELECT true FROM pg_event_trigger_dropped_objects() WHERE object_type = 'schema' AND NOT is_temporary;
     RETURN QUERY SELECT true
     WHERE EXISTS (SELECT FROM scd_internal.dimensions d
-                  WHERE scd_internal.side_tables(d) || dimension || live_table || partitions || live_partitions && dropped)
+                  WHERE scd_internal.side_tables(d) || shard_tables || dimension || live_table || partitions || live_partitions && dropped)
        OR EXISTS (SELECT FROM scd_internal.unregistered
                   WHERE ARRAY[dimension, marks_table, state_table, log_table, changes_table, rejects_table, members_table] && dropped)
        OR EXISTS (SELECT FROM scd_internal.links WHERE fact = ANY (dropped))

@@ -33,6 +33,7 @@ BEGIN
     PERFORM scd_internal.follow_partitions(relation, ARRAY(
         SELECT objid::regclass FROM pg_event_trigger_ddl_commands() WHERE command_tag = 'CREATE TABLE'));
     d := scd_internal.registered(relation);
+    PERFORM scd_internal.require_distributable(d, column_name IS NULL) FROM scd_internal.citus_table(relation) WHERE bounds IS NOT NULL;
     IF moved THEN
         PERFORM scd_internal.follow_name(d);
     END IF;

@@ -132,11 +132,3 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION scd_internal.follow_drops IS 'keeps the catalog in step with dropped tables, columns and triggers';
-
-CREATE FUNCTION scd_internal.drop_abandoned_channels() RETURNS void
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT scd_internal.drop_idle_channels()
-    WHERE EXISTS (SELECT FROM pg_event_trigger_dropped_objects() JOIN scd_internal.dimensions ON objid = ANY (partitions)
-                  WHERE object_type = 'foreign table')
-$$;
-COMMENT ON FUNCTION scd_internal.drop_abandoned_channels IS 'drops the channels that dropped shards have left idle';

@@ -28,6 +28,7 @@ BEGIN
         PERFORM scd_internal.follow_types();
         RETURN;
     END IF;
+    PERFORM scd_internal.refuse_citus_takeover();
     PERFORM scd_internal.keep_triggers_always() WHERE alters;
     IF scd_internal.restores_older_format() THEN
         RETURN;
@@ -74,8 +75,8 @@ BEGIN
     PERFORM scd_internal.drop_from_flows();
     PERFORM scd_internal.drop_from_links();
     PERFORM scd_internal.drop_fact_rejects();
+    PERFORM scd_internal.drop_abandoned_shard_tables();
     PERFORM scd_internal.drop_abandoned_side_tables();
-    PERFORM scd_internal.drop_abandoned_channels();
     PERFORM scd_internal.follow_drops();
 END
 $$;

@@ -23,6 +23,8 @@ BEGIN
         RETURN NULL;
     END IF;
     PERFORM scd_internal.require_derived_types(d);
+    PERFORM scd_internal.require_unsharded(relation, 'changing the type of this column')
+    WHERE retyped && scd_internal.structural_columns(d) OR d.derived <> '{}' OR d.type0 || d.type1_all <> '{}';
     IF NOT retyped && scd_internal.structural_columns(d) THEN
         RETURN NULL;
     END IF;

@@ -6,7 +6,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT scd_internal.enable_always(tgrelid, array_agg(DISTINCT tgname))
     FROM pg_event_trigger_ddl_commands() JOIN pg_trigger ON tgrelid = objid JOIN pg_proc ON pg_proc.oid = tgfoid
     WHERE classid = 'pg_class'::regclass AND tgenabled = 'O' AND pronamespace = 'scd_internal'::regnamespace
-      AND tgfoid <> 'scd_internal.restore_dumped_row'::regproc
+      AND proname NOT IN ('restore_dumped_row', 'refuse_plain_dml', 'serve_call')
     GROUP BY tgrelid
 $$;
 COMMENT ON FUNCTION scd_internal.keep_triggers_always IS 'makes the triggers of scd on an altered table fire always again';

@@ -12,6 +12,7 @@
 
 #include "base/settings.h"
 #include "derive/derive.h"
+#include "layout/sharded.h"
 #include "miscadmin.h"
 
 typedef struct Version
@@ -37,7 +38,7 @@ scd_deriver_begin(const ScdDimension *dim, int64 revision)
 {
 	ScdDeriver *deriver;
 
-	/* A coordinator writes no version, and lacks the sequences. */
+	/* A coordinator writes no version. */
 	if (!scd_derives(dim) || dim->is_sharded)
 		return NULL;
 	deriver = palloc(sizeof(ScdDeriver));
@@ -45,7 +46,7 @@ scd_deriver_begin(const ScdDimension *dim, int64 revision)
 							.kinds = palloc(dim->derived.count * sizeof(ScdKind *)),
 							.draws_numbers = revision != SCD_DRY_RUN,
 							.revision = revision,
-							.now = GetCurrentTimestamp(),
+							.now = dim->is_shard ? scd_served->now : GetCurrentTimestamp(),
 							.actor = scd_actor(),
 							.restored = scd_row_make(dim->desc->natts)};
 	for (int i = 0; i < dim->derived.count; i++)

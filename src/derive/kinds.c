@@ -14,6 +14,7 @@
 #include "commands/sequence.h"
 #include "derive/kinds.h"
 #include "funcapi.h"
+#include "layout/sharded.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -61,6 +62,8 @@ draw_number(const ScdDeriver *deriver, const ScdDerivedColumn *column)
 {
 	Form_pg_attribute attribute = TupleDescAttr(deriver->dim->desc, column->position);
 
+	if (deriver->dim->is_shard)
+		return scd_stride_next(&scd_served->entities);
 	return deriver->keeps_lastval && !attribute->atthasdef && !attribute->attidentity
 			   ? scd_sequence_draw(column->sequence)
 			   : nextval_internal(column->sequence, false);
@@ -249,7 +252,7 @@ fits(const ScdDimension *dim, const ScdDerivedColumn *column, const ScdKind *kin
 			   getBaseType(dim->columns[column->source].type) == getBaseType(type);
 	for (const Oid *allowed = kind->types; OidIsValid(*allowed); allowed++)
 		if (*allowed == type)
-			return kind->fill != fill_entity || OidIsValid(column->sequence);
+			return kind->fill != fill_entity || dim->is_shard || OidIsValid(column->sequence);
 	return false;
 }
 

@@ -23,7 +23,7 @@ scd_derived_needs_turns(const ScdDimension *dim)
 {
 	const ScdDeriver *deriver;
 
-	if (!scd_derives(dim) || dim->is_sharded)
+	if (!scd_derives(dim))
 		return false;
 	if (dim->derived.revision != SCD_NO_COLUMN)
 		return true;

@@ -26,12 +26,18 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     FROM scd_internal.members(d.dimension) member
     CROSS JOIN scd_internal.trigger_kinds() kind
     LEFT JOIN pg_trigger ON (tgrelid, tgname, tgfoid) = (member, kind.name, kind.function)
-    WHERE (d.triggers OR NOT kind.only_for_versioning) AND (d.scd_type = 2 OR kind.name <> '~scd_turn')
+    WHERE (d.triggers OR NOT kind.only_for_versioning) AND (d.scd_type = 2 OR kind.name <> '~scd_turn') AND d.shard_tables IS NULL
+    UNION ALL
+    -- Not ALWAYS, or they would refuse the replication that moves a shard. Citus keeps a trigger for TRUNCATE off the shards.
+    SELECT d.dimension, name, 'STATEMENT', CASE WHEN tgenabled IN ('O', 'A') THEN 'always' WHEN tgenabled IS NULL THEN 'missing' ELSE 'disabled' END,
+           format('CREATE TRIGGER %I BEFORE %s ON %s EXECUTE FUNCTION scd_internal.refuse_plain_dml()', name, events, d.dimension)
+    FROM (VALUES ('scd_refuse'::name, 'INSERT OR UPDATE OR DELETE'), ('scd_refuse_truncate', 'TRUNCATE')) refusal(name, events)
+    LEFT JOIN pg_trigger ON (tgrelid, tgname) = (d.dimension, name) WHERE d.shard_tables IS NOT NULL
 $$;
 COMMENT ON FUNCTION scd_internal.expected_triggers IS 'the triggers that a dimension and its partitions should have, and the state of each';
 
 CREATE FUNCTION scd_internal.present_triggers(relation regclass) RETURNS SETOF pg_trigger
 LANGUAGE sql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp AS $$
-    SELECT * FROM pg_trigger WHERE tgrelid = relation AND tgfoid IN (SELECT function FROM scd_internal.trigger_kinds())
+    SELECT * FROM pg_trigger WHERE tgrelid = relation AND tgfoid IN (SELECT function FROM scd_internal.trigger_kinds() UNION ALL SELECT 'scd_internal.refuse_plain_dml')
 $$;
 COMMENT ON FUNCTION scd_internal.present_triggers IS 'the triggers of scd on one table, under whatever name';

@@ -8,6 +8,7 @@
 #include "catalog/pg_type.h"
 #include "erase/erasure.h"
 #include "recovery/given.h"
+#include "shard/call.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -52,7 +53,7 @@ rename_actor(ScdErasure *erasure, ScdRow *version)
 Datum
 scd_forget_actor(PG_FUNCTION_ARGS)
 {
-	ScdRecovery recovery = scd_recovery_begin(scd_erasure_target(fcinfo, 0), "an erasure");
+	ScdRecovery recovery = scd_recovery_begin_anywhere(scd_erasure_target(fcinfo, 0), "an erasure");
 	const ScdDimension *dim = recovery.reading.dim;
 	Renaming renaming = {text_to_cstring(PG_GETARG_TEXT_PP(1)),
 						 text_to_cstring(PG_GETARG_TEXT_PP(2))};
@@ -64,9 +65,10 @@ scd_forget_actor(PG_FUNCTION_ARGS)
 			strcmp(dim->derived.items[i].kind, "closed_by") == 0)
 			erasure.columns = bms_add_member(erasure.columns, dim->derived.items[i].position);
 	rewrite = scd_erasure_overwrite(&erasure, recovery);
+	scd_erase_on_shards(&erasure, fcinfo);
 	scd_erasure_begin(&erasure);
 	scd_erase_changes(&erasure);
-	erasure.found = renaming.found;
+	erasure.found = renaming.found || scd_answers_sum(erasure.answers, "found") > 0;
 	scd_erase_actor_in_log(&erasure, renaming.actor, renaming.replacement);
 	scd_erasure_end(&erasure);
 	scd_rewrite_end(rewrite);

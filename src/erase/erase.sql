@@ -4,10 +4,6 @@ CREATE PROCEDURE scd_forget(dimension regclass, business_key jsonb, missing_ok b
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_forget';
 COMMENT ON PROCEDURE scd_forget IS 'erases a key, such as ''{"customer_id": 7}'', from the table, marks, rejects and audit, for good';
 
-CREATE FUNCTION scd_internal.forget_as_shard(dimension regclass, business_key jsonb) RETURNS boolean
-    LANGUAGE c AS 'MODULE_PATHNAME', 'scd_forget_as_shard';
-COMMENT ON FUNCTION scd_internal.forget_as_shard IS 'erases a key as scd_forget does, and tells whether anything was held about it';
-
 CREATE PROCEDURE scd_redact(dimension regclass, business_key jsonb, changes jsonb, missing_ok boolean = false)
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_redact';
 COMMENT ON PROCEDURE scd_redact IS 'overwrites columns of a key (NULL: of every key) in all its versions, its live row and the audit, for good';

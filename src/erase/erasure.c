@@ -12,7 +12,9 @@
 #include "audit/range.h"
 #include "erase/erasure.h"
 #include "layout/rights.h"
+#include "layout/sharded.h"
 #include "recovery/given.h"
+#include "shard/call.h"
 #include "track/live.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
@@ -102,12 +104,27 @@ scd_erasure_begin(ScdErasure *erasure)
 		AllocSetContextCreate(CurrentMemoryContext, "scd erasure", ALLOCSET_DEFAULT_SIZES);
 	erasure->touched =
 		hash_create("scd touched revisions", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	for (int i = 0; i < list_length(erasure->answers); i++)
+		if (scd_member_text(list_nth(erasure->answers, i), "touched") != NULL)
+			scd_erasure_touch(erasure,
+							  scd_member_integer(list_nth(erasure->answers, i), "touched"));
+	erasure->found |= scd_answers_sum(erasure->answers, "found") > 0;
 	erasure->settings = scd_format_pin_settings();
 }
 
 void
 scd_erasure_end(ScdErasure *erasure)
 {
+	if (erasure->reading.dim->is_shard)
+	{
+		HASH_SEQ_STATUS scan;
+		const int64 *revision;
+
+		hash_seq_init(&scan, erasure->touched);
+		while ((revision = hash_seq_search(&scan)) != NULL)
+			scd_served_remark(psprintf("{\"touched\": " INT64_FORMAT "}", *revision));
+		scd_served_remark(psprintf("{\"found\": %d}", erasure->found));
+	}
 	scd_format_unpin_settings(erasure->settings);
 	scd_reading_end(erasure->reading);
 	CommandCounterIncrement();
@@ -125,7 +142,7 @@ void
 scd_erasure_require_found(const ScdErasure *erasure, FunctionCallInfo fcinfo, int argument)
 {
 	if (!DatumGetBool(scd_given_argument(fcinfo, argument, "missing_ok")) && !erasure->found &&
-		erasure->subject.aliases != NIL)
+		erasure->subject.aliases != NIL && !erasure->subject.dim->is_shard)
 		ereport(ERROR, errcode(ERRCODE_NO_DATA_FOUND),
 				errmsg("dimension %s holds nothing about that key", erasure->subject.dim->name),
 				errhint("Check its spelling. If it may be absent, or erased already, give "

@@ -25,6 +25,7 @@ struct ScdErasure
 	ScdOverwriter overwrite_mark; /* NULL leaves the marks */
 	void *argument;				  /* for those two */
 	int64 revision;				  /* of the overwriting itself, whose comment says why */
+	List *answers;				  /* of the shards */
 
 	/* Set by scd_erasure_begin. */
 	ScdReading reading;
@@ -58,6 +59,9 @@ extern void scd_erasure_require_found(const ScdErasure *erasure, FunctionCallInf
 /* Replaces each row of the log, changes or rejects by the result, which may be NULL. */
 extern void scd_erasure_filter(ScdErasure *erasure, ScdTableKind kind,
 							   ScdRow *(*filter)(ScdErasure *, ScdRow *, void *), void *argument);
+
+/* sharded.c. Call it once the revision is written, and before scd_erasure_begin. */
+extern void scd_erase_on_shards(ScdErasure *erasure, FunctionCallInfo fcinfo);
 
 /* changes.c */
 extern void scd_erase_changes(ScdErasure *erasure);

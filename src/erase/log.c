@@ -119,7 +119,7 @@ may_have_touched(const ScdErasure *erasure, const ScdRow *logged)
 
 	if (hash_search(erasure->touched, &revision, HASH_FIND, NULL) != NULL)
 		return true;
-	return (revision <= dim->audit_from || dim->is_sharded ||
+	return (revision <= dim->audit_from || dim->is_shard ||
 			(chunks != NULL && chunks->type == jbvNull)) &&
 		   revision > 0 && strcmp(operation, "FORGET") != 0;
 }

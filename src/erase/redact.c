@@ -274,7 +274,7 @@ begin(Oid relid)
 	scd_require_ownership(relid);
 	if (OidIsValid(scd_dimension(relid)->live_table))
 		LockRelationOid(scd_dimension(relid)->live_table, ShareRowExclusiveLock);
-	return scd_recovery_begin(relid, "a redaction");
+	return scd_recovery_begin_anywhere(relid, "a redaction");
 }
 
 Datum
@@ -301,6 +301,7 @@ scd_redact(PG_FUNCTION_ARGS)
 
 	scd_lock_fact_rejects(dim);
 	rewrite = scd_erasure_overwrite(&erasure, recovery);
+	scd_erase_on_shards(&erasure, fcinfo);
 	scd_erasure_run(&erasure);
 	scd_rewrite_end(rewrite);
 	scd_erase_copies(&erasure, redaction.values);

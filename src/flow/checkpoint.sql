@@ -49,6 +49,10 @@ BEGIN
                        numbering.origin_column, numbering.sequence::regclass))
     FROM scd_internal.stray_numbering(numbering.origin, numbering.origin_column) stray WHERE stray IS NOT NULL;
 
+    PERFORM scd_internal.fail('0A000', refusal, 'Each node of Citus draws from a range of its own, so a new row could be numbered below the checkpoint.',
+                              'Keep the feed in a local table, or load this one without a checkpoint.')
+    FROM scd_internal.citus_table(numbering.origin) WHERE bounds IS NOT NULL;
+
     PERFORM scd_internal.require_all_rows(source);
     RETURN numbering;
 END

@@ -8,6 +8,7 @@
 #include "commands/sequence.h"
 #include "executor/executor.h"
 #include "history/writer.h"
+#include "layout/sharded.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
@@ -65,7 +66,9 @@ scd_writer_draw_identity(ScdWriter *writer, ScdRow *row)
 
 	if (dim->surrogate != SCD_SURROGATE_IDENTITY || writer->writing == SCD_WRITE_NOTHING)
 		return;
-	if (!OidIsValid(dim->surrogate_sequence))
+	if (dim->is_shard && scd_served->surrogates.step != 0)
+		scd_row_set_integer(dim, row, dim->surrogate_key, scd_stride_next(&scd_served->surrogates));
+	else if (!OidIsValid(dim->surrogate_sequence))
 		scd_writer_fill_default(writer, row, dim->surrogate_key);
 	else
 		scd_row_set_integer(dim, row, dim->surrogate_key,

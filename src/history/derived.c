@@ -14,7 +14,6 @@
 #include "history/derived.h"
 #include "history/members.h"
 #include "layout/rights.h"
-#include "shard/serve.h"
 #include "storage/activity.h"
 #include "storage/locks.h"
 #include "storage/sort.h"
@@ -234,9 +233,12 @@ static void
 derive_shards(const ScdDimension *dim)
 {
 	ScdDetails *details = scd_details_begin();
-	List *answers;
+	ScdTrail *trail = scd_trail_begin(scd_shards_open(dim)->dim);
 
-	scd_trail_finish(scd_trail_begin_everywhere(dim, "derive", "{}", &answers), "DERIVE", details);
+	(void) scd_trail_spread(trail,
+							"SELECT 'null'::pg_catalog.jsonb FROM scd_internal.derive_all($1)",
+							SCD_ALL_SHARDS);
+	scd_trail_finish(trail, "DERIVE", details);
 }
 
 void
@@ -252,7 +254,7 @@ scd_derive_dimension(const ScdDimension *dim)
 	activity = scd_activity_begin(dim, operation, GetCurrentCommandId(false));
 	if (dim->is_sharded)
 		derive_shards(dim);
-	else if (scd_derives(dim) && !scd_defer_derivation(dim->relid))
+	else if (scd_derives(dim))
 		derive_table(dim);
 	MemoryContextDelete(activity);
 }

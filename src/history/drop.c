@@ -98,16 +98,12 @@ bool
 scd_history_forget(const ScdDimension *dim, const ScdRow *key)
 {
 	Drop drop = {scd_writer_begin(dim, SCD_WRITE_OBSERVED, NULL), SCD_ALL_OF(key)};
+	ScdTable *versions = scd_writer_versions(drop.writer);
 
-	if (!dim->is_sharded)
-	{
-		ScdTable *versions = scd_writer_versions(drop.writer);
-
-		scd_table_begin_statement(versions);
-		drop_rows(&drop, SCD_TABLE_DIMENSION);
-		scd_table_end_seek(versions);
-		scd_table_end_statement(versions);
-	}
+	scd_table_begin_statement(versions);
+	drop_rows(&drop, SCD_TABLE_DIMENSION);
+	scd_table_end_seek(versions);
+	scd_table_end_statement(versions);
 	drop.found |= scd_history_drop(drop.writer, drop.extent);
 	scd_writer_end(drop.writer);
 	return drop.found;

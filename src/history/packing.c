@@ -38,7 +38,10 @@ scd_packing_begin(ScdWriter *writer)
 {
 	ScdPacking *packing = palloc(sizeof(ScdPacking));
 
-	*packing = (ScdPacking){writer, scd_can_pack(writer->dim) && scd_shortcuts != SCD_SHORTCUTS_OFF,
+	/* A split could not share out the packs of a shard. */
+	*packing = (ScdPacking){writer,
+							scd_can_pack(writer->dim) && !writer->dim->is_shard &&
+								scd_shortcuts != SCD_SHORTCUTS_OFF,
 							AllocSetContextCreate(CurrentMemoryContext, "scd packs",
 												  ALLOCSET_DEFAULT_SIZES),
 							.bound = SCD_NEVER};

@@ -84,6 +84,7 @@ COMMENT ON FUNCTION scd_internal.key_conversion IS 'SQL that converts the stored
 -- No revision records this: the audit gives its older lines the new label too.
 CREATE FUNCTION scd_internal.relabel_cells(d scd_internal.dimensions, slots integer[], former text, label text) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.require_unsharded(d.dimension, 'renaming a label of an enum');
     SELECT scd_internal.as_owner(d.state_table, format('UPDATE %s SET scope = scope || %L WHERE scope @> %L', d.state_table,
                                                        jsonb_build_object(cell, label), jsonb_build_object(cell, former)))
     FROM unnest(slots) slot, coalesce(array_position(scd_internal.slots(d, d.business_key), slot)::text, 'c' || slot) cell

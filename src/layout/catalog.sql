@@ -43,6 +43,9 @@ BEGIN
     PERFORM scd_internal.require_argument('dimension', relation IS NOT NULL);
     SELECT * INTO d FROM scd_internal.dimensions WHERE dimension = relation;
     IF NOT FOUND THEN
+        d := scd_internal.served(relation);
+    END IF;
+    IF d.dimension IS NULL THEN
         PERFORM scd_internal.require_not_citus(relation);
         RAISE EXCEPTION '% is not a registered dimension', relation
             USING ERRCODE = 'object_not_in_prerequisite_state',

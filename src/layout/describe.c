@@ -41,6 +41,8 @@ read_entry(const ScdDimension *dim)
 	Entry entry = NULL;
 	SPIPlanPtr plan;
 
+	if (dim->is_shard)
+		return (Entry) DatumGetPointer(scd_served->entry);
 	SPI_connect();
 	plan = SPI_prepare(
 		"SELECT * FROM scd_internal.dimensions WHERE dimension OPERATOR(pg_catalog.=) $1", 1,
@@ -49,7 +51,6 @@ read_entry(const ScdDimension *dim)
 	if (SPI_processed == 1)
 		entry = SPI_returntuple(SPI_tuptable->vals[0], SPI_tuptable->tupdesc);
 	SPI_finish();
-	/* Citus takes a table over by putting a new one in its place. */
 	if (entry == NULL)
 		scd_require_not_citus(dim->relid);
 	if (entry == NULL)
@@ -232,9 +233,11 @@ side_table(const ScdDimension *dim, Entry entry, const char *name, Oid owner, Li
 	NullableDatum relid = field(entry, name);
 	Relation table =
 		relid.isnull ? NULL : try_relation_open(DatumGetObjectId(relid.value), AccessShareLock);
+	bool has_anchor =
+		dim->is_shard && strcmp(name, "marks_table") != 0 && strcmp(name, "members_table") != 0;
 	bool sound = table != NULL && table->rd_rel->relkind == RELKIND_RELATION &&
 				 table->rd_rel->relowner == owner &&
-				 RelationGetNumberOfAttributes(table) == list_length(types);
+				 RelationGetNumberOfAttributes(table) == list_length(types) + has_anchor;
 
 	for (int i = 0; sound && i < list_length(types); i++)
 		sound = TupleDescAttr(RelationGetDescr(table), i)->atttypid == list_nth_oid(types, i);
@@ -270,7 +273,8 @@ describe_side_tables(ScdDimension *dim, Entry entry, Oid owner)
 		side_table(dim, entry, "rejects_table", owner,
 				   list_make5_oid(INT8OID, INT8OID, TEXTOID, JSONBOID, TEXTARRAYOID));
 
-	sequences = getOwnedSequences(dim->log_table);
+	/* A shard draws no numbers, but its writers still invalidate this. */
+	sequences = dim->is_shard ? list_make1_oid(dim->log_table) : getOwnedSequences(dim->log_table);
 	if (list_length(sequences) != 1)
 		scd_report_damage(dim, "Its log_table does not number its revisions.");
 	dim->revision_sequence = linitial_oid(sequences);
@@ -352,13 +356,19 @@ scd_dimension_describe(Oid relid)
 {
 	ScdDimension *dim = palloc0(sizeof(ScdDimension));
 	Relation table = try_relation_open(relid, AccessShareLock);
+	const char *name;
 	Entry entry;
 
 	if (table == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 				errmsg("relation with OID %u does not exist", relid));
 	dim->relid = relid;
-	dim->name = psprintf("\"%s\"", RelationGetRelationName(table));
+	dim->is_shard = scd_served != NULL && scd_served->relid == relid;
+	name = RelationGetRelationName(table);
+	dim->name = psprintf("\"%.*s\"",
+						 (int) (dim->is_shard && strchr(name, '_') ? strrchr(name, '_') - name
+																   : NAMEDATALEN),
+						 name);
 	entry = read_entry(dim);
 	if (DatumGetInt32(field(entry, "format").value) != SCD_FORMAT)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -370,7 +380,7 @@ scd_dimension_describe(Oid relid)
 
 	dim->desc = CreateTupleDescCopyConstr(RelationGetDescr(table));
 	dim->has_history = DatumGetInt32(field(entry, "scd_type").value) == 2;
-	dim->is_sharded = scd_is_sharded(relid);
+	dim->is_sharded = !field(entry, "shard_tables").isnull || scd_has_foreign_partitions(relid);
 	dim->type1_everywhere = field_is(entry, "type1_scope", "all");
 	dim->guarded_by_trigger = dim->has_history && field_is(entry, "guard", "trigger");
 	dim->versions_dml = dim->has_history && DatumGetBool(field(entry, "triggers").value);

@@ -7,7 +7,7 @@
  */
 #include "postgres.h"
 
-#include "layout/dimension.h"
+#include "layout/sharded.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/inval.h"
@@ -86,6 +86,8 @@ scd_dimension(Oid relid)
 {
 	const CacheEntry *entry;
 
+	if (scd_served != NULL && scd_served->relid == relid)
+		return scd_served->dim;
 	if (cache == NULL)
 		create_cache();
 	entry = hash_search(cache, &relid, HASH_FIND, NULL);

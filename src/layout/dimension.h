@@ -118,7 +118,8 @@ typedef struct ScdDimension
 	ScdDerivedColumns derived;
 
 	bool has_history;
-	bool is_sharded;	   /* its partitions are foreign tables */
+	bool is_sharded;	   /* this is its coordinator, whose table is empty */
+	bool is_shard;		   /* see sharded.h */
 	bool type1_everywhere; /* type1_scope is 'all', and derive/ does not see to that */
 	ScdPeriod period;
 	ScdSurrogate surrogate;

@@ -38,7 +38,7 @@ COMMENT ON FUNCTION scd_internal.key_operators IS 'the key columns in order, eac
 
 CREATE FUNCTION scd_internal.takes_own_guard(d scd_internal.dimensions) RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT bool_and(relkind <> 'p' AND scd_internal.span_takes(atttypid))
+    SELECT bool_and(relkind <> 'p' AND d.shard_tables IS NULL AND scd_internal.span_takes(atttypid))
     FROM pg_class JOIN pg_attribute ON attrelid = pg_class.oid WHERE pg_class.oid = d.dimension AND attname = ANY (d.business_key)
 $$;
 COMMENT ON FUNCTION scd_internal.takes_own_guard IS 'whether the guard can have the operator class of scd';

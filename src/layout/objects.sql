@@ -27,13 +27,13 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     lookup text[] := array_remove(d.business_key || d.valid_from, NULL);
     nonempty text := scd_internal.nonempty_test(d);
-    surrogate text[] := d.surrogate_key || (SELECT d.business_key FROM pg_class WHERE oid = d.dimension AND relkind = 'p');
+    surrogate text[] := d.surrogate_key || (SELECT d.business_key FROM pg_class WHERE oid = d.dimension AND (relkind = 'p' OR d.shard_tables IS NOT NULL));
 BEGIN
     RETURN QUERY
     SELECT 'missing_guard', format('NOT NULL constraint on %I', name) COLLATE "default",
            format('ALTER TABLE %s ALTER %I SET NOT NULL', d.dimension, name) COLLATE "default"
     FROM scd_internal.columns(d.dimension) WHERE name = ANY (lookup || d.surrogate_key) AND NOT not_null;
-    IF scd_internal.is_sharded(d.dimension) THEN
+    IF scd_internal.has_foreign_partitions(d.dimension) THEN
         RETURN;
     END IF;
 

@@ -1,6 +1,6 @@
 /*
  * sharded.c
- *		Whether the rows of a table lie on other servers.
+ *		Dimensions whose rows lie on other servers, and the shard that this backend is serving.
  */
 #include "postgres.h"
 
@@ -14,15 +14,45 @@
 #include "fmgr.h"
 #include "layout/sharded.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 SCD_FUNCTION_INFO(scd_refuse_citus);
 SCD_FUNCTION_INFO(scd_refuse_sharded);
+SCD_FUNCTION_INFO(scd_served_entry);
+
+ScdServed *scd_served;
+
+int64
+scd_stride_next(ScdStride *stride)
+{
+	stride->last = stride->next;
+	stride->next += stride->step;
+	return stride->last;
+}
+
+void
+scd_served_remark(const char *object)
+{
+	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(scd_served));
+
+	scd_served->remarks = lappend(scd_served->remarks, pstrdup(object));
+	MemoryContextSwitchTo(caller);
+}
+
+Datum
+scd_served_entry(PG_FUNCTION_ARGS)
+{
+	if (scd_served == NULL || scd_served->relid != PG_GETARG_OID(0))
+		PG_RETURN_NULL();
+	return datumCopy(scd_served->entry, false, -1);
+}
 
 bool
-scd_is_sharded(Oid relid)
+scd_has_foreign_partitions(Oid relid)
 {
 	ListCell *cell;
 
@@ -37,11 +67,18 @@ scd_is_sharded(Oid relid)
 void
 scd_report_sharded(Oid relid, const char *operation)
 {
-	ereport(
-		ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-		errmsg("%s does not work on the coordinator of \"%s\", whose rows lie on shards", operation,
-			   get_rel_name(relid)),
-		errhint("Connect to the shard that holds the key, or to each in turn, and do it there."));
+	if (scd_has_foreign_partitions(relid))
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("%s does not work on \"%s\", which has foreign partitions", operation,
+				   get_rel_name(relid)),
+			errhint("Use plain partitions, or Citus. For the shards of scd 1.1, run "
+					"examples/gather.sql to bring them onto one server, and then scd_distribute "
+					"to spread them. docs/citus.md has the steps."));
+	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("%s does not work on distributed dimension \"%s\"", operation,
+				   get_rel_name(relid)),
+			errhint("docs/citus.md lists what does."));
 }
 
 /* Citus keeps a table's rows in others, and leaves it empty. scd writes below the planner. */
@@ -62,13 +99,10 @@ scd_require_not_citus(Oid relid)
 	if (systable_getnext(scan) != NULL)
 		ereport(
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("table \"%s\" is managed by Citus, and cannot be a dimension or a linked "
-				   "fact table",
+			errmsg("table \"%s\" is managed by Citus, but is no distributed dimension here",
 				   get_rel_name(relid)),
-			errdetail("Citus also takes over a table that has a foreign key to or from a "
-					  "reference table."),
-			errhint("Drop such foreign keys, and call undistribute_table. To spread a dimension "
-					"over servers, give it postgres_fdw partitions."));
+			errhint("Connect to the coordinator. There, register a table while it is local, and "
+					"then call scd_distribute."));
 	systable_endscan(scan);
 	table_close(partitions, AccessShareLock);
 }
@@ -76,8 +110,7 @@ scd_require_not_citus(Oid relid)
 Datum
 scd_refuse_sharded(PG_FUNCTION_ARGS)
 {
-	if (scd_is_sharded(PG_GETARG_OID(0)))
-		scd_report_sharded(PG_GETARG_OID(0), TextDatumGetCString(PG_GETARG_DATUM(1)));
+	scd_report_sharded(PG_GETARG_OID(0), TextDatumGetCString(PG_GETARG_DATUM(1)));
 	PG_RETURN_VOID();
 }
 

@@ -56,7 +56,9 @@ CREATE TABLE scd_dimensions (
     keep_versions interval,
     versions_from timestamptz,
     live_actor text,
-    live_since jsonb NOT NULL DEFAULT '{}'
+    live_since jsonb NOT NULL DEFAULT '{}',
+    shard_tables regclass[],
+    shard_bounds integer[]
 );
 COMMENT ON TABLE scd_dimensions IS 'registered dimensions; change them with scd_alter';
 COMMENT ON COLUMN scd_dimensions.added_columns IS 'the list that a column added later joins';
@@ -70,6 +72,8 @@ COMMENT ON COLUMN scd_dimensions.live_actor IS 'the live column that names the w
 COMMENT ON COLUMN scd_dimensions.live_since IS 'for each live column that came later, the time from which it is recorded';
 COMMENT ON COLUMN scd_dimensions.keep_versions IS 'how long closed versions are kept; NULL for ever';
 COMMENT ON COLUMN scd_dimensions.versions_from IS 'the time before which versions may have been dropped';
+COMMENT ON COLUMN scd_dimensions.shard_tables IS 'after scd_distribute: the table of calls, and the side tables of the shards';
+COMMENT ON COLUMN scd_dimensions.shard_bounds IS 'the lowest hash of each shard, as scd last saw them';
 COMMENT ON COLUMN scd_dimensions.audit_columns IS 'fields of an audited row, in stored order; NULL for a dropped column';
 COMMENT ON COLUMN scd_dimensions.audit_from IS 'oldest revision that can be rebuilt; NULL while changes are not captured';
 COMMENT ON COLUMN scd_dimensions.audit_from_reason IS 'why nothing older can be rebuilt';

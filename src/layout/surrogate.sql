@@ -26,10 +26,11 @@ CREATE FUNCTION scd_internal.advance_surrogate(d scd_internal.dimensions) RETURN
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     numbered record;
+    used bigint;
 BEGIN
     FOR numbered IN SELECT * FROM scd_internal.numbered_columns(d) JOIN pg_sequence ON seqrelid = sequence WHERE seqincrement > 0 LOOP
-        EXECUTE format('SELECT setval($1, used) FROM %s, (SELECT max(%I) FROM %s) stored(used) WHERE used >= last_value',
-                       numbered.sequence, numbered.name, d.dimension) USING numbered.sequence;
+        EXECUTE format('SELECT max(%I) FROM %s', numbered.name, d.dimension) INTO used;
+        EXECUTE format('SELECT setval($1, $2) FROM %s WHERE $2 >= last_value', numbered.sequence) USING numbered.sequence, used;
     END LOOP;
 END
 $$;

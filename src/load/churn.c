@@ -10,7 +10,7 @@
 
 #include "load/churn.h"
 #include "scope/versions.h"
-#include "shard/channel.h"
+#include "shard/call.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 

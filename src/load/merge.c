@@ -11,7 +11,7 @@
  * The last three are a round (round.c). With as_of_column, stack.c runs many.
  * periods.c takes their place where the rows are the history itself, and lists.c
  * adds the entries that complete_by implies.
- * With shards, sharded.c carries the entries from the intake to their diffs.
+ * On Citus, sharded.c has each shard run the load for its own keys.
  *
  * Other writers are locked out (see locks.c) before the clock is read and the
  * snapshot taken. So what a load reads stays true until it commits, and it
@@ -33,6 +33,7 @@
 #include "load/stack.h"
 #include "load/state.h"
 #include "load/stream.h"
+#include "shard/call.h"
 #include "source/drift.h"
 #include "source/rejects.h"
 #include "source/scoping.h"
@@ -87,6 +88,37 @@ add_entry(void *context, const ScdRow *entry)
 		scd_diff_add(call->diff, entry);
 }
 
+/* As scd_lists_add would take a bad row, but on its shard. */
+static void
+send_to_lists(Call *call, const ScdIntakeRow *row)
+{
+	const ScdDimension *dim = call->load.dim;
+	ScdRow *key = scd_row_make(SCD_ENTRY_COLUMNS(dim));
+
+	if (row->nconverted < dim->key.count + (call->load.options.effective != NULL))
+	{
+		call->load.keyless += row->nconverted == dim->key.count;
+		return;
+	}
+	scd_row_take(key, row->entry, dim->key);
+	scd_entry_stamp(dim, key, scd_entry_time(dim, row->entry), SCD_ENTRY_REJECTED);
+	scd_scatter_add(call->scatter, key);
+}
+
+static void
+take_sent_entry(void *context, const ScdRow *entry)
+{
+	Call *call = context;
+
+	if (call->lists != NULL)
+		scd_lists_add(call->lists, &(ScdIntakeRow){.entry = unconstify(ScdRow *, entry),
+												   .nconverted = PG_INT32_MAX});
+	if (call->stream != NULL)
+		scd_stream_put(call->stream, entry);
+	else if (call->lists == NULL || scd_entry_kind(call->load.dim, entry) != SCD_ENTRY_REJECTED)
+		add_entry(call, entry);
+}
+
 static void
 take_row(void *context, ScdIntakeRow *row)
 {
@@ -99,10 +131,12 @@ take_row(void *context, ScdIntakeRow *row)
 		row->fault = scd_scoping_fault(load, row->entry);
 	if (call->lists != NULL)
 		scd_lists_add(call->lists, row);
+	else if (row->fault != NULL && !load->options.complete_by.isnull)
+		send_to_lists(call, row);
 	if (row->fault != NULL)
 	{
 		scd_refuse_row(load, call->binding, row);
-		if ((!scd_covers_all_keys(&load->options) && call->periods == NULL) ||
+		if ((!scd_covers_all_keys(&load->options) && load->options.kind != SCD_LOAD_PERIODS) ||
 			row->nconverted < load->dim->key.count)
 			return;
 		scd_entry_stamp(load->dim, row->entry, load->as_of, SCD_ENTRY_REJECTED);
@@ -118,6 +152,13 @@ read_clock(ScdLoad *load)
 {
 	Datum clock = TimestampTzGetDatum(GetCurrentTimestamp());
 
+	if (scd_is_part(load))
+	{
+		load->as_of = scd_member_integer(DatumGetJsonbP(load->options.part.value), "as_of");
+		load->latest_allowed =
+			scd_member_integer(DatumGetJsonbP(load->options.part.value), "latest_allowed");
+		return;
+	}
 	load->as_of = load->options.as_of.isnull
 					  ? DatumGetTimestampTz(clock)
 					  : scd_time_instant(load->dim, load->options.as_of.value);
@@ -151,11 +192,17 @@ read_source(Call *call, ScdSource *source)
 {
 	ScdLoad *load = &call->load;
 
-	call->binding = scd_bind(load, source);
-	call->drift = scd_drift_begin(call->binding);
+	if (scd_is_part(load))
+		scd_part_begin(load, call->stack);
+	call->binding = source ? scd_bind(load, source) : NULL;
+	call->drift = source ? scd_drift_begin(call->binding) : NULL;
 	call->stream = scd_stream_begin(load, call->binding, (ScdEntrySink){add_entry, call});
-	load->source_rows = scd_intake_run(call->binding, (ScdIntakeHooks){NULL, take_row, call});
-	scd_drift_finish(call->drift);
+	if (source == NULL)
+		scd_part_read(load, (ScdEntrySink){take_sent_entry, call});
+	else if (call->scatter == NULL || !scd_scatter_in_place(call->scatter, call->binding))
+		load->source_rows = scd_intake_run(call->binding, (ScdIntakeHooks){NULL, take_row, call});
+	if (source != NULL)
+		scd_drift_finish(call->drift);
 	scd_rejects_check_share(load);
 	if (call->stream != NULL)
 		scd_stream_finish(call->stream);
@@ -171,10 +218,7 @@ merge_source(Call *call, ScdSource *source)
 	else
 		call->diff = scd_round_begin(load);
 	call->lists = scd_lists_begin(load);
-	if (scd_is_part(load))
-		call->commits_next = scd_part_read(load, call->stack, (ScdEntrySink){add_entry, call});
-	else
-		read_source(call, source);
+	read_source(call, source);
 	if (call->lists != NULL)
 		scd_lists_find_absent(call->lists, (ScdEntrySink){add_entry, call});
 
@@ -186,8 +230,6 @@ merge_source(Call *call, ScdSource *source)
 		scd_round_finish(load, call->diff, call->commits_next);
 	if (call->lists != NULL)
 		scd_lists_end(call->lists);
-	if (scd_is_part(load))
-		call->plan = scd_part_report(load);
 	scd_rejects_finish(load);
 }
 
@@ -204,7 +246,7 @@ static void
 scatter_source(Call *call, ScdSource *source)
 {
 	read_source(call, source);
-	scd_scatter_finish(call->scatter, call->details, call->commits_next);
+	scd_scatter_finish(call->scatter, call->details);
 	scd_rejects_finish(&call->load);
 }
 
@@ -225,8 +267,12 @@ finish_revision(Call *call)
 }
 
 static char *
-describe_plan(const ScdLoad *load, const ScdSource *source)
+describe_plan(const Call *call, const ScdSource *source)
 {
+	const ScdLoad *load = &call->load;
+
+	if (call->scatter != NULL)
+		return scd_scatter_plan(call->scatter);
 	return psprintf("%s\n%s", scd_source_explain(source),
 					scd_covers_all_keys(&load->options)
 						? "Then: compare with one scan of the dimension, sort the differences, and "
@@ -240,9 +286,11 @@ run(Call *call)
 	ScdLoad *load = &call->load;
 	bool dry_run = load->options.dry_run;
 	List *added_fields = NIL;
-	ScdSource *source = scd_is_part(load) ? NULL : scd_source_describe(load->dim, &load->options);
+	ScdSource *source = scd_is_part(load) && !OidIsValid(load->options.source)
+							? NULL
+							: scd_source_describe(load->dim, &load->options);
 
-	if (source != NULL && load->options.new_columns == SCD_POLICY_ACCEPT)
+	if (!scd_is_part(load) && load->options.new_columns == SCD_POLICY_ACCEPT)
 		added_fields = add_columns(load, source);
 	if (dry_run)
 		LockRelationOid(load->dim->relid, RowExclusiveLock);
@@ -267,8 +315,10 @@ run(Call *call)
 
 	if (!dry_run)
 		finish_revision(call);
-	else if (source != NULL)
-		call->plan = describe_plan(load, source);
+	if (scd_is_part(load))
+		call->plan = scd_part_report(load);
+	else if (dry_run)
+		call->plan = describe_plan(call, source);
 	if (source != NULL)
 		scd_source_end(source);
 	scd_writer_end(load->writer);
@@ -319,12 +369,9 @@ perform_load(FunctionCallInfo fcinfo, bool options_in_object)
 									  : scd_options_of_call(fcinfo, call->details);
 	load->dim = scd_dimension_argument(fcinfo, 0);
 	scd_require_privileges(load->dim, ACL_SELECT | ACL_INSERT | ACL_UPDATE);
-	if (load->dim->is_sharded &&
-		(load->options.kind == SCD_LOAD_PERIODS || !load->options.complete_by.isnull))
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("sharded dimension %s takes neither periods nor \"complete_by\"",
-					   load->dim->name),
-				errhint("Load events or snapshots."));
+	if (scd_is_part(load) != load->dim->is_shard)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("option \"part\" is for shards"));
 	scd_require_read_committed("a load");
 	scd_require_idle(load->dim, "a load");
 	PreventCommandDuringRecovery("a load");

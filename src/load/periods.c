@@ -20,6 +20,7 @@
 #include "load/indexing.h"
 #include "load/periods.h"
 #include "load/policy.h"
+#include "load/round.h"
 #include "source/rejects.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -519,6 +520,7 @@ scd_periods_finish(ScdPeriods *periods, bool commits_next)
 	scd_writer_skip_empty(writer, false);
 	if (batch->in_parts)
 		scd_batch_end_parts(batch);
+	scd_round_tally(load, periods->removed, periods->comparison ? stored : 0);
 	scd_churn_end(load->churn);
 	scd_entry_sort_end(periods->entries);
 	scd_indexing_finish(load->indexing);

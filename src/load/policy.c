@@ -57,6 +57,8 @@ scd_policy_check_absences(const ScdLoad *load, int64 absent, int64 alive, bool e
 	bool of_versions = load->options.kind == SCD_LOAD_PERIODS;
 	const char *things = of_versions ? "versions" : "live keys";
 
+	if (scd_is_part(load))
+		return;
 	/* Without history, a late snapshot removes nothing, unless its absences are postponed. */
 	if (!load->dim->has_history && load->options.kind == SCD_LOAD_SNAPSHOT &&
 		load->as_of < load->newest_snapshot)

@@ -12,15 +12,16 @@
 #include "load/round.h"
 #include "load/settle.h"
 #include "load/state.h"
-#include "shard/channel.h"
+#include "shard/call.h"
 
-/* A shard leaves its limits to the coordinator. */
-static void
-tally_part(ScdLoad *load, int64 absent, int64 alive)
+void
+scd_round_tally(ScdLoad *load, int64 absent, int64 alive)
 {
 	StringInfoData tally;
 	MemoryContext caller;
 
+	if (!scd_is_part(load))
+		return;
 	initStringInfo(&tally);
 	appendStringInfo(&tally, "{\"round\": %d", list_length(load->tallies) + 1);
 	scd_member_add(&tally, "rows", load->source_rows);
@@ -44,7 +45,7 @@ scd_round_begin(ScdLoad *load)
 void
 scd_round_finish(ScdLoad *load, ScdDiff *diff, bool commits_next)
 {
-	bool judges_absences = scd_covers_all_keys(&load->options) && !scd_is_part(load);
+	bool judges_absences = scd_covers_all_keys(&load->options);
 	int64 alive = scd_diff_sort(diff);
 	int64 absent;
 
@@ -55,8 +56,7 @@ scd_round_finish(ScdLoad *load, ScdDiff *diff, bool commits_next)
 			scd_indexing_defer(scd_writer_versions(load->writer), load->source_rows, commits_next);
 	load->churn = scd_churn_begin(load);
 	absent = scd_settle(load, diff);
-	if (scd_is_part(load))
-		tally_part(load, absent, alive);
+	scd_round_tally(load, absent, alive);
 	scd_churn_end(load->churn);
 	if (judges_absences)
 		scd_policy_check_absences(load, absent, alive, true);

@@ -10,5 +10,7 @@
 extern ScdDiff *scd_round_begin(ScdLoad *load);
 /* Call it after the diff's last entry. It ends the diff. */
 extern void scd_round_finish(ScdLoad *load, ScdDiff *diff, bool commits_next);
+/* A shard leaves its limits to the coordinator, and notes what they go by. */
+extern void scd_round_tally(ScdLoad *load, int64 absent, int64 alive);
 
 #endif

@@ -1,48 +1,63 @@
 /*
  * sharded.c
- *		The two halves of a load of a sharded dimension.
+ *		The two halves of a load of a distributed dimension.
  *
- * The coordinator reads the source, converts its rows and sets the bad ones aside.
- * It routes each entry as an INSERT would, and sends it on. When all are sent, the
- * shards compare, settle and write at the same time, each with the load's options
- * and as_of. Limits are for the whole, so the coordinator judges them afterwards.
+ * Each shard runs the load on its part of the source, with the same options and as_of.
+ * A co-located source is read where it lies. Any other is read by the coordinator, which
+ * converts its rows, sets the bad ones aside, and puts the entries into the table of calls.
+ * Limits are for the whole, so the shards only count, and the coordinator judges.
  */
 #include "postgres.h"
 
 #include "audit/sharded.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
+#include "layout/sharded.h"
 #include "load/churn.h"
 #include "load/policy.h"
 #include "load/sharded.h"
 #include "load/wire_format.h"
-#include "shard/revisions.h"
-#include "shard/serve.h"
 #include "source/rejects.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/datum.h"
 #include "utils/json.h"
-#include "utils/rel.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
-#define MESSAGE_BYTES (512 * 1024)
+#define BUFFERED_BYTES (8 * 1024 * 1024)
 
 struct ScdScatter
 {
 	ScdLoad *load;
-	List *shards;
+	const ScdShards *shards;
+	ScdStack *stack; /* with as_of_column: only the times of the snapshots */
+	bool in_place;
 	ScdWireFormat *format;
-	StringInfoData *messages; /* for each shard */
-	ScdStack *stack;		  /* with as_of_column: only the times of the snapshots */
+	int64 sent;
+
+	/* For each shard: its entries, and the key of one, by which Citus routes them. */
+	MemoryContext buffer;
+	StringInfoData *messages;
+	Datum *anchors;
+	Size bytes;
 };
 
+/* Other shards would not hear of a group's list. */
 static void
-add_columns_to_shards(const ScdLoad *load)
+require_whole_groups(const ScdLoad *load, const ScdShards *shards)
 {
-	Oid type = REGCLASSOID;
-	Datum relid = ObjectIdGetDatum(load->dim->relid);
+	Datum *names;
+	bool *nulls;
+	int count;
 
-	SPI_connect();
-	SPI_execute_with_args("SELECT scd_internal.add_columns_to_shards($1)", 1, &type, &relid, NULL,
-						  false, 0);
-	SPI_finish();
+	deconstruct_array(DatumGetArrayTypeP(load->options.complete_by.value), TEXTOID, -1, false,
+					  TYPALIGN_INT, &names, &nulls, &count);
+	for (int i = 0; i < count; i++)
+		if (!nulls[i] &&
+			scd_column_like(load->dim, TextDatumGetCString(names[i])) == shards->column)
+			return;
+	scd_report_sharded(load->dim->relid, "\"complete_by\" without the distribution column");
 }
 
 ScdScatter *
@@ -52,91 +67,152 @@ scd_scatter_begin(ScdLoad *load)
 
 	if (!load->dim->is_sharded)
 		return NULL;
-	if (load->added_columns > 0)
-		add_columns_to_shards(load);
-	scatter = palloc(sizeof(ScdScatter));
+	scatter = palloc0(sizeof(ScdScatter));
 	scatter->load = load;
-	scatter->shards = scd_shards_begin(load->dim, load->options.dry_run);
+	scatter->shards = scd_shards_open(load->dim);
+	load->dim = scatter->shards->dim;
+	if (!load->options.complete_by.isnull && scatter->shards->column != SCD_NO_COLUMN)
+		require_whole_groups(load, scatter->shards);
 	scatter->stack = load->options.as_of_column ? scd_stack_begin(load) : NULL;
 	scatter->format = scd_wire_format(load->dim);
-	scatter->messages = palloc(list_length(scatter->shards) * sizeof(StringInfoData));
-	for (int i = 0; i < list_length(scatter->shards); i++)
-		initStringInfo(&scatter->messages[i]);
+	scatter->buffer =
+		AllocSetContextCreate(CurrentMemoryContext, "scd scatter", ALLOCSET_DEFAULT_SIZES);
+	scatter->messages = palloc0(scatter->shards->count * sizeof(StringInfoData));
+	scatter->anchors = palloc(scatter->shards->count * sizeof(Datum));
 	return scatter;
 }
 
-static int
-shard_of(const ScdScatter *scatter, const ScdRow *entry)
+/* A worker has neither the coordinator's tables nor a table of the source's name. */
+static bool
+may_name_tables(const char *condition, Oid source)
 {
-	const ResultRelInfo *partition =
-		scd_table_route(scd_writer_versions(scatter->load->writer), entry);
+	return condition != NULL &&
+		   (strcasestr(condition, "select") || strcasestr(condition, "table") ||
+			strcasestr(condition, psprintf("%s.", get_rel_name(source))));
+}
 
-	for (int i = 0; i < list_length(scatter->shards); i++)
-		if (((const ScdShard *) list_nth(scatter->shards, i))->partition ==
-			RelationGetRelid(partition->ri_RelationDesc))
-			return i;
-	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("partition \"%s\" of dimension %s is not one of its shards",
-				   RelationGetRelationName(partition->ri_RelationDesc), scatter->load->dim->name));
+/* The key must be stored as it is given, or it could belong to another shard. */
+bool
+scd_scatter_in_place(ScdScatter *scatter, const ScdBinding *binding)
+{
+	const ScdOptions *options = &scatter->load->options;
+	const ScdSource *source = binding->source;
+	const ScdTarget *key = binding->targets;
+	const ScdColumn *column;
+	Form_pg_attribute given;
+
+	if (!OidIsValid(options->source) || scatter->shards->column == SCD_NO_COLUMN ||
+		options->json_column != NULL || scatter->stack != NULL || source->spool != NULL ||
+		!options->complete_by.isnull || may_name_tables(options->delete_when, options->source) ||
+		may_name_tables(options->reject_when, options->source))
+		return false;
+	while (key->position != scatter->shards->column)
+		key++;
+	column = &scatter->load->dim->columns[key->position];
+	given = TupleDescAttr(source->desc, key->column);
+	if (given->atttypid != column->type ||
+		(column->typmod != -1 && column->typmod != given->atttypmod) ||
+		(scd_is_text(column->type) &&
+		 (options->trim_text == SCD_TRIM_YES || !options->formats.isnull)))
+		return false;
+	SPI_connect();
+	SPI_execute(psprintf("SELECT WHERE scd_internal.is_colocated(%u, %u, %s)",
+						 scatter->load->dim->relid, options->source,
+						 quote_literal_cstr(NameStr(given->attname))),
+				true, 0);
+	scatter->in_place = SPI_processed > 0;
+	SPI_finish();
+	return scatter->in_place;
 }
 
 static void
-send_message(ScdScatter *scatter, int shard)
+send_messages(ScdScatter *scatter)
 {
-	if (scatter->messages[shard].len > 0)
-		scd_shard_send_rows(list_nth(scatter->shards, shard), &scatter->messages[shard]);
-	resetStringInfo(&scatter->messages[shard]);
+	const ScdShards *shards = scatter->shards;
+	Oid type =
+		shards->column == SCD_NO_COLUMN ? INT4OID : shards->dim->columns[shards->column].type;
+	MemoryContext caller = MemoryContextSwitchTo(scatter->buffer);
+	ArrayBuildState *messages = initArrayResult(TEXTOID, scatter->buffer, false);
+	ArrayBuildState *anchors = initArrayResult(type, scatter->buffer, false);
+	Oid types[] = {INT8OID, TEXTARRAYOID, get_array_type(type)};
+	Datum values[lengthof(types)] = {Int64GetDatum(++scatter->sent)};
+	int level;
+
+	for (int i = 0; i < shards->count; i++)
+		if (scatter->messages[i].len > 0)
+		{
+			accumArrayResult(messages,
+							 PointerGetDatum(cstring_to_text_with_len(scatter->messages[i].data,
+																	  scatter->messages[i].len)),
+							 false, TEXTOID, scatter->buffer);
+			accumArrayResult(anchors, scatter->anchors[i], false, type, scatter->buffer);
+			scatter->messages[i].len = 0;
+		}
+	values[1] = makeArrayResult(messages, scatter->buffer);
+	values[2] = makeArrayResult(anchors, scatter->buffer);
+	level = scd_format_pin_settings();
+	SPI_connect();
+	SPI_execute_with_args(psprintf("INSERT INTO %s SELECT $1, * FROM ROWS FROM "
+								   "(pg_catalog.unnest($2), pg_catalog.unnest($3)) sent(a, b)",
+								   shards->calls),
+						  lengthof(types), types, values, NULL, false, 0);
+	SPI_finish();
+	scd_format_unpin_settings(level);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(scatter->buffer);
+	scatter->bytes = 0;
 }
 
 void
 scd_scatter_add(ScdScatter *scatter, const ScdRow *entry)
 {
-	int shard = shard_of(scatter, entry);
+	const ScdShards *shards = scatter->shards;
+	int shard = scd_shard_of(shards, entry);
+	StringInfo message = &scatter->messages[shard];
+	int before = message->len;
 
 	if (scatter->stack != NULL && !scd_stack_admit(scatter->stack, entry))
 		return;
-	scd_wire_encode(scatter->format, &scatter->messages[shard], entry);
-	if (scatter->messages[shard].len >= MESSAGE_BYTES)
-		send_message(scatter, shard);
-}
+	if (before == 0)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(scatter->buffer);
 
-/*
- * The log has the options in the session's styles, which a shard would read otherwise.
- * Those that depend on them are given again: of two members with one name, the last counts.
- */
-static char *
-options_for_shards(const ScdLoad *load, const ScdDetails *details)
-{
-	ScdDetails *options = scd_details_begin();
-	int level = scd_format_pin_settings();
-
-	appendStringInfoString(&options->arguments, details->arguments.data + strlen("{"));
-	scd_details_add_text(options, "max_future",
-						 scd_value_text(INTERVALOID, load->options.max_future.value));
-	if (load->scope != NULL)
-		scd_details_add_json(options, "scope", scd_scope_json(load->scope));
-	scd_format_unpin_settings(level);
-	return psprintf("%s}", options->arguments.data);
+		initStringInfo(message);
+		scatter->anchors[shard] = shards->column == SCD_NO_COLUMN
+									  ? Int32GetDatum(0)
+									  : datumTransfer(entry->values[shards->column],
+													  shards->dim->columns[shards->column].by_value,
+													  shards->dim->columns[shards->column].length);
+		MemoryContextSwitchTo(caller);
+	}
+	scd_wire_encode(scatter->format, message, entry);
+	scatter->bytes += message->len - before;
+	if (scatter->bytes >= BUFFERED_BYTES)
+		send_messages(scatter);
 }
 
 static char *
-request_arguments(const ScdScatter *scatter, const ScdDetails *details, int snapshots,
-				  bool commits_next)
+statement_for_shards(const ScdScatter *scatter, const ScdDetails *details, int snapshots)
 {
-	ScdDetails *request = scd_details_begin();
+	const ScdLoad *load = scatter->load;
 	StringInfoData part;
 
 	initStringInfo(&part);
-	appendStringInfo(&part, "{\"commits_next\": %d", commits_next);
-	scd_member_add(&part, "added_columns", scatter->load->added_columns);
+	appendStringInfo(&part, "{\"as_of\": " INT64_FORMAT, load->as_of);
+	scd_member_add(&part, "latest_allowed", load->latest_allowed);
+	scd_member_add(&part, "added_columns", load->added_columns);
+	scd_member_add(&part, "keyless", load->options.complete_by.isnull ? 0 : load->keyless);
 	scd_member_add(&part, "snapshots", snapshots);
 	for (int i = 0; i < snapshots; i++)
 		scd_member_add(&part, psprintf("%d", i), scd_stack_time(scatter->stack, i));
-	scd_details_add_json(request, "part", psprintf("%s}", part.data));
-	scd_details_add_json(request, "options", options_for_shards(scatter->load, details));
-	if (scatter->stack == NULL)
-		scd_details_add_time(request, "as_of", scatter->load->as_of);
-	return psprintf("%s}", request->arguments.data);
+	appendStringInfoString(&part, ", \"first_rejection\": ");
+	escape_json(&part, load->first_rejection ? load->first_rejection : "");
+	return psprintf("SELECT scd_internal.load_part($1, %s, %s, scd_internal.shard_of(%s, $2), %s)",
+					scd_shard_literal(psprintf("%s}", details->arguments.data)),
+					scd_shard_literal(psprintf("%s}", part.data)),
+					scd_shard_literal(scatter->in_place ? scd_qualified_name(load->options.source)
+														: scatter->shards->calls),
+					scatter->in_place ? "true" : "false");
 }
 
 static void
@@ -162,9 +238,11 @@ judge_round(const ScdScatter *scatter, int index, const List *tallies)
 	error_context_stack = &context;
 	if (churn != NULL)
 		scd_churn_judge_tallies(churn, tallies);
-	if (scd_covers_all_keys(&round.options))
-		scd_policy_check_absences(&round, scd_answers_sum(tallies, "absent"),
-								  scd_answers_sum(tallies, "alive"), true);
+	scd_policy_check_absences(&round, scd_answers_sum(tallies, "absent"),
+							  scd_covers_all_keys(&round.options)
+								  ? scd_answers_sum(tallies, "alive")
+								  : PG_INT64_MAX,
+							  true);
 	error_context_stack = context.previous;
 }
 
@@ -175,7 +253,7 @@ judge_rounds(const ScdScatter *scatter, const List *answers, int rounds)
 
 	for (int i = 0; i < list_length(answers); i++)
 	{
-		int64 round = scd_member_integer(((const ScdAnswer *) list_nth(answers, i))->body, "round");
+		int64 round = scd_member_integer(list_nth(answers, i), "round");
 
 		if (round > 0 && round <= rounds)
 			tallies[round - 1] = lappend(tallies[round - 1], list_nth(answers, i));
@@ -185,29 +263,38 @@ judge_rounds(const ScdScatter *scatter, const List *answers, int rounds)
 }
 
 void
-scd_scatter_finish(ScdScatter *scatter, ScdDetails *details, bool commits_next)
+scd_scatter_finish(ScdScatter *scatter, ScdDetails *details)
 {
 	ScdLoad *load = scatter->load;
 	int snapshots = 0;
 	List *answers;
 
-	for (int i = 0; i < list_length(scatter->shards); i++)
-		send_message(scatter, i);
+	if (scatter->bytes > 0)
+		send_messages(scatter);
 	while (scatter->stack != NULL && scd_stack_time(scatter->stack, snapshots) != SCD_FOREVER)
 		snapshots++;
 	scd_report_progress("waiting for the shards", load->source_rows);
-	answers = scd_shards_revise(load->dim, scatter->shards, "load",
-								request_arguments(scatter, details, snapshots, commits_next),
-								load->trail ? load->trail->revision : SCD_NO_REVISION);
+	answers =
+		scd_shards_write(load->dim, statement_for_shards(scatter, details, snapshots),
+						 load->trail ? load->trail->revision : SCD_NO_REVISION, SCD_ALL_SHARDS);
 
+	/* A shard that has written gives its counts twice: in its log, and as the result. */
+	for (int i = list_length(answers) - 1; i >= 0; i--)
+		if (scd_member_text(list_nth(answers, i), "operation") != NULL)
+			answers = list_delete_nth_cell(answers, i);
 	*(load->trail ? &load->trail->counts : &load->counts) = scd_counts_of_shards(answers);
+	if (scatter->in_place)
+	{
+		load->source_rows = scd_answers_sum(answers, "source_rows");
+		load->keyless = scd_answers_sum(answers, "keyless");
+	}
 	load->late = scd_answers_sum(answers, "late");
 	load->corrections = scd_answers_sum(answers, "corrections");
 	load->rejected += scd_answers_sum(answers, "rejected");
 	for (int i = 0; i < list_length(answers) && load->first_rejection == NULL; i++)
-		load->first_rejection =
-			scd_member_text(((const ScdAnswer *) list_nth(answers, i))->body, "first_rejection");
+		load->first_rejection = scd_member_text(list_nth(answers, i), "first_rejection");
 	scd_rejects_hear_reasons(load, answers);
+	scd_rejects_check_share(load);
 	judge_rounds(scatter, answers, scatter->stack ? snapshots : 1);
 	if (scatter->stack != NULL)
 		scd_details_add_json(details, "snapshots", psprintf("%d", snapshots));
@@ -215,23 +302,50 @@ scd_scatter_finish(ScdScatter *scatter, ScdDetails *details, bool commits_next)
 		load->as_of = scd_stack_time(scatter->stack, snapshots - 1);
 }
 
-bool
-scd_part_read(ScdLoad *load, ScdStack *stack, ScdEntrySink sink)
+char *
+scd_scatter_plan(const ScdScatter *scatter)
+{
+	return scatter->in_place ? "Each shard reads its own part of the source."
+							 : "The coordinator reads the source, and sends each shard its rows.";
+}
+
+void
+scd_part_begin(ScdLoad *load, ScdStack *stack)
 {
 	Jsonb *part = DatumGetJsonbP(load->options.part.value);
-	ScdWireFormat *format = scd_wire_format(load->dim);
-	char *message;
 
 	load->added_columns = (int) scd_member_integer(part, "added_columns");
+	load->keyless = scd_member_integer(part, "keyless");
+	if (load->keyless > 0)
+		load->first_rejection = scd_member_text(part, "first_rejection");
 	for (int i = 0; stack != NULL && i < scd_member_integer(part, "snapshots"); i++)
 		scd_stack_expect(stack, scd_member_integer(part, psprintf("%d", i)));
-	while ((message = scd_next_sent_rows()) != NULL)
+}
+
+void
+scd_part_read(ScdLoad *load, ScdEntrySink sink)
+{
+	ScdWireFormat *format = scd_wire_format(load->dim);
+	MemoryContext caller = CurrentMemoryContext;
+	const char *next =
+		psprintf("SELECT scd_internal.take_message(" INT64_FORMAT ")",
+				 scd_member_integer(DatumGetJsonbP(load->options.part.value), "calls"));
+
+	for (;;)
 	{
+		char *message;
+
+		SPI_connect();
+		SPI_execute(next, false, 0);
+		MemoryContextSwitchTo(caller);
+		message = SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1);
+		SPI_finish();
+		if (message == NULL)
+			return;
 		load->source_rows += scd_wire_decode(format, message, sink);
 		scd_report_progress("reading the source", load->source_rows);
 		pfree(message);
 	}
-	return scd_member_integer(part, "commits_next") != 0;
 }
 
 char *
@@ -243,7 +357,8 @@ scd_part_report(const ScdLoad *load)
 	appendStringInfoString(&report, "[{\"first_rejection\": ");
 	if (load->first_rejection != NULL)
 		escape_json(&report, load->first_rejection);
-	appendStringInfo(&report, "%s}", load->first_rejection ? "" : "null");
+	appendStringInfo(&report, "%s, \"keyless\": " INT64_FORMAT "}",
+					 load->first_rejection ? "" : "null", load->keyless);
 	for (int i = 0; i < list_length(load->tallies); i++)
 		appendStringInfo(&report, ", %s", (const char *) list_nth(load->tallies, i));
 	scd_rejects_report_reasons(load, &report);

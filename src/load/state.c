@@ -14,31 +14,18 @@ cells_of(const ScdLoad *load)
 	return load->scope ? load->scope->cells : list_make1(NULL);
 }
 
-/* A coordinator writes the scope of a part under pinned settings. */
-static ScdScope *
-read_scope(const ScdLoad *load)
-{
-	int level = scd_is_part(load) ? scd_format_pin_settings() : 0;
-	ScdScope *scope = scd_scope_read(load->dim, DatumGetJsonbP(load->options.scope.value));
-
-	if (level != 0)
-		scd_format_unpin_settings(level);
-	return scope;
-}
-
 void
 scd_load_read_state(ScdLoad *load)
 {
 	const ScdOptions *options = &load->options;
 	const char *fault = scd_load_time_fault(load, load->as_of);
 
-	/* The coordinator has judged a part's as_of, by its own clock and time zone. */
-	if (fault != NULL && !options->as_of.isnull && !scd_is_part(load))
+	if (fault != NULL && !options->as_of.isnull)
 		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
 				errmsg("as_of %s %s", scd_time_text(load->as_of), fault),
 				errhint("Check the time and its zone, or raise max_future."));
 	if (!options->scope.isnull)
-		load->scope = read_scope(load);
+		load->scope = scd_scope_read(load->dim, DatumGetJsonbP(options->scope.value));
 	load->needs_order = options->kind == SCD_LOAD_SNAPSHOT
 							? load->scope != NULL && !scd_cells_serve(load->scope)
 							: options->kind != SCD_LOAD_EVENTS && options->kind != SCD_LOAD_PERIODS;

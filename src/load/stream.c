@@ -9,6 +9,7 @@
 
 #include "common/hashfn.h"
 #include "layout/instants.h"
+#include "layout/sharded.h"
 #include "load/key_changes.h"
 #include "load/log_order.h"
 #include "load/stream.h"
@@ -45,7 +46,7 @@ scd_stream_begin(ScdLoad *load, const ScdBinding *binding, ScdEntrySink sink)
 {
 	ScdStream *stream;
 
-	if (binding->envelope == NULL)
+	if (load->options.envelope == SCD_NO_ENVELOPE)
 		return NULL;
 	stream = palloc(sizeof(ScdStream));
 	*stream = (ScdStream){scd_past_begin(load),
@@ -76,10 +77,23 @@ require_one_table(ScdStream *stream, const ScdIntakeRow *row)
 				errhint("Pick the events of one table in a query or a view."));
 }
 
-static void
-sort_entry(void *stream, const ScdRow *entry)
+/* A coordinator passes it on, since only the shards know the keys' past. */
+void
+scd_stream_put(void *context, const ScdRow *entry)
 {
-	scd_entry_sort_put(((ScdStream *) stream)->sort, entry);
+	const ScdStream *stream = context;
+
+	if (stream->past.load->dim->is_sharded)
+		stream->sink.add(stream->sink.context, entry);
+	else
+		scd_entry_sort_put(stream->sort, entry);
+}
+
+static void
+require_unsharded(const ScdStream *stream, const char *event)
+{
+	if (stream->past.load->dim->is_sharded)
+		scd_report_sharded(stream->past.load->dim->relid, event);
 }
 
 static void
@@ -89,7 +103,7 @@ add_entry(ScdStream *stream, const ScdIntakeRow *row, ScdRow *entry, ScdPosition
 
 	scd_row_set(entry, SCD_ENTRY_TIEBREAK(dim), scd_position_tiebreak(&position));
 	scd_row_set(entry, SCD_ENTRY_ARRIVAL(dim), Int64GetDatum(row->number));
-	sort_entry(stream, entry);
+	scd_stream_put(stream, entry);
 }
 
 /* Of the values that the dimension takes, as the event spells them. Never 0. */
@@ -193,6 +207,7 @@ add_row(ScdStream *stream, const ScdIntakeRow *row, ScdPosition position)
 		(row->former_key != NULL || (event->kind == SCD_EVENT_INSERT && row->has_placeholder &&
 									 !(position.flags & SCD_POSITION_SNAPSHOT))))
 	{
+		require_unsharded(stream, "a change of key that leaves values out");
 		position.flags |= SCD_POSITION_INHERITS;
 		position.pair = row->former_key ? 2 * row->number : pair_of(event);
 		scd_key_changes_expect(stream->key_changes, position.pair, event->at,
@@ -235,6 +250,7 @@ scd_stream_add(ScdStream *stream, const ScdIntakeRow *row)
 	}
 	if (event->kind == SCD_EVENT_TRUNCATE)
 	{
+		require_unsharded(stream, "a truncation in a stream");
 		position.flags |= SCD_POSITION_ENDS | SCD_POSITION_RESETS | SCD_POSITION_ALL_KEYS;
 		scd_truncations_add(stream->truncations, event->at, scd_position_tiebreak(&position));
 	}
@@ -264,6 +280,7 @@ end_absent_keys(const ScdStream *stream)
 	{
 		const Reading *reading = lfirst(cell);
 
+		require_unsharded(stream, "a snapshot in a stream");
 		if (!reading->is_complete)
 			ereport(
 				NOTICE,
@@ -294,8 +311,8 @@ scd_stream_finish(ScdStream *stream)
 
 	stream->past.has_snapshot |= stream->last_read != SCD_NEVER;
 	end_absent_keys(stream);
-	scd_truncations_probe(stream->truncations, (ScdEntrySink){sort_entry, stream});
-	scd_key_changes_recall(stream->key_changes, (ScdEntrySink){sort_entry, stream});
+	scd_truncations_probe(stream->truncations, (ScdEntrySink){scd_stream_put, stream});
+	scd_key_changes_recall(stream->key_changes, (ScdEntrySink){scd_stream_put, stream});
 	for (slot = scd_entry_sort_next(stream->sort); slot != NULL; MemoryContextReset(scratch))
 	{
 		MemoryContext caller = MemoryContextSwitchTo(scratch);

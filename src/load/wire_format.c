@@ -120,7 +120,7 @@ append_integer(StringInfo message, int64 value)
 	append_bytes(message, digits, pg_lltoa(value, digits));
 }
 
-/* In the styles of a postgres_fdw session. Not through the settings, which takes far longer. */
+/* In styles that every session reads alike. Not through the settings, which takes far longer. */
 static void
 append_output(StringInfo message, const Field *field, Datum value)
 {

@@ -52,9 +52,16 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.as_of_query IS 'the query for the versions that are valid at $2';
 
+-- Citus decides whether a query is its own before the planner inlines anything.
+CREATE FUNCTION scd_internal.inlined_as_of_query(row_type regtype) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.as_of_query(row_type) WHERE (scd_internal.dimension_of_type(row_type)).shard_tables IS NULL
+$$;
+COMMENT ON FUNCTION scd_internal.inlined_as_of_query IS 'as_of_query, or NULL for a distributed dimension';
+
 -- Not pinned, because row security policies run in the query.
 CREATE FUNCTION scd_internal.scan_as_of(dimension anyelement, at scd_time) RETURNS SETOF anyelement
-LANGUAGE plpgsql STABLE AS $$
+LANGUAGE plpgsql STABLE SET datestyle = 'ISO' AS $$
 BEGIN
     RETURN QUERY EXECUTE scd_internal.as_of_query(pg_catalog.pg_typeof(dimension)) USING dimension, at;
 END

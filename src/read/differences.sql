@@ -94,7 +94,7 @@ COMMENT ON FUNCTION scd_internal.history_query IS 'the query of scd_history';
 
 CREATE FUNCTION scd_history(dimension regclass, business_key jsonb)
 RETURNS TABLE (valid_from timestamptz, valid_to timestamptz, change text, changes jsonb, changed_by text, timeline text)
-LANGUAGE plpgsql STABLE ROWS 10 AS $$
+LANGUAGE plpgsql STABLE ROWS 10 SET datestyle = 'ISO' AS $$
 BEGIN
     RETURN QUERY EXECUTE scd_internal.history_query(dimension, business_key);
 END
@@ -110,17 +110,17 @@ BEGIN
     PERFORM scd_internal.require_argument('from_time', from_time IS NOT NULL);
     PERFORM scd_internal.is_kept(d.dimension, d.versions_from, least(scd_internal.instant(from_time, d.time_zone), scd_internal.instant(to_time, d.time_zone)));
     RETURN (SELECT format($query$
+        WITH earlier AS %9$s (SELECT %2$s FROM %1$s WHERE %3$s AND NOT %4$s), later AS %9$s (SELECT %2$s FROM %1$s WHERE %4$s AND NOT %3$s)
         SELECT * FROM (
-            SELECT pg_catalog.jsonb_build_object(%5$s), %7$s, %8$s
-            FROM (SELECT %2$s FROM %1$s WHERE %3$s AND NOT %4$s) earlier
-            FULL JOIN (SELECT %2$s FROM %1$s WHERE %4$s AND NOT %3$s) later ON %6$s OFFSET 0) difference(key, change, changes)
+            SELECT pg_catalog.jsonb_build_object(%5$s), %7$s, %8$s FROM earlier FULL JOIN later ON %6$s OFFSET 0) difference(key, change, changes)
         WHERE change OPERATOR(pg_catalog.<>) 'changed' OR changes OPERATOR(pg_catalog.<>) '{}'
         $query$,
         d.dimension, scd_internal.quoted(scd_internal.compared_columns(d)), scd_internal.valid_at_test(d, scd_internal.instant_sql(d, '$1')),
         scd_internal.valid_at_test(d, CASE WHEN to_time IS NULL THEN scd_internal.present_sql() ELSE scd_internal.instant_sql(d, '$2') END),
         string_agg(format('%L, coalesce(later.%1$I, earlier.%1$I)', name), ', '),
         string_agg(scd_internal.equality(format('earlier.%I::%s', name, t.name_sql), format('later.%I::%s', name, t.name_sql), t.base), ' AND '),
-        scd_internal.change_sql(d), scd_internal.changes_sql(d))
+        scd_internal.change_sql(d), scd_internal.changes_sql(d),
+        CASE WHEN d.shard_tables IS NOT NULL THEN 'MATERIALIZED' END)
         FROM unnest(d.business_key) name, scd_internal.value_type_in(d.dimension, name) t);
 END
 $body$;
@@ -128,7 +128,7 @@ COMMENT ON FUNCTION scd_internal.diff_query IS 'the query of scd_diff, between t
 
 CREATE FUNCTION scd_diff(dimension regclass, from_time scd_time, to_time scd_time = NULL)
 RETURNS TABLE (business_key jsonb, change text, changes jsonb)
-LANGUAGE plpgsql STABLE SET jit = off AS $$
+LANGUAGE plpgsql STABLE SET jit = off SET datestyle = 'ISO' AS $$
 BEGIN
     RETURN QUERY EXECUTE scd_internal.diff_query(dimension, from_time, to_time) USING from_time, to_time;
 END

@@ -4,10 +4,10 @@
  */
 #include "postgres.h"
 
+#include "audit/sharded.h"
 #include "base/release.h"
 #include "funcapi.h"
 #include "history/instants.h"
-#include "layout/sharded.h"
 #include "recovery/given.h"
 #include "source/rejects.h"
 #include "utils/builtins.h"
@@ -41,14 +41,14 @@ scd_explain(PG_FUNCTION_ARGS)
 	const ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	ListCell *cell;
 
-	if (dim->is_sharded)
-		scd_report_sharded(dim->relid, "scd_explain");
 	if (!dim->has_history)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("scd_explain does not apply to %s, which has scd_type 1", dim->name),
 				errhint("scd_changes shows what was overwritten."));
 	InitMaterializedSRF(fcinfo, 0);
-	foreach (cell, scd_known_instants(reading, key))
+	if (dim->is_sharded)
+		scd_return_from_shards(fcinfo, reading, PG_INT64_MAX, key);
+	foreach (cell, dim->is_sharded ? NIL : scd_known_instants(reading, key))
 	{
 		const ScdInstant *instant = lfirst(cell);
 		Datum values[] = {TimestampTzGetDatum(instant->at), CStringGetTextDatum(instant->kind),

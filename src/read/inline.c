@@ -34,11 +34,12 @@ query_on_table(Oid row_type)
 	char *sql;
 
 	SPI_connect();
-	SPI_execute_snapshot(SPI_prepare("SELECT scd_internal.as_of_query($1)", 1, &type), &argument,
-						 NULL, IsInParallelMode() ? GetActiveSnapshot() : GetLatestSnapshot(),
+	SPI_execute_snapshot(SPI_prepare("SELECT scd_internal.inlined_as_of_query($1)", 1, &type),
+						 &argument, NULL,
+						 IsInParallelMode() ? GetActiveSnapshot() : GetLatestSnapshot(),
 						 InvalidSnapshot, true, false, 1);
-	sql =
-		MemoryContextStrdup(caller, SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1));
+	MemoryContextSwitchTo(caller);
+	sql = SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1);
 	SPI_finish();
 	return sql;
 }
@@ -52,6 +53,8 @@ replace_body(const ParseState *body, Query *query)
 	ParseState *state = make_parsestate(NULL);
 
 	state->p_sourcetext = query_on_table(call->funcresulttype);
+	if (state->p_sourcetext == NULL)
+		return;
 	state->p_paramref_hook = body->p_paramref_hook;
 	state->p_ref_hook_state = body->p_ref_hook_state;
 	*query =

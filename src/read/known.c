@@ -6,6 +6,7 @@
 
 #include "audit/travel.h"
 #include "base/release.h"
+#include "layout/sharded.h"
 #include "recovery/given.h"
 
 SCD_FUNCTION_INFO(scd_known_rows);
@@ -17,7 +18,8 @@ scd_known_rows(PG_FUNCTION_ARGS)
 	ScdReading reading = scd_reading_begin(scd_dimension_of_row_type(fcinfo, 0)->relid);
 	const ScdDimension *dim = reading.dim;
 	TimestampTz known_at = DatumGetTimestampTz(scd_given_argument(fcinfo, 1, "known_at"));
-	int64 revision = scd_newest_revision(reading, PG_INT64_MAX, known_at);
+	int64 revision =
+		dim->is_shard ? scd_served->revision : scd_newest_revision(reading, PG_INT64_MAX, known_at);
 
 	if (revision < 0 && dim->captures_changes)
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),

@@ -8,11 +8,9 @@
 #include "base/release.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
-#include "history/derived.h"
 #include "history/restore.h"
 #include "recovery/facts.h"
 #include "recovery/recovery.h"
-#include "shard/channel.h"
 
 SCD_FUNCTION_INFO(scd_restore);
 
@@ -49,7 +47,6 @@ scd_restore(PG_FUNCTION_ARGS)
 	ScdDetails *details = scd_details_begin();
 	ScdTrail *trail;
 	ScdMoves *moves = scd_moves_begin(reading.dim);
-	List *answers;
 
 	if (reading.dim->paused_at > 0)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -57,13 +54,14 @@ scd_restore(PG_FUNCTION_ARGS)
 					   reading.dim->name),
 				errhint("Enable its triggers, or repeat scd_register."));
 	scd_require_state_at(reading, revision);
-	trail = scd_trail_begin_everywhere(reading.dim, "restore",
-									   psprintf("{\"revision\": " INT64_FORMAT "}", revision),
-									   &answers);
+	trail = scd_trail_begin(reading.dim);
+	if (reading.dim->is_sharded)
+		(void) scd_trail_spread(trail, scd_call_on_shard(fcinfo), SCD_ALL_SHARDS);
 	scd_history_restore(reading, trail, revision, moves, scd_facts_restore);
 	if (!reading.dim->is_sharded)
 		require_sound_rows(relid, revision);
-	if (reading.dim->surrogate == SCD_SURROGATE_IDENTITY || scd_derives(reading.dim))
+	if (!reading.dim->is_shard && !reading.dim->is_sharded &&
+		(reading.dim->surrogate == SCD_SURROGATE_IDENTITY || scd_derives(reading.dim)))
 		advance_identity(reading.dim);
 	scd_details_add_json(details, "revision", psprintf(INT64_FORMAT, revision));
 	scd_trail_finish(trail, "RESTORE", details);
@@ -74,9 +72,7 @@ scd_restore(PG_FUNCTION_ARGS)
 						   (long long) trail->counts.updated, (long long) trail->counts.deleted));
 	scd_recovery_end(recovery);
 	scd_moves_end(moves);
-	if (!reading.dim->is_sharded)
+	if (!reading.dim->is_shard)
 		scd_derive_after_restore(reading.dim, revision);
-	else if (scd_answers_sum(answers, "underived") > 0)
-		scd_derive_dimension(scd_dimension(relid));
 	PG_RETURN_VOID();
 }

@@ -102,7 +102,7 @@ scd_rows_leave_marks(const ScdLoad *load)
 		   (load->options.kind == SCD_LOAD_SNAPSHOT && load->needs_order);
 }
 
-/* On a shard, whose load has the option "part" and no source. */
+/* On a shard, whose load has the option "part". */
 static inline bool
 scd_is_part(const ScdLoad *load)
 {

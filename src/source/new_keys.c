@@ -100,8 +100,6 @@ is_stored(const ScdLoad *load, const ScdRow *entry)
 	ScdTable *versions;
 	bool found;
 
-	if (load->dim->is_sharded)
-		return false;
 	versions = load->writer ? scd_writer_versions(load->writer)
 							: scd_table_open(load->dim, SCD_TABLE_DIMENSION, SCD_FIRE_ALL);
 	scd_table_seek(versions, entry, SCD_FOREVER, BackwardScanDirection, GetActiveSnapshot());

@@ -9,7 +9,7 @@
 #include "base/try.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
-#include "shard/channel.h"
+#include "shard/call.h"
 #include "source/rejects.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
@@ -180,7 +180,7 @@ scd_rejects_hear_reasons(ScdLoad *load, const List *answers)
 {
 	for (int i = 0; i < list_length(answers); i++)
 	{
-		Jsonb *body = ((const ScdAnswer *) list_nth(answers, i))->body;
+		Jsonb *body = list_nth(answers, i);
 		ScdFault fault = {.sqlstate = (int) scd_member_integer(body, "sqlstate"),
 						  .message = scd_member_text(body, "reason")};
 
@@ -322,7 +322,7 @@ scd_rejects_check_share(const ScdLoad *load)
 	double limit = load->options.max_reject_fraction;
 	StringInfoData reasons;
 
-	if (limit < 0 || load->rejected == 0 ||
+	if (limit < 0 || load->rejected == 0 || scd_is_part(load) ||
 		(double) load->rejected / (double) load->source_rows <= limit)
 		return;
 	initStringInfo(&reasons);

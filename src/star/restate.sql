@@ -88,13 +88,12 @@ BEGIN
 
     UPDATE scd_internal.links l SET restated_revision = newest, restated_at = clock_timestamp()
     WHERE l.fact = link.fact AND l.key_column = link.key_column;
-    IF changes_known AND link.restate = 'always' AND link.missing <> 'infer' AND NOT scd_internal.is_sharded(d.dimension) THEN
+    IF changes_known AND link.restate = 'always' AND link.missing <> 'infer' THEN
         RETURN;
     END IF;
     RETURN NEXT CASE WHEN changes_known AND scd_internal.can_seek_facts(link, d) THEN
-        CASE WHEN scd_internal.is_sharded(d.dimension) THEN scd_internal.changed_shard_keys_sql(d, link.restated_revision)
-             ELSE format('SELECT DISTINCT %s FROM scd_internal.changed_keys(NULL::%s, %s)',
-                         scd_internal.quoted(d.business_key), link.dimension, link.restated_revision) END END;
+        format('SELECT DISTINCT %s FROM scd_internal.changed_keys(NULL::%s, %s)',
+                         scd_internal.quoted(d.business_key), link.dimension, link.restated_revision) END;
 END
 $$;
 COMMENT ON FUNCTION scd_internal.catch_up_sql IS

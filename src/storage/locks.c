@@ -44,13 +44,12 @@ SCD_FUNCTION_INFO(scd_queue);
 SCD_FUNCTION_INFO(scd_check_isolation);
 SCD_FUNCTION_INFO(scd_commit_if_allowed);
 
-bool scd_serves_coordinator;
 void (*scd_before_queue)(Oid relid);
 
 void
 scd_require_read_committed(const char *operation)
 {
-	if (IsolationUsesXactSnapshot() && !scd_serves_coordinator)
+	if (IsolationUsesXactSnapshot())
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("%s needs the READ COMMITTED isolation level", operation),
 				errdetail("It must see what the writers before it have committed."),
@@ -158,7 +157,6 @@ wait_for_writers(const ScdDimension *dim)
 const ScdDimension *
 scd_lock_out_writers(Oid relid)
 {
-	scd_require_not_citus(relid);
 	wait_for_writers(scd_dimension(relid));
 	/* These wait only if the dimension has changed meanwhile, or the writers never paused. */
 	LockRelationOid(relid, RowExclusiveLock);
@@ -174,7 +172,6 @@ scd_lock_out_writers(Oid relid)
 void
 scd_lock_as_writer(const ScdDimension *dim, bool alone)
 {
-	scd_require_not_citus(dim->relid);
 	if (dim->is_sharded)
 		scd_report_sharded(dim->relid, "plain DML");
 	LockDatabaseObject(RelationRelationId, dim->relid, WRITER_LOCK,

@@ -7,9 +7,6 @@
 
 #include "layout/dimension.h"
 
-/* While a shard serves a request, which comes at REPEATABLE READ; see shard/revisions.c. */
-extern bool scd_serves_coordinator;
-
 /* Set once a tracked table is written: its history must be whole before anything else changes it. */
 extern void (*scd_before_queue)(Oid relid);
 

@@ -11,7 +11,6 @@
 #include "base/compat.h"
 #include "executor/execPartition.h"
 #include "layout/instants.h"
-#include "layout/sharded.h"
 #include "storage/bufmgr.h"
 #include "storage/table.h"
 #include "utils/rel.h"
@@ -49,8 +48,6 @@ make_leaf(ScdTable *table, ResultRelInfo *info)
 	ScdLeaf *leaf = palloc0(sizeof(ScdLeaf));
 	TupleDesc desc = RelationGetDescr(info->ri_RelationDesc);
 
-	if (info->ri_RelationDesc->rd_rel->relkind != RELKIND_RELATION)
-		scd_report_sharded(table->dim->relid, "work on stored rows");
 	leaf->info = info;
 	/* While no column counts as updated, so that every generated one gets its expression. */
 	if (info->ri_TrigDesc != NULL)

@@ -15,6 +15,7 @@
 #include "base/compat.h"
 #include "executor/nodeModifyTable.h"
 #include "layout/rights.h"
+#include "layout/sharded.h"
 #include "storage/guards.h"
 #include "tcop/utility.h"
 #include "utils/inval.h"
@@ -405,15 +406,37 @@ scd_table_end_statement(ScdTable *table)
 		scd_require_unaltered(table->dim);
 }
 
+/* Citus places the rows of a shard's side tables by their last column. */
+static void
+add_anchors(const ScdTable *table, ScdEdit *edits, int count)
+{
+	for (ScdEdit *edit = edits; edit < edits + count; edit++)
+		if (edit->after != NULL)
+		{
+			ScdRow *row = scd_row_make(table->ncolumns);
+
+			memcpy(row->values, edit->after->values, (table->ncolumns - 1) * sizeof(Datum));
+			memcpy(row->isnull, edit->after->isnull, table->ncolumns - 1);
+			scd_row_set(row, table->ncolumns - 1, scd_served->anchor);
+			edit->after = row;
+		}
+}
+
 void
 scd_table_write_steps(ScdTable *table, ScdEdit *edits, int count)
 {
 	EState *estate = table->estate;
 	bool own_statement = !table->in_statement;
+	bool has_keys = table->kind == SCD_TABLE_DIMENSION || table->kind == SCD_TABLE_MARKS ||
+					table->kind == SCD_TABLE_MEMBERS;
 
 	if (count == 0)
 		return;
 	PreventCommandIfReadOnly("a write to a dimension");
+	if (table->dim->is_sharded && has_keys)
+		scd_report_sharded(table->dim->relid, "this change of rows");
+	if (table->dim->is_shard && !has_keys)
+		add_anchors(table, edits, count);
 	if (table->kind == SCD_TABLE_DIMENSION && OidIsValid(table->dim->live_table) &&
 		!table->follows_live)
 		scd_require_same_present(table->dim, edits, count);

@@ -15,6 +15,10 @@ COMMENT ON COLUMN scd_dimensions.live_actor IS 'the live column that names the w
 COMMENT ON COLUMN scd_dimensions.live_since IS 'for each live column that came later, the time from which it is recorded';
 COMMENT ON COLUMN scd_dimensions.keep_versions IS 'how long closed versions are kept; NULL for ever';
 COMMENT ON COLUMN scd_dimensions.versions_from IS 'the time before which versions may have been dropped';
+DROP VIEW IF EXISTS scd_internal."shard_channel";
+ALTER TABLE scd_dimensions ADD shard_tables regclass[], ADD shard_bounds integer[];
+COMMENT ON COLUMN scd_dimensions.shard_tables IS 'after scd_distribute: the table of calls, and the side tables of the shards';
+COMMENT ON COLUMN scd_dimensions.shard_bounds IS 'the lowest hash of each shard, as scd last saw them';
 
 ALTER TABLE scd_links ADD copy jsonb CHECK (jsonb_typeof(copy) = 'object'),
     ADD restate text NOT NULL DEFAULT 'always' CHECK (restate IN ('always', 'manual'));

@@ -1,0 +1,211 @@
+/*
+ * call.c
+ *		The coordinator's end of a call to the shards. calls.sql tells how Citus carries it.
+ */
+#include "postgres.h"
+
+#include "base/json.h"
+#include "base/release.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "executor/spi.h"
+#include "layout/sharded.h"
+#include "shard/call.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/fmgrprotos.h"
+#include "utils/guc.h"
+#include "utils/json.h"
+#include "utils/lsyscache.h"
+#include "utils/timestamp.h"
+#include "utils/typcache.h"
+
+SCD_FUNCTION_INFO(scd_shard_settings);
+
+static ScdShards *
+find_shards(const ScdDimension *dim, bool to_write)
+{
+	ScdShards *shards = palloc0(sizeof(ScdShards));
+	MemoryContext caller = CurrentMemoryContext;
+	const char *column;
+	Datum bounds;
+	bool isnull;
+
+	SPI_connect();
+	SPI_execute(psprintf("SELECT * FROM scd_internal.open_shards(%u, %s)", dim->relid,
+						 to_write ? "true" : "false"),
+				false, 0);
+	MemoryContextSwitchTo(caller);
+	shards->calls = SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1);
+	column = SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 2);
+	bounds = SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 3, &isnull);
+	deconstruct_array(DatumGetArrayTypeP(bounds), INT4OID, sizeof(int32), true, TYPALIGN_INT,
+					  &shards->bounds, NULL, &shards->count);
+	SPI_finish();
+	shards->dim = scd_dimension(dim->relid);
+	shards->column = column ? scd_described_column(shards->dim, column) : SCD_NO_COLUMN;
+	if (column != NULL)
+		shards->hash =
+			&lookup_type_cache(shards->dim->columns[shards->column].type, TYPECACHE_HASH_PROC_FINFO)
+				 ->hash_proc_finfo;
+	return shards;
+}
+
+ScdShards *
+scd_shards_open(const ScdDimension *dim)
+{
+	return find_shards(dim, true);
+}
+
+int
+scd_shard_of(const ScdShards *shards, const ScdRow *key)
+{
+	int low = 0;
+	int32 hash;
+
+	if (shards->count == 1)
+		return 0;
+	hash = DatumGetInt32(FunctionCall1Coll(shards->hash,
+										   shards->dim->columns[shards->column].collation,
+										   key->values[shards->column]));
+	for (int high = shards->count; high - low > 1;)
+	{
+		int middle = (low + high) / 2;
+
+		*(DatumGetInt32(shards->bounds[middle]) <= hash ? &low : &high) = middle;
+	}
+	return low;
+}
+
+/* Those by which a shard must read values and names as the caller's session does. */
+static char *
+settings(void)
+{
+	static const char *const names[] = {"timezone",		"datestyle",	"intervalstyle",
+										"search_path",	"lc_monetary",	"lc_numeric",
+										"lc_time",		"bytea_output", "scd.actor",
+										"scd.shortcuts"};
+	StringInfoData object;
+
+	initStringInfo(&object);
+	for (size_t i = 0; i < lengthof(names); i++)
+	{
+		appendStringInfo(&object, "%s\"%s\": ", i == 0 ? "{" : ", ", names[i]);
+		escape_json(&object, GetConfigOption(names[i], false, false));
+	}
+	return psprintf("%s}", object.data);
+}
+
+Datum
+scd_shard_settings(PG_FUNCTION_ARGS)
+{
+	return DirectFunctionCall1(jsonb_in, CStringGetDatum(settings()));
+}
+
+List *
+scd_shards_write(const ScdDimension *dim, const char *statement, int64 revision, int only)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	List *answers = NIL;
+	bool isnull;
+
+	SPI_connect();
+	SPI_execute(psprintf("SELECT scd_internal.write_shards(%u, %s, %s, " INT64_FORMAT ", %d)",
+						 dim->relid, quote_literal_cstr(statement), quote_literal_cstr(settings()),
+						 revision, only),
+				false, 0);
+	MemoryContextSwitchTo(caller);
+	for (uint64 i = 0; i < SPI_processed; i++)
+		answers =
+			lappend(answers, DatumGetJsonbPCopy(SPI_getbinval(SPI_tuptable->vals[i],
+															  SPI_tuptable->tupdesc, 1, &isnull)));
+	SPI_finish();
+	return answers;
+}
+
+char *
+scd_shards_reading(const ScdDimension *dim, const char *statement, int64 revision,
+				   const ScdRow *key)
+{
+	return psprintf("scd_internal.read_shards(%u, %s, %s, " INT64_FORMAT ", %d)", dim->relid,
+					quote_literal_cstr(statement), quote_literal_cstr(settings()), revision,
+					key ? scd_shard_of(find_shards(dim, false), key) : SCD_ALL_SHARDS);
+}
+
+char *
+scd_shard_literal(const char *text)
+{
+	StringInfoData literal;
+
+	initStringInfo(&literal);
+	for (const char *c = quote_literal_cstr(text); *c != '\0'; c++)
+		appendBinaryStringInfo(&literal, *c == '%' ? "%%" : c, 1 + (*c == '%'));
+	return literal.data;
+}
+
+char *
+scd_call_on_shard(FunctionCallInfo fcinfo)
+{
+	Oid routine = fcinfo->flinfo->fn_oid;
+	StringInfoData call;
+	Oid *types;
+	int count;
+
+	(void) get_func_signature(routine, &types, &count);
+	initStringInfo(&call);
+	appendStringInfo(&call, "%s.%s(%s",
+					 quote_identifier(get_namespace_name(get_func_namespace(routine))),
+					 get_func_name(routine), types[0] == REGCLASSOID ? "$1" : "NULL::%1$s");
+	for (int i = 1; i < count; i++)
+	{
+		Oid output;
+		bool is_varlena;
+		const char *text = NULL;
+
+		getTypeOutputInfo(types[i], &output, &is_varlena);
+		if (!PG_ARGISNULL(i))
+			text = types[i] == TIMESTAMPTZOID
+					   ? JsonEncodeDateTime(NULL, PG_GETARG_DATUM(i), types[i], NULL)
+					   : OidOutputFunctionCall(output, PG_GETARG_DATUM(i));
+		appendStringInfo(&call, ", %s", text ? scd_shard_literal(text) : "NULL");
+	}
+	return psprintf(get_func_prokind(routine) == PROKIND_PROCEDURE ? "CALL %s)" : "%s)", call.data);
+}
+
+char *
+scd_member_text(Jsonb *object, const char *name)
+{
+	const JsonbValue *value =
+		JB_ROOT_IS_OBJECT(object)
+			? getKeyJsonValueFromContainer(&object->root, name, (int) strlen(name), NULL)
+			: NULL;
+	const text *result = value ? scd_json_text(value) : NULL;
+
+	return result ? text_to_cstring(result) : NULL;
+}
+
+int64
+scd_member_integer(Jsonb *object, const char *name)
+{
+	const char *digits = scd_member_text(object, name);
+
+	return digits ? pg_strtoint64(digits) : 0;
+}
+
+void
+scd_member_add(StringInfo object, const char *name, int64 value)
+{
+	appendStringInfoString(object, ", ");
+	escape_json(object, name);
+	appendStringInfo(object, ": " INT64_FORMAT, value);
+}
+
+int64
+scd_answers_sum(const List *answers, const char *name)
+{
+	int64 sum = 0;
+
+	for (int i = 0; i < list_length(answers); i++)
+		sum += scd_member_integer(list_nth(answers, i), name);
+	return sum;
+}

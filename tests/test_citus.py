@@ -1,0 +1,511 @@
+"""Dimensions on a Citus coordinator and two workers."""
+
+import json
+import random
+import shutil
+import threading
+import uuid
+from pathlib import Path
+
+import psycopg
+import pytest
+
+import citus
+from cluster import SANITIZER_REPORT, wait_until
+from conftest import shared_directory
+
+REFUSED = psycopg.errors.FeatureNotSupported
+KEYS = {"int": ("k int", "k", "g"), "text": ("k text", "k", "'key %' || g"),
+        "composite": ("region date, k uuid", "region, k",
+                      "date '2000-01-01' + g % 2, md5((g / 2)::text)::uuid")}
+
+
+@pytest.fixture(scope="module")
+def nodes():
+    bindir = Path(shutil.which("initdb")).parent
+    if not citus.is_installed(bindir):
+        pytest.skip("this PostgreSQL has no Citus")
+    for directory in shared_directory():
+        started = citus.Citus(bindir, directory)
+        try:
+            started.start()
+            yield started
+        finally:
+            logs = started.close()
+        assert not SANITIZER_REPORT.search(logs), logs[-4000:]
+
+
+@pytest.fixture
+def db(nodes):
+    """A connection to the coordinator, in a schema of its own."""
+    db = nodes.coordinator.connect()
+    db.schema = f"s{uuid.uuid4().hex[:8]}"
+    db.run(f"CREATE SCHEMA {db.schema}; SET search_path = {db.schema}, public")
+    yield db
+    db.close()
+    nodes.coordinator.connect().run(f"DROP SCHEMA {db.schema} CASCADE")
+
+
+def dimension(db, how="'k'", options="type2 => '{v}'"):
+    db.run(f"CREATE TABLE d (k int, v text, w text); SELECT scd_register('d', '{{k}}', {options})")
+    db.run(f"SELECT scd_distribute('d', {how})")
+
+
+def snapshot(db, value, day, keys=40, options=""):
+    return db.one(f"""SELECT to_jsonb(r) FROM scd_apply('d', mode => 'snapshot', {options}
+        query => $$SELECT generate_series(1, {keys}) k, '{value}' v, '' w$$,
+        as_of => '2020-01-{day:02} UTC') r""")
+
+
+def image(db, table="d"):
+    return db.rows(f"SELECT x::text FROM {table} x ORDER BY 1")
+
+
+def values_by_day(db):
+    return db.rows("SELECT extract(day FROM valid_from)::int, v, count(*) FROM d GROUP BY 1, 2 "
+                   "ORDER BY 1, 2")
+
+
+def assert_sound(db, table="d"):
+    assert db.rows("SELECT * FROM scd_check(%s) WHERE severity <> 'info'", table) == []
+    assert db.one(f"SELECT count(DISTINCT scd_key) = count(*) FROM {table}")
+
+
+class Twins:
+    """Gives the same calls to the dimension "one", on one server, and to "many"."""
+
+    def __init__(self, db, seed, key, is_reference):
+        self.db = db
+        self.chance = random.Random(seed)
+        self.columns, self.key, self.key_of_g = KEYS[key]
+        self.is_reference = is_reference
+        self.revisions = []
+        for table in ("one", "many"):
+            db.run(f"""CREATE TABLE {table} ({self.columns}, v text, w int CHECK (w <> 13));
+                       SELECT scd_register('{table}', '{{{self.key}}}', type2 => '{{v}}',
+                                           derived => '{{"n": "version", "e": "entity"}}')""")
+        for table in ("near", "far"):
+            db.run(f"CREATE TABLE {table} ({self.columns}, v text, w text, t timestamp, gone bool)")
+
+    def distribute(self):
+        self.db.run("SELECT scd_distribute('many', %s)", None if self.is_reference else "k")
+        self.db.run("SELECT create_distributed_table('near', 'k')")
+        self.revisions = []
+
+    def both(self, sql):
+        outcomes = []
+        for table in ("one", "many"):
+            try:
+                cursor = self.db.run(sql.replace("@", table))
+                outcomes.append(cursor.fetchall() if cursor.description else None)
+            except psycopg.Error as error:
+                outcomes.append(error.sqlstate)
+                failure = error
+        assert outcomes[0] == outcomes[1], (sql, locals().get("failure"))
+        return outcomes[0]
+
+    def day(self):
+        return f"2020-01-{self.chance.randint(1, 20):02}"
+
+    def some_key(self):
+        return self.db.one(f"SELECT to_jsonb(r)::text FROM (SELECT {self.key_of_g} FROM "
+                           f"(SELECT {self.chance.randint(1, 24)}) n(g)) r({self.key})")
+
+    def load(self):
+        chance = self.chance
+        options, times = chance.choice([
+            (f"mode => 'snapshot', as_of => '{self.day()}'", 1),
+            (f"mode => 'snapshot', as_of => '{self.day()}', max_delete_fraction => 1", 1),
+            (f"mode => 'snapshot', as_of => '{self.day()}', max_change_fraction => 0.5", 1),
+            (f"mode => 'snapshot', as_of => '{self.day()}', dry_run => true", 1),
+            ("mode => 'snapshot', as_of_column => 't', max_delete_fraction => 1", 2),
+            ("effective => 't', delete_when => 'gone'", 3),
+            ("effective => 't', delete_when => 'gone', late => 'skip'", 3),
+            ("effective => 't', complete_by => '{k}'", 2),
+            ("effective => 't', mode => 'replace'", 2),
+            ("effective => 't', max_reject_fraction => 0.05", 1)])
+        days = {self.day() for _ in range(times)}
+        rows = [(g, chance.choice("aab"), chance.choice(["1", "2"] * 12 + ["13", "x"]), day,
+                 chance.random() < 0.15)
+                for g in range(1, 25) for day in sorted(days) if chance.random() < 0.85]
+        source = chance.choice(["near", "far"])
+        self.db.run(f"""DELETE FROM {source}; INSERT INTO {source}
+            SELECT {self.key_of_g}, v, w, t::timestamp, gone
+            FROM (VALUES {", ".join(map(str, rows))}) r(g, v, w, t, gone)""")
+        self.both(f"""SELECT source_rows, inserted, closed, updated, deleted, late, rejected
+            FROM scd_apply('@', '{source}', {options},
+                           on_error => 'reject', corrections => 'apply')""")
+
+    def correct(self):
+        key = self.some_key()
+        self.both(self.chance.choice([
+            f"""CALL scd_correct('@', '{key}', '{{"v": "100%"}}', '{self.day()}', '2020-01-21')""",
+            """CALL scd_correct('@', NULL, '{"v": "c"}', '2020-01-05', '2020-01-06')""",
+            f"CALL scd_retract('@', '{key}', '{self.day()}')",
+            f"CALL scd_rewind('@', '{self.day()}', '{key}')",
+            "CALL scd_rewind('@', '2020-01-17')",
+            "CALL scd_compact('@')",
+            f"CALL scd_forget('@', '{key}')",
+            f"""CALL scd_redact('@', '{key}', '{{"w": 0}}')"""]))
+
+    def restore(self):
+        if self.revisions:
+            for table, revision in zip(("one", "many"), self.chance.choice(self.revisions)):
+                self.db.run(f"CALL scd_restore('{table}', {revision})")
+
+    def compare(self):
+        shown = f"{self.key}, v, w, valid_from, valid_to, n"
+        self.both(f"SELECT {shown} FROM @ ORDER BY {self.key}, valid_from")
+        self.both(f"SELECT {shown} FROM scd_as_of(NULL::@, '{self.day()}') ORDER BY {self.key}")
+        self.both(f"SELECT at, state FROM scd_explain('@', '{self.some_key()}')")
+        self.both(f"SELECT * FROM scd_history('@', '{self.some_key()}')")
+        self.both(f"SELECT * FROM scd_diff('@', '{self.day()}', '{self.day()}') ORDER BY 1")
+        self.both("SELECT split_part(reason, '\"', 1) FROM scd_rejects('@') ORDER BY 1")
+        if self.revisions:
+            pair = self.chance.choice(self.revisions)
+            past, feeds = zip(*[(
+                self.db.rows(f"SELECT {shown} FROM scd_at_revision(NULL::{table}, {revision}) "
+                             f"ORDER BY {self.key}, valid_from"),
+                self.db.rows("SELECT change_type, data - 'scd_key' - 'e' FROM "
+                             f"scd_changes('{table}', {revision + 1}) ORDER BY 1, 2"))
+                for table, revision in zip(("one", "many"), pair)])
+            assert past[0] == past[1] and feeds[0] == feeds[1]
+        self.revisions.append(self.db.rows("SELECT scd_revision('one'), scd_revision('many')")[0])
+
+    def live(self, steps):
+        for _ in range(steps):
+            self.chance.choice([self.load] * 4 + [self.correct] * 2 + [self.restore])()
+            self.compare()
+
+
+@pytest.mark.parametrize("seed, key, is_reference", [
+    (1, "int", False), (2, "text", False), (3, "composite", False), (4, "int", True)])
+def test_random_lives(db, seed, key, is_reference):
+    db.run("SET timezone = 'Asia/Kolkata'; SET datestyle = 'SQL, DMY'; SET scd.shortcuts = on")
+    db.conn.adapters.register_loader("timestamptz", psycopg.types.string.TextLoader)
+    twins = Twins(db, seed, key, is_reference)
+    twins.live(3)
+    twins.distribute()
+    twins.live(20)
+    assert_sound(db, "many")
+    assert db.one(f"SELECT count(DISTINCT e) = count(DISTINCT ROW({twins.key})::text) FROM many")
+    if is_reference:
+        assert db.one("""SELECT count(*) = 3 AND count(DISTINCT result) = 1 AND bool_and(success)
+            FROM run_command_on_placements('many',
+                 'SELECT md5(string_agg(x::text, '''' ORDER BY scd_key)) FROM %s x')""")
+
+
+def test_a_colocated_source_stays_on_its_workers(db):
+    dimension(db)
+    db.run("""CREATE TABLE near (k int, v text, w text); CREATE TABLE other (LIKE near);
+              SELECT create_distributed_table('near', 'k'), create_distributed_table('other', 'v');
+              INSERT INTO near SELECT g, g % 3 FROM generate_series(1, 40) g;
+              INSERT INTO other TABLE near""")
+    plan = "SELECT plan FROM scd_apply('d', %s, dry_run => true)"
+    assert db.one(plan, "near").startswith("Each shard")
+    assert db.one(plan, "other").startswith("The coordinator")
+    db.run("CALL scd_merge('d', 'other')")
+    assert db.rows("SELECT source_rows, inserted FROM scd_apply('d', 'near')") == [(40, 0)]
+
+
+def test_all_shards_or_none(db):
+    dimension(db)
+    snapshot(db, "a", 1)
+    db.run("ALTER TABLE d ADD CHECK (k <> 7 OR v <> 'c')")
+    before = image(db)
+    with pytest.raises(psycopg.errors.CheckViolation):
+        snapshot(db, "c", 2)
+    with pytest.raises(psycopg.errors.DataException, match="lacks 20 of the 40 live keys"):
+        snapshot(db, "a", 2, keys=20)
+    db.run("BEGIN")
+    snapshot(db, "b", 2)
+    assert values_by_day(db) == [(1, "a", 40), (2, "b", 40)]
+    db.run("ROLLBACK")
+    assert image(db) == before
+    assert_sound(db)
+
+
+def test_flows_files_and_streams(db):
+    dimension(db)
+    db.run("""CREATE TABLE feed (n bigint GENERATED ALWAYS AS IDENTITY, doc jsonb);
+              SELECT scd_create_flow('flow', 'd', 'feed',
+                  '{"json_column": "doc", "envelope": "debezium"}', checkpoint => 'n')""")
+
+    def event(op, day, lsn, **rows):
+        db.run("INSERT INTO feed (doc) VALUES (%s)", json.dumps({"op": op, **rows, "source": {
+            "connector": "postgresql", "lsn": lsn, "ts_ms": 1577750400000 + day * 86400000}}))
+
+    for k in range(8):
+        event("c", 1, k + 1, after={"k": k, "v": "a", "w": None})
+    db.run("CALL scd_run('flow')")
+    first = db.one("SELECT scd_revision('d')")
+    event("u", 5, 20, after={"k": 1, "v": "b", "w": None})
+    event("d", 5, 21, before={"k": 2})
+    db.run("CALL scd_run('flow')")
+    event("u", 3, 15, after={"k": 1, "v": "c", "w": None})
+    for _ in range(2):
+        db.run("CALL scd_run('flow')")
+        assert values_by_day(db) == [(1, "a", 8), (3, "c", 1), (5, "b", 1)]
+        assert db.one("SELECT count(*) FROM d WHERE is_current") == 7
+        db.run("CALL scd_restore('d', %s)", first)
+    event("t", 6, 30)
+    with pytest.raises(REFUSED, match="a truncation in a stream"):
+        db.run("CALL scd_run('flow')")
+    db.run("CALL scd_merge('d', content => %s, as_of => '2020-01-09')", b"k,v,w\n9,f,\n")
+    assert values_by_day(db) == [(1, "a", 8), (9, "f", 1)]
+
+
+def test_a_checkpoint_on_a_distributed_source_is_refused(db):
+    db.run("""CREATE TABLE d (k int, v text); SELECT scd_register('d', '{k}');
+              CREATE TABLE feed (n bigserial, k int, v text);
+              SELECT scd_create_flow('flow', 'd', 'feed', checkpoint => 'n')""")
+    db.run("SELECT create_distributed_table('feed', 'k'); INSERT INTO feed (k) VALUES (1)")
+    with pytest.raises(REFUSED, match="cannot be a checkpoint"):
+        db.run("CALL scd_run('flow')")
+
+
+def test_citus_takes_over_no_local_table(db):
+    db.run("""CREATE TABLE r (a int PRIMARY KEY); SELECT create_reference_table('r');
+              CREATE TABLE d (k int, a int); SELECT scd_register('d', '{k}');
+              CREATE TABLE f (k int, a int, sk bigint); SELECT scd_link('f', 'sk', 'd', '{k}');
+              CREATE TABLE live (k int PRIMARY KEY, a int); SELECT scd_track('live')""")
+    for command in ["SELECT citus_add_local_table_to_metadata('d')",
+                    "CREATE TABLE both_ (a int REFERENCES r, sk bigint REFERENCES d)",
+                    *[f"ALTER TABLE {t} ADD FOREIGN KEY (a) REFERENCES r"
+                      for t in ("d", "f", "live")]]:
+        with pytest.raises(REFUSED, match="would take over"):
+            db.run(command)
+    db.run("""SET citus.enable_local_reference_table_foreign_keys = off;
+              ALTER TABLE d ADD FOREIGN KEY (a) REFERENCES r; INSERT INTO live VALUES (1, 1);
+              ALTER TABLE d RENAME TO d_20240101; ALTER TABLE d_20240101 RENAME TO d;
+              CALL scd_merge('d', query => 'SELECT 1 k, NULL::int a')""")
+    assert_sound(db)
+
+
+def test_the_rest_is_refused(db):
+    dimension(db, options="surrogate => 'deterministic'")
+    snapshot(db, "a", 1)
+    before = image(db)
+    db.run("CREATE TABLE live (k int PRIMARY KEY, v text, w text)")
+    for command in ["UPDATE d SET v = 'z'", "DELETE FROM d WHERE k = 1", "TRUNCATE d",
+                    "INSERT INTO d (k, valid_from, scd_key) VALUES (0, now(), '')",
+                    "SELECT scd_enable_triggers('d')", "SELECT scd_create_views('d')",
+                    "SELECT scd_unregister('d')", """SELECT scd_reserve('d', '{"k": 0}')""",
+                    """CALL scd_rekey('d', '{"k": 1}', '{"k": 0}')""",
+                    "CALL scd_prune('d', versions_before => now())",
+                    "ALTER TABLE d ADD n serial", "ALTER TABLE d ALTER scd_key TYPE bytea",
+                    "SELECT undistribute_table('d')",
+                    "SELECT undistribute_table('d_scd_shard_marks')",
+                    "SELECT alter_distributed_table('d', shard_count => 2, "
+                    "cascade_to_colocated => false)"]:
+        with pytest.raises(REFUSED):
+            db.run(command)
+            pytest.fail(command)
+    assert image(db) == before
+    assert_sound(db)
+    db.run("SELECT scd_unregister('d', purge => true)")
+    assert db.run("UPDATE d SET v = 'z'").rowcount == 40
+    assert db.rows("SELECT tablename FROM pg_tables WHERE tablename LIKE 'd\\_%'") == []
+
+
+def test_schema_changes(db):
+    dimension(db)
+    first = snapshot(db, "a", 1)["revision"]
+    for change in ("ADD x int DEFAULT 5", "RENAME v TO u", "DROP w", "ALTER x TYPE bigint",
+                   "RENAME TO e"):
+        db.run(f"ALTER TABLE d {change}")
+    db.run("""CALL scd_merge('e', query => 'SELECT 1 k, ''b'' u, 6 x, 7 y', new_columns => 'add',
+                             as_of => '2020-01-02')""")
+    db.run("""SELECT scd_alter('e', derived => '{"n": "version"}')""")
+    key = "SELECT u, x, y, n FROM e WHERE k = 1 ORDER BY valid_from"
+    assert db.rows(key) == [("a", 5, None, 1), ("b", 6, 7, 2)]
+    db.run("CALL scd_restore('e', %s)", first)
+    assert db.rows(key) == [("a", 5, None, 1)]
+    db.run("SELECT scd_alter('e', guard => 'trigger'), scd_alter('e', guard => 'exclusion')")
+    assert_sound(db, "e")
+    db.run("DROP TABLE e")
+    assert db.rows("SELECT tablename FROM pg_tables WHERE schemaname = %s", db.schema) == []
+
+
+def test_rights(db):
+    owner, reader = f"{db.schema}_owner", f"{db.schema}_reader"
+    db.run(f"""CREATE ROLE {owner} LOGIN; CREATE ROLE {reader} LOGIN;
+               GRANT ALL ON SCHEMA {db.schema} TO PUBLIC; SET ROLE {owner}""")
+    dimension(db, options="guard => 'trigger'")
+    snapshot(db, "a", 1)
+    db.run(f"GRANT ALL ON ALL TABLES IN SCHEMA {db.schema} TO {reader}; SET ROLE {reader}")
+    assert db.one("SELECT count(*) FROM scd_as_of(NULL::d, now())") == 40
+    assert db.one("SELECT count(*) FROM d_scd_shard_changes") == 0
+    with pytest.raises(REFUSED, match="only its owner"):
+        snapshot(db, "b", 2)
+    db.run("RESET ROLE")
+    db.run(f"ALTER TABLE d OWNER TO {reader}")
+    db.run(f"SET ROLE {reader}")
+    assert snapshot(db, "b", 2)["inserted"] == 40
+
+
+def test_erasure_leaves_no_trace(db, nodes):
+    db.run("CREATE TABLE d (k text, v text, n int); SELECT scd_register('d', '{k}')")
+    db.run("CREATE TABLE s (k text, v text, n text); SELECT create_distributed_table('s', 'k')")
+    db.run("INSERT INTO s VALUES ('secret key', 'secret 1', '1'), ('other', 'plain', '1')")
+    db.run("CALL scd_merge('d', 's')")
+    db.run("SELECT scd_distribute('d', 'k')")
+    db.run("SET scd.comment = 'secret 2'; UPDATE s SET v = 'secret 3' WHERE k <> 'other'")
+    db.run("CALL scd_merge('d', 's'); SET scd.comment = 'stays'")
+    db.run("CALL scd_merge('d', query => $$SELECT 'other' k, 'b' v, 2 n$$); RESET scd.comment")
+    db.run("UPDATE s SET n = 'secret 4' WHERE k <> 'other'")
+    for source in ("'s'", "query => 'TABLE s'"):
+        db.run(f"CALL scd_merge('d', {source}, on_error => 'reject')")
+    assert db.one("SELECT count(*) FROM scd_rejects('d')") == 2
+    db.run("""DROP TABLE s; CALL scd_forget('d', '{"k": "secret key"}')""")
+    db.run("SET citus.enable_ddl_propagation = off")
+    assert db.one("SELECT count(*) FROM d") == 3
+    dump = nodes.coordinator.tool("pg_dump", "--username=postgres", "--schema", db.schema,
+                                  "postgres")
+    assert "secret" not in dump and "plain" in dump and "stays" in dump
+    with pytest.raises(psycopg.errors.NoDataFound):
+        db.run("""CALL scd_forget('d', '{"k": "secret key"}')""")
+
+
+def test_a_prune(db):
+    dimension(db)
+    for day, value in enumerate("aab", 1):
+        snapshot(db, value, day)
+    db.run("CALL scd_prune('d', audit_before => now(), marks_before => '2020-01-03')")
+    assert db.one("SELECT count(*) FROM d_scd_shard_changes") == 0
+    with pytest.raises(psycopg.errors.DataException, match="scd_prune"):
+        snapshot(db, "c", 2)
+    assert snapshot(db, "c", 4)["inserted"] == 40
+    assert_sound(db)
+
+
+def in_background(work):
+    outcome = []
+
+    def run():
+        try:
+            outcome.append(work())
+        except psycopg.Error as error:
+            outcome.append(error)
+
+    thread = threading.Thread(target=run)
+    thread.start()
+    return lambda: thread.join() or outcome[0]
+
+
+def test_a_worker_dies_before_prepare(db, nodes):
+    dimension(db)
+    snapshot(db, "a", 1)
+    db.run("BEGIN")
+    snapshot(db, "b", 2)
+    nodes.workers[0].kill()
+    with pytest.raises(psycopg.Error):
+        db.run("COMMIT")
+    nodes.workers[0].start()
+    db.run("SELECT recover_prepared_transactions()")
+    assert values_by_day(db) == [(1, "a", 40)]
+    assert snapshot(db, "b", 2)["inserted"] == 40
+    assert_sound(db)
+
+
+def test_a_worker_dies_after_prepare(db, nodes):
+    """The coordinator waits for a standby that is not there, after it has committed."""
+    dimension(db)
+    first = snapshot(db, "a", 1)["revision"]
+    admin = nodes.coordinator.connect()
+    admin.run("SET synchronous_commit = local")
+
+    def expect_standby(name):
+        admin.run(f"ALTER SYSTEM SET synchronous_standby_names = '{name}'")
+        nodes.coordinator.tool("pg_ctl", "reload")
+
+    expect_standby("absent")
+    try:
+        # The checkpointer tells the others of the setting.
+        admin.run("CHECKPOINT")
+        finish = in_background(lambda: snapshot(db, "b", 2))
+        wait_until(lambda: admin.rows("SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep' "
+                                      "AND pid = %s", db.conn.info.backend_pid))
+        nodes.workers[0].kill()
+    finally:
+        expect_standby("")
+    assert finish()["inserted"] == 40
+    nodes.workers[0].start()
+    worker = nodes.workers[0].connect()
+    assert worker.one("SELECT count(*) FROM pg_prepared_xacts") > 0
+    reader = db.session()
+    feed = in_background(lambda: reader.one(
+        f"SELECT count(*) FROM scd_changes('{db.schema}.d', {first + 1}) "
+        "WHERE change_type = 'insert'"))
+    wait_until(lambda: worker.rows("SELECT FROM pg_locks WHERE NOT granted"))
+    admin.run("SELECT recover_prepared_transactions()")
+    assert feed() == 40
+    assert values_by_day(db) == [(1, "a", 40), (2, "b", 40)]
+    assert_sound(db)
+
+
+def first_shard(db):
+    return db.one("SELECT min(shardid) FROM pg_dist_shard WHERE logicalrelid = 'd'::regclass")
+
+
+@pytest.mark.parametrize("mode", ["block_writes", "force_logical"])
+def test_a_shard_moves_during_loads(db, nodes, mode):
+    dimension(db)
+    first = snapshot(db, "a", 1)["revision"]
+    shard = first_shard(db)
+    source = nodes.holder(db, shard)
+    (target,) = set(nodes.workers) - {source}
+    mover = db.session()
+    finish = in_background(lambda: mover.run(
+        "SELECT citus_move_shard_placement(%s, %s, %s, %s, %s, %s)",
+        shard, *nodes.address(source), *nodes.address(target), mode))
+    for day in range(2, 12):
+        assert snapshot(db, day, day)["inserted"] == 40
+    assert not isinstance(finish(), Exception) and nodes.holder(db, shard) is target
+    assert values_by_day(db) == [(1, "a", 40)] + [(day, str(day), 40) for day in range(2, 12)]
+    with pytest.raises(REFUSED):
+        db.run("DELETE FROM d WHERE get_shard_id_for_distribution_column('d', 1) > 0 AND k = 1")
+    db.run("CALL scd_restore('d', %s)", first)
+    assert values_by_day(db) == [(1, "a", 40)]
+    assert_sound(db)
+
+
+@pytest.mark.parametrize("split", [
+    "citus_split_shard_by_split_points({shard}, '{{-1700000000}}', ARRAY(SELECT nodeid FROM "
+    "pg_dist_node WHERE groupid > 0), 'block_writes')",
+    "isolate_tenant_to_new_shard('d', 30000, 'CASCADE', 'block_writes')"])
+def test_a_split(db, split):
+    dimension(db)
+    load = """CALL scd_merge('d', mode => 'snapshot', as_of => %s, query => format(
+              'SELECT generate_series(29961, 30000) k, %%L v, 1 w', %s::text))"""
+    db.run(load, "2020-01-01", "a")
+    db.run(load, "2020-01-09", "a")
+    db.run("SELECT " + split.format(shard=first_shard(db)))
+    assert db.rows("SELECT problem FROM scd_check('d')") == [("shards_unchecked",)]
+    # Each part must still know of the second snapshot.
+    db.run(load, "2020-01-05", "b")
+    assert values_by_day(db) == [(1, "a", 40), (5, "b", 40), (9, "a", 40)]
+    with pytest.raises(psycopg.errors.DataException, match="cannot be rebuilt"):
+        db.run("CALL scd_restore('d', 1)")
+    assert_sound(db)
+
+
+def test_a_dump(db, nodes):
+    dimension(db)
+    first = snapshot(db, "a", 1)["revision"]
+    snapshot(db, "a", 9)
+    nodes.coordinator.tool("pg_dump", "--username=postgres", "--format=custom", "--file=d.dump",
+                           "--schema", db.schema, "postgres")
+    copy = nodes.create(db.schema)
+    copy.run("CREATE EXTENSION btree_gist")
+    nodes.coordinator.tool("pg_restore", "--username=postgres", "--exit-on-error",
+                           "--dbname", db.schema, "d.dump")
+    copy.run(f"SET search_path = {db.schema}, public; SELECT scd_reattach('d')")
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="no longer distributed"):
+        snapshot(copy, "b", 5)
+    copy.run("SELECT scd_distribute('d', 'k')")
+    snapshot(copy, "b", 5)
+    assert values_by_day(copy) == [(1, "a", 40), (5, "b", 40), (9, "a", 40)]
+    copy.run("CALL scd_restore('d', %s)", first)
+    assert image(copy) == image(db)
+    assert_sound(copy)
