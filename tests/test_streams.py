@@ -286,6 +286,12 @@ def test_a_redaction_inside_a_swap_is_refused_by_the_rest(db, registration, firs
         assert open_rows(db, registration) == [(1, "b", "-")]
 
 
+def test_an_empty_key_in_a_deletion_points_to_the_replica_identity(db):
+    db.run("CREATE TABLE d (k text); SELECT scd_register('d', '{k}')")
+    with pytest.raises(psycopg.errors.NotNullViolation, match="filler"):
+        load(db, [(1, {"op": "d", "before": {"id": 2, "k": ""}, "source": {"ts_ms": 1}})], DEBEZIUM)
+
+
 def test_a_log_that_begins_anew_is_told_from_a_skewed_clock(db):
     register(db, "audit => true")
     lower, higher = events_of("+b@600", "+a@1")

@@ -73,6 +73,8 @@ hand_on(const Intake *intake, ScdIntakeRow *row)
 
 	if (fault != NULL)
 	{
+		if (row->key_may_be_filler && row->event->kind == SCD_EVENT_DELETE)
+			fault = scd_filler_key_fault();
 		row->fault = row->fault ? row->fault : fault;
 		row->nconverted = 0;
 	}
