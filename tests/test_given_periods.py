@@ -173,6 +173,19 @@ def test_a_large_replacement_finds_a_key_in_another_spelling(db):
     assert db.rows("SELECT k, v FROM d ORDER BY k") == [(1, "1"), (2, "1")]
 
 
+def test_ends_that_seem_inclusive_must_be_declared(db):
+    db.run("""CREATE TABLE d (k int, v text, valid_from date, valid_to date);
+              SELECT scd_register('d', '{k}')""")
+    load = """CALL scd_merge('d', effective => 'a', effective_to => 'b', mode => 'snapshot', {}
+        content => E'k,v,a,b\\n1,x,2020-01-01,2020-01-31\\n1,y,2020-02-01,2020-02-29\\n'
+                    '1,z,2020-03-01,')"""
+    with pytest.raises(psycopg.errors.DataException, match="seem to be inclusive"):
+        db.run(load.format(""))
+    for inclusive, end in (("false", "2020-01-31"), ("true", "2020-02-01")):
+        db.run(load.format(f"effective_to_inclusive => {inclusive},"))
+        assert db.one("SELECT min(valid_to)::text FROM d") == end
+
+
 def test_packed_marks_do_not_outlast_a_period(db):
     def load(value, time, more=""):
         db.run(f"""CALL scd_merge('d', effective => 'a', query => $$SELECT k, '{value}' v,

@@ -10,7 +10,7 @@ CREATE PROCEDURE scd_merge(
     rename jsonb = NULL, formats jsonb = NULL, trim_text boolean = NULL, backfill text[] = NULL,
     envelope text = NULL, missing_values text[] = NULL, max_reject_fraction float8 = NULL,
     scope jsonb = NULL, as_of_column text = NULL, max_change_fraction float8 = NULL,
-    effective_to text = NULL, effective_to_inclusive boolean = false, complete_by text[] = NULL,
+    effective_to text = NULL, effective_to_inclusive boolean = NULL, complete_by text[] = NULL,
     content bytea = NULL, file text = NULL, file_format text = 'csv', encoding text = 'UTF8')
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_merge';
 COMMENT ON PROCEDURE scd_merge IS 'loads change events or a snapshot into a dimension';
@@ -25,7 +25,7 @@ CREATE FUNCTION scd_apply(
     rename jsonb = NULL, formats jsonb = NULL, trim_text boolean = NULL, backfill text[] = NULL,
     envelope text = NULL, missing_values text[] = NULL, max_reject_fraction float8 = NULL,
     scope jsonb = NULL, as_of_column text = NULL, max_change_fraction float8 = NULL,
-    effective_to text = NULL, effective_to_inclusive boolean = false, complete_by text[] = NULL,
+    effective_to text = NULL, effective_to_inclusive boolean = NULL, complete_by text[] = NULL,
     content bytea = NULL, file text = NULL, file_format text = 'csv', encoding text = 'UTF8')
     RETURNS scd_result LANGUAGE c AS 'MODULE_PATHNAME', 'scd_apply';
 COMMENT ON FUNCTION scd_apply IS 'scd_merge as a function that returns its counts; call it as SELECT * FROM scd_apply(...)';

@@ -43,6 +43,8 @@ struct ScdPeriods
 	TupleTableSlot *next;
 	int64 entries_read;
 	int64 removed; /* versions */
+	int64 pairs;   /* of a row and its key's next */
+	int64 short_pairs;
 };
 
 typedef struct Key
@@ -382,6 +384,38 @@ what_is_said(const ScdPeriods *periods, const Key *key)
 	return said;
 }
 
+static void
+count_pairs(ScdPeriods *periods, const Said *said)
+{
+	for (int i = 1; i < said->npresent; i++, periods->pairs++)
+	{
+		TimestampTz end = said->present[i - 1].to;
+		int64 gap = said->present[i].from - end;
+
+		/* A change of the clocks makes a day an hour shorter or longer. */
+		periods->short_pairs += (gap >= 23 * USECS_PER_HOUR && gap <= 25 * USECS_PER_HOUR) ||
+								(gap > 0 && gap <= USECS_PER_SEC) ||
+								said->present[i].from == scd_time_after(periods->dim, end);
+	}
+}
+
+static void
+require_exclusive_ends(const ScdPeriods *periods)
+{
+	const ScdOptions *options = &periods->load->options;
+
+	if (options->effective_to != NULL && options->effective_to_inclusive < 0 &&
+		periods->short_pairs > Max(1, periods->pairs / 2))
+		ereport(
+			ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+			errmsg("the ends in column \"%s\" seem to be inclusive", options->effective_to),
+			errdetail(
+				"%lld of %lld rows end just short of their key's next, so no version would be valid in between.",
+				(long long) periods->short_pairs, (long long) periods->pairs),
+			errhint(
+				"If a row is still valid at its end, give effective_to_inclusive => true. If the gaps are real, give false."));
+}
+
 /* Lays the rows over the cleared times. */
 static ScdReplacement
 replacement_of(Said said)
@@ -462,6 +496,7 @@ settle_key(ScdPeriods *periods, ScdTimelineEdits *edits)
 		return;
 	rank_rows(periods, &key);
 	said = what_is_said(periods, &key);
+	count_pairs(periods, &said);
 	replacement = replacement_of(said);
 	scd_history_replace(key.history, replacement,
 						earliest_row(periods->dim, &key, &said, replacement), edits);
@@ -517,6 +552,7 @@ scd_periods_finish(ScdPeriods *periods, bool commits_next)
 		}
 	}
 	MemoryContextSwitchTo(caller);
+	require_exclusive_ends(periods);
 	scd_writer_skip_empty(writer, false);
 	if (batch->in_parts)
 		scd_batch_end_parts(batch);

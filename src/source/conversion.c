@@ -164,7 +164,7 @@ read_period(const ScdBinding *binding, ScdIntakeRow *row, NullableDatum given)
 	TimestampTz last = given.isnull ? SCD_FOREVER : DatumGetTimestampTz(given.value);
 	TimestampTz end = last >= far ? SCD_FOREVER : last;
 
-	if (binding->load->options.effective_to_inclusive && !TIMESTAMP_NOT_FINITE(end))
+	if (binding->load->options.effective_to_inclusive > 0 && !TIMESTAMP_NOT_FINITE(end))
 		end = after_inclusive_end(binding, row, end);
 	if (end < start)
 		return scd_fault(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE,

@@ -78,7 +78,7 @@ static const Option table[] = {
 	{FIELD(as_of_column), TEXTOID, NULL, IN_FLOWS | NAMES_COLUMN},
 	{FIELD(max_change_fraction), FLOAT8OID, NULL, IN_FLOWS},
 	{FIELD(effective_to), TEXTOID, NULL, IN_FLOWS | NAMES_COLUMN},
-	{FIELD(effective_to_inclusive), BOOLOID, "false", IN_FLOWS},
+	{FIELD(effective_to_inclusive), BOOLOID, NULL, IN_FLOWS},
 	{FIELD(complete_by), TEXTARRAYOID, NULL, IN_FLOWS},
 	{FIELD(content), BYTEAOID, NULL, UNLOGGED},
 	{FIELD(file), TEXTOID, NULL, IN_FLOWS | FOR_FACTS},
@@ -280,7 +280,7 @@ completed(ScdOptions options)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("a load cannot have both \"as_of\" and \"as_of_column\""),
 				errhint("Leave out \"as_of\"; each snapshot takes its time from the column."));
-	if (options.effective_to_inclusive && options.effective_to == NULL)
+	if (options.effective_to_inclusive > 0 && options.effective_to == NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("argument \"effective_to_inclusive\" needs \"effective_to\""),
 				errhint("Name the source column that holds each row's end."));

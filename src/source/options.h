@@ -96,7 +96,7 @@ typedef struct ScdOptions
 	const char *as_of_column;
 	double max_change_fraction;
 	const char *effective_to;
-	bool effective_to_inclusive;
+	int effective_to_inclusive; /* -1 if it was not given */
 	NullableDatum complete_by;
 	NullableDatum content;
 	const char *file;
