@@ -46,13 +46,12 @@ COMMENT ON FUNCTION scd_internal.create_side_table IS 'creates one empty side ta
 
 CREATE FUNCTION scd_internal.abandoned_side_table(d scd_internal.dimensions, of_kind text) RETURNS regclass
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT side.oid::regclass
-    FROM pg_class dimension, scd_internal.side_table_kinds(d) shape, generate_series(0, 99) attempt, pg_class side
-    WHERE dimension.oid = d.dimension AND shape.kind = of_kind
-      AND side.relname = scd_internal.derived_name(d.dimension, of_kind, attempt)::name
-      AND (side.relnamespace, side.relowner) = (scd_internal.side_namespace(d), dimension.relowner)
-      AND (scd_internal.has_shape(side.oid, shape.columns) OR scd_internal.has_former_shape(side.oid, shape.columns))
-      AND scd_internal.claimants(side.oid) = '{}'
+    SELECT side FROM generate_series(0, 99) attempt, scd_internal.side_namespace(d) namespace,
+                     to_regclass(format('%s.%I', namespace, scd_internal.derived_name(d.dimension, of_kind, attempt))) side
+    WHERE CASE WHEN side IS NOT NULL THEN scd_internal.claimants(side) = '{}' AND EXISTS (
+        SELECT FROM pg_class dimension JOIN pg_class found USING (relowner), scd_internal.side_table_kinds(d) shape
+        WHERE (dimension.oid, found.oid, shape.kind) = (d.dimension, side, of_kind)
+          AND (scd_internal.has_shape(side, shape.columns) OR scd_internal.has_former_shape(side, shape.columns))) END
     ORDER BY attempt LIMIT 1
 $$;
 COMMENT ON FUNCTION scd_internal.abandoned_side_table IS 'a table with the name, shape and owner of a side table that no dimension claims';

@@ -10,18 +10,13 @@
 #include "audit/sharded.h"
 #include "audit/trail.h"
 #include "base/compat.h"
-#include "base/json.h"
 #include "base/release.h"
-#include "base/try.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "layout/sharded.h"
-#include "nodes/makefuncs.h"
 #include "storage/sort.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
-#include "utils/jsonb.h"
-#include "utils/lsyscache.h"
+#include "values/to_json.h"
 
 SCD_FUNCTION_INFO(scd_changes);
 
@@ -37,79 +32,23 @@ enum
 	FOUND_COLUMNS
 };
 
-typedef struct Converter
-{
-	FmgrInfo to_jsonb;
-	bool may_hold_json;
-	Datum value; /* converted in place */
-} Converter;
-
 typedef struct Feed
 {
 	ScdReading reading;
 	int64 last;
-	Converter *converters; /* by position */
+	ScdToJson *converters;
+	List *columns; /* in jsonb's order, which spares it a sort for each row */
 	ScdDefaults *defaults;
 	ScdSort *found;
 } Feed;
 
-static bool
-may_hold_json(Oid type)
+static int
+compare_names(const ListCell *first, const ListCell *second)
 {
-	Oid base = getBaseType(type);
-	Oid element = get_element_type(base);
+	const char *a = ((const ScdColumn *) lfirst(first))->name;
+	const char *b = ((const ScdColumn *) lfirst(second))->name;
 
-	return base == JSONOID || type_is_rowtype(base) ||
-		   (OidIsValid(element) && may_hold_json(element));
-}
-
-static Converter *
-make_converters(const ScdDimension *dim)
-{
-	Converter *converters = palloc0(dim->desc->natts * sizeof(Converter));
-
-	for (int i = 0; i < dim->desc->natts; i++)
-	{
-		const ScdColumn *column = &dim->columns[i];
-		List *arguments;
-
-		if (column->role == SCD_ROLE_DROPPED)
-			continue;
-		arguments = list_make1(makeNullConst(column->type, column->typmod, column->collation));
-		fmgr_info(F_TO_JSONB, &converters[i].to_jsonb);
-		fmgr_info_set_expr((Node *) makeFuncExpr(F_TO_JSONB, JSONBOID, arguments, InvalidOid,
-												 InvalidOid, COERCE_EXPLICIT_CALL),
-						   &converters[i].to_jsonb);
-		converters[i].may_hold_json = may_hold_json(column->type);
-	}
-	return converters;
-}
-
-static void
-convert(void *argument)
-{
-	Converter *converter = argument;
-
-	converter->value = FunctionCall1(&converter->to_jsonb, converter->value);
-}
-
-/* Some json is no jsonb, such as "\u0000". It is shown as a string. */
-static JsonbValue
-json_value(const Feed *feed, const ScdRow *row, int position)
-{
-	Converter *converter = &feed->converters[position];
-	JsonbValue value = {.type = jbvNull};
-
-	if (row->isnull[position])
-		return value;
-	converter->value = row->values[position];
-	if (!converter->may_hold_json)
-		convert(converter);
-	else if (scd_try(convert, converter) != NULL)
-		return scd_json_string(scd_value_text(feed->reading.dim->columns[position].type,
-											  row->values[position]));
-	JsonbToJsonbValue(DatumGetJsonbP(converter->value), &value);
-	return value;
+	return strlen(a) != strlen(b) ? (int) strlen(a) - (int) strlen(b) : strcmp(a, b);
 }
 
 /* With the columns that existed then and still do, under their present names. */
@@ -120,18 +59,19 @@ json_row(const Feed *feed, const ScdStay *stay, int width)
 	bool is_whole = !stay->is_lost && stay->misfits == NULL;
 	const ScdRow *row = is_whole ? scd_defaults_fill(feed->defaults, stay, width) : stay->row;
 	JsonbParseState *object = NULL;
+	ListCell *cell;
 
 	pushJsonbValue(&object, WJB_BEGIN_OBJECT, NULL);
-	for (int i = 0; i < width; i++)
+	foreach (cell, feed->columns)
 	{
-		int position = dim->audited.positions[i];
+		const ScdColumn *column = lfirst(cell);
+		int position = (int) (column - dim->columns);
 		const char *misfit = scd_misfit_at(stay->misfits, position);
 
-		if (misfit != NULL)
-			scd_json_push_member(&object, dim->columns[position].name, scd_json_string(misfit));
-		else if (position != SCD_NO_COLUMN && !(stay->is_lost && row->isnull[position]))
-			scd_json_push_member(&object, dim->columns[position].name,
-								 json_value(feed, row, position));
+		if (column->slot < width && (misfit || !(stay->is_lost && row->isnull[position])))
+			scd_json_push_member(&object, column->name,
+								 misfit ? scd_json_string(misfit)
+										: scd_to_json(feed->converters, row, position));
 	}
 	return JsonbPGetDatum(JsonbValueToJsonb(pushJsonbValue(&object, WJB_END_OBJECT, NULL)));
 }
@@ -233,7 +173,11 @@ scd_changes(PG_FUNCTION_ARGS)
 	if (feed.reading.dim->is_shard)
 		feed.last = Min(feed.last, scd_served->revision);
 	InitMaterializedSRF(fcinfo, 0);
-	feed.converters = make_converters(feed.reading.dim);
+	feed.converters = scd_to_json_begin(feed.reading.dim);
+	for (int i = 0; i < feed.reading.dim->desc->natts; i++)
+		if (feed.reading.dim->columns[i].slot != SCD_NO_COLUMN)
+			feed.columns = lappend(feed.columns, &feed.reading.dim->columns[i]);
+	list_sort(feed.columns, compare_names);
 	feed.defaults = scd_defaults_begin(feed.reading.dim, SCD_TO_SHOW);
 	feed.found = scd_sort_begin(scd_widen_desc(CreateTemplateTupleDesc(0), types),
 								list_make1_int(FOUND_ORDINAL));

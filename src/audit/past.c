@@ -14,6 +14,8 @@
  * scd_prune removes some without a revision. Their first link still says what
  * there was.
  *
+ * A Bloom filter of the lines' locators lets most present rows bypass the sort.
+ *
  * Lines whose locator today's table cannot have are sorted apart, by its text.
  * Their chains end in the revision that redefined it.
  */
@@ -25,15 +27,19 @@
 #include "base/compat.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
+#include "common/hashfn.h"
 #include "storage/bufmgr.h"
 #include "storage/scan.h"
 #include "storage/sort.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
+#include "utils/typcache.h"
 
-/* Sorting a page of present rows costs about as much as this many look-ups. */
-#define LOOKUPS_PER_PAGE 4
+/* Scanning a page of present rows costs about as much as this many look-ups. */
+#define LOOKUPS_PER_PAGE 1
+
+#define FILTER_BITS (1 << 21)
 
 /* A longer line is sorted without its values, and read again if they are needed. */
 #define LONGEST_SORTED_LINE (32 * 1024)
@@ -91,6 +97,8 @@ typedef struct Walk
 	MemoryContext context;
 	Datum empty; /* a bytea */
 	int64 lines;
+	uint8 *filter;	   /* NULL for one key */
+	FmgrInfo **hashes; /* for each column of the locator; NULL where its type has none */
 
 	bool in_chain;
 	ScdEvent last; /* the chain's latest link */
@@ -145,6 +153,39 @@ is_sought(const Walk *walk, const ScdRow *row)
 }
 
 static void
+begin_filter(Walk *walk)
+{
+	ScdColumnList locator = walk->format->locator;
+
+	walk->filter = palloc0(FILTER_BITS / BITS_PER_BYTE);
+	walk->hashes = palloc0(locator.count * sizeof(FmgrInfo *));
+	for (int i = 0; i < locator.count; i++)
+	{
+		TypeCacheEntry *type =
+			lookup_type_cache(walk->format->types[locator.positions[i]], TYPECACHE_HASH_PROC_FINFO);
+
+		walk->hashes[i] = OidIsValid(type->hash_proc) ? &type->hash_proc_finfo : NULL;
+	}
+}
+
+static uint32
+filter_bit(const Walk *walk, const ScdRow *row)
+{
+	uint32 hash = 0;
+
+	for (int i = 0; i < walk->format->locator.count; i++)
+	{
+		int position = walk->format->locator.positions[i];
+		Oid collation = TupleDescAttr(walk->desc, position)->attcollation;
+
+		if (walk->hashes[i] != NULL && !row->isnull[position])
+			hash = hash_combine(hash, DatumGetUInt32(FunctionCall1Coll(walk->hashes[i], collation,
+																	   row->values[position])));
+	}
+	return hash % FILTER_BITS;
+}
+
+static void
 add_line(const ScdLine *line, void *argument)
 {
 	Walk *walk = argument;
@@ -154,6 +195,12 @@ add_line(const ScdLine *line, void *argument)
 	if (line->alias == NULL && !is_sought(walk, line->row))
 		return;
 	walk->lines++;
+	if (walk->filter != NULL)
+	{
+		uint32 bit = filter_bit(walk, line->row);
+
+		walk->filter[bit / BITS_PER_BYTE] |= 1 << (bit % BITS_PER_BYTE);
+	}
 	if (line->length <= LONGEST_SORTED_LINE)
 	{
 		add_link(walk, line->row, event, line, -1);
@@ -175,10 +222,23 @@ static void
 add_present_rows(Walk *walk, Oid relid)
 {
 	ScdScan *scan = scd_scan_begin(relid, walk->desc, walk->reading.snapshot);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "scd row", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
 	const ScdRow *row;
 
 	while ((row = scd_scan_next(scan)) != NULL)
-		add_link(walk, row, presence(walk), NULL, -1);
+	{
+		uint32 bit = filter_bit(walk, row);
+
+		if (walk->filter[bit / BITS_PER_BYTE] & (1 << (bit % BITS_PER_BYTE)))
+			add_link(walk, row, presence(walk), NULL, -1);
+		else if (walk->extent == SCD_ALL_ROWS)
+			walk->visit(&(ScdStay){row, walk->format->image.count, .is_original = true},
+						walk->argument);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextSwitchTo(caller);
 	scd_scan_end(scan);
 }
 
@@ -449,6 +509,8 @@ visit_past(ScdReading reading, ScdTableKind kind, int64 revision, int64 last, Sc
 	walk.parser = scd_parser_make(reading.dim, kind, false);
 	if (key != NULL)
 		scd_parser_seek(walk.parser, key);
+	else
+		begin_filter(&walk);
 	walk.links = sort_for_links(&walk, scd_positions(walk.format->locator));
 	scd_parse_after(walk.parser, reading.snapshot, revision, add_line, &walk);
 	incomplete = scd_parser_alterations(walk.parser)->incomplete;

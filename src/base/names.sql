@@ -1,8 +1,10 @@
 -- Finding columns by name, and writing their names in SQL.
 
 CREATE FUNCTION scd_internal.quoted(columns text[]) RETURNS text
-LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT string_agg(quote_ident(c), ', ' ORDER BY n) FROM unnest(columns) WITH ORDINALITY u(c, n)
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (SELECT string_agg(quote_ident(c), ', ' ORDER BY n) FROM unnest(columns) WITH ORDINALITY u(c, n));
+END
 $$;
 COMMENT ON FUNCTION scd_internal.quoted IS 'column names as a list for SQL';
 

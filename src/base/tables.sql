@@ -3,13 +3,16 @@
 CREATE FUNCTION scd_internal.columns(relation regclass)
 RETURNS TABLE (name text, number smallint, type regtype, typmod integer, definition text,
                not_null boolean, has_default boolean, is_identity boolean, is_computed boolean)
-LANGUAGE sql STABLE ROWS 20 SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE ROWS 20 SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
     SELECT attname::text, attnum, atttypid::regtype, atttypmod,
            concat(format_type(atttypid, atttypmod), ' COLLATE ' || nullif(attcollation, 0)::regcollation::text),
            attnotnull AND NOT EXISTS (SELECT FROM pg_constraint
                                       WHERE conrelid = relation AND contype = 'n' AND NOT convalidated AND conkey = ARRAY[attnum]),
            atthasdef, attidentity <> '', attgenerated <> ''
-    FROM pg_attribute WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped ORDER BY attnum
+    FROM pg_attribute WHERE attrelid = relation AND attnum > 0 AND NOT attisdropped ORDER BY attnum;
+END
 $$;
 COMMENT ON FUNCTION scd_internal.columns IS 'the columns of a table in order, each with its type and collation as SQL';
 

@@ -14,14 +14,18 @@ COMMENT ON FUNCTION scd_internal.renamed_from IS 'the former name, if the comman
 
 -- A rename through a parent reaches its children, but is reported for the parent alone.
 CREATE FUNCTION scd_internal.renamed_columns() RETURNS TABLE (relation regclass, former text, present text)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY
     WITH RECURSIVE renamed(relation, former, present) AS (
-        SELECT c.objid, scd_internal.renamed_from(c.command), a.attname::text
+        SELECT c.objid::regclass, scd_internal.renamed_from(c.command), a.attname::text
         FROM pg_event_trigger_ddl_commands() c JOIN pg_attribute a ON (a.attrelid, a.attnum) = (c.objid, c.objsubid)
         WHERE c.classid = 'pg_class'::regclass AND scd_internal.renamed_from(c.command) IS NOT NULL
         UNION
-        SELECT inhrelid, former, present FROM pg_inherits JOIN renamed ON inhparent = relation)
-    TABLE renamed
+        SELECT inhrelid::regclass, former, present FROM pg_inherits JOIN renamed ON inhparent = relation)
+    TABLE renamed;
+END
 $$;
 COMMENT ON FUNCTION scd_internal.renamed_columns IS 'the columns that the current DDL command renamed';
 

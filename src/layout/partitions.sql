@@ -1,12 +1,15 @@
 -- The partitions of a dimension. Unlike pg_partition_tree, these functions lock no table.
 
 CREATE FUNCTION scd_internal.partition_tree(relation regclass) RETURNS TABLE (member regclass, is_leaf boolean)
-LANGUAGE sql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
     WITH RECURSIVE tree(oid) AS (
         SELECT relation::oid
         UNION ALL
         SELECT unnest(ARRAY(SELECT inhrelid FROM pg_inherits WHERE inhparent = tree.oid)) FROM tree)
-    SELECT oid::regclass, (SELECT relkind <> 'p' FROM pg_class WHERE oid = tree.oid) FROM tree
+    SELECT oid::regclass, (SELECT relkind <> 'p' FROM pg_class WHERE oid = tree.oid) FROM tree;
+END
 $$;
 COMMENT ON FUNCTION scd_internal.partition_tree IS 'a table and its partitions at every level';
 

@@ -11,11 +11,15 @@ COMMENT ON FUNCTION scd_internal.is_private IS 'whether a table is a side table,
 -- A foreign key or a trigger of one's own reads a table too.
 CREATE FUNCTION scd_internal.reading_grants(relation regclass)
 RETURNS TABLE (grantee oid, privilege text, is_grantable boolean, on_table boolean, columns text[])
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY
     SELECT grantee, privilege_type, is_grantable, on_table, array_agg(attname::text ORDER BY attnum)
     FROM pg_class c JOIN pg_attribute ON attrelid = c.oid, LATERAL (VALUES (relacl, true), (attacl, false)) lists(acl, on_table), aclexplode(acl)
     WHERE c.oid = relation AND attnum > 0 AND NOT attisdropped AND grantee <> relowner AND privilege_type IN ('SELECT', 'REFERENCES', 'TRIGGER')
-    GROUP BY grantee, privilege_type, is_grantable, on_table
+    GROUP BY grantee, privilege_type, is_grantable, on_table;
+END
 $$;
 COMMENT ON FUNCTION scd_internal.reading_grants IS 'the grants by which others than the owner can read columns of a table';
 
@@ -34,14 +38,18 @@ COMMENT ON FUNCTION scd_internal.shown_columns IS 'the columns of a history that
 
 CREATE FUNCTION scd_internal.judged_grants(relation regclass)
 RETURNS TABLE (grantee text, privilege text, is_grantable boolean, on_table boolean, allowed text[], is_excess boolean)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_column
+BEGIN
+    RETURN QUERY
     SELECT coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC'), privilege, is_grantable, on_table,
            ARRAY(SELECT unnest(columns) INTERSECT SELECT unnest(shown) ORDER BY 1), NOT columns <@ shown
     FROM scd_internal.reading_grants(relation), LATERAL (
         SELECT '{}'::text[] WHERE scd_internal.is_private(relation)
         UNION ALL
         SELECT scd_internal.shown_columns(d, grantee) FROM scd_internal.dimensions d
-        WHERE dimension = coalesce(pg_partition_root(relation), relation) AND live_columns <> '{}') limits(shown)
+        WHERE dimension = coalesce(pg_partition_root(relation), relation) AND live_columns <> '{}') limits(shown);
+END
 $$;
 COMMENT ON FUNCTION scd_internal.judged_grants IS 'the reading grants on a private table or a history, each with the columns that it may cover';
 

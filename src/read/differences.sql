@@ -3,11 +3,16 @@
 -- The queries are built with a pinned search_path and run with the caller's, for row security policies.
 
 CREATE FUNCTION scd_internal.with_history(relation regclass, reader text) RETURNS scd_internal.dimensions
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT scd_internal.fail('0A000', format('%s does not apply to %s, which has scd_type 1', reader, relation),
-                             'Its rows do not keep their earlier values.', 'scd_changes shows what was overwritten.')
-    FROM scd_internal.registered(scd_internal.held(relation)) d WHERE d.scd_type = 1;
-    SELECT scd_internal.registered(relation);
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    d scd_internal.dimensions := scd_internal.registered(scd_internal.held(relation));
+BEGIN
+    IF d.scd_type = 1 THEN
+        RAISE EXCEPTION '% does not apply to %, which has scd_type 1', reader, relation USING ERRCODE = 'feature_not_supported',
+            DETAIL = 'Its rows do not keep their earlier values.', HINT = 'scd_changes shows what was overwritten.';
+    END IF;
+    RETURN d;
+END
 $$;
 COMMENT ON FUNCTION scd_internal.with_history IS 'the catalog row of a dimension, or 0A000 if it has no versions';
 
@@ -16,7 +21,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT array_remove(d.business_key || d.type2 || ARRAY[d.valid_from, d.valid_to, scd_internal.derived_column(d, 'opened_by'),
                                                            scd_internal.derived_column(d, 'closed_by')], NULL)
 $$;
-COMMENT ON FUNCTION scd_internal.compared_columns IS 'the columns that scd_history and scd_diff read';
+COMMENT ON FUNCTION scd_internal.compared_columns IS 'the columns that scd_diff and scd_activity read';
 
 CREATE FUNCTION scd_internal.changes_sql(d scd_internal.dimensions) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -38,65 +43,18 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.key_test IS 'SQL, which an index can serve, that is true for the rows of a key';
 
--- Each instant gets a place of its own, and the width that is left is shared out by time. A start
--- that only means "from the beginning" would squeeze all else into a corner, so it takes no share.
-CREATE FUNCTION scd_internal.places(instants timestamptz[], beginning timestamptz) RETURNS integer[]
-LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-    WITH instant AS (
-        SELECT n, CASE WHEN isfinite(at) AND at <> beginning THEN extract(epoch FROM at) END AS seconds,
-               least(cardinality(instants), 30) AS reserved
-        FROM unnest(instants) WITH ORDINALITY u(at, n))
-    SELECT ARRAY(
-        SELECT (n - 1) * reserved / cardinality(instants)
-               + coalesce(round((30 - reserved) * (max(seconds) OVER (ORDER BY n) - min(seconds) OVER ())
-                                / nullif(max(seconds) OVER () - min(seconds) OVER (), 0)), 0)::integer
-        FROM instant ORDER BY n)::integer[]
-$$;
-COMMENT ON FUNCTION scd_internal.places IS 'where ascending times lie on a scale that is 30 characters wide';
-
-CREATE FUNCTION scd_internal.bar(start integer, stop integer, is_absent boolean) RETURNS text
-LANGUAGE sql IMMUTABLE
-RETURN repeat(' ', start) || repeat(CASE WHEN is_absent THEN '.' ELSE '=' END, greatest(coalesce(stop, start + 3) - start, 1))
-       || CASE WHEN stop IS NULL THEN '>' ELSE '' END;
-COMMENT ON FUNCTION scd_internal.bar IS 'a period, drawn between two places; without a stop it is open';
-
--- Each version is joined to the one that starts where it ends. An end without such a start is an absence.
--- The joins are FULL, which no estimate can turn into a nested loop.
-CREATE FUNCTION scd_internal.history_query(relation regclass, business_key jsonb) RETURNS text
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET datestyle = 'ISO' AS $body$
-DECLARE
-    d scd_internal.dimensions := scd_internal.with_history(coalesce(scd_internal.history_of(relation), relation), 'scd_history');
-BEGIN
-    RETURN format($query$
-        WITH version AS MATERIALIZED (SELECT %2$s FROM %1$s WHERE %3$s),
-        step(starts, ends, change, changes, changed_by) AS (
-            SELECT coalesce(%4$s, %7$s), %5$s,
-                   CASE WHEN %6$s IS NULL THEN 'added' WHEN %4$s IS NULL THEN 'removed' ELSE 'changed' END, %8$s,
-                   CASE WHEN %4$s IS NULL THEN %10$s ELSE %9$s END
-            FROM (SELECT * FROM version earlier WHERE %7$s IS NOT NULL) earlier
-            FULL JOIN version later ON %7$s OPERATOR(pg_catalog.=) %4$s),
-        scale(place, n) AS (
-            SELECT * FROM pg_catalog.unnest(scd_internal.places(ARRAY(SELECT starts FROM step ORDER BY 1), %11$L)) WITH ORDINALITY)
-        SELECT starts, coalesce(ends, pg_catalog.lead(starts) OVER life), change, changes, changed_by,
-               scd_internal.bar(place, pg_catalog.lead(place) OVER life, change OPERATOR(pg_catalog.=) 'removed')
-        FROM (SELECT *, pg_catalog.row_number() OVER (ORDER BY starts) AS n FROM step) numbered
-        FULL JOIN scale ON numbered.n OPERATOR(pg_catalog.=) scale.n WINDOW life AS (ORDER BY starts) ORDER BY starts
-        $query$,
-        d.dimension, scd_internal.quoted(scd_internal.compared_columns(d)), scd_internal.key_test(d, business_key),
-        scd_internal.period_start(d, 'later'), scd_internal.period_end(d, 'later'),
-        scd_internal.period_start(d, 'earlier'), scd_internal.period_end(d, 'earlier'), scd_internal.changes_sql(d),
-        coalesce(scd_internal.column_sql(scd_internal.derived_column(d, 'opened_by'), 'later'), 'NULL') || '::pg_catalog.text COLLATE "default"',
-        coalesce(scd_internal.column_sql(scd_internal.derived_column(d, 'closed_by'), 'earlier'), 'NULL') || '::pg_catalog.text COLLATE "default"',
-        scd_internal.initial_time(d));
-END
-$body$;
-COMMENT ON FUNCTION scd_internal.history_query IS 'the query of scd_history';
+CREATE FUNCTION scd_internal.key_history(dimension regclass, business_key jsonb, beginning timestamptz)
+RETURNS TABLE (valid_from timestamptz, valid_to timestamptz, change text, changes jsonb, changed_by text, timeline text)
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'scd_key_history';
+COMMENT ON FUNCTION scd_internal.key_history IS 'the rows of scd_history';
 
 CREATE FUNCTION scd_history(dimension regclass, business_key jsonb)
 RETURNS TABLE (valid_from timestamptz, valid_to timestamptz, change text, changes jsonb, changed_by text, timeline text)
 LANGUAGE plpgsql STABLE ROWS 10 SET datestyle = 'ISO' AS $$
+DECLARE
+    d scd_internal.dimensions := scd_internal.with_history(coalesce(scd_internal.history_of(dimension), dimension), 'scd_history');
 BEGIN
-    RETURN QUERY EXECUTE scd_internal.history_query(dimension, business_key);
+    RETURN QUERY SELECT * FROM scd_internal.key_history(d.dimension, business_key, scd_internal.initial_time(d));
 END
 $$;
 COMMENT ON FUNCTION scd_history IS 'the life of one key, such as ''{"customer_id": 7}'': each version and absence, what changed, and a picture';

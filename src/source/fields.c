@@ -132,30 +132,30 @@ meaning_of(ScdFieldNames *names, const JsonbValue *key, int ordinal)
 }
 
 static void
-note_new(List **new_fields, ScdField field)
+note_new(List **new_fields, const ScdField *field)
 {
 	ScdField *copy = palloc(sizeof(ScdField));
 
-	*copy = field;
+	*copy = *field;
 	*new_fields = lappend(*new_fields, copy);
 }
 
 /* Of two fields for one target, the one whose name is not exact is left over. */
 static void
-offer(ScdField *held, ScdField field, List **new_fields)
+offer(ScdField *held, const ScdField *field, List **new_fields)
 {
 	if (held->name == NULL)
-		*held = field;
-	else if (field.is_exact && !held->is_exact)
+		*held = *field;
+	else if (field->is_exact && !held->is_exact)
 	{
-		note_new(new_fields, *held);
-		*held = field;
+		note_new(new_fields, held);
+		*held = *field;
 	}
 	else
 	{
 		note_new(new_fields, field);
-		if (held->is_exact == field.is_exact)
-			held->rival = field.name;
+		if (held->is_exact == field->is_exact)
+			held->rival = field->name;
 	}
 }
 
@@ -183,31 +183,28 @@ scd_fields_match(ScdFieldNames *names, JsonbContainer *row, const List *schema, 
 {
 	ScdField *fields = palloc0(names->binding->ntargets * sizeof(ScdField));
 	JsonbIterator *iterator = row ? JsonbIteratorInit(row) : NULL;
-	JsonbContainer *column = NULL;
+	ScdField field = {.row = row};
 	JsonbValue key;
-	JsonbValue value;
 
 	(void) JsonbIteratorNext(&iterator, &key, true);
-	for (int ordinal = 0; next_field(&iterator, &key, &value, &column); ordinal++)
+	for (int ordinal = 0; next_field(&iterator, &key, &field.value, &field.column); ordinal++)
 	{
 		const Meaning *meaning = meaning_of(names, &key, ordinal);
-		ScdField field = {.name = meaning->new_name ? meaning->new_name
-								  : meaning->length < NAMEDATALEN
-									  ? NameStr(meaning->name)
-									  : pnstrdup(key.val.string.val, key.val.string.len)};
 		ListCell *cell;
 
-		field.value = value;
-		field.row = row;
-		field.column = column;
+		field.name = meaning->new_name ? meaning->new_name
+					 : meaning->length < NAMEDATALEN
+						 ? NameStr(meaning->name)
+						 : pnstrdup(key.val.string.val, key.val.string.len);
 		field.type = scd_connect_type(schema, &key, ordinal);
+		field.is_exact = false;
 		if (meaning->is_new)
-			note_new(new_fields, field);
+			note_new(new_fields, &field);
 		foreach (cell, meaning->other_targets)
-			offer(&fields[lfirst_int(cell)], field, new_fields);
+			offer(&fields[lfirst_int(cell)], &field, new_fields);
 		field.is_exact = true;
 		foreach (cell, meaning->exact_targets)
-			offer(&fields[lfirst_int(cell)], field, new_fields);
+			offer(&fields[lfirst_int(cell)], &field, new_fields);
 	}
 	return fields;
 }

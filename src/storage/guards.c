@@ -39,7 +39,12 @@ find_guards(const ScdDimension *dim)
 List *
 scd_guard_indexes(const ScdDimension *dim)
 {
-	if (!dim->guards->known && dim->has_history && !dim->guarded_by_trigger)
+	if (!dim->has_history || dim->guarded_by_trigger)
+		return NIL;
+	/* A correction has a description of its own, and would ask again each time. */
+	if (!dim->guards->known)
+		dim = scd_dimension(dim->relid);
+	if (!dim->guards->known)
 		*dim->guards = (ScdGuards){true, find_guards(dim)};
 	return dim->guards->indexes;
 }
