@@ -54,7 +54,7 @@ def tenfold(keys: int) -> Iterator[Figure]:
     small = [large_loads(keys, []) for _ in range(3)]
     for work, taken in large_loads(10 * keys, megabytes).items():
         yield Figure(f"ten times the keys, {work}",
-                     taken / statistics.median(times[work] for times in small), 13)
+                     taken / statistics.median(times[work] for times in small), 12)
     yield Figure("the backend's own memory meanwhile", max(megabytes), 200, " MB")
 
 

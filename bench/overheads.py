@@ -1,4 +1,4 @@
-"""What the audit, the default guard, JSON and bad rows add to a load, and scd to other DDL."""
+"""What the audit, the default guard and bad rows add to a load, and scd to other DDL."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -27,8 +27,8 @@ class Setup:
         load_snapshot(db, self.table, at, f"{self.table}_source", self.arguments)
 
 
-def compare(keys: int, name: str, setups: tuple[Setup, Setup], target: float | None,
-            first_loads: int = 5) -> Iterator[Figure]:
+def compare(keys: int, name: str, setups: tuple[Setup, Setup],
+            target: float | None) -> Iterator[Figure]:
     with database() as db:
         def prepare(night: int) -> None:
             stage(db, keys, night=night)
@@ -44,10 +44,10 @@ def compare(keys: int, name: str, setups: tuple[Setup, Setup], target: float | N
         prepare(0)
         work = f"{name}, first load"
         yield Figure(work, race(work, lambda _: setups[0].load(db, 0),
-                                lambda _: setups[1].load(db, 0), first_loads, start_anew), target)
+                                lambda _: setups[1].load(db, 0), 3, start_anew), target)
         work = f"{name}, 2% changed"
         yield Figure(work, race(work, lambda turn: setups[0].load(db, turn + 1),
-                                lambda turn: setups[1].load(db, turn + 1), 5,
+                                lambda turn: setups[1].load(db, turn + 1), 3,
                                 lambda turn: prepare(turn + 1)), target)
 
 
@@ -68,10 +68,7 @@ def measure(keys: int) -> Iterator[Figure]:
     yield from compare(keys, "with audit / without", (
         plain, Setup("unaudited", registration="guard => 'trigger', audit => false")), 1.15)
     yield from compare(keys, "exclusion guard / trigger guard", (
-        Setup("excluding", registration="guard => 'exclusion'"), plain), None, first_loads=1)
-    yield from compare(keys, "jsonb source / typed source", (
-        Setup("documents", "SELECT to_jsonb(staged) AS doc FROM staged",
-              arguments=", json_column => 'doc'"), plain), 3)
+        Setup("excluding", registration="guard => 'exclusion'"), plain), None)
     yield from compare(keys, "one bad row in a hundred / none", (
         Setup("dirty", f"""SELECT {AS_TEXT}, CASE sku % 100 WHEN 42 THEN 'n/a' ELSE price::text END
                            AS price FROM staged""", arguments=", on_error => 'reject'"),

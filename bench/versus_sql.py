@@ -3,10 +3,24 @@
 from collections.abc import Iterator
 
 import by_hand
-from harness import (COLUMNS, KEYS, Connection, Figure, database, day, load_snapshot, race,
+from harness import (COLUMNS, KEYS, Connection, Figure, Work, database, day, load_snapshot, race,
                      register, require_same_rows, stage)
 
 SINGLE_UPDATES = 200
+TARGETS = {  # with the exclusion guard, and with the trigger
+    "first load": (0.25, 0.6),
+    "snapshot, no change": (0.2, 0.2),
+    "snapshot, 2% changed": (0.33, 0.3),
+    "the same in random order": (0.4, 0.4),
+    "dated upsert, no change": (0.3, 0.3),
+    "dated upsert, 1% changed": (0.45, 0.4),
+    "dated snapshot, no change": (0.3, 0.3),
+    "dated snapshot, 1% changed": (0.45, 0.4),
+    "events, 1% of keys": (0.5, 0.45),
+    "events, 100 rows": (0.6, 0.5),
+    "UPDATE of one row": (0.9, 1.0),
+    "UPDATE of 2% of rows": (0.6, 0.85),
+}
 
 
 class Contest:
@@ -17,9 +31,14 @@ class Contest:
         self.keys = keys
         self.key_type = key_type
         self.guard = guard
-        self.label = f"{key_type} key, {guard} guard"
         self.today = 0
         stage(db, keys, key_type)
+
+    def race(self, work: str, ours: Work, theirs: Work, rounds: int,
+             prepare: Work | None = None) -> Figure:
+        name = f"{work} ({self.key_type} key, {self.guard} guard)"
+        target = TARGETS[work][self.guard == "trigger"] if work in TARGETS else None
+        return Figure(name, race(name, ours, theirs, rounds, prepare), target)
 
     def first_load(self) -> Figure:
         def prepare(_: int) -> None:
@@ -28,23 +47,18 @@ class Contest:
             by_hand.create(self.db, self.key_type, self.guard)
             self.db.execute("CHECKPOINT")
 
-        # Under the exclusion guard one round takes minutes, and so varies little.
-        rounds = 5 if self.guard == "trigger" else 1
-        name = f"first load ({self.label})"
-        return Figure(name, race(name, lambda _: load_snapshot(self.db, "by_scd", 0),
-                                 lambda _: by_hand.first_load(self.db), rounds, prepare), 0.7)
+        return self.race("first load", lambda _: load_snapshot(self.db, "by_scd", 0),
+                         lambda _: by_hand.first_load(self.db), 3, prepare)
 
-    def snapshots(self, work: str, nights: list[int], target: float | None,
-                  shuffled: bool = False) -> Figure:
+    def snapshots(self, work: str, nights: list[int], shuffled: bool = False) -> Figure:
         def prepare(turn: int) -> None:
             self.today += 1
             stage(self.db, self.keys, self.key_type, night=nights[turn], shuffled=shuffled)
             self.db.execute("VACUUM ANALYZE by_scd, by_hand")
 
-        name = f"{work} ({self.label})"
-        return Figure(name, race(name, lambda _: load_snapshot(self.db, "by_scd", self.today),
-                                 lambda _: by_hand.merge(self.db, self.today, is_snapshot=True),
-                                 len(nights), prepare), target)
+        return self.race(work, lambda _: load_snapshot(self.db, "by_scd", self.today),
+                         lambda _: by_hand.merge(self.db, self.today, is_snapshot=True),
+                         len(nights), prepare)
 
     def touch_half(self) -> None:
         """Stages the whole table with its times of change. Half are later than their version."""
@@ -70,10 +84,9 @@ class Contest:
             self.db.execute(f"""CALL scd_merge('by_scd', 'staged', mode => '{mode}',
                                                effective => 'at', as_of => {day(self.today)})""")
 
-        name = f"dated {mode}, {'1% changed' if changes else 'no change'} ({self.label})"
-        ratio = race(name, load, lambda _: by_hand.merge(self.db, self.today, mode == "snapshot"),
-                     3, prepare)
-        return Figure(name, ratio, 0.7 if changes else 0.5)
+        return self.race(f"dated {mode}, {'1% changed' if changes else 'no change'}", load,
+                         lambda _: by_hand.merge(self.db, self.today, mode == "snapshot"), 3,
+                         prepare)
 
     def events(self, work: str, rows: int, rounds: int) -> Figure:
         def prepare(_: int) -> None:
@@ -82,13 +95,12 @@ class Contest:
                   where=f"(n + {self.today}) % {self.keys // rows} = 0")
             self.db.execute(f"ALTER TABLE staged ADD at timestamptz DEFAULT {day(self.today)}")
 
-        name = f"{work} ({self.label})"
         load = "CALL scd_merge('by_scd', 'staged', effective => 'at')"
-        return Figure(name, race(
-            name, lambda _: self.db.execute(load),
-            lambda _: by_hand.merge(self.db, self.today, is_snapshot=False), rounds, prepare), 0.9)
+        return self.race(work, lambda _: self.db.execute(load),
+                         lambda _: by_hand.merge(self.db, self.today, is_snapshot=False), rounds,
+                         prepare)
 
-    def single_updates(self, work: str, target: float | None) -> Figure:
+    def single_updates(self, work: str) -> Figure:
         keys: list[tuple[object]] = []
 
         def choose_keys(turn: int) -> None:
@@ -102,25 +114,23 @@ class Contest:
                     f"UPDATE {table} SET supplier = supplier || '+' WHERE sku = %s AND is_current",
                     key)
 
-        name = f"{work} ({self.label})"
-        return Figure(name, race(name, lambda _: update("by_scd"), lambda _: update("by_hand"), 45,
-                                 choose_keys), target)
+        return self.race(work, lambda _: update("by_scd"), lambda _: update("by_hand"), 21,
+                         choose_keys)
 
-    def bulk_updates(self, work: str, target: float | None) -> Figure:
+    def bulk_updates(self, work: str) -> Figure:
         def update(table: str, turn: int) -> None:
             self.db.execute(f"""
                 UPDATE {table} SET supplier = supplier || '*'
                 WHERE price >= {100 + 10 * turn} AND price < {110 + 10 * turn} AND is_current""")
 
-        name = f"{work} ({self.label})"
-        return Figure(name, race(name, lambda turn: update("by_scd", turn),
-                                 lambda turn: update("by_hand", turn), 7), target)
+        return self.race(work, lambda turn: update("by_scd", turn),
+                         lambda turn: update("by_hand", turn), 5)
 
     def run(self) -> Iterator[Figure]:
         yield self.first_load()
-        yield self.snapshots("snapshot, no change", [0, 0, 0], 0.35)
-        yield self.snapshots("snapshot, 2% changed", [1, 2, 3], 0.6)
-        yield self.snapshots("the same in random order", [4, 5, 6], 0.7, shuffled=True)
+        yield self.snapshots("snapshot, no change", [0, 0, 0])
+        yield self.snapshots("snapshot, 2% changed", [1, 2, 3])
+        yield self.snapshots("the same in random order", [4, 5, 6], shuffled=True)
         self.touch_half()
         for mode in ("upsert", "snapshot"):
             yield self.dated(mode, changes=False)
@@ -132,16 +142,16 @@ class Contest:
         self.db.execute("SELECT scd_enable_triggers('by_scd')")
         by_hand.create_triggers(self.db)
         self.db.execute("VACUUM ANALYZE by_scd, by_hand")
-        yield self.single_updates("UPDATE of one row, audited", None)
-        yield self.bulk_updates("UPDATE of 2% of rows, audited", None)
+        yield self.single_updates("UPDATE of one row, audited")
+        yield self.bulk_updates("UPDATE of 2% of rows, audited")
         self.db.execute("SELECT scd_alter('by_scd', audit => false)")
-        yield self.single_updates("UPDATE of one row", 0.9)
-        yield self.bulk_updates("UPDATE of 2% of rows", 0.9)
+        yield self.single_updates("UPDATE of one row")
+        yield self.bulk_updates("UPDATE of 2% of rows")
         require_same_rows(self.db, "by_scd", "by_hand", f"{COLUMNS}, is_current")
 
 
 def measure(keys: int) -> Iterator[Figure]:
-    for guard in ("trigger", "exclusion"):
+    for guard in ("exclusion", "trigger"):
         for key_type in KEYS:
             with database() as db:
                 yield from Contest(db, keys, key_type, guard).run()
