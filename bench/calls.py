@@ -133,11 +133,11 @@ def build(db: Connection, keys: int, columns: int, loads: int) -> dict[str, obje
                    SELECT scd_register('d', '{{sku}}', '{{category,supplier}}')""")
     load_snapshot(db, "d", 0)
     step = 50 if loads == 1 else keys // 100
-    for night in range(1, loads + 1):
-        db.execute(f"""CALL scd_merge('d', missing_columns => 'keep', as_of => {day(night)},
-            query => $$SELECT sku, 'night {night}' supplier
-                       FROM generate_series({1 + night % step}, {keys}, {step}) sku$$)""")
     names = [column.name for column in db.execute("TABLE staged LIMIT 0").description or []]
+    for night in range(1, loads + 1):
+        row = ", ".join(names).replace("supplier", f"'night {night}' supplier")
+        db.execute(f"""CALL scd_merge('d', as_of => {day(night)}, query => $$
+                       SELECT {row} FROM staged WHERE sku % {step} = {night % step}$$)""")
     db.execute(f"""
         TRUNCATE staged; INSERT INTO staged SELECT {", ".join(names)} FROM d WHERE is_current
         ORDER BY sku;
