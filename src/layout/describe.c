@@ -39,14 +39,20 @@ read_entry(const ScdDimension *dim)
 	Oid type = OIDOID;
 	Datum relid = ObjectIdGetDatum(dim->relid);
 	Entry entry = NULL;
-	SPIPlanPtr plan;
+	static SPIPlanPtr plan;
 
 	if (dim->is_shard)
 		return (Entry) DatumGetPointer(scd_served->entry);
 	SPI_connect();
-	plan = SPI_prepare(
-		"SELECT * FROM scd_internal.dimensions WHERE dimension OPERATOR(pg_catalog.=) $1", 1,
-		&type);
+	if (plan == NULL)
+	{
+		SPIPlanPtr prepared = SPI_prepare_cursor(
+			"SELECT * FROM scd_internal.dimensions WHERE dimension OPERATOR(pg_catalog.=) $1", 1,
+			&type, CURSOR_OPT_GENERIC_PLAN);
+
+		SPI_keepplan(prepared);
+		plan = prepared;
+	}
 	SPI_execute_snapshot(plan, &relid, NULL, GetLatestSnapshot(), InvalidSnapshot, true, false, 1);
 	if (SPI_processed == 1)
 		entry = SPI_returntuple(SPI_tuptable->vals[0], SPI_tuptable->tupdesc);
