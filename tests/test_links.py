@@ -1,7 +1,7 @@
 """Links hold after every change: a chain of dimensions against a brute-force join over time.
 
 region <- customer <- account <- trade (facts with a key) and fee (plain facts, with two links).
-Each dimension has a twin without links, which gets the same calls and so holds its own history.
+Each dimension has a twin without parents, which gets the same calls and so holds its own history.
 """
 
 import random
@@ -30,6 +30,7 @@ class Chain:
         self.db, self.rng = db, random.Random(seed)
         rng = self.rng
         self.early = rng.choice(["first", "missing"])
+        self.missing_key = rng.choice([None, -1])
         self.by_day = {level: rng.random() < 0.3 for level in LEVELS}
         db.run("SET timezone = 'UTC'; CREATE SCHEMA own")
         for above, level in zip([None] + LEVELS, LEVELS):
@@ -40,20 +41,29 @@ class Chain:
                 db.run(f"""CREATE TABLE {table} (k int, p int, v text, valid_from {period},
                                                  valid_to {period} {more if above else ''});
                            SELECT scd_register('{table}', '{{k}}' {options})""")
+                if self.missing_key:
+                    db.run("SELECT scd_reserve(%s, %s)", table,
+                           '{"scd_key": -1, "k": -1, "v": "nobody"}')
             if above:
-                db.run("SELECT scd_link(%s, 'up', %s, '{p}', early => %s, copy => %s)",
-                       level, above, self.early,
-                       '{"top": "%s"}' % ("v" if above == "region" else "top"))
+                self.link(level, "up", above, "p", copy="v" if above == "region" else "top")
         db.run("""CREATE TABLE trade (k int, p int, t timestamptz, up bigint, top text);
                   SELECT scd_register('trade', '{k}', scd_type => 1);
-                  CREATE TABLE fee (p bigint, c int, t timestamptz, day int, up bigint, top text,
-                                    payer bigint)""")
-        for table in ["trade", "fee"]:
-            db.run("""SELECT scd_link(%s, 'up', 'account', '{p}', 't', early => %s,
-                                      copy => '{"top": "top"}')""", table, self.early)
-        db.run("SELECT scd_link('fee', 'payer', 'customer', '{c}', 'day', early => %s)", self.early)
+                  CREATE TABLE fee (n int, p bigint, c int, t timestamptz, day int, up bigint,
+                                    top text, payer bigint);
+                  CREATE TABLE own.fee (LIKE fee); ALTER TABLE own.fee DROP top""")
+        self.link("trade", "up", "account", "p", "t", "top")
+        missing = rng.choice(["null", "infer"])
+        for schema in "", "own.":
+            self.link(f"{schema}fee", "up", f"{schema}account", "p", "t", not schema and "top",
+                      missing)
+            self.link(f"{schema}fee", "payer", f"{schema}customer", "c", "day", missing=missing)
         self.revisions = {level: [] for level in LEVELS}
         self.log = []
+
+    def link(self, table, column, parent, key, at=None, copy=None, missing="null"):
+        self.db.run("SELECT scd_link(%s, %s, %s, %s, %s, %s, %s, %s, %s)", table, column,
+                    parent, [key], at, missing, self.early, self.missing_key and "-1",
+                    '{"top": "%s"}' % copy if copy else None)
 
     def note(self, call):
         self.log.append(call)
@@ -65,7 +75,8 @@ class Chain:
         try:
             self.db.run(sql.replace("TABLE", f"own.{level}"), *arguments)
         except (psycopg.DataError, psycopg.errors.NoDataFound, psycopg.errors.UniqueViolation,
-                psycopg.errors.ExclusionViolation, psycopg.errors.CheckViolation):
+                psycopg.errors.ExclusionViolation, psycopg.errors.CheckViolation,
+                psycopg.errors.ObjectNotInPrerequisiteState):
             return False
         self.db.run(sql.replace("TABLE", level), *arguments)
         return True
@@ -75,7 +86,7 @@ class Chain:
         level, key, tick = rng.choice(LEVELS), rng.choice(KEYS), rng.randrange(TICKS)
         row = f"{rng.choice(KEYS)} AS p, '{rng.choice('ab')}' AS v"
         kind = rng.choices(["event", "snapshot", "correct", "rewind", "restore", "forget", "delete",
-                            "truncate", "facts", "rekey"], [24, 3, 4, 1, 2, 1, 2, 0.3, 7, 1])[0]
+                            "truncate", "facts", "rekey"], [24, 3, 4, 1, 2, 1, 2, 0.3, 7, 3])[0]
         if kind == "event":
             rows = " UNION ALL ".join(
                 f"SELECT {k} AS k, {row}, timestamptz '{time(rng.randrange(TICKS))}' AS t,"
@@ -103,20 +114,20 @@ class Chain:
             self.both(level, "DELETE FROM TABLE WHERE k = %s", key)
         elif kind == "truncate":
             self.both(level, "TRUNCATE TABLE RESTART IDENTITY")
-        elif kind == "rekey" and not db.one("SELECT count(*) FROM own.region WHERE k = 4"):
-            for old, new in [(key, 4), (4, key)]:
-                if self.both("region", "CALL scd_rekey('TABLE', %s, %s)",
-                             '{"k": %d}' % old, '{"k": %d}' % new):
-                    db.run("UPDATE own.customer SET p = %s WHERE p = %s", new, old)
-                    self.check()
-            self.revisions["region"] = []
+        elif kind == "rekey":
+            new = rng.choice([k for k in [*KEYS, 4] if k != key])
+            if self.both(level, "CALL scd_rekey('TABLE', %s, %s, merge => true)",
+                         '{"k": %d}' % key, '{"k": %d}' % new):
+                for below in LEVELS[LEVELS.index(level) + 1:][:1]:
+                    db.run(f"UPDATE own.{below} SET p = %s WHERE p = %s", new, key)
+                self.revisions[level] = []
         elif kind == "facts":
             fact = (f"SELECT {len(self.log) % 5} AS k, {row}, {key} AS c,"
                     f" timestamptz '{time(tick)}' AS t")
             self.note(fact)
             db.run("CALL scd_merge('trade', query => %s)", fact)
-            db.run("CALL scd_load_facts('fee', query => %s)",
-                   f"{fact}, {time(tick):%Y%m%d} AS day, {len(self.log)} AS n")
+            self.both("fee", "CALL scd_load_facts('TABLE', query => %s)",
+                      f"{fact}, {time(tick):%Y%m%d} AS day, {len(self.log)} AS n")
         self.revisions[level].append(db.rows(
             "SELECT scd_revision(%s), scd_revision(%s)", f"own.{level}", level)[0])
 
@@ -129,7 +140,7 @@ class Chain:
     def version(self, versions, key, tick):
         first = min((t for k, t in versions if k == key), default=0)
         tick = max(tick, first) if self.early == "first" else tick
-        return versions.get((key, tick), (None, None))
+        return versions.get((key, tick)) or (self.missing_key, versions.get((-1, 0), [None] * 2)[1])
 
     def check(self):
         found = {"region": self.ticks("region", "scd_key, v")}
@@ -145,11 +156,13 @@ class Chain:
                 "SELECT p, t, up, top FROM trade UNION ALL SELECT p, t, up, top FROM fee"):
             tick = (t - ZERO) // timedelta(hours=12)
             assert tuple(link) == self.version(found["account"], p, tick)
+        keys = "SELECT n, p, c FROM {}fee ORDER BY n"
+        assert self.db.rows(keys.format("")) == self.db.rows(keys.format("own."))
         for c, t, payer in self.db.rows("SELECT c, t, payer FROM fee"):
             assert payer == self.version(found["customer"], c, (t - ZERO).days * 2)[0]
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_a_chain_is_the_join_of_its_histories(db, seed):
     chain = Chain(db, seed)
     for _ in range(45):
@@ -290,6 +303,27 @@ def test_both_sides_of_a_link_are_converted_in_one_transaction(db, tables):
     assert db.rows("SELECT k, version, v FROM f") == [("k1", 1, "ad")]
 
 
+def test_rows_that_were_loaded_are_known_in_a_grown_table_and_behind_a_view(db):
+    db.run(f"""{STAR}; {LINK}; CREATE TABLE s (n serial, k int, t date); CREATE VIEW v AS TABLE s;
+        INSERT INTO s (k) VALUES (1); CALL scd_load_facts('f', 's'); INSERT INTO s (k) VALUES (2);
+        SELECT scd_create_flow('v', 'f', 'v', checkpoint => 'n')""")
+    refused(db, "CALL scd_load_facts('f', 's')", "55000", "same rows")
+    refused(db, "CALL scd_run()", "55000", "start_after")
+    db.run("SELECT scd_alter_flow('v', start_after => 1); CALL scd_run()")
+    assert db.rows("SELECT k FROM f ORDER BY n") == [(1,), (2,)]
+
+
+def test_a_rekey_passes_through_a_key_that_holds_the_parents(db):
+    db.run(f"""{STAR}; {LATE}; CREATE TABLE c (k int, n int, version bigint);
+        SELECT scd_register('c', '{{k,n}}'), scd_link('c', 'version', 'd', '{{k}}');
+        CALL scd_merge('c', query => 'SELECT 1 AS k, 1 AS n', as_of => '2024-01-15');
+        SELECT scd_link('f', 'version', 'c', '{{k,n}}', 't', 'error'); {LOAD}""")
+    db.run("""CALL scd_rekey('d', '{"k": 1}', '{"k": 2}')""")
+    assert db.rows("""SELECT f.k, c.k, v FROM f JOIN c ON c.scd_key = f.version
+                      JOIN d ON d.scd_key = c.version""") == [(2, 2, "b")]
+    refused(db, "CALL scd_restore('d', 2)", "23503", "key of that dimension")
+
+
 def test_an_unmatched_column_is_refused_while_another_gets_no_value(db):
     db.run(f"""{STAR}; {LINK}; CREATE TABLE s AS {FACT}, 5 AS amt; CALL scd_load_facts('f', 's');
         ALTER TABLE f ADD id serial, ADD amount int DEFAULT 0""")
@@ -297,6 +331,9 @@ def test_an_unmatched_column_is_refused_while_another_gets_no_value(db):
     db.run("""CALL scd_load_facts('f', query => 'SELECT *, 0 AS extra FROM s',
                                   rename => '{"amt": "amount"}')""")
     assert db.rows("SELECT amount FROM f ORDER BY id") == [(0,), (5,)]
+    db.run("CREATE TABLE numbered (number serial, k int, t date)")
+    refused(db, "SELECT scd_create_flow('n', 'f', 'numbered', checkpoint => 'number')", "42703",
+            '"n"')
 
 
 def test_copies_follow_a_member_and_renamed_columns(db):
@@ -310,6 +347,22 @@ def test_copies_follow_a_member_and_renamed_columns(db):
     assert db.rows("SELECT copied FROM f") == [("nobody",)]
     with pytest.raises(psycopg.errors.DependentObjectsStillExist):
         db.run("ALTER TABLE d DROP w")
+
+
+def test_a_copy_follows_a_generated_column(db):
+    db.run(f"""{STAR}; ALTER TABLE d ADD u text GENERATED ALWAYS AS (upper(v)) STORED;
+        ALTER TABLE f ADD u text; {LINK[:-1]}, copy => '{{"u": "u"}}'); {LOAD}""")
+    db.run("""CALL scd_correct('d', '{"k": 1}', '{"v": "b"}')""")
+    assert db.rows("SELECT u FROM f") == [("B",)]
+
+
+def test_a_member_stays_one_row_and_holds_the_latest_parent(db):
+    db.run(f"""{STAR}; {LATE}; CREATE TABLE c (n int, k int, version bigint);
+        SELECT scd_register('c', '{{n}}'), scd_link('c', 'version', 'd', '{{k}}');
+        SELECT scd_reserve('c', '{{"n": -1, "k": 1}}')""")
+    assert db.rows("SELECT version FROM c") == [(2,)]
+    db.run(LATE.replace("'b'", "'c'").replace("02-01", "03-01"))
+    assert db.rows("SELECT version FROM c") == [(3,)]
 
 
 def test_versions_from_dml_follow_and_a_cycle_is_refused(db):

@@ -83,15 +83,6 @@ BEGIN
             USING ERRCODE = 'generated_always', HINT = 'Use a plain column, and compute its value in the source.';
     END IF;
 
-    SELECT c INTO culprit FROM scd_internal.links l, unnest(ARRAY[l.key_column, link.key_column]) c
-    WHERE l.fact = link.fact AND c = ANY (l.business_key || link.business_key);
-    IF FOUND OR link.key_column = ANY (link.business_key) THEN
-        RAISE EXCEPTION 'column "%" of % cannot hold both a business key and a surrogate key',
-                coalesce(culprit, link.key_column), fact
-            USING ERRCODE = 'invalid_parameter_value',
-                  HINT = 'Add a column for the surrogate key, and give it as key_column.';
-    END IF;
-
     PERFORM scd_internal.require_own_columns(link);
 
     SELECT * INTO stored FROM scd_internal.links l WHERE l.fact = link.fact AND l.key_column = link.key_column;

@@ -44,7 +44,10 @@ scd_correction_end(ScdRewrite *rewrite, const char *operation, const ScdRow *key
 	}
 	scd_rewrite_finish(rewrite, operation);
 	if (new_key != NULL)
+	{
+		(void) scd_facts_run("rekeys_of_children", rewrite->dim, old, new);
 		restated = scd_facts_run("rekeys_of_facts", rewrite->dim, old, new);
+	}
 	else if (counts->inserted + counts->closed + counts->updated + counts->deleted > 0)
 		(void) scd_facts_run("members_for_facts", rewrite->dim, old, 0);
 	restated += scd_moves_restate(rewrite->writer->moves, true);

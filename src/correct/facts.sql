@@ -14,3 +14,40 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     FROM scd_internal.links l, scd_internal.infer_stored_sql(ARRAY[l], scd_internal.one_key_sql(l.dimension, key)) WHERE l.dimension = $1
 $$;
 COMMENT ON FUNCTION scd_internal.members_for_facts IS 'the statements that infer the members which the facts of a key, or all, now lack';
+
+CREATE FUNCTION scd_internal.execute_each(query text) RETURNS void
+LANGUAGE plpgsql SET client_min_messages = warning AS $$
+DECLARE
+    statement pg_catalog.text;
+BEGIN
+    FOR statement IN EXECUTE query LOOP
+        EXECUTE statement;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.execute_each IS 'runs the statements that a query gives';
+
+-- An UPDATE would leave a linked dimension's marks and facts under its former key. And where a merge makes
+-- two of its versions equal, only a correction keeps the instant between them.
+CREATE FUNCTION scd_internal.rekeys_of_children(dimension regclass, key text[], new_key text[]) RETURNS TABLE (fact oid, sql text)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT l.fact, format('SELECT scd_internal.execute_each(%L)', CASE WHEN is_key THEN
+        format('SELECT pg_catalog.format(%L, pg_catalog.to_jsonb(k.*), pg_catalog.jsonb_concat(pg_catalog.to_jsonb(k.*), %L)) FROM (%s) k',
+               format('CALL %s.scd_rekey(%s, %%L, %%L)', home, l.fact::oid), changes,
+               scd_internal.distinct_keys_sql(l.fact, format('(SELECT f.* FROM %s f, %s) f', l.fact, scd_internal.with_key_sql(l, key))))
+    ELSE
+        format('SELECT pg_catalog.format(%L, own_key, %L, pg_catalog.lower(stay), pg_catalog.upper(stay)) FROM ('
+               'SELECT own_key, pg_catalog.unnest(pg_catalog.range_agg(period)) FROM (%s) versions(own_key, period, is_old) GROUP BY own_key'
+               ' HAVING pg_catalog.bool_or(is_old) AND NOT pg_catalog.bool_and(is_old)) stays(own_key, stay)',
+               format('CALL %s.scd_correct(%s, %%L, %%L, %%L::pg_catalog.timestamptz, %%L::pg_catalog.timestamptz)', home, l.fact::oid), changes,
+               (SELECT string_agg(format('SELECT (SELECT pg_catalog.to_jsonb(k.*) FROM (SELECT %s) k), pg_catalog.tstzrange(%s, %s), %L::boolean FROM %s f, %s',
+                                         (SELECT string_agg(format('f.%I', c), ', ') FROM unnest(child.business_key) c),
+                                         scd_internal.period_start(child, 'f'), scd_internal.period_end(child, 'f'), is_old, l.fact, scd_internal.with_key_sql(l, parent)), ' UNION ALL ')
+                FROM (VALUES (key, true), (new_key, false)) keys(parent, is_old))) END)
+    FROM scd_internal.links l JOIN scd_internal.dimensions child ON child.dimension = l.fact,
+         (SELECT replace(extnamespace::regnamespace::text, '%', '%%') FROM pg_extension WHERE extname = 'scd') extension(home),
+         LATERAL (SELECT jsonb_object_agg(name, new), bool_and(name = ANY (child.business_key)), bool_or(name = ANY (child.business_key))
+                  FROM unnest(l.business_key, key, new_key) k(name, old, new) WHERE old <> new) changed(changes, is_key, touches_key)
+    WHERE l.dimension = $1 AND (is_key OR child.scd_type = 2 AND NOT touches_key)
+$$;
+COMMENT ON FUNCTION scd_internal.rekeys_of_children IS 'the corrections that a change of key needs in linked dimensions, before their other rows are updated';

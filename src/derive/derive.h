@@ -28,6 +28,8 @@ typedef struct ScdKeyChange
 	const ScdObservation *observations;
 	int count;
 	const ScdRow *earliest; /* has the type 0 values, if the first observation may lack some */
+
+	bool is_member; /* after the edits */
 } ScdKeyChange;
 
 /* As a revision: nothing will be written, so no sequence may move. */

@@ -17,16 +17,28 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.keep_fact_checkpoint IS 'stores a flow''s checkpoint where it outlives the flow';
 
--- Rows are accounted for if they came from another table that still has its name, or through another flow.
+CREATE FUNCTION scd_internal.tables_behind(source text) RETURNS oid[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    WITH RECURSIVE behind(relation) AS (
+        SELECT oid FROM pg_class WHERE relname = (parse_ident(nullif(source, '')))[2] AND scd_internal.source_name(oid) = source
+        UNION
+        SELECT refobjid FROM behind JOIN pg_rewrite r ON ev_class = relation JOIN pg_depend ON (classid, objid) = (r.tableoid, r.oid)
+        WHERE refclassid = 'pg_class'::regclass)
+    SELECT array_agg(relation) FROM behind
+$$;
+COMMENT ON FUNCTION scd_internal.tables_behind IS 'a source and all that its views read; NULL if nothing has its name';
+
+-- Rows are accounted for if they came through another flow, or from a source that still has its name and does not show
+-- the table that the flow's checkpoint numbers.
 CREATE FUNCTION scd_internal.refuse_loaded_rows(flow scd_internal.flows) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     own text := scd_internal.flow_source_name(flow);
+    origin oid := (scd_internal.numbering_of(own::regclass, flow.checkpoint_column)).origin;
     is_unsure boolean;
 BEGIN
     SELECT bool_or(is_direct AND source = own) OR scd_internal.fact_checkpoint(flow) IS NULL AND coalesce(
-               bool_or(source NOT LIKE 'file %' AND source NOT IN (SELECT scd_internal.source_name(oid) FROM pg_class WHERE relpersistence <> 't'
-                                                                   AND relname = (parse_ident(CASE WHEN source NOT LIKE 'file %' THEN nullif(source, '') END))[2])),
+               bool_or(CASE WHEN source LIKE 'file %' THEN false ELSE (origin = ANY (scd_internal.tables_behind(source))) IS NOT FALSE END),
                NOT EXISTS (SELECT FROM scd_internal.flows WHERE target = flow.target AND fact_checkpoint IS NOT NULL))
     INTO is_unsure FROM scd_internal.fact_sources WHERE fact = flow.target AND (is_direct OR checkpoint IS NOT NULL);
     IF NOT coalesce(is_unsure, false) THEN

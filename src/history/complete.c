@@ -61,9 +61,7 @@ scd_history_spread(ScdWriter *writer, const ScdRow *values, TimestampTz before, 
 void
 scd_history_complete(ScdWriter *writer, ScdKeyChange change)
 {
-	/* A member stays one row. */
-	if (writer->follows_parents &&
-		(change.timeline != NULL || scd_member_of(writer, change.key) == SCD_MEMBER_NONE))
+	if (writer->follows_parents)
 		scd_follow_split(writer, &change);
 	scd_history_derive(writer, change);
 }

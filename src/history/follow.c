@@ -7,7 +7,8 @@
  * version again wherever a link's value changes. The stored rows thus depend on
  * the two histories alone, and not on the order in which they were loaded.
  *
- * Without history, a key has one version and its links go by their "at".
+ * Without history, a key has one version and its links go by their "at". A member
+ * stays one row too, and holds the latest versions of its parents.
  */
 #include "postgres.h"
 
@@ -207,6 +208,15 @@ split_edits(ScdWriter *writer, ScdKeyChange *change, const List *stored)
 	}
 }
 
+static ScdRow *
+with_latest_links(ScdWriter *writer, const ScdRow *version)
+{
+	ScdRow *row = scd_row_copy(version, writer->dim->desc->natts);
+
+	scd_row_take(row, linitial(split(writer, version)), writer->links.outputs);
+	return row;
+}
+
 /* Nothing is split, and a row whose links look up the same values keeps their results. */
 static void
 fill_edits(ScdWriter *writer, const ScdKeyChange *change)
@@ -216,7 +226,7 @@ fill_edits(ScdWriter *writer, const ScdKeyChange *change)
 		if (edit->after != NULL &&
 			(edit->before == NULL ||
 			 !scd_rows_identical_in(writer->dim, writer->links.inputs, edit->before, edit->after)))
-			edit->after = linitial(split(writer, edit->after));
+			edit->after = with_latest_links(writer, edit->after);
 }
 
 void
@@ -226,7 +236,7 @@ scd_follow_split(ScdWriter *writer, ScdKeyChange *change)
 
 	if (change->edits->count == change->from)
 		return;
-	if (!writer->dim->has_history)
+	if (!writer->dim->has_history || change->is_member)
 	{
 		fill_edits(writer, change);
 		return;
@@ -250,8 +260,14 @@ scd_follow_plan(ScdWriter *writer, const ScdRow *key)
 	List *runs = scd_follow_coalesce(writer->dim, change.versions);
 	ListCell *cell;
 
-	if (runs == NIL || scd_member_of(writer, key) != SCD_MEMBER_NONE)
+	if (runs != NIL && scd_member_of(writer, key) != SCD_MEMBER_NONE)
+	{
+		ScdRow *row = with_latest_links(writer, linitial(runs));
+
+		if (!scd_rows_identical(writer->dim, row, linitial(runs)))
+			scd_edits_add(change.edits, linitial(runs), row);
 		return change;
+	}
 	foreach (cell, runs)
 		scd_edits_add(change.edits, lfirst(cell), lfirst(cell));
 	split_edits(writer, &change, change.versions);

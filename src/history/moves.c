@@ -105,6 +105,16 @@ keeps(const ScdDimension *dim, const ScdEdit *edit, ScdColumnList columns)
 	return scd_rows_identical_in(dim, columns, edit->before, edit->after);
 }
 
+/* An edit may be noted before its generated values are computed. */
+static bool
+keeps_copies(const ScdMoves *moves, const ScdEdit *edit)
+{
+	for (int i = 0; i < moves->links.copied.count; i++)
+		if (moves->dim->columns[moves->links.copied.positions[i]].role == SCD_ROLE_GENERATED)
+			return false;
+	return keeps(moves->dim, edit, moves->links.copied);
+}
+
 void
 scd_moves_add(ScdMoves *moves, const ScdEdit *edit, bool has_own_links)
 {
@@ -126,7 +136,7 @@ scd_moves_add(ScdMoves *moves, const ScdEdit *edit, bool has_own_links)
 	if (!moves->links.is_parent || dim->surrogate == SCD_SURROGATE_NONE)
 		return;
 	if (stays && scd_rows_identical_at(dim, dim->surrogate_key, edit->before, edit->after) &&
-		keeps(dim, edit, moves->links.copied))
+		keeps_copies(moves, edit))
 	{
 		if (ends[0] != ends[1])
 			note(moves, &moves->moved, edit->after, Min(ends[0], ends[1]), Max(ends[0], ends[1]),

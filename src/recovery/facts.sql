@@ -32,6 +32,9 @@ BEGIN
                  'Unlink that column for the change of key, or give each link columns of its own.'
           FROM scd_internal.links WHERE fact = link.fact AND dimension <> link.dimension AND business_key && changed
           UNION ALL
+          SELECT 'It would change the key of that dimension.', 'Unlink it for this call, and change its keys with scd_rekey.'
+          WHERE child.business_key && changed
+          UNION ALL
           SELECT 'An UPDATE of that table would make new versions.', 'Call scd_disable_triggers for it first.'
           WHERE child.triggers) refusals(obstacle, mend);
     RETURN NEXT format('UPDATE %s f SET (%s) = ROW(%s)%s FROM %s', link.fact, scd_internal.quoted(link.business_key), array_to_string(keys, ', '),

@@ -61,7 +61,8 @@ scd_rewrite_write(ScdRewrite *rewrite, ScdKeyPlan *plan)
 	if (plan->edits.versions.count > 0)
 		scd_history_complete(rewrite->writer,
 							 (ScdKeyChange){plan->key, &plan->edits.versions,
-											.knows_versions = true, .versions = plan->versions});
+											.knows_versions = true, .versions = plan->versions,
+											.is_member = plan->member != SCD_MEMBER_NONE});
 	scd_writer_put(rewrite->writer, &plan->edits);
 }
 

@@ -13,8 +13,11 @@
 
 SCD_FUNCTION_INFO(scd_digest_row);
 SCD_FUNCTION_INFO(scd_digest_since);
+SCD_FUNCTION_INFO(scd_watch_digest);
 
 static uint64 digest;
+static uint64 watched;
+static bool has_passed;
 
 Datum
 scd_digest_row(PG_FUNCTION_ARGS)
@@ -25,6 +28,7 @@ scd_digest_row(PG_FUNCTION_ARGS)
 	digest += hash_bytes_extended((unsigned char *) row + row->t_hoff,
 								  (int) (HeapTupleHeaderGetDatumLength(row) - row->t_hoff),
 								  hash_bytes(row->t_bits, nulls));
+	has_passed |= digest == watched;
 	PG_RETURN_BOOL(true);
 }
 
@@ -32,4 +36,14 @@ Datum
 scd_digest_since(PG_FUNCTION_ARGS)
 {
 	PG_RETURN_INT64((int64) (digest - (uint64) PG_GETARG_INT64(0)));
+}
+
+Datum
+scd_watch_digest(PG_FUNCTION_ARGS)
+{
+	bool had_passed = has_passed;
+
+	watched = digest + (uint64) PG_GETARG_INT64(0);
+	has_passed = false;
+	PG_RETURN_BOOL(had_passed);
 }

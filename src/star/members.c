@@ -64,6 +64,7 @@ enrol(Enrolment enrolment, ScdKeyPlan *plan, ScdRow *before, ScdRow *after, ScdM
 	scd_row_set_inferred(dim, after, kind == SCD_MEMBER_INFERRED);
 	scd_edits_add(&plan->edits.versions, before, after);
 	scd_member_set(enrolment.rewrite->writer, after, kind);
+	plan->member = kind;
 	scd_rewrite_write(enrolment.rewrite, plan);
 }
 

@@ -8,6 +8,10 @@ CREATE FUNCTION scd_internal.digest_since(start bigint) RETURNS bigint
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_digest_since';
 COMMENT ON FUNCTION scd_internal.digest_since IS 'the digest of the rows that were added since it had this value';
 
+CREATE FUNCTION scd_internal.watch_digest(digest bigint) RETURNS boolean
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_watch_digest';
+COMMENT ON FUNCTION scd_internal.watch_digest IS 'whether the rows since the last call began with some that have the digest given then';
+
 CREATE FUNCTION scd_internal.protect_fact_sources() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -46,7 +50,8 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.may_have_rows IS 'false if the caller can see that a table is empty';
 
-CREATE FUNCTION scd_internal.require_fact_columns(fact regclass, source text, filled text[], unused text[], options jsonb) RETURNS void
+CREATE FUNCTION scd_internal.require_fact_columns(fact regclass, source text, filled text[], unused text[],
+                                                  checkpoint_column text, options jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     unfilled record;
@@ -59,7 +64,8 @@ BEGIN
     FROM scd_internal.columns(fact) LEFT JOIN scd_internal.fact_sources s
          ON s.fact = require_fact_columns.fact AND s.source = nullif(require_fact_columns.source, '')
     WHERE name <> ALL (filled || scd_internal.linked_columns(require_fact_columns.fact) || scd_internal.generated_columns(require_fact_columns.fact))
-      AND (name = ANY (s.columns) OR unused <> '{}' AND pg_get_serial_sequence(require_fact_columns.fact::text, name) IS NULL)
+      AND (name = ANY (s.columns) OR pg_get_serial_sequence(require_fact_columns.fact::text, name) IS NULL AND array_remove(
+           unused, CASE WHEN has_default OR NOT scd_internal.compare_alike(type, 'bigint') THEN checkpoint_column END) <> '{}')
     ORDER BY was_given DESC NULLS LAST, number LIMIT 1;
     IF FOUND THEN
         RAISE EXCEPTION 'the source has no column "%" for %', unfilled.name, fact
@@ -100,6 +106,8 @@ BEGIN
         RAISE EXCEPTION 'a flow has loaded rows of % into % already', source_name, relation
             USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'scd_run loads the new rows. To append all of them, give again => true.';
     END IF;
+    -- A table or file that has only grown begins with the rows of its last load.
+    PERFORM scd_internal.watch_digest(coalesce((SELECT digest FROM scd_internal.last_fact_loads WHERE fact = relation AND source_name <> ''), 0));
     RETURN scd_internal.digest_since(0);
 END
 $$;
@@ -111,10 +119,10 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     INSERT INTO scd_internal.last_fact_loads AS last VALUES (relation, loaded)
     ON CONFLICT (fact) DO UPDATE SET digest = loaded WHERE last.digest <> loaded OR again;
-    IF NOT FOUND THEN
+    IF NOT FOUND OR scd_internal.watch_digest(0) AND again IS NOT TRUE THEN
         RAISE EXCEPTION 'the last load of % had the same rows', relation
-            USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'To append them once more, give again => true.';
+            USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'Load only the new rows, as a flow does. To append them once more, give again => true.';
     END IF;
 END
 $$;
-COMMENT ON FUNCTION scd_internal.end_direct_load IS 'refuses a load that repeats the last one row for row';
+COMMENT ON FUNCTION scd_internal.end_direct_load IS 'refuses a load that repeats the rows of the last one';
