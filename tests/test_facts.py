@@ -166,7 +166,7 @@ def test_names_are_data_and_the_path_is_not_trusted(new_db):
     db.run("""
         CREATE SCHEMA ext; CREATE EXTENSION scd SCHEMA ext; CREATE EXTENSION citext SCHEMA ext;
         CREATE TABLE "d'%s" ("K ey" ext.citext, v text);
-        CREATE TABLE batch (n int, "k%1$s""x" text, "a t" date, "s'k" bigint);
+        CREATE TABLE batch (n int DEFAULT 0, "k%1$s""x" text, "a t" date, "s'k" bigint);
         CREATE TABLE "in""put" ("n'" serial, "k%1$s""x" text, "a t" text);
         INSERT INTO "in""put" VALUES (DEFAULT, 'abc', '2024-01-01');
         SELECT ext.scd_register('"d''%s"', '{"K ey"}', guard => 'trigger');
