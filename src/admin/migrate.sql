@@ -65,7 +65,10 @@ BEGIN
                    WHERE relation = d.dimension AND name = '~scd_turn' AND state = 'missing'
     LOOP
         EXECUTE missing;
-        PERFORM scd_internal.enable_always(d.dimension, '{~scd_turn}');
+        -- Alone, it would begin statements that nothing ends.
+        EXECUTE format('ALTER TABLE %s %s TRIGGER "~scd_turn"', d.dimension,
+                       CASE WHEN EXISTS (SELECT FROM scd_internal.present_triggers(d.dimension) WHERE (tgname, tgenabled) = ('~scd_end', 'D'))
+                            THEN 'DISABLE' ELSE 'ENABLE ALWAYS' END);
     END LOOP;
 END
 $$;
