@@ -317,7 +317,7 @@ def test_the_rejects_of_another_roles_facts_go_and_its_code_does_not_run(db, new
     db.run(f"GRANT CREATE ON SCHEMA public TO {owner}, {other}")
     mine, theirs = db.session(user=owner), db.session(user=other)
     mine.run("CREATE TABLE d (k text, v text); SELECT scd_register('d', '{k}')")
-    mine.run(f"GRANT SELECT ON d TO {other}")
+    mine.run(f"GRANT SELECT, REFERENCES ON d TO {other}")
     theirs.run("""
         CREATE TABLE f (k text, amount int, sk bigint); SELECT scd_link('f', 'sk', 'd', '{k}');
         CALL scd_load_facts('f', query => $$SELECT 'ann@x' k, 'bad' amount$$, on_error => 'reject');
@@ -343,7 +343,11 @@ def test_rejects_from_before_a_retyped_key(db, audit):
     db.run("CREATE TABLE d (k int, v text, n int); SELECT scd_register('d', '{k}', audit => %s)",
            audit)
     merge(db, "SELECT 7 k, 'ann@v' v, unnest('{1,bad}'::text[]) n", "on_error => 'reject'")
-    db.run("ALTER TABLE d ALTER k TYPE text USING 'no. ' || k")
+    db.run("CREATE TABLE f (k int, n int, sk bigint); SELECT scd_link('f', 'sk', 'd', '{k}')")
+    reject_facts(db, "SELECT 7 k, 'ann@n' n")
+    db.run("""ALTER TABLE d ALTER k TYPE text USING 'no. ' || k;
+              ALTER TABLE f ALTER k TYPE text USING 'no. ' || k""")
+    reject_facts(db, "SELECT 'no. 8' k, 'bob' n")
     merge(db, "SELECT 'no. 8' k, 'bob' v, 'bad' n", "on_error => 'reject'")
     if audit:
         with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState) as refusal:
@@ -351,6 +355,7 @@ def test_rejects_from_before_a_retyped_key(db, audit):
         db.run(refusal.value.diag.message_hint.split(": ")[1].rstrip("."))
     forget(db, k="no. 7")
     assert traces(db) == []
+    assert db.rows("SELECT data->>'n' FROM scd_rejects('f')") == [("bob",)]
     assert db.rows("SELECT data->>'v' FROM scd_rejects('d')") == [("bob",)]
 
 

@@ -9,44 +9,49 @@
 #include "audit/trail.h"
 #include "base/json.h"
 #include "utils/builtins.h"
+#include "values/envelope.h"
 
-static const JsonbValue *
-member(const JsonbValue *object, const char *name)
+JsonbContainer *
+scd_logged_details(const ScdRow *entry)
 {
-	if (object == NULL || object->type != jbvBinary ||
-		!JsonContainerIsObject(object->val.binary.data))
-		return NULL;
-	return getKeyJsonValueFromContainer(object->val.binary.data, name, (int) strlen(name), NULL);
+	return &DatumGetJsonbP(entry->values[SCD_LOG_DETAILS])->root;
 }
 
-const JsonbValue *
-scd_logged_detail(const ScdRow *entry, const char *name)
+JsonbContainer *
+scd_logged_arguments(const ScdRow *entry)
 {
-	JsonbValue details;
-
-	JsonbToJsonbValue(DatumGetJsonbP(entry->values[SCD_LOG_DETAILS]), &details);
-	return member(&details, name);
+	return scd_json_container(scd_logged_details(entry), "arguments");
 }
 
-static char *
-string_of(const JsonbValue *value)
+char *
+scd_logged_text(JsonbContainer *object, const char *name)
 {
-	text *string = value != NULL ? scd_json_text(value) : NULL;
+	JsonbValue value = scd_json_member(object, name);
 
-	return string != NULL ? text_to_cstring(string) : NULL;
+	return value.type == jbvNull ? NULL : text_to_cstring(scd_json_text(&value));
+}
+
+/* Releases before 2.0 logged no number of chunks. */
+bool
+scd_lacks_changes(const ScdRow *entry)
+{
+	Jsonb *details = DatumGetJsonbP(entry->values[SCD_LOG_DETAILS]);
+
+	return DatumGetBool(DirectFunctionCall2(jsonb_exists, JsonbPGetDatum(details),
+											CStringGetTextDatum("chunks"))) &&
+		   scd_logged_text(&details->root, "chunks") == NULL;
 }
 
 static List *
-slots_of(const ScdDimension *dim, const JsonbValue *array)
+slots_of(const ScdDimension *dim, JsonbContainer *arguments, const char *name)
 {
+	JsonbContainer *array = scd_json_container(arguments, name);
 	List *slots = NIL;
 
-	if (array == NULL || array->type != jbvBinary || !JsonContainerIsArray(array->val.binary.data))
-		return NIL;
-	for (uint32 i = 0; i < JsonContainerSize(array->val.binary.data); i++)
+	for (uint32 i = 0; array && JsonContainerIsArray(array) && i < JsonContainerSize(array); i++)
 	{
-		const char *text = string_of(getIthJsonbValueFromContainer(array->val.binary.data, i));
-		int slot = text != NULL ? pg_strtoint32(text) : -1;
+		const text *number = scd_json_text(getIthJsonbValueFromContainer(array, i));
+		int slot = number != NULL ? pg_strtoint32(text_to_cstring(number)) : -1;
 
 		if (slot >= 0 && slot < dim->audited.count)
 			slots = lappend_int(slots, slot);
@@ -57,22 +62,22 @@ slots_of(const ScdDimension *dim, const JsonbValue *array)
 static void
 add_alteration(ScdAlterations *all, const ScdDimension *dim, const ScdRow *entry)
 {
-	const JsonbValue *arguments = scd_logged_detail(entry, "arguments");
-	const char *cause = string_of(member(arguments, "cause"));
+	JsonbContainer *arguments = scd_logged_arguments(entry);
+	const char *cause = scd_logged_text(arguments, "cause");
 	ScdAlteration *one = palloc(sizeof(ScdAlteration));
 
 	*one = (ScdAlteration){.revision = DatumGetInt64(entry->values[SCD_LOG_REVISION]),
 						   .cause = cause ? cause : "it was altered",
-						   .resumes = member(arguments, "resumes") != NULL,
-						   .rekeyed = member(arguments, "rekeyed") != NULL,
-						   .shifts_times = member(arguments, "shifts_times") != NULL,
-						   .unpadded = slots_of(dim, member(arguments, "unpadded")),
-						   .former_locator = slots_of(dim, member(arguments, "former_locator")),
-						   .from = string_of(member(arguments, "from")),
-						   .to = string_of(member(arguments, "to"))};
+						   .resumes = scd_logged_text(arguments, "resumes") != NULL,
+						   .rekeyed = scd_logged_text(arguments, "rekeyed") != NULL,
+						   .shifts_times = scd_logged_text(arguments, "shifts_times") != NULL,
+						   .unpadded = slots_of(dim, arguments, "unpadded"),
+						   .former_locator = slots_of(dim, arguments, "former_locator"),
+						   .from = scd_logged_text(arguments, "from"),
+						   .to = scd_logged_text(arguments, "to")};
 	if (one->from != NULL)
-		one->slots = slots_of(dim, member(arguments, "slots"));
-	if (member(arguments, "incomplete") != NULL)
+		one->slots = slots_of(dim, arguments, "slots");
+	if (scd_logged_text(arguments, "incomplete") != NULL)
 		all->incomplete = one;
 	all->items = lappend(all->items, one);
 }

@@ -44,7 +44,11 @@ typedef struct ScdAlterations
 
 extern ScdAlterations scd_alterations_after(ScdReading reading, int64 revision);
 
-/* A member of the details in a row of the log, or NULL. */
-extern const JsonbValue *scd_logged_detail(const ScdRow *entry, const char *name);
+/* Of a row of the log. A text is NULL if that member is missing or null. */
+extern JsonbContainer *scd_logged_details(const ScdRow *entry);
+extern JsonbContainer *scd_logged_arguments(const ScdRow *entry);
+extern char *scd_logged_text(JsonbContainer *object, const char *name);
+/* Whether the revision was made in a pause, or without audit. */
+extern bool scd_lacks_changes(const ScdRow *entry);
 
 #endif

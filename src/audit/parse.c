@@ -21,7 +21,6 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/numeric.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
@@ -551,22 +550,18 @@ report_loss(const ScdParser *parser, int64 revision, const char *detail)
 					"backup, or drop the audit so far with scd_prune."));
 }
 
-/* Releases before 2.0 did not log the number of chunks. */
 static void
 require_complete(const ScdParser *parser, const ScdRow *entry, int chunks)
 {
 	int64 revision = DatumGetInt64(entry->values[SCD_LOG_REVISION]);
-	const JsonbValue *stored = scd_logged_detail(entry, "chunks");
+	const char *stored = scd_logged_text(scd_logged_details(entry), "chunks");
 	int64 logged = 0;
 
-	if (stored != NULL && stored->type != jbvNumeric)
+	if (stored == NULL && scd_lacks_changes(entry))
 		return;
-	if (stored != NULL &&
-		DatumGetInt32(DirectFunctionCall1(numeric_int4, NumericGetDatum(stored->val.numeric))) !=
-			chunks)
+	if (stored != NULL && strtoi64(stored, NULL, 10) != chunks)
 		report_loss(parser, revision,
-					psprintf("Chunks in the log: %s. In the changes table: %d.",
-							 numeric_normalize(stored->val.numeric), chunks));
+					psprintf("Chunks in the log: %s. In the changes table: %d.", stored, chunks));
 	if (parser->kind != SCD_TABLE_DIMENSION || parser->changes < 0 ||
 		strcmp(TextDatumGetCString(entry->values[SCD_LOG_OPERATION]), "PAUSE") == 0)
 		return;

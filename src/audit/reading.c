@@ -128,11 +128,10 @@ lies_in_pause(ScdReading reading, int64 revision)
 	ScdRange *log =
 		scd_range_begin(dim->log_table, dim->audit_from + 1, revision, reading.snapshot);
 	const ScdRow *entry = scd_range_next(log, BackwardScanDirection);
-	const JsonbValue *chunks = entry ? scd_logged_detail(entry, "chunks") : NULL;
+	bool lacks_changes = entry != NULL && scd_lacks_changes(entry);
 
 	scd_range_end(log);
-	return (chunks != NULL && chunks->type == jbvNull) ||
-		   (dim->paused_at > 0 && revision >= dim->paused_at);
+	return lacks_changes || (dim->paused_at > 0 && revision >= dim->paused_at);
 }
 
 void

@@ -75,11 +75,13 @@ BEGIN
             USING HINT = 'Roll back to keep what it held, or repeat scd_register to get an empty one.';
         PERFORM scd_internal.stop_capture(d.dimension, 'a side table was dropped') WHERE num_nulls(d.log_table, d.changes_table) > 0;
     END LOOP;
-    -- before_dropping_partitions has taken those that it could read off the list.
+    -- before_dropping_partitions has taken those that it could read off the list. pg_restore --clean drops the triggers first.
     PERFORM scd_internal.fail('2BP01', format('cannot drop %s, a partition of dimension %s, with this command', object_identity, dimension),
                               'Its rows would go without a record, and its marks would stay.',
                               'As the owner of the dimension, first drop the partition with DROP TABLE, or detach it.')
-    FROM scd_internal.dimensions JOIN pg_event_trigger_dropped_objects() ON objid = ANY (partitions) AND object_type = 'table';
+    FROM scd_internal.dimensions JOIN pg_event_trigger_dropped_objects() ON objid = ANY (partitions) AND object_type = 'table'
+    WHERE EXISTS (SELECT FROM scd_internal.present_triggers(dimension));
+    UPDATE scd_internal.dimensions SET partitions = ARRAY(SELECT unnest(partitions) EXCEPT SELECT unnest(dropped) ORDER BY 1) WHERE partitions && dropped;
 END
 $$;
 COMMENT ON FUNCTION scd_internal.follow_dropped_tables IS 'takes dropped dimensions and side tables out of the catalog, and refuses the loss of a partition';

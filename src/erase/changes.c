@@ -127,7 +127,8 @@ filter_chunk(ScdErasure *erasure, ScdRow *chunk, void *filters)
 	Filter *filter = filters;
 	ScdRow *rest;
 
-	if (kind == SCD_MOVES_UNDONE || (reads_moves && !scd_erasure_removes(erasure)))
+	if (kind == SCD_MOVES_UNDONE || kind == SCD_KEYS_REDEFINED ||
+		(reads_moves && !scd_erasure_removes(erasure)))
 		return chunk;
 	/* Nothing else is read behind the horizon, and it may no longer parse. */
 	if (!reads_moves && DatumGetInt64(chunk->values[SCD_CHANGES_REVISION]) <= dim->audit_from)

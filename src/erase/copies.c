@@ -8,16 +8,12 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "erase/erasure.h"
-#include "executor/spi.h"
 #include "link/links.h"
 #include "miscadmin.h"
 #include "storage/locks.h"
 #include "storage/scan.h"
-#include "utils/array.h"
-#include "utils/builtins.h"
 #include "utils/formatting.h"
 #include "utils/memutils.h"
 #include "values/names.h"
@@ -143,41 +139,13 @@ read_link(const Erased *parent, Oid relid, const List *names)
 	return link;
 }
 
-/* Each is a list of strings: the linked dimension's OID, and the names that read_link takes. */
-static List *
-copying_links(const ScdDimension *dim)
-{
-	MemoryContext caller = CurrentMemoryContext;
-	List *links = NIL;
-
-	SPI_connect();
-	SPI_execute(psprintf("SELECT scd_internal.copying_links(%u)", dim->relid), false, 0);
-	MemoryContextSwitchTo(caller);
-	for (uint64 i = 0; i < SPI_processed; i++)
-	{
-		bool isnull;
-		Datum array = SPI_getbinval(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1, &isnull);
-		List *strings = NIL;
-		Datum *names;
-		int count;
-
-		deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT, &names, NULL,
-						  &count);
-		for (int k = 0; k < count; k++)
-			strings = lappend(strings, TextDatumGetCString(names[k]));
-		links = lappend(links, strings);
-	}
-	SPI_finish();
-	return links;
-}
-
 static void
 erase_below(const Erased *parent)
 {
 	ListCell *cell;
 
 	check_stack_depth();
-	foreach (cell, copying_links(parent->dim))
+	foreach (cell, scd_erasure_links("copying_links", parent->dim))
 	{
 		Oid relid = atooid(linitial(lfirst(cell)));
 		Link link = read_link(parent, relid, list_copy_tail(lfirst(cell), 1));
@@ -193,7 +161,7 @@ erase_below(const Erased *parent)
 		scd_lock_queue(relid);
 		scd_erasure_begin(&erasure);
 		scd_erase_changes(&erasure);
-		if (link.child.keys != NULL && copying_links(link.child.dim) != NIL)
+		if (link.child.keys != NULL && scd_erasure_links("copying_links", link.child.dim) != NIL)
 			visit_present_rows(&erasure);
 		scd_erasure_end(&erasure);
 		scd_ownership_end(ownership);

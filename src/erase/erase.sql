@@ -34,7 +34,7 @@ BEGIN
     FOR side IN
         SELECT c.oid FROM scd_internal.fact_rejects r JOIN pg_class c ON c.oid = scd_internal.fact_rejects_table(r.fact)
         WHERE pg_has_role(c.relowner, 'USAGE') AND scd_internal.column_named(c.oid, 'username') IS NOT NULL
-          AND (forget_giver.dimension IS NULL OR c.oid IN (SELECT rejects_table FROM scd_internal.linked_rejects(forget_giver.dimension)))
+          AND (forget_giver.dimension IS NULL OR c.oid::text IN (SELECT link[1] FROM scd_internal.linked_rejects(forget_giver.dimension) link))
         ORDER BY 1
     LOOP
         EXECUTE format('SELECT $1 OR EXISTS (SELECT FROM %s WHERE username = $2)', side) INTO gave USING gave, actor;
@@ -64,9 +64,9 @@ $$;
 COMMENT ON PROCEDURE scd_forget_actor IS 'replaces an actor''s name in the log, rows and audit of a dimension (NULL: of all that you own), for good';
 
 -- A fact table's owner can edit its catalog rows, and must not steer an erasure at another role's table.
-CREATE FUNCTION scd_internal.linked_rejects(dimension regclass) RETURNS TABLE (rejects_table regclass, business_key text[])
+CREATE FUNCTION scd_internal.linked_rejects(dimension regclass) RETURNS SETOF text[]
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT side.oid::regclass, l.business_key
+    SELECT side.oid::text || l.business_key
     FROM scd_internal.links l JOIN pg_class fact ON fact.oid = l.fact
          JOIN pg_class side ON (side.oid, side.relowner, side.relkind) = (scd_internal.fact_rejects_table(l.fact), fact.relowner, 'r')
     WHERE l.dimension = linked_rejects.dimension
@@ -98,17 +98,18 @@ COMMENT ON FUNCTION scd_internal.erase_run_messages IS 'erases the messages of f
 -- A rejected key need not be a value of the old type, so no conversion can be run over them.
 CREATE FUNCTION scd_internal.outdate_rejected_keys(d scd_internal.dimensions, up_to bigint = NULL) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT scd_internal.as_owner(d.rejects_table, format('UPDATE %s SET business_key = ''{}'' WHERE revision BETWEEN 0 AND %s',
-                                                         d.rejects_table, coalesce(up_to::text, 'revision')))
-    WHERE d.rejects_table = ANY (scd_internal.verified_side_tables(d));
-    SELECT scd_internal.as_owner(d.log_table, format($sql$UPDATE %s SET details = details #- '{arguments,old_key}' #- '{arguments,new_key}'
-                                                          WHERE operation = 'REKEY' AND revision <= %s$sql$, d.log_table, coalesce(up_to::text, 'revision')))
-    WHERE d.log_table = ANY (scd_internal.verified_side_tables(d));
-    SELECT scd_internal.as_owner(d.changes_table, format($sql$UPDATE %s SET lines = '' WHERE relation IN ('w', 'e') AND revision <= %s$sql$,
-                                                         d.changes_table, coalesce(up_to::text, 'revision')))
-    WHERE d.changes_table = ANY (scd_internal.verified_side_tables(d));
+    SELECT scd_internal.as_owner(side, format(statement, side, coalesce(up_to::text, 'revision'),
+                                              (1e6 * extract(epoch FROM at - '2000-01-01 UTC'))::bigint))
+    FROM (VALUES (d.rejects_table, $sql$UPDATE %s SET business_key = '{}' WHERE revision BETWEEN 0 AND %s$sql$),
+                 (d.log_table, $sql$UPDATE %s SET details = details #- '{arguments,old_key}' #- '{arguments,new_key}'
+                                    WHERE operation = 'REKEY' AND revision <= %s$sql$),
+                 (d.changes_table, $sql$UPDATE %s SET lines = '' WHERE relation IN ('w', 'e') AND revision <= %s$sql$),
+                 (d.changes_table, $sql$INSERT INTO %s AS c VALUES (0, -1, 'x', 1, %3$L) ON CONFLICT (revision, chunk)
+                                        DO UPDATE SET lines = greatest(nullif(c.lines, '')::bigint, %3$s)$sql$)
+         ) step(side, statement), coalesce(CASE WHEN up_to IS NOT NULL THEN d.audit_from_at END, clock_timestamp()) at
+    WHERE side = ANY (scd_internal.verified_side_tables(d))
 $$;
-COMMENT ON FUNCTION scd_internal.outdate_rejected_keys IS 'once the key has changed its meaning: lets any erasure take the earlier rejects, and drops the keys of earlier moves';
+COMMENT ON FUNCTION scd_internal.outdate_rejected_keys IS 'once the key has changed its meaning: lets any erasure take the earlier rejects, those of facts too, and drops the keys of earlier moves';
 
 -- Lines from before the key had other columns still show it, if their locator had those too.
 CREATE FUNCTION scd_internal.require_searchable_changes(relation regclass) RETURNS void

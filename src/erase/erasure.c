@@ -10,12 +10,15 @@
 #include "access/relation.h"
 #include "access/xact.h"
 #include "audit/range.h"
+#include "catalog/pg_type.h"
 #include "erase/erasure.h"
+#include "executor/spi.h"
 #include "layout/rights.h"
 #include "layout/sharded.h"
 #include "recovery/given.h"
 #include "shard/call.h"
 #include "track/live.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
@@ -171,4 +174,31 @@ scd_erasure_filter(ScdErasure *erasure, ScdTableKind kind,
 	MemoryContextSwitchTo(caller);
 	scd_range_end(rows);
 	scd_table_close(table);
+}
+
+List *
+scd_erasure_links(const char *function, const ScdDimension *dim)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	List *links = NIL;
+
+	SPI_connect();
+	SPI_execute(psprintf("SELECT scd_internal.%s(%u)", function, dim->relid), false, 0);
+	MemoryContextSwitchTo(caller);
+	for (uint64 i = 0; i < SPI_processed; i++)
+	{
+		bool isnull;
+		Datum array = SPI_getbinval(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1, &isnull);
+		List *strings = NIL;
+		Datum *names;
+		int count;
+
+		deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT, &names, NULL,
+						  &count);
+		for (int k = 0; k < count; k++)
+			strings = lappend(strings, TextDatumGetCString(names[k]));
+		links = lappend(links, strings);
+	}
+	SPI_finish();
+	return links;
 }

@@ -59,6 +59,8 @@ extern void scd_erasure_require_found(const ScdErasure *erasure, FunctionCallInf
 /* Replaces each row of the log, changes or rejects by the result, which may be NULL. */
 extern void scd_erasure_filter(ScdErasure *erasure, ScdTableKind kind,
 							   ScdRow *(*filter)(ScdErasure *, ScdRow *, void *), void *argument);
+/* The rows of a function in erase.sql, each as a list of strings: a table's OID, then columns. */
+extern List *scd_erasure_links(const char *function, const ScdDimension *dim);
 
 /* sharded.c. Call it once the revision is written, and before scd_erasure_begin. */
 extern void scd_erase_on_shards(ScdErasure *erasure, FunctionCallInfo fcinfo);

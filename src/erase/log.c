@@ -33,11 +33,17 @@ typedef struct Member
 } Member;
 
 static const Member members[] = {
-	{"query", true, CHOOSES_ROWS},		  {"delete_when", true, CHOOSES_ROWS},
-	{"reject_when", true, CHOOSES_ROWS},  {"scope", true, CHOOSES_ROWS},
-	{"old_key", true, NAMES_KEY},		  {"new_key", true, NAMES_KEY},
-	{"missing_values", true, OTHER_TEXT}, {"application_name", false, OTHER_TEXT},
-	{"comment", false, COMMENTS},		  {"actor", false, NAMES_ACTOR},
+	{"query", true, CHOOSES_ROWS},
+	{"delete_when", true, CHOOSES_ROWS},
+	{"reject_when", true, CHOOSES_ROWS},
+	{"scope", true, CHOOSES_ROWS},
+	{"old_key", true, NAMES_KEY},
+	{"new_key", true, NAMES_KEY},
+	{"missing_values", true, OTHER_TEXT},
+	{"file", true, OTHER_TEXT},
+	{"application_name", false, OTHER_TEXT},
+	{"comment", false, COMMENTS},
+	{"actor", false, NAMES_ACTOR},
 	{"session_user", false, NAMES_ACTOR},
 };
 
@@ -47,20 +53,12 @@ typedef struct Renaming
 	const char *replacement;
 } Renaming;
 
-static JsonbContainer *
-holder_of(const ScdRow *logged, const Member *member)
-{
-	JsonbContainer *details = &DatumGetJsonbP(logged->values[SCD_LOG_DETAILS])->root;
-
-	return member->is_argument ? scd_json_container(details, "arguments") : details;
-}
-
 static const char *
 text_of(const ScdRow *logged, const Member *member)
 {
-	JsonbValue value = scd_json_member(holder_of(logged, member), member->name);
-
-	return value.type == jbvNull ? NULL : text_to_cstring(scd_json_text(&value));
+	return scd_logged_text(member->is_argument ? scd_logged_arguments(logged)
+											   : scd_logged_details(logged),
+						   member->name);
 }
 
 /* A NULL replacement removes the member. */
@@ -114,13 +112,11 @@ may_have_touched(const ScdErasure *erasure, const ScdRow *logged)
 {
 	const ScdDimension *dim = erasure->reading.dim;
 	int64 revision = DatumGetInt64(logged->values[SCD_LOG_REVISION]);
-	const JsonbValue *chunks = scd_logged_detail(logged, "chunks");
 	const char *operation = TextDatumGetCString(logged->values[SCD_LOG_OPERATION]);
 
 	if (hash_search(erasure->touched, &revision, HASH_FIND, NULL) != NULL)
 		return true;
-	return (revision <= dim->audit_from || dim->is_shard ||
-			(chunks != NULL && chunks->type == jbvNull)) &&
+	return (revision <= dim->audit_from || dim->is_shard || scd_lacks_changes(logged)) &&
 		   revision > 0 && strcmp(operation, "FORGET") != 0;
 }
 
@@ -144,7 +140,7 @@ tells_of_subject(const ScdErasure *erasure, const ScdRow *logged, const Member *
 				   (revision != erasure->revision || scd_erasure_removes(erasure)) &&
 				   (may_have_touched(erasure, logged) || scd_subject_is_mentioned(subject, text));
 		case NAMES_KEY:
-			key = logged_key(dim, holder_of(logged, member), member->name);
+			key = logged_key(dim, scd_logged_arguments(logged), member->name);
 			return scd_erasure_removes(erasure) &&
 				   (key == NULL || scd_subject_owns(subject, key, revision) ||
 					scd_subject_owns(subject, key, revision - 1));

@@ -27,6 +27,7 @@
 #include "storage/lmgr.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "values/envelope.h"
 #include "values/names.h"
@@ -248,21 +249,20 @@ ranked_by(ScdReading reading, const Bitmapset *columns)
 {
 	ScdRange *log = scd_range_begin(reading.dim->log_table, 0, PG_INT64_MAX, reading.snapshot);
 	const ScdRow *logged;
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "scd log row", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
 	bool found = false;
 
 	while (!found && (logged = scd_range_next(log, ForwardScanDirection)) != NULL)
 	{
-		Jsonb *details = DatumGetJsonbPCopy(logged->values[SCD_LOG_DETAILS]);
-		JsonbValue name =
-			scd_json_member(scd_json_container(&details->root, "arguments"), "tiebreak");
-		int position =
-			name.type == jbvString
-				? scd_column_like(reading.dim, pnstrdup(name.val.string.val, name.val.string.len))
-				: SCD_NO_COLUMN;
+		const char *name = scd_logged_text(scd_logged_arguments(logged), "tiebreak");
+		int position = name ? scd_column_like(reading.dim, name) : SCD_NO_COLUMN;
 
 		found = position != SCD_NO_COLUMN && bms_is_member(position, columns);
-		pfree(details);
+		MemoryContextReset(scratch);
 	}
+	MemoryContextSwitchTo(caller);
 	scd_range_end(log);
 	return found;
 }

@@ -29,13 +29,6 @@
 #include "values/envelope.h"
 #include "values/spelling.h"
 
-/* The rejects of a fact table, and the columns by which one of its links finds a key. */
-typedef struct LinkedRejects
-{
-	Oid table;
-	const char *names[INDEX_MAX_KEYS];
-} LinkedRejects;
-
 /* The values that a row gives for each column of the key, as rows of the dimension. */
 typedef struct Clues
 {
@@ -238,45 +231,13 @@ filter_reject(ScdErasure *erasure, ScdRow *reject, void *names)
 	return scd_erasure_removes(erasure) ? NULL : redacted(erasure, reject);
 }
 
-static List *
-linked_rejects(const ScdDimension *dim)
-{
-	Oid type = REGCLASSOID;
-	Datum dimension = ObjectIdGetDatum(dim->relid);
-	MemoryContext caller = CurrentMemoryContext;
-	List *all = NIL;
-
-	SPI_connect();
-	SPI_execute_with_args("SELECT * FROM scd_internal.linked_rejects($1)", 1, &type, &dimension,
-						  NULL, false, 0);
-	MemoryContextSwitchTo(caller);
-	for (uint64 row = 0; row < SPI_processed; row++)
-	{
-		LinkedRejects *rejects = palloc(sizeof(LinkedRejects));
-		Datum values[2];
-		bool isnull[2];
-		Datum *names;
-		int count;
-
-		heap_deform_tuple(SPI_tuptable->vals[row], SPI_tuptable->tupdesc, values, isnull);
-		deconstruct_array(DatumGetArrayTypeP(values[1]), TEXTOID, -1, false, TYPALIGN_INT, &names,
-						  NULL, &count);
-		rejects->table = DatumGetObjectId(values[0]);
-		for (int i = 0; i < dim->key.count; i++)
-			rejects->names[i] = i < count ? TextDatumGetCString(names[i]) : "";
-		all = lappend(all, rejects);
-	}
-	SPI_finish();
-	return all;
-}
-
 void
 scd_lock_fact_rejects(const ScdDimension *dim)
 {
 	ListCell *cell;
 
-	foreach (cell, linked_rejects(dim))
-		LockRelationOid(((LinkedRejects *) lfirst(cell))->table, ShareRowExclusiveLock);
+	foreach (cell, scd_erasure_links("linked_rejects", dim))
+		LockRelationOid(atooid(linitial(lfirst(cell))), ShareRowExclusiveLock);
 }
 
 static Datum
@@ -293,29 +254,37 @@ column_value(const ScdRow *row, TupleDesc desc, const char *name, Oid type)
 
 /* Not by SQL: the table can be another role's, whose triggers and policies must not run here. */
 static void
-erase_fact_rejects(ScdErasure *erasure, const LinkedRejects *rejects)
+erase_fact_rejects(ScdErasure *erasure, const List *link)
 {
-	Relation table = table_open(rejects->table, ShareRowExclusiveLock);
+	const ScdSubject *subject = &erasure->subject;
+	Relation table = table_open(atooid(linitial(link)), ShareRowExclusiveLock);
 	TupleDesc desc = RelationGetDescr(table);
-	ScdScan *scan = scd_scan_begin(rejects->table, desc, SnapshotSelf);
+	ScdScan *scan = scd_scan_begin(RelationGetRelid(table), desc, SnapshotSelf);
 	MemoryContext caller = MemoryContextSwitchTo(erasure->scratch);
+	const char *names[INDEX_MAX_KEYS];
 	const ScdRow *row;
 
+	for (int i = 0; i < subject->dim->key.count; i++)
+		names[i] = i + 1 < list_length(link) ? list_nth(link, i + 1) : "";
 	while ((row = scd_scan_next(scan)) != NULL)
 	{
 		Datum data = column_value(row, desc, "data", JSONBOID);
+		TimestampTz at =
+			DatumGetTimestampTz(column_value(row, desc, "rejected_at", TIMESTAMPTZOID));
 		Bitmapset *missing = NULL;
 		ItemPointerData tid = row->tid;
 
 		/* A fact need not have the dimension's columns. */
 		if (!scd_erasure_removes(erasure))
 			(void) blank_fields(erasure, data, &missing);
-		if ((scd_erasure_removes(erasure) || !bms_equal(missing, erasure->given)) &&
-			is_subjects(&erasure->subject, &(Clues){erasure->subject.dim, rejects->names},
-						PG_INT64_MAX, column_value(row, desc, "reason", TEXTOID), data))
+		if (scd_erasure_removes(erasure) || !bms_equal(missing, erasure->given))
 		{
-			simple_table_tuple_delete(table, &tid, SnapshotSelf);
-			erasure->found = true;
+			bool is_theirs = is_subjects(subject, &(Clues){subject->dim, names}, PG_INT64_MAX,
+										 column_value(row, desc, "reason", TEXTOID), data);
+
+			if (is_theirs || at < subject->keys_from)
+				simple_table_tuple_delete(table, &tid, SnapshotSelf);
+			erasure->found |= is_theirs;
 		}
 		MemoryContextReset(erasure->scratch);
 	}
@@ -337,7 +306,7 @@ scd_erase_rejects(ScdErasure *erasure)
 	for (int i = 0; i < dim->key.count; i++)
 		names[i] = dim->columns[dim->key.positions[i]].name;
 	scd_erasure_filter(erasure, SCD_TABLE_REJECTS, filter_reject, names);
-	foreach (cell, linked_rejects(dim))
+	foreach (cell, scd_erasure_links("linked_rejects", dim))
 		erase_fact_rejects(erasure, lfirst(cell));
 	AtEOXact_GUC(true, level);
 }

@@ -16,7 +16,6 @@
 #include "audit/parse.h"
 #include "audit/range.h"
 #include "audit/trail.h"
-#include "base/json.h"
 #include "base/try.h"
 #include "catalog/pg_type.h"
 #include "erase/subject.h"
@@ -301,6 +300,9 @@ follow_chunk(Search *search, const ScdRow *chunk, const ScdRow *logged)
 	search->reads_moves = scd_holds_moves(relation);
 	if (relation == SCD_MOVES_UNDONE && !chunk->isnull[SCD_CHANGES_LINES])
 		follow_restore(search, TextDatumGetCString(chunk->values[SCD_CHANGES_LINES]));
+	else if (relation == SCD_KEYS_REDEFINED && !chunk->isnull[SCD_CHANGES_LINES])
+		search->subject.keys_from =
+			strtoi64(TextDatumGetCString(chunk->values[SCD_CHANGES_LINES]), NULL, 10);
 	else if (search->reads_moves)
 		scd_parse_chunk(search->moves, chunk, follow_line, search);
 	/* Releases before 2.0 recorded no moves. */
@@ -312,12 +314,10 @@ follow_chunk(Search *search, const ScdRow *chunk, const ScdRow *logged)
 static void
 follow_logged(Search *search, const ScdRow *logged)
 {
-	JsonbContainer *details = &DatumGetJsonbP(logged->values[SCD_LOG_DETAILS])->root;
-	JsonbValue target = scd_json_member(scd_json_container(details, "arguments"), "revision");
+	const char *target = scd_logged_text(scd_logged_arguments(logged), "revision");
 
-	if (strcmp(TextDatumGetCString(logged->values[SCD_LOG_OPERATION]), "RESTORE") == 0 &&
-		target.type == jbvNumeric)
-		follow_restore(search, text_to_cstring(scd_json_text(&target)));
+	if (target && strcmp(TextDatumGetCString(logged->values[SCD_LOG_OPERATION]), "RESTORE") == 0)
+		follow_restore(search, target);
 }
 
 static int64
@@ -381,7 +381,7 @@ find_taken_keys(const ScdSubject *subject, Snapshot snapshot)
 ScdSubject
 scd_subject_find(ScdReading reading, const ScdRow *key, bool for_all_time)
 {
-	Search search = {{reading.dim}, CurrentMemoryContext, for_all_time};
+	Search search = {{reading.dim, .keys_from = SCD_NEVER}, CurrentMemoryContext, for_all_time};
 	int level;
 
 	if (key == NULL)

@@ -23,7 +23,8 @@ typedef struct ScdAlias
 typedef struct ScdSubject
 {
 	const ScdDimension *dim;
-	List *aliases; /* the given key first; NIL for every key */
+	List *aliases;		   /* the given key first; NIL for every key */
+	TimestampTz keys_from; /* what was rejected before has keys of another meaning */
 } ScdSubject;
 
 /*
