@@ -261,6 +261,25 @@ def test_indexed_reads_do_not_scan_the_history(db):
                       "WHERE relname = 'part_history'") < 100
 
 
+def test_the_audit_repeats_no_value_of_a_closed_version(db):
+    db.run(ITEM + "SELECT scd_track('item')")
+    states = {}
+    for sql in ["UPDATE item SET v = repeat('long', 9000)", "UPDATE item SET v = '7' WHERE k = 1",
+                "DELETE FROM item WHERE k = 2", "ALTER TABLE item ADD n int",
+                "UPDATE item SET n = 1; SET CONSTRAINTS ALL IMMEDIATE"]:
+        db.run(sql)
+        states[db.one("SELECT scd_revision('item')")] = db.rows(
+            "SELECT k, v, pw, valid_to FROM item_history ORDER BY scd_key")
+    assert db.one("SELECT sum(length(lines)) FROM item_history_scd_changes") < 2000
+    db.run("""CALL scd_correct('item_history', '{"k": 2}', '{"v": "b"}')""")
+    for revision, rows in states.items():
+        assert db.rows("""SELECT k, v, pw, valid_to FROM scd_at_revision(NULL::item_history, %s)
+                          ORDER BY scd_key""", revision) == rows
+    assert db.rows("""SELECT change_type, data ->> 'v', data -> 'is_current'
+        FROM scd_changes('item', 2, 2) WHERE data -> 'k' = '2' AND change_type <> 'insert'""") == [
+        ("update_preimage", "a", True), ("update_postimage", "a", False)]
+
+
 def test_readers_take_the_live_table(db):
     db.run("CREATE DOMAIN word AS text NOT NULL;" + ITEM.replace("text", "word"))
     db.run("SELECT scd_track('item', exclude => '{pw}')")
@@ -312,6 +331,12 @@ def test_no_secret_is_recorded_or_kept_by_mistake(db, call):
     db.run("UPDATE item SET pw = 'secret2'")
     assert db.rows("SELECT FROM scd_activity()") == []
     db.run("DROP TABLE item")
+    assert "secret" not in dump(db)
+
+
+def test_a_mask_erases_the_past_of_a_dropped_column(db):
+    db.run(ITEM + "SELECT scd_track('item'); ALTER TABLE item DROP pw")
+    db.run("SELECT scd_track('item', mask => '{pw*}')")
     assert "secret" not in dump(db)
 
 

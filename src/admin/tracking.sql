@@ -216,8 +216,8 @@ BEGIN
     exclude := scd_internal.column_patterns(live, 'exclude', exclude, d.live_excluded, s.exclude);
     mask := scd_internal.column_patterns(live, 'mask', mask, d.live_masks, s.mask);
     withdrawn := ARRAY(SELECT name FROM unnest(d.type1 || d.type1_all || d.type2) name WHERE name <> ALL (d.live_masked)
-                       AND scd_internal.matches(name, exclude || scd_internal.generated_from(live, exclude || mask))
-                       AND NOT scd_internal.matches(name, d.live_excluded));
+                       AND scd_internal.matches(name, exclude || mask || scd_internal.generated_from(live, exclude || mask))
+                       AND (scd_internal.matches(name, mask) OR NOT scd_internal.matches(name, d.live_excluded)));
     excluded := scd_internal.matching_columns(live, exclude || mask) || scd_internal.generated_from(live, exclude || mask);
     key := scd_internal.live_key(live, scd_internal.live_names(live, 'business_key', coalesce(business_key, d.business_key)), excluded);
     IF target IS NULL THEN

@@ -120,6 +120,21 @@ append_row(ScdChunk *chunk, char letter, ScdColumnList fields, const ScdRow *row
 	appendStringInfoChar(&chunk->lines, '\n');
 }
 
+/* A redaction needs all of an image to generate columns anew. */
+static bool
+closes_in_history(const ScdDimension *dim, ScdTableKind kind, const ScdEdit *edit)
+{
+	bool closes = kind == SCD_TABLE_DIMENSION && OidIsValid(dim->live_table) && edit->before &&
+				  edit->after && scd_row_is_open(dim, edit->before) &&
+				  !scd_row_is_open(dim, edit->after) &&
+				  scd_row_start(dim, edit->before) == scd_row_start(dim, edit->after) &&
+				  scd_rows_identical_in(dim, dim->key, edit->before, edit->after);
+
+	for (int i = 0; closes && i < dim->desc->natts; i++)
+		closes = dim->columns[i].role != SCD_ROLE_GENERATED;
+	return closes;
+}
+
 void
 scd_trail_record(ScdTrail *trail, ScdTableKind kind, const ScdEdit *edits, int count)
 {
@@ -139,7 +154,13 @@ scd_trail_record(ScdTrail *trail, ScdTableKind kind, const ScdEdit *edits, int c
 	caller = MemoryContextSwitchTo(scratch);
 	for (const ScdEdit *edit = edits; edit < edits + count; edit++)
 	{
-		if (edit->before)
+		if (closes_in_history(trail->dim, kind, edit))
+		{
+			appendStringInfoChar(&chunk->lines, SCD_LINE_BEFORE);
+			scd_format_closing(chunk->format, &chunk->lines, trail->dim, edit);
+			appendStringInfoChar(&chunk->lines, '\n');
+		}
+		else if (edit->before)
 			append_row(chunk, edit->after ? SCD_LINE_BEFORE : SCD_LINE_DELETED,
 					   chunk->format->image, edit->before);
 		if (edit->after)
