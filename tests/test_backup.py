@@ -92,6 +92,9 @@ def test_table_without_its_catalog_row(original, new_db, dump, tables, history):
         with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="scd_register"):
             copy.run(statement)
 
+    if tables.endswith("*"):
+        refused(copy, REGISTER_CUSTOMER, "55000", "sale", "leave_out")
+        copy.run("""SELECT scd_reattach('"Gold".customer', leave_out => true)""")
     copy.run(REGISTER_CUSTOMER)
     before = warehouse.rows_of(original, '"Gold".customer')
     assert warehouse.rows_of(copy, '"Gold".customer') == before

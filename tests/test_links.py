@@ -303,6 +303,13 @@ def test_both_sides_of_a_link_are_converted_in_one_transaction(db, tables):
     assert db.rows("SELECT k, version, v FROM f") == [("k1", 1, "ad")]
 
 
+def test_links_are_restated_once_triggers_are_on_again(db):
+    db.run(f"{STAR}; {LINK}; {LOAD}; SELECT scd_alter('d', audit => false)")
+    db.run("ALTER TABLE d DISABLE TRIGGER ALL; DELETE FROM d")
+    db.run("ALTER TABLE d ENABLE TRIGGER ALL")
+    assert db.rows("SELECT version FROM f") == [(None,)]
+
+
 def test_rows_that_were_loaded_are_known_in_a_grown_table_and_behind_a_view(db):
     db.run(f"""{STAR}; {LINK}; CREATE TABLE s (n serial, k int, t date); CREATE VIEW v AS TABLE s;
         INSERT INTO s (k) VALUES (1); CALL scd_load_facts('f', 's'); INSERT INTO s (k) VALUES (2);

@@ -88,9 +88,10 @@ BEGIN
     PERFORM scd_internal.prune_versions(dimension, versions);
     -- A late row must not reach into a time whose versions are gone.
     PERFORM scd_internal.prune(dimension, audit, greatest(marks, versions));
-    -- Or scd_undo would take a key's oldest version for its first.
-    UPDATE scd_internal.dimensions d SET versions_from = greatest(versions_from, versions)
-    WHERE d.dimension OPERATOR(pg_catalog.=) scd_prune.dimension AND live_table IS NOT NULL AND versions IS NOT NULL;
+    -- Or a new fact, or scd_undo, would take a key's oldest version for its first.
+    UPDATE scd_internal.dimensions d
+    SET pruned_before = greatest(pruned_before, versions), versions_from = greatest(versions_from, CASE WHEN live_table IS NOT NULL THEN versions END)
+    WHERE d.dimension OPERATOR(pg_catalog.=) scd_prune.dimension AND versions IS NOT NULL;
 END
 $$;
 COMMENT ON PROCEDURE scd_prune IS 'drops the audit, the marks, or the versions that no linked fact uses, from before a time';

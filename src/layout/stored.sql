@@ -58,7 +58,8 @@ CREATE TABLE scd_dimensions (
     live_actor text,
     live_since jsonb NOT NULL DEFAULT '{}',
     shard_tables regclass[],
-    shard_bounds integer[]
+    shard_bounds integer[],
+    pruned_before timestamptz
 );
 COMMENT ON TABLE scd_dimensions IS 'registered dimensions; change them with scd_alter';
 COMMENT ON COLUMN scd_dimensions.added_columns IS 'the list that a column added later joins';
@@ -74,6 +75,7 @@ COMMENT ON COLUMN scd_dimensions.keep_versions IS 'how long closed versions are 
 COMMENT ON COLUMN scd_dimensions.versions_from IS 'the time before which versions may have been dropped';
 COMMENT ON COLUMN scd_dimensions.shard_tables IS 'after scd_distribute: the table of calls, and the side tables of the shards';
 COMMENT ON COLUMN scd_dimensions.shard_bounds IS 'the lowest hash of each shard, as scd last saw them';
+COMMENT ON COLUMN scd_dimensions.pruned_before IS 'the latest versions_before of scd_prune';
 COMMENT ON COLUMN scd_dimensions.audit_columns IS 'fields of an audited row, in stored order; NULL for a dropped column';
 COMMENT ON COLUMN scd_dimensions.audit_from IS 'oldest revision that can be rebuilt; NULL while changes are not captured';
 COMMENT ON COLUMN scd_dimensions.audit_from_reason IS 'why nothing older can be rebuilt';

@@ -16,7 +16,8 @@ COMMENT ON COLUMN scd_dimensions.live_since IS 'for each live column that came l
 COMMENT ON COLUMN scd_dimensions.keep_versions IS 'how long closed versions are kept; NULL for ever';
 COMMENT ON COLUMN scd_dimensions.versions_from IS 'the time before which versions may have been dropped';
 DROP VIEW IF EXISTS scd_internal."shard_channel";
-ALTER TABLE scd_dimensions ADD shard_tables regclass[], ADD shard_bounds integer[];
+ALTER TABLE scd_dimensions ADD shard_tables regclass[], ADD shard_bounds integer[], ADD pruned_before timestamptz;
+COMMENT ON COLUMN scd_dimensions.pruned_before IS 'the latest versions_before of scd_prune';
 COMMENT ON COLUMN scd_dimensions.shard_tables IS 'after scd_distribute: the table of calls, and the side tables of the shards';
 COMMENT ON COLUMN scd_dimensions.shard_bounds IS 'the lowest hash of each shard, as scd last saw them';
 
