@@ -155,7 +155,7 @@ def test_a_pause_and_changed_keys_of_1_1(released):
         db.run("CALL scd_restore('busy', 1)")
 
     db.run("""CALL scd_forget('d', '{"k": "no. 7"}'); CALL scd_forget('d', '{"k": "no. 9"}')""")
-    assert "secret" not in str([db.rows(scan) for scan in scans(db)])
+    assert "secret" not in str([db.rows(f"SELECT r::text FROM ({scan}) r") for scan in scans(db)])
     assert db.rows("SELECT data ->> 'v' FROM scd_rejects('d')") == [("other",)]
 
 
