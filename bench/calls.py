@@ -171,12 +171,14 @@ def measure(keys: int) -> Iterator[Figure]:
     shapes = {"small": (1000, 6, 1), "large": (keys, 6, 1), "wide": (keys // 20, 300, 1),
               "aged": (keys // 10, 6, 1000)}
     for shape, size in shapes.items():
+        chosen = [(call, rounds, times)
+                  for calls, rounds, times in ((ONE_KEY, 5, 20), (ALL_KEYS, 3, 1), (SET_UP, 5, 1))
+                  for call in calls if os.environ.get("SCD_CALL", "") in f"{call.name} ({shape})"]
+        if not chosen:
+            continue
         with database() as db:
             progress(f"making the {shape} dimension")
             names = build(db, *size)
-            for calls, rounds, times in ((ONE_KEY, 5, 20), (ALL_KEYS, 3, 1), (SET_UP, 5, 1)):
-                for call in calls:
-                    name = f"{call.name} ({shape})"
-                    if os.environ.get("SCD_CALL", "") in name:
-                        yield Figure(name, ratio(db, call, rounds, times, names),
-                                     call.target if shape == "large" else None)
+            for call, rounds, times in chosen:
+                yield Figure(f"{call.name} ({shape})", ratio(db, call, rounds, times, names),
+                             call.target if shape == "large" else None)

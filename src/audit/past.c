@@ -185,6 +185,15 @@ filter_bit(const Walk *walk, const ScdRow *row)
 	return hash % FILTER_BITS;
 }
 
+static ScdRow *
+locator_of(const Walk *walk, const ScdRow *row)
+{
+	ScdRow *locator = scd_row_make(walk->desc->natts);
+
+	scd_row_take(locator, row, walk->format->locator);
+	return locator;
+}
+
 static void
 add_line(const ScdLine *line, void *argument)
 {
@@ -206,8 +215,7 @@ add_line(const ScdLine *line, void *argument)
 		add_link(walk, line->row, event, line, -1);
 		return;
 	}
-	locator = scd_row_make(walk->desc->natts);
-	scd_row_take(locator, line->row, walk->format->locator);
+	locator = locator_of(walk, line->row);
 	locator->tid = line->chunk;
 	add_link(walk, locator, event, line, line->offset);
 }
@@ -216,6 +224,11 @@ static ScdEvent
 presence(const Walk *walk)
 {
 	return (ScdEvent){PG_INT64_MAX, 0, walk->format->image.count, PRESENT};
+}
+
+static void
+pass_over(const ScdStay *stay, void *unused)
+{
 }
 
 static void
@@ -232,7 +245,8 @@ add_present_rows(Walk *walk, Oid relid)
 		uint32 bit = filter_bit(walk, row);
 
 		if (walk->filter[bit / BITS_PER_BYTE] & (1 << (bit % BITS_PER_BYTE)))
-			add_link(walk, row, presence(walk), NULL, -1);
+			add_link(walk, walk->visit == pass_over ? locator_of(walk, row) : row, presence(walk),
+					 NULL, -1);
 		else if (walk->extent == SCD_ALL_ROWS)
 			walk->visit(&(ScdStay){row, walk->format->image.count, .is_original = true},
 						walk->argument);
@@ -496,7 +510,7 @@ visit_past(ScdReading reading, ScdTableKind kind, int64 revision, int64 last, Sc
 				 .key = key,
 				 .extent = extent,
 				 .last_revision = last,
-				 .visit = visit,
+				 .visit = visit ? visit : pass_over,
 				 .argument = argument,
 				 .context = context,
 				 .empty = CStringGetTextDatum(""),

@@ -44,7 +44,10 @@ extern void scd_visit_past(ScdReading reading, ScdTableKind kind, int64 revision
 /* All rows of one key of the dimension; a NULL key is every key. */
 extern void scd_visit_key_past(ScdReading reading, int64 revision, const ScdRow *key,
 							   ScdStayVisitor visit, void *argument);
-/* Visits the stays of the dimension that the revisions after one, up to "last", began or ended. */
+/*
+ * Visits the stays of the dimension that the revisions after one, up to "last", began or ended.
+ * Without a visitor it only checks the chains.
+ */
 extern void scd_visit_changes(ScdReading reading, int64 revision, int64 last, ScdStayVisitor visit,
 							  void *argument);
 

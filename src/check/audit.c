@@ -13,18 +13,13 @@
 
 SCD_FUNCTION_INFO(scd_verify_audit);
 
-static void
-pass_over(const ScdStay *stay, void *unused)
-{
-}
-
 Datum
 scd_verify_audit(PG_FUNCTION_ARGS)
 {
 	ScdReading reading = scd_reading_begin(PG_GETARG_OID(0));
 
 	if (reading.dim->audit_from < PG_INT64_MAX)
-		scd_visit_changes(reading, reading.dim->audit_from, PG_INT64_MAX, pass_over, NULL);
+		scd_visit_changes(reading, reading.dim->audit_from, PG_INT64_MAX, NULL, NULL);
 	scd_reading_end(reading);
 	PG_RETURN_VOID();
 }
