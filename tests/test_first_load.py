@@ -50,19 +50,6 @@ def test_indexes_are_built_only_if_no_reader_will_wait(db, statements, builds):
     assert_indexed(db)
 
 
-def test_the_marks_of_type_1_are_indexed_afterwards_too(db):
-    db.run(f"""CREATE TABLE s AS SELECT k, 'new' AS v FROM generate_series(1, {KEYS}) k;
-               CREATE TABLE d (LIKE s); SELECT scd_register('d', '{{k}}', scd_type => 1)""")
-    marks_file = FILES.replace("'d'", "'d_scd_marks'")
-    before = db.one(marks_file)
-    db.run(LOAD)
-    assert db.one(marks_file) != before
-    db.run("""CALL scd_merge('d', effective => 'at',
-                             query => $$SELECT k, 'old' v, date '2020-01-01' at FROM s$$)""")
-    assert db.rows("SELECT DISTINCT v FROM d") == [("new",)]
-    assert_indexed(db)
-
-
 def test_indexes_are_built_for_a_call_with_parameters(db):
     files = prepare(db)
     psycopg.Cursor(db.conn).execute("CALL scd_merge('d', %s)", ["s"])

@@ -43,8 +43,6 @@ struct ScdIndexing
 	Snapshot before; /* shows the rows that are indexed already */
 	bool is_alone;
 	bool is_deferred;
-	bool commits_next;
-	ScdIndexing *marks; /* or NULL */
 };
 
 static bool
@@ -114,19 +112,11 @@ scd_indexing_defer(ScdTable *table, int64 rows, bool commits_next)
 	indexing = palloc0(sizeof(ScdIndexing));
 	indexing->table = table;
 	indexing->info = table->root;
-	indexing->commits_next = commits_next;
 	indexing->guards = scd_guard_indexes(table->dim);
 	indexing->before = RegisterSnapshot(GetLatestSnapshot());
 	indexing->is_alone = CheckRelationLockedByMe(table->rel, AccessExclusiveLock, false);
 	open_indexes(indexing, commits_next || indexing->is_alone);
 	return indexing;
-}
-
-void
-scd_indexing_defer_marks(ScdIndexing *indexing, ScdTable *marks, int64 rows)
-{
-	if (indexing != NULL && indexing->is_deferred && scd_table_is_empty(marks))
-		indexing->marks = scd_indexing_defer(marks, rows, indexing->commits_next);
 }
 
 void
@@ -139,7 +129,6 @@ scd_indexing_resume(ScdIndexing *indexing)
 
 	if (indexing == NULL || !indexing->is_deferred)
 		return;
-	scd_indexing_resume(indexing->marks);
 	open_indexes(indexing, false);
 	table = indexing->table;
 	caller = MemoryContextSwitchTo(table->context);
@@ -202,7 +191,6 @@ scd_indexing_finish(ScdIndexing *indexing)
 {
 	if (indexing == NULL)
 		return;
-	scd_indexing_finish(indexing->marks);
 	if (indexing->is_deferred)
 	{
 		scd_table_end_seek(indexing->table);

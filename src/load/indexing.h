@@ -14,10 +14,8 @@ typedef struct ScdIndexing ScdIndexing;
  * with the load. Returns NULL if the indexes are to be kept up as usual.
  */
 extern ScdIndexing *scd_indexing_defer(ScdTable *table, int64 rows, bool commits_next);
-/* Where each key gets a mark too. */
-extern void scd_indexing_defer_marks(ScdIndexing *indexing, ScdTable *marks, int64 rows);
 
-/* All accept NULL. Resume before a load looks for its own rows, or does more than insert. */
+/* Both accept NULL. Resume before a load looks for its own rows, or does more than insert. */
 extern void scd_indexing_resume(ScdIndexing *indexing);
 extern void scd_indexing_finish(ScdIndexing *indexing);
 

@@ -13,7 +13,6 @@
 #include "history/packing.h"
 #include "layout/position.h"
 #include "load/batch.h"
-#include "load/indexing.h"
 #include "load/policy.h"
 #include "load/settle.h"
 #include "source/checks.h"
@@ -310,9 +309,6 @@ scd_settle(ScdLoad *load, ScdDiff *diff)
 	settler.batch = scd_batch_begin(load);
 	settler.packing = scd_packing_begin(load->writer);
 	scd_writer_skip_empty(load->writer, true);
-	if (!load->dim->has_history)
-		scd_indexing_defer_marks(load->indexing, scd_writer_table(load->writer, SCD_TABLE_MARKS),
-								 load->source_rows);
 	settler.observations = palloc(settler.capacity * sizeof(ScdObservation));
 	settler.entries =
 		AllocSetContextCreate(CurrentMemoryContext, "scd entries", 0, 8 * 1024UL, 64 * 1024UL);
