@@ -16,6 +16,6 @@ extern void scd_stream_add(ScdStream *stream, const ScdIntakeRow *row);
 /* Call it after the last row. It hands on the entries. */
 extern void scd_stream_finish(ScdStream *stream);
 /* On a shard: an entry that its coordinator has made of an event. */
-extern void scd_stream_put(void *stream, const ScdRow *entry);
+extern void scd_stream_put(void *context, const ScdRow *entry);
 
 #endif
