@@ -391,3 +391,20 @@ def test_many_changed_keys_past_work_mem(db):
     assert db.rows(load.format("")) == [(1000, 1000)]
     assert db.rows(load.format("")) == [(0, 0)]
     assert db.one("SELECT count(*) FROM d WHERE big = md5((k - 2000)::text) AND v = 'b'") == 1000
+
+
+def test_a_second_truncation_ends_a_key_that_a_plain_load_brought_back(db):
+    def load_events(*events):
+        db.run("""CALL scd_merge('d', query => %s, json_column => 'value', envelope => 'debezium',
+                                 max_delete_fraction => 1)""",
+               "SELECT value FROM jsonb_array_elements('%s')" % json.dumps([
+                   {"source": {"ts_ms": second * 1000, "lsn": second}} | event
+                   for second, event in events]))
+
+    db.run("CREATE TABLE d (k int, v text); SELECT scd_register('d', '{k}')")
+    load_events((10, {"op": "t"}))
+    db.run("""CALL scd_merge('d', query => $$SELECT 1 k, 'b' v, to_timestamp(20) t$$,
+                             effective => 't')""")
+    load_events((6, {"op": "c", "after": {"k": 1, "v": "a"}}), (30, {"op": "t"}))
+    assert db.rows("""SELECT v, date_part('epoch', valid_from), date_part('epoch', valid_to)
+                      FROM d ORDER BY 1""") == [("a", 6, 10), ("b", 20, 30)]

@@ -186,11 +186,13 @@ has_effect(const ScdTruncations *truncations, const ScdChange *end, const ScdCha
 		scd_change_is(next, SCD_POSITION_SNAPSHOT) &&
 		scd_positions_share_offset(&end->position, &next->position))
 		return false;
-	if (previous != NULL && is_added(previous))
-		return false;
-	/* An end that a load has not seen whole may leave another row behind. */
-	if (previous != NULL && (!scd_change_is_gone(previous) || previous->time >= end->time ||
-							 !scd_change_is(previous, SCD_POSITION_RESETS)))
+	/*
+	 * An end that a load has not seen whole may leave another row behind. After any other,
+	 * a load without an envelope may have brought the key back.
+	 */
+	if (previous != NULL && !is_added(previous) &&
+		(!scd_change_is_gone(previous) || previous->time >= end->time ||
+		 !scd_change_is(previous, SCD_POSITION_RESETS)))
 		return true;
 	return scd_past_version(truncations->past, end->entry, end->time) != NULL;
 }
