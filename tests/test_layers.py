@@ -1,5 +1,6 @@
 """The linter notices each way in which a layer can use a higher one."""
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -40,3 +41,10 @@ def test_finding(tmp_path, file, text, finding):
 
     assert result.returncode == (1 if finding else 0)
     assert finding in result.stdout if finding else result.stdout == ""
+
+
+def test_no_string_depends_on_standard_conforming_strings():
+    """A routine's body is read under the settings of the session that calls it."""
+    strings = re.compile(r"--.*|E'(?:[^'\\]|\\.|''|'\s*\n\s*')*'|('(?:[^']|'')*')")
+    assert [(file.name, string) for file in Path(__file__).parent.parent.glob("src/*/*.sql")
+            for string in strings.findall(file.read_text()) if "\\" in string] == []

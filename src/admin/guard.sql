@@ -79,7 +79,7 @@ BEGIN
     FOR guard IN
         SELECT conrelid, conname, pg_get_indexdef(conindid, 1, false) AS span,
                ARRAY(SELECT (parse_ident(argument[1]))[1]
-                     FROM regexp_matches(pg_get_indexdef(conindid, 1, false), '((?:"[^"]*")+|\w+)[,)]', 'g') argument) AS arguments
+                     FROM regexp_matches(pg_get_indexdef(conindid, 1, false), '((?:"[^"]*")+|[[:alnum:]_]+)[,)]', 'g') argument) AS arguments
         FROM pg_constraint JOIN pg_index ON indexrelid = conindid JOIN pg_class c ON c.oid = conrelid
         WHERE conrelid = coalesce(relation, conrelid) AND relpersistence <> 't' AND indpred IS NULL AND NOT condeferrable
           AND conexclop = ARRAY['scd_internal.&&(scd_internal.span,scd_internal.span)'::regoperator::oid]

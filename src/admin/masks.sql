@@ -7,7 +7,7 @@ CREATE FUNCTION scd_internal.matches(name text, patterns text[]) RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT EXISTS (
         SELECT FROM unnest(patterns) pattern
-        WHERE name COLLATE "default" ILIKE replace(regexp_replace(pattern COLLATE "default", '[\\%_]', '\\\&', 'g'), '*', '%'))
+        WHERE name COLLATE "default" ILIKE replace(regexp_replace(pattern COLLATE "default", E'[\\\\%_]', E'\\\\\\&', 'g'), '*', '%'))
 $$;
 COMMENT ON FUNCTION scd_internal.matches IS 'whether a name fits one of these, in any letter case; * stands for any characters';
 

@@ -52,7 +52,7 @@ BEGIN
         WHERE conrelid = target AND pg_get_expr(conbin, conrelid) = scd_internal.nonempty_test(d)
         UNION ALL
         SELECT format('DROP INDEX %s', indexrelid::regclass) FROM scd_internal.btrees_on(target, d.business_key || d.valid_from)
-        WHERE indexrelid::regclass::text LIKE '%scd\_lookup%'
+        WHERE indexrelid::regclass::text LIKE E'%scd\\_lookup%'
         UNION ALL
         SELECT format('ALTER TABLE %s ALTER %I DROP NOT NULL', target, name) FROM scd_internal.columns(target)
         WHERE name = ANY (d.business_key || d.valid_from)

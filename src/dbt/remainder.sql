@@ -13,7 +13,7 @@ COMMENT ON FUNCTION scd_internal.dbt_remainder IS 'the rows of two queries, with
 -- Under a key expression, one source row may meet several open rows.
 CREATE FUNCTION scd_internal.dbt_can_narrow(c scd_internal.dbt_config) RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT c.strategy IN ('timestamp', 'check') AND NOT c.scd ?| '{late,corrections}' AND bool_and(expression ~ '^(\w+|"[^"]+")$')
+    SELECT c.strategy IN ('timestamp', 'check') AND NOT c.scd ?| '{late,corrections}' AND bool_and(expression ~ E'^(\\w+|"[^"]+")$')
     FROM unnest(c.unique_key || CASE c.strategy WHEN 'timestamp' THEN c.updated_at END) expression
 $$;
 COMMENT ON FUNCTION scd_internal.dbt_can_narrow IS 'whether a config lets unchanged rows be dropped before the join';
@@ -24,9 +24,9 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT CASE WHEN c.strategy = 'check' AND condition = (SELECT '(' || string_agg(term, 'or' ORDER BY strpos(condition, term)) || ')'
         FROM unnest(read) name,
              regexp_replace(format('%1$s != %2$s or (((%1$s is null) and not (%2$s is null)) or ((not %1$s is null) and (%2$s is null)))',
-                                   format('snapshotted_data."%s"', name), format('source_data."%s"', name)), '\s', '', 'g') term)
+                                   format('snapshotted_data."%s"', name), format('source_data."%s"', name)), E'\\s', '', 'g') term)
                 THEN 'false' ELSE scd_internal.dbt_changed_test(c) END
-    FROM regexp_replace(c.row_changed, '\s', '', 'g') condition
+    FROM regexp_replace(c.row_changed, E'\\s', '', 'g') condition
 $$;
 COMMENT ON FUNCTION scd_internal.dbt_self_test IS 'SQL that is true for an open row that the strategy would take for a change to itself';
 

@@ -8,7 +8,7 @@ DECLARE
     member record;
 BEGIN
     GET DIAGNOSTICS callers = PG_CONTEXT;
-    IF NOT EXISTS (SELECT FROM scd_internal.schemas) OR replace(callers, 'scd_internal.follow_schema_tables', '') ~ 'scd_internal\.' THEN
+    IF NOT EXISTS (SELECT FROM scd_internal.schemas) OR replace(callers, 'scd_internal.follow_schema_tables', '') ~ 'scd_internal[.]' THEN
         RETURN;
     END IF;
     FOR member IN

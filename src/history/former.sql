@@ -8,9 +8,9 @@ LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     name := former;
     scope := '{}';
-    IF former ~ '^(snapshot|as_of) c?-?\d+=' THEN
+    IF former ~ E'^(snapshot|as_of) c?-?\\d+=' THEN
         name := split_part(former, ' ', 1);
-        SELECT jsonb_object_agg(part[1], part[2]::jsonb) INTO scope FROM regexp_matches(former, ' (c?-?\d+)=(null|"(?:[^"\\]|\\.)*")', 'g') part;
+        SELECT jsonb_object_agg(part[1], part[2]::jsonb) INTO scope FROM regexp_matches(former, E' (c?-?\\d+)=(null|"(?:[^"\\\\]|\\\\.)*")', 'g') part;
     END IF;
 END
 $$;
@@ -21,10 +21,10 @@ CREATE FUNCTION scd_internal.converted_state_lines(lines text) RETURNS text
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT coalesce(string_agg(array_to_string(
                CASE WHEN field[1] IN ('I', 'A') THEN ARRAY[field[1], split.name, split.scope, field[3]]
-                    ELSE ARRAY[field[1], split.name, field[3], field[4], coalesce(field[5], '\N'), split.scope] END, E'\t') || E'\n', '' ORDER BY n), '')
+                    ELSE ARRAY[field[1], split.name, field[3], field[4], coalesce(field[5], E'\\N'), split.scope] END, E'\t') || E'\n', '' ORDER BY n), '')
     FROM string_to_table(lines, E'\n') WITH ORDINALITY l(line, n), string_to_array(line, E'\t') field,
-         LATERAL (SELECT CASE WHEN scope = '{}' THEN field[2] ELSE name END, replace(scope::text, '\', '\\')
-                  FROM scd_internal.split_former_name(replace(field[2], '\\', '\'))) split(name, scope)
+         LATERAL (SELECT CASE WHEN scope = '{}' THEN field[2] ELSE name END, replace(scope::text, E'\\', E'\\\\')
+                  FROM scd_internal.split_former_name(replace(field[2], E'\\\\', E'\\'))) split(name, scope)
     WHERE line <> '' AND field[2] <> 'members'
 $$;
 COMMENT ON FUNCTION scd_internal.converted_state_lines IS 'a chunk of changes to the state, with a field for the scope';

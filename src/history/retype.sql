@@ -54,7 +54,7 @@ BEGIN
         -- A scope may lack the other key columns.
         EXECUTE format('SELECT $1 AND EXISTS (SELECT FROM %s UNION ALL SELECT FROM %s) OR EXISTS (SELECT FROM %s WHERE scope ? $2 AND ($1 OR NOT scope ?& $3))',
                        d.marks_table, d.members_table, d.state_table)
-            INTO is_lost USING key.conversion = '' IS TRUE, key.n::text, ARRAY(SELECT m[1] FROM regexp_matches(key.conversion, '\mkey_(\d+)\M', 'g') m);
+            INTO is_lost USING key.conversion = '' IS TRUE, key.n::text, ARRAY(SELECT m[1] FROM regexp_matches(key.conversion, E'\\mkey_(\\d+)\\M', 'g') m);
         IF is_lost THEN
             RAISE EXCEPTION 'cannot convert key column "%" of % with the help of columns outside the key%', key.name, d.dimension,
                             CASE WHEN key.conversion <> '' THEN ' of a scope' ELSE '' END
