@@ -66,7 +66,7 @@ BEGIN
     WHERE pronamespace <> 'scd_update'::regnamespace;
 
     -- 1.1 moved what used a function of 1.0 onto a wrapper. Under its former name, that is printed as a call of the function.
-    FOR object IN SELECT routine::regprocedure, left(name, -length('_1_0')) AS name FROM scd_update.routines WHERE name LIKE '%\_1\_0' LOOP
+    FOR object IN SELECT routine::regprocedure, left(name, -length('_1_0')) AS name FROM scd_update.routines WHERE name ~ '_1_0$' LOOP
         EXECUTE format('ALTER FUNCTION %s RENAME TO %I', object.routine, object.name);
         EXECUTE format('ALTER FUNCTION %s SET SCHEMA %s', object.routine, home);
     END LOOP;
