@@ -66,6 +66,7 @@ def build(db):
         INSERT INTO live VALUES (1, 'a', 's');
         SELECT scd_track('live', exclude => '{secret}');
         UPDATE live SET v = 'b';
+        ALTER TABLE live ADD n serial;
         CREATE TABLE raw AS SELECT 1 id, 'a' v, timestamp '2020-01-01' AS at;
         CREATE TABLE snap AS SELECT *, concat(id, at) dbt_scd_id, at dbt_updated_at,
                                     at dbt_valid_from, NULL::timestamp dbt_valid_to FROM raw;
@@ -124,6 +125,8 @@ def assert_carries_on(db):
     db.run("UPDATE features.live SET v = 'c', secret = 't'")
     assert db.one("SELECT string_agg(v, '' ORDER BY valid_from) FROM features.live_history"
                   ) == "abc"
+    db.run("""CALL scd_revert('features.live', '{"k": 1}', '1971-01-01')""")
+    assert db.rows("SELECT v, n FROM features.live") == [("a", 1)]
 
     db.run("UPDATE features.raw SET v = 'b', at = '2020-01-05'")
     dbt_run(db)

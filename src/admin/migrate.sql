@@ -74,6 +74,21 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.add_turn_trigger IS 'gives a dimension of an earlier release the trigger that it lacks';
 
+-- 1.1 put a history's later columns after its own, and only the log says when it last filled one.
+CREATE FUNCTION scd_internal.date_later_columns(d scd_internal.dimensions) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
+DECLARE
+    filled_at timestamptz;
+BEGIN
+    EXECUTE format($sql$SELECT max(changed_at) FROM %s WHERE operation = 'TRACK' AND updated > 0$sql$, d.log_table) INTO filled_at;
+    UPDATE scd_internal.dimensions SET live_since = live_since || (
+        SELECT coalesce(jsonb_object_agg(name, filled_at), '{}') FROM scd_internal.columns(dimension)
+        WHERE name = ANY (live_columns) AND NOT live_since ? name AND number > (scd_internal.column_numbers(dimension, ARRAY[valid_from]))[1])
+    WHERE dimension = d.dimension AND filled_at IS NOT NULL;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.date_later_columns IS 'gives a history of 1.1 its live_since';
+
 CREATE FUNCTION scd_internal.migrate(relation regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -90,6 +105,7 @@ BEGIN
     d := scd_internal.registered(relation);
     PERFORM scd_internal.convert_former_stores(d);
     PERFORM scd_internal.migrate_positions(d);
+    PERFORM scd_internal.date_later_columns(d) WHERE d.live_table IS NOT NULL AND d.log_table = ANY (scd_internal.verified_side_tables(d));
     -- The view showed the open versions, and no function took a bare date as it was written.
     PERFORM scd_internal.refill_readers(d, only_hollow => false);
     PERFORM scd_internal.add_reader(d, r.namespace, r.name, wanted)
