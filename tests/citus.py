@@ -1,6 +1,11 @@
 """A Citus coordinator and two workers, which reach each other through private sockets."""
 
+import os
+import shutil
 import subprocess
+import sys
+import tempfile
+from pathlib import Path
 
 from cluster import Cluster
 
@@ -51,3 +56,20 @@ class Citus:
 
     def close(self):
         return "".join(node.close() for node in self.nodes)
+
+
+def run(command):
+    """For scripts/with-citus."""
+    with tempfile.TemporaryDirectory(prefix="scd.", dir="/tmp") as directory:
+        os.chmod(directory, 0o755)
+        cluster = Citus(Path(shutil.which("initdb")).parent, Path(directory))
+        try:
+            cluster.start()
+            host = str(cluster.coordinator.directory)
+            return subprocess.run(command, env={**os.environ, "PGHOST": host}).returncode
+        finally:
+            cluster.close()
+
+
+if __name__ == "__main__":
+    sys.exit(run(sys.argv[1:]))

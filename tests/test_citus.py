@@ -367,6 +367,60 @@ def test_erasure_leaves_no_trace(db, nodes):
         db.run("""CALL scd_forget('d', '{"k": "secret key"}')""")
 
 
+@pytest.mark.parametrize("key, how, spread_by, copy", [
+    ("int", "'k'", "k", None), ("text", "'k'", "k", None), ("text", "NULL", "n", '{"v": "v"}')])
+def test_links(db, key, how, spread_by, copy):
+    db.run(f"CREATE TABLE d (k {key}, v text, w text)")
+    db.run(f"SELECT scd_register('d', '{{k}}'), scd_distribute('d', {how})")
+    for table in ("f", "sales"):
+        db.run(f"CREATE TABLE {table} (n int, k {key}, t date, v text, sk bigint)")
+        db.run(f"SELECT create_distributed_table('{table}', '{spread_by}')")
+    db.run("SELECT scd_link('f', 'sk', 'd', '{k}', at => 't', copy => %s)", copy)
+
+    def versions():
+        assert db.rows("SELECT * FROM scd_check('f') WHERE severity = 'error'") == []
+        assert not copy or db.rows("SELECT 1 FROM f LEFT JOIN d ON scd_key = sk "
+                                   "WHERE f.v IS DISTINCT FROM d.v") == []
+        return db.rows("SELECT extract(day FROM t)::int, d.v, count(*) FROM f LEFT JOIN d "
+                       "ON d.k = f.k AND scd_key = sk GROUP BY 1, 2 ORDER BY 1, 2")
+
+    first = snapshot(db, "a", 3, keys=9)["revision"]
+    rows = f"SELECT g n, g::{key} k, date '2020-01-0%s' t FROM generate_series(1, 10) g"
+    db.run(f"INSERT INTO sales {rows % 1}")
+    db.run("CALL scd_load_facts('f', 'sales')")
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="same rows"):
+        db.run("CALL scd_load_facts('f', 'sales')")
+    db.run("CALL scd_load_facts('f', query => %s)", rows % 7)
+    loaded = [(1, "a", 9), (1, None, 1), (7, "a", 9), (7, None, 1)]
+    assert versions() == loaded
+    snapshot(db, "b", 5, keys=10)
+    assert versions() == [(1, "a", 9), (1, "b", 1), (7, "b", 10)]
+    db.run("""CALL scd_correct('d', '{"k": 1}', '{"v": "c"}', '2020-01-06')""")
+    assert versions() == [(1, "a", 9), (1, "b", 1), (7, "b", 9), (7, "c", 1)]
+    db.run("CALL scd_restore('d', %s)", first)
+    assert versions() == loaded
+    db.run("UPDATE f SET sk = NULL")
+    assert db.rows("SELECT problem FROM scd_check('f') WHERE severity = 'error'") == [
+        ("stale_link",)]
+    assert db.one("SELECT scd_restate('f')") == 18
+    db.run("""CALL scd_forget('d', '{"k": 2}')""")
+    assert db.one("SELECT count(sk) FROM f") == 16
+
+    db.run(f"""CREATE TABLE feed (n serial, k {key}, t date); INSERT INTO feed {rows % 9};
+               SELECT setval('feed_n_seq', 10)""")
+    db.run("SELECT scd_create_flow(%s, 'f', 'feed', checkpoint => 'n', start_after => 0)",
+           db.schema)
+    db.run("CALL scd_run(%s)", db.schema)
+    assert versions()[-2:] == [(9, "a", 8), (9, None, 2)]
+    db.run("TRUNCATE f")
+    db.run("CALL scd_run(%s)", db.schema)
+    assert versions() == [(9, "a", 8), (9, None, 2)]
+    db.run("SELECT scd_drop_flow(%s)", db.schema)
+    db.run("CREATE TABLE local (LIKE f)")
+    with pytest.raises(REFUSED, match="the facts are not"):
+        db.run("SELECT scd_link('local', 'sk', 'd', '{k}')")
+
+
 def test_a_prune(db):
     dimension(db)
     for day, value in enumerate("aab", 1):

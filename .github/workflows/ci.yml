@@ -44,6 +44,29 @@ jobs:
           echo "SCD_DBT=$RUNNER_TEMP/dbt/bin/dbt" >> "$GITHUB_ENV"
       - run: scripts/test ${{ matrix.options }}
 
+  citus:
+    name: Citus ${{ matrix.citus }} on PostgreSQL ${{ matrix.postgres }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - {postgres: 15, citus: '13.2'}
+          - {postgres: 18, citus: '14.0'}
+    env:
+      PG_CONFIG: /usr/lib/postgresql/${{ matrix.postgres }}/bin/pg_config
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+      - name: Install Citus from its makers' repository
+        run: |
+          curl --fail https://install.citusdata.com/community/deb.sh | sudo bash
+          sudo apt-get install -y postgresql-${{ matrix.postgres }}-citus-${{ matrix.citus }}
+      - run: scripts/demo --citus
+      - run: scripts/test citus tests/test_update.py::test_shards_are_gathered
+
   # On Debian 12, because each release of clang-format lays code out a little differently.
   check:
     name: ${{ matrix.script }}

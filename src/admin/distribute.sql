@@ -10,16 +10,17 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
         UNION ALL SELECT 'a tracked table', 'Call scd_untrack.' WHERE d.live_table IS NOT NULL
         UNION ALL SELECT 'versions from plain DML', 'Call scd_disable_triggers.' WHERE d.triggers
         UNION ALL SELECT 'the views of scd_create_views', 'Call scd_drop_views.' FROM scd_internal.readers(d)
+        UNION ALL SELECT 'a limit on its versions', 'Copy its rows to a new dimension.' WHERE num_nonnulls(d.keep_versions, d.versions_from, d.pruned_before) > 0
         UNION ALL SELECT 'a link of its own', 'Call scd_unlink.' FROM scd_internal.links WHERE fact = d.dimension
         UNION ALL
         SELECT format('a default for column "%s" that its %s', name, CASE WHEN is_drawn THEN 'shards cannot draw' ELSE 'replicas would differ in' END),
                'Drop the default, and load the value or make it a derived column.'
         FROM scd_internal.columns(d.dimension) c LEFT JOIN pg_attrdef ON (adrelid, adnum) = (d.dimension, number),
-             LATERAL (SELECT is_identity OR pg_get_expr(adbin, adrelid) ~ 'nextval\(') drawn(is_drawn)
+             LATERAL (SELECT is_identity OR pg_get_expr(adbin, adrelid) ~ 'nextval[(]') drawn(is_drawn)
         WHERE name <> ALL (array_remove(d.business_key || d.type0 || d.type1 || d.type1_all || d.type2 || ARRAY[d.valid_from, d.valid_to, d.is_current], NULL))
           AND name NOT IN (SELECT n.name FROM scd_internal.numbered_columns(d) n JOIN pg_sequence ON seqrelid = sequence WHERE seqincrement > 0)
           AND (is_drawn OR is_reference AND (adbin::text ~ 'SQLVALUEFUNCTION' OR EXISTS (
-               SELECT FROM regexp_matches(adbin::text, 'funcid (\d+)', 'g') m JOIN pg_proc p ON p.oid = m[1]::oid WHERE provolatile <> 'i')))
+               SELECT FROM regexp_matches(adbin::text, 'funcid ([0-9]+)', 'g') m JOIN pg_proc p ON p.oid = m[1]::oid WHERE provolatile <> 'i')))
     ) obstacles(obstacle, mend)
 $$;
 COMMENT ON FUNCTION scd_internal.require_distributable IS 'refuses what would not work on shards, or would let replicas differ';

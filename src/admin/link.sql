@@ -126,7 +126,7 @@ DECLARE
     has_rows boolean;
 BEGIN
     IF scd_internal.store_link(fact, key_column, dimension, business_key, at, missing, early, missing_key, copy, restate) THEN
-        EXECUTE pg_catalog.format('SELECT EXISTS (SELECT FROM %s)', fact) INTO has_rows;
+        EXECUTE pg_catalog.format('SELECT EXISTS (SELECT 1 FROM %s)', fact) INTO has_rows;
         PERFORM scd_internal.restate_all(fact) WHERE has_rows;
     END IF;
 END

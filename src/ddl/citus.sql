@@ -7,15 +7,15 @@ SET citus.show_shards_for_app_name_prefixes = '*' SET citus.override_table_visib
 DECLARE
     taken text;
 BEGIN
-    IF to_regclass('pg_catalog.pg_dist_partition') IS NULL THEN
+    IF to_regclass('pg_catalog.pg_dist_partition') IS NULL OR EXISTS (SELECT FROM pg_event_trigger_ddl_commands() WHERE in_extension) THEN
         RETURN;
     END IF;
-    SELECT regexp_replace(relname, '_\d+$', '') INTO taken
+    SELECT regexp_replace(relname, '_[0-9]+$', '') INTO taken
     FROM (SELECT unnest(scd_internal.side_tables(d) || dimension || live_table || partitions || live_partitions) FROM scd_internal.dimensions d
           UNION SELECT fact FROM scd_internal.links) known(relation) JOIN pg_class ON oid = relation
-    WHERE relname ~ '_\d+$' AND (relation_is_a_known_shard(relation) OR EXISTS (
+    WHERE relname ~ '_[0-9]+$' AND (relation_is_a_known_shard(relation) OR EXISTS (
         SELECT FROM pg_trigger JOIN pg_proc p ON p.oid = tgfoid
-        WHERE tgrelid = relation AND pronamespace = 'scd_internal'::regnamespace AND substring(tgname FROM '_\d+$') = substring(relname FROM '_\d+$')));
+        WHERE tgrelid = relation AND pronamespace = 'scd_internal'::regnamespace AND substring(tgname FROM '_[0-9]+$') = substring(relname FROM '_[0-9]+$')));
     IF FOUND THEN
         RAISE EXCEPTION 'Citus would take over table "%", which scd keeps', taken USING ERRCODE = 'feature_not_supported',
             DETAIL = 'It does so to each local table that foreign keys connect to a reference table.',
@@ -37,7 +37,7 @@ BEGIN
         WHERE object_type = 'table' AND shard_tables IS NOT NULL
     LOOP
         IF EXISTS (SELECT FROM pg_class c WHERE relnamespace = to_regnamespace(quote_ident(dropped.schema_name)) AND relkind = 'r' AND age(c.xmin) <= 0
-                   AND relname ~ '_\d+$' AND starts_with(dropped.object_name, regexp_replace(relname, '(_[0-9a-f]{8})?_\d+$', ''))
+                   AND relname ~ '_[0-9]+$' AND starts_with(dropped.object_name, regexp_replace(relname, '(_[0-9a-f]{8})?_[0-9]+$', ''))
                    AND NOT relation_is_a_known_shard(c.oid)) THEN
             RAISE EXCEPTION 'cannot convert table "%", which scd keeps', dropped.object_name USING ERRCODE = 'feature_not_supported',
                 HINT = 'For more shards, split those of the dimension. Otherwise call scd_unregister first.';

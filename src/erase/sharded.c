@@ -11,6 +11,7 @@
 #include "base/sequence.h"
 #include "erase/erasure.h"
 #include "executor/spi.h"
+#include "link/distributed.h"
 #include "source/source.h"
 
 void
@@ -36,4 +37,6 @@ scd_erase_on_shards(ScdErasure *erasure, FunctionCallInfo fcinfo)
 						 scd_qualified_name(dim->log_table), counts.updated, revision),
 				false, 0);
 	SPI_finish();
+	/* scd_forget counts nothing. */
+	scd_restate_distributed(dim, (ScdCounts){.deleted = 1}, 0, true);
 }

@@ -142,7 +142,7 @@ COMMENT ON FUNCTION scd_internal.trial_sql IS
 CREATE FUNCTION scd_internal.store_new_flow(flow_name text, target regclass, source regclass, options jsonb,
                                             checkpoint text,
                                             after text[], callers_path text) RETURNS scd_internal.flows
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET citus.enable_unsafe_triggers = on AS $$
 DECLARE
     flow scd_internal.flows := scd_internal.default_row('flows', NULL::scd_internal.flows);
     stored scd_internal.flows;
@@ -230,7 +230,7 @@ $$;
 COMMENT ON FUNCTION scd_alter_flow IS 'changes the settings that are not NULL, and keeps what the flow has loaded';
 
 CREATE FUNCTION scd_drop_flow(name text) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET citus.enable_unsafe_triggers = on AS $$
 DECLARE
     flow scd_internal.flows := scd_internal.flow_named(name);
     dependent text;
@@ -248,10 +248,11 @@ BEGIN
     IF NOT scd_internal.loads_facts(flow) THEN
         PERFORM scd_internal.drop_checkpoint(flow.target, name);
     ELSIF NOT EXISTS (SELECT FROM scd_internal.flows f WHERE f.target = flow.target AND f.name <> flow.name) THEN
-        -- The trigger still serves a kept checkpoint, but must not hold back DROP EXTENSION.
+        -- The trigger still serves a kept checkpoint, but must not hold back DROP EXTENSION, where Citus lets us say so.
         EXECUTE (SELECT coalesce(string_agg(format(
-                     CASE WHEN EXISTS (SELECT FROM scd_internal.fact_sources WHERE fact = flow.target AND checkpoint IS NOT NULL)
-                          THEN 'ALTER TRIGGER %I ON %s DEPENDS ON EXTENSION scd' ELSE 'DROP TRIGGER %I ON %s' END,
+                     CASE WHEN NOT EXISTS (SELECT FROM scd_internal.fact_sources WHERE fact = flow.target AND checkpoint IS NOT NULL)
+                          THEN 'DROP TRIGGER %I ON %s'
+                          WHEN (scd_internal.citus_table(flow.target)).bounds IS NULL THEN 'ALTER TRIGGER %I ON %s DEPENDS ON EXTENSION scd' END,
                      tgname, flow.target), '; '), '') FROM pg_trigger
                  WHERE (tgrelid, tgfoid) = (flow.target, 'scd_internal.rewind_fact_flows'::regproc));
     END IF;

@@ -14,6 +14,7 @@
 #include "history/derived.h"
 #include "history/members.h"
 #include "layout/rights.h"
+#include "link/distributed.h"
 #include "storage/activity.h"
 #include "storage/locks.h"
 #include "storage/sort.h"
@@ -239,6 +240,7 @@ derive_shards(const ScdDimension *dim)
 							"SELECT 'null'::pg_catalog.jsonb FROM scd_internal.derive_all($1)",
 							SCD_ALL_SHARDS);
 	scd_trail_finish(trail, "DERIVE", details);
+	scd_restate_distributed(trail->dim, trail->counts, 0, false);
 }
 
 void

@@ -70,7 +70,7 @@ DECLARE
     child scd_internal.dimensions;
     copied record;
 BEGIN
-    PERFORM scd_internal.require_not_citus(link.fact), scd_internal.require_not_citus(link.dimension);
+    PERFORM scd_internal.require_placed_alike(link, d) WHERE to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL;
     PERFORM scd_internal.require_unsharded(link.dimension, 'inferring a member') WHERE link.missing = 'infer';
     SELECT * INTO child FROM scd_internal.dimensions WHERE dimension = link.fact;
     IF FOUND AND (child.live_table IS NOT NULL OR scd_internal.is_sharded(link.fact) OR scd_internal.is_sharded(link.dimension)) THEN

@@ -75,21 +75,30 @@ DECLARE
     by_start text := ' ORDER BY ' || scd_internal.column_sql(d.valid_from, alias);
     in_force text := 'true';
     started text;
+    -- Citus can probe only for a source that is co-located, but can join any.
+    must_join boolean := is_new AND d.shard_tables IS NOT NULL;
 BEGIN
+    d.versions_from := greatest(d.versions_from, d.pruned_before);
     at_sql := coalesce(scd_internal.fact_time_sql(link, d, at_sql), at_sql, scd_internal.present_sql());
     IF d.scd_type = 2 THEN
         started := scd_internal.started_test(d, at_sql, alias);
         in_force := scd_internal.lasting_test(d, at_sql, alias);
     END IF;
 
-    IF few_facts OR NOT scd_internal.joins_well(d) THEN
+    IF NOT must_join AND (few_facts OR NOT scd_internal.joins_well(d)) THEN
         found_sql := format('(SELECT CASE WHEN %s THEN %s END FROM %s WHERE %s%s%s LIMIT 1)',
                             in_force, surrogate, versions, same_key, ' AND ' || started, by_start || ' DESC');
     ELSE
         join_sql := format(' LEFT JOIN %s ON %s%s AND %s', versions, same_key, ' AND ' || started, in_force);
         found_sql := surrogate;
     END IF;
-    IF d.scd_type = 2 AND link.early = 'first' THEN
+    IF d.scd_type = 2 AND link.early = 'first' AND must_join THEN
+        alias := alias || '_first';
+        join_sql := format('%1$s LEFT JOIN (SELECT DISTINCT ON (%2$s) %2$s, %3$I, %4$I FROM %5$s ORDER BY %2$s, %3$I) %6$I ON %7$s AND NOT %8$s',
+                           join_sql, scd_internal.quoted(d.business_key), d.valid_from, d.surrogate_key, link.dimension, alias,
+                           scd_internal.same_key_sql(link, d, alias, keys), scd_internal.started_test(d, at_sql, alias));
+        found_sql := format('COALESCE(%s, %I.%I)', found_sql, alias, d.surrogate_key);
+    ELSIF d.scd_type = 2 AND link.early = 'first' THEN
         -- The version of a new fact may be one that retention has dropped.
         IF is_new AND d.versions_from IS NOT NULL THEN
             surrogate := format('CASE WHEN scd_internal.is_kept(%L, %L, %s) THEN %s END', link.dimension, d.versions_from, at_sql, surrogate);

@@ -13,6 +13,7 @@
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
 #include "layout/sharded.h"
+#include "link/distributed.h"
 #include "load/churn.h"
 #include "load/policy.h"
 #include "load/sharded.h"
@@ -296,6 +297,8 @@ scd_scatter_finish(ScdScatter *scatter, ScdDetails *details)
 	scd_rejects_hear_reasons(load, answers);
 	scd_rejects_check_share(load);
 	judge_rounds(scatter, answers, scatter->stack ? snapshots : 1);
+	if (load->trail != NULL)
+		scd_restate_distributed(load->dim, load->trail->counts, load->trail->revision, false);
 	if (scatter->stack != NULL)
 		scd_details_add_json(details, "snapshots", psprintf("%d", snapshots));
 	if (snapshots > 0)

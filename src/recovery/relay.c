@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "audit/sharded.h"
+#include "link/distributed.h"
 #include "recovery/given.h"
 #include "recovery/recovery.h"
 #include "recovery/relay.h"
@@ -32,6 +33,7 @@ scd_relay(FunctionCallInfo fcinfo, const char *operation, int key)
 	scd_trail_finish(trail, scd_member_text(logged, "operation"),
 					 scd_details_from(DatumGetJsonbP(DirectFunctionCall1(
 						 jsonb_in, CStringGetDatum(scd_member_text(logged, "arguments"))))));
+	scd_restate_distributed(shards->dim, trail->counts, trail->revision, true);
 	scd_recovery_end(recovery);
 	ereport(NOTICE, errmsg("revision %lld of dimension %s: %lld inserted, %lld closed, %lld "
 						   "updated, %lld deleted",

@@ -9,6 +9,7 @@
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
 #include "history/restore.h"
+#include "link/distributed.h"
 #include "recovery/facts.h"
 #include "recovery/recovery.h"
 
@@ -70,6 +71,7 @@ scd_restore(PG_FUNCTION_ARGS)
 						   reading.dim->name, (long long) revision, (long long) trail->revision,
 						   (long long) trail->counts.inserted, (long long) trail->counts.closed,
 						   (long long) trail->counts.updated, (long long) trail->counts.deleted));
+	scd_restate_distributed(reading.dim, trail->counts, trail->revision, false);
 	scd_recovery_end(recovery);
 	scd_moves_end(moves);
 	if (!reading.dim->is_shard)

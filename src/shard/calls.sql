@@ -18,8 +18,11 @@ COMMENT ON FUNCTION scd_internal.as_shard IS 'runs a statement with a shard take
 
 CREATE FUNCTION scd_internal.shard_of(relation regclass, anchor anyelement) RETURNS regclass
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    -- Citus leaves out the schema public.
+    name text[] := parse_ident(shard_name(relation, get_shard_id_for_distribution_column(relation, anchor)));
 BEGIN
-    RETURN shard_name(relation, get_shard_id_for_distribution_column(relation, anchor));
+    RETURN format('%I.%I', coalesce(name[cardinality(name) - 1], 'public'), name[cardinality(name)]);
 END
 $$;
 COMMENT ON FUNCTION scd_internal.shard_of IS 'on a worker, the shard of a table that holds a value';

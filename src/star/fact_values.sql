@@ -43,7 +43,8 @@ COMMENT ON FUNCTION scd_internal.refuse_padded IS 'raises 22P02 for the key of a
 -- An empty key often means "none", and does harm only if it would become a member.
 CREATE FUNCTION scd_internal.unpadded_sql(link scd_internal.links, keys text[]) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT format('CASE WHEN (%s%s) AND NOT EXISTS (SELECT FROM %s known WHERE %s)'
+    SELECT format('CASE WHEN (%s%s) '
+                  || CASE WHEN (scd_internal.citus_table(link.fact)).bounds IS NULL THEN 'AND NOT EXISTS (SELECT FROM %s known WHERE %s)' ELSE '' END ||
                   ' THEN scd_internal.refuse_padded(%3$L, ROW(%5$s)::pg_catalog.text) ELSE true END',
                   string_agg(format('scd_internal.is_padded(%s::pg_catalog.text)', value_sql), ' OR '),
                   CASE WHEN link.missing = 'infer' AND count(*) = cardinality(keys)

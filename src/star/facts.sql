@@ -15,7 +15,7 @@ COMMENT ON FUNCTION scd_internal.in_batches IS
 
 CREATE FUNCTION scd_internal.require_links(fact regclass) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT scd_internal.require_argument('fact', fact IS NOT NULL), scd_internal.require_not_citus(fact);
+    SELECT scd_internal.require_argument('fact', fact IS NOT NULL);
     SELECT scd_internal.fail('55000', format('%s has no links', fact),
                              hint => 'Link it to its dimensions with scd_link.')
     WHERE NOT EXISTS (SELECT FROM scd_internal.links l WHERE l.fact = require_links.fact);
@@ -127,6 +127,7 @@ DECLARE
     fence text;
     refusals text;
     facts_sql text;
+    is_distributed boolean := (scd_internal.citus_table(fact)).bounds IS NOT NULL;
     renamed text[] := scd_internal.renamed(names, nullif(options -> 'rename', 'null'));
     formats text[] := scd_internal.formats_of(renamed, nullif(options -> 'formats', 'null'));
 BEGIN
@@ -134,10 +135,13 @@ BEGIN
     PERFORM scd_internal.require_links(fact), scd_internal.await_dimensions(fact);
     PERFORM scd_internal.fail('42809', format('%s is a dimension, whose rows have a key', fact), hint => 'Load it with scd_merge.')
     WHERE scd_internal.is_registered(fact);
+    PERFORM scd_internal.fail('0A000', format('distributed table %s takes neither a file nor on_error => ''reject''', fact),
+                              hint => 'Copy the rows into a table, and load the good ones with a query.')
+    WHERE is_distributed AND (sifts OR options ? 'is_file');
     SELECT array_agg(m.column_name), array_agg(m.source_position),
            string_agg(format('%s AS %I', v, m.column_name), ', '),
            -- Without it the conversion would be repeated in each place that uses its value.
-           max(' OFFSET 0') FILTER (WHERE v <> 's.c' || m.source_position)
+           max(' OFFSET 0') FILTER (WHERE v <> 's.c' || m.source_position AND NOT is_distributed)
     INTO columns, used, converted, fence
     FROM scd_internal.match_fact_columns(fact, renamed) m,
          scd_internal.fact_value_sql(fact, m.column_name, 's.c' || m.source_position, types[m.source_position],
@@ -147,7 +151,7 @@ BEGIN
     PERFORM scd_internal.require_link_inputs(link, columns, names, ignored) FROM unnest(links) link;
 
     read_sql := format(E'SELECT *, (%s\n)::boolean IS TRUE FROM (\n%s\n) source%s', coalesce(options ->> 'reject_when', 'false'), query,
-                       CASE WHEN options ? 'is_direct' THEN ' WHERE scd_internal.digest_row(ROW(source.*))' END);
+                       CASE WHEN options ? 'is_direct' AND NOT is_distributed THEN ' WHERE scd_internal.digest_row(ROW(source.*))' END);
     refusals := concat(
         CASE WHEN options ? 'is_file' THEN format(' WHEN s.c%2$s IS NOT NULL THEN scd_internal.refuse_line(s.c%1$s, s.c%2$s)', cardinality(names) - 1, cardinality(names)) END,
         CASE WHEN NOT sifts AND options ->> 'reject_when' IS NOT NULL THEN format(' WHEN s.bad THEN scd_internal.refuse_fact(%L, s.bad)', fact) END);
@@ -168,6 +172,24 @@ $$;
 COMMENT ON FUNCTION scd_internal.fact_load_sql IS
     'the statements of a fact load, the source columns that it leaves out, and the columns that it fills';
 
+-- As one statement, so that co-located rows stay on their workers. Those have digests of their own, and so give a sum instead.
+CREATE FUNCTION scd_internal.append_distributed(query text, read_sql text, write_sql text, digests boolean) RETURNS bigint
+LANGUAGE plpgsql SET datestyle = 'ISO' AS $$
+DECLARE
+    digest numeric;
+    written bigint;
+BEGIN
+    IF digests THEN
+        EXECUTE pg_catalog.format(E'SELECT pg_catalog.sum(pg_catalog.hashtextextended(ROW(source.*)::pg_catalog.text COLLATE "C", 0)) FROM (\n%s\n) source', query) INTO digest;
+        PERFORM scd_internal.digest_row(ROW(digest));
+    END IF;
+    EXECUTE pg_catalog.format('WITH batch AS NOT MATERIALIZED (%s) %s', read_sql, write_sql);
+    GET DIAGNOSTICS written = ROW_COUNT;
+    RETURN written;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.append_distributed IS 'in_batches for a fact table of Citus';
+
 CREATE FUNCTION scd_internal.append_facts(fact regclass, query text, few_facts boolean = false,
                                           checkpoint_column text = NULL, options jsonb = '{}', source text = NULL)
 RETURNS bigint
@@ -177,7 +199,7 @@ DECLARE
     ignored pg_catalog.text;
     written bigint;
 BEGIN
-    SELECT s.*, q.names INTO load
+    SELECT s.*, q.names, q.statement INTO load
     FROM scd_internal.describe_query(query) q,
          scd_internal.fact_load_sql(fact, q.statement, q.names, q.types, few_facts, options) s;
     -- A condition must not turn it into anything else.
@@ -189,6 +211,8 @@ BEGIN
     END IF;
     IF load.sifts THEN
         written := scd_internal.sift_facts(fact, load.read_sql, load.write_sql, load.names);
+    ELSIF (scd_internal.citus_table(fact)).bounds IS NOT NULL THEN
+        written := scd_internal.append_distributed(load.statement, load.read_sql, load.write_sql, pg_catalog.jsonb_exists(options, 'is_direct'));
     ELSE
         written := scd_internal.in_batches(load.read_sql, load.write_sql, load.hold_sql, load.held_write_sql);
     END IF;

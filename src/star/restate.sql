@@ -36,7 +36,9 @@ COMMENT ON FUNCTION scd_internal.infer_stored_sql IS 'the statements that infer 
 CREATE FUNCTION scd_internal.restate(links scd_internal.links[], keys_sql text) RETURNS bigint
 LANGUAGE sql AS $$
     SELECT scd_internal.in_batches(read_sql, write_sql) FROM scd_internal.infer_stored_sql(links, keys_sql);
-    SELECT scd_internal.in_batches(read_sql, write_sql) FROM scd_internal.restate_sql(links, keys_sql);
+    SELECT CASE WHEN (scd_internal.citus_table(links[1].fact)).bounds IS NULL
+                THEN (SELECT scd_internal.in_batches(read_sql, write_sql) FROM scd_internal.restate_sql(links, keys_sql))
+                ELSE (SELECT pg_catalog.sum(scd_internal.restate_distributed(link))::bigint FROM pg_catalog.unnest(links) link) END;
 $$;
 COMMENT ON FUNCTION scd_internal.restate IS 'restates locked links of one fact table, for all keys or those of a query, and counts the facts';
 

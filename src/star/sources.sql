@@ -43,7 +43,7 @@ DECLARE
     has_rows boolean := true;
 BEGIN
     IF has_any_column_privilege(fact, 'SELECT') AND NOT row_security_active(fact) THEN
-        EXECUTE format('SELECT EXISTS (SELECT FROM %s)', fact) INTO has_rows;
+        EXECUTE format('SELECT EXISTS (SELECT 1 FROM %s)', fact) INTO has_rows;
     END IF;
     RETURN has_rows;
 END
