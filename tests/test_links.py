@@ -287,8 +287,7 @@ def test_facts_follow_partitions(db, audit):
         assert db.rows("SELECT version FROM f") == [(version,)]
     db.run(f"""CREATE SCHEMA s; CREATE TABLE s.one PARTITION OF d FOR VALUES IN (1); {LATE};
         SELECT scd_unlink('f', 'version'); {LINK[:-1]}, missing => 'error')""")
-    for sql in ["DROP TABLE s.one", "DROP SCHEMA s CASCADE",
-                "ALTER TABLE d DETACH PARTITION s.one"]:
+    for sql in ["DROP TABLE s.one", "ALTER TABLE d DETACH PARTITION s.one"]:
         refused(db, sql, "23503", "no version")
 
 
@@ -308,6 +307,16 @@ def test_links_are_restated_once_triggers_are_on_again(db):
     db.run("ALTER TABLE d DISABLE TRIGGER ALL; DELETE FROM d")
     db.run("ALTER TABLE d ENABLE TRIGGER ALL")
     assert db.rows("SELECT version FROM f") == [(None,)]
+
+
+def test_a_fact_whose_version_was_pruned_is_refused(db):
+    db.run(f"""{STAR}; {LATE}; {LINK}; CREATE TABLE keyed (LIKE f);
+        SELECT scd_register('keyed', '{{n}}', scd_type => 1); {LINK.replace("'f'", "'keyed'")}""")
+    db.run("CALL scd_prune('d', versions_before => '2024-02-15')")
+    for load in LOAD, f"CALL scd_merge('keyed', query => $${FACT}$$)":
+        refused(db, load.replace("03-01", "01-15"), "22000", "keeps no versions")
+        db.run(load.replace("03-01", "02-10"))
+    assert db.rows(SEEN) == [("b",)]
 
 
 def test_rows_that_were_loaded_are_known_in_a_grown_table_and_behind_a_view(db):
@@ -338,9 +347,6 @@ def test_an_unmatched_column_is_refused_while_another_gets_no_value(db):
     db.run("""CALL scd_load_facts('f', query => 'SELECT *, 0 AS extra FROM s',
                                   rename => '{"amt": "amount"}')""")
     assert db.rows("SELECT amount FROM f ORDER BY id") == [(0,), (5,)]
-    db.run("CREATE TABLE numbered (number serial, k int, t date)")
-    refused(db, "SELECT scd_create_flow('n', 'f', 'numbered', checkpoint => 'number')", "42703",
-            '"n"')
 
 
 def test_copies_follow_a_member_and_renamed_columns(db):

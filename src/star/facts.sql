@@ -204,7 +204,7 @@ BEGIN
          scd_internal.fact_load_sql(fact, q.statement, q.names, q.types, few_facts, options) s;
     -- A condition must not turn it into anything else.
     PERFORM scd_internal.describe_query(load.read_sql);
-    PERFORM scd_internal.require_fact_columns(fact, source, load.columns, load.ignored, checkpoint_column, options);
+    PERFORM scd_internal.require_fact_columns(fact, source, load.columns, pg_catalog.array_remove(load.ignored, checkpoint_column), options);
     ignored := scd_internal.quoted(pg_catalog.array_remove(load.ignored, checkpoint_column));
     IF ignored IS NOT NULL THEN
         RAISE NOTICE 'source columns not loaded into %: %', fact, ignored;

@@ -50,8 +50,7 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.may_have_rows IS 'false if the caller can see that a table is empty';
 
-CREATE FUNCTION scd_internal.require_fact_columns(fact regclass, source text, filled text[], unused text[],
-                                                  checkpoint_column text, options jsonb) RETURNS void
+CREATE FUNCTION scd_internal.require_fact_columns(fact regclass, source text, filled text[], unused text[], options jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     unfilled record;
@@ -64,8 +63,7 @@ BEGIN
     FROM scd_internal.columns(fact) LEFT JOIN scd_internal.fact_sources s
          ON s.fact = require_fact_columns.fact AND s.source = nullif(require_fact_columns.source, '')
     WHERE name <> ALL (filled || scd_internal.linked_columns(require_fact_columns.fact) || scd_internal.generated_columns(require_fact_columns.fact))
-      AND (name = ANY (s.columns) OR pg_get_serial_sequence(require_fact_columns.fact::text, name) IS NULL AND array_remove(
-           unused, CASE WHEN has_default OR NOT scd_internal.compare_alike(type, 'bigint') THEN checkpoint_column END) <> '{}')
+      AND (name = ANY (s.columns) OR unused <> '{}' AND pg_get_serial_sequence(require_fact_columns.fact::text, name) IS NULL)
     ORDER BY was_given DESC NULLS LAST, number LIMIT 1;
     IF FOUND THEN
         RAISE EXCEPTION 'the source has no column "%" for %', unfilled.name, fact
