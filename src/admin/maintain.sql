@@ -8,8 +8,9 @@ CREATE FUNCTION scd_internal.run_unless_busy(relation regclass, call text, longe
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     patience text := current_setting('lock_timeout');
+    -- Its queue or writer lock; see storage/locks.c.
     holds_dimension boolean := EXISTS (
-        SELECT FROM pg_locks WHERE pid = pg_backend_pid() AND locktype = 'object' AND classid = 'pg_class'::regclass);
+        SELECT FROM pg_locks WHERE pid = pg_backend_pid() AND locktype = 'object' AND classid = 'pg_class'::regclass AND objsubid IN (1, 2));
 BEGIN
     PERFORM scd_internal.queue(relation) WHERE NOT holds_dimension;
     PERFORM set_config('lock_timeout', CASE WHEN holds_dimension THEN '1ms' WHEN patience = '0' THEN longest ELSE patience END, true);
