@@ -51,7 +51,8 @@ def main(keys: int) -> None:
     print(f"one server: {one * 1000:.0f} ms")
     for table, source in (("near", "co-located"), ("far", "local")):
         require_same_rows(db, table, "single", f"{COLUMNS}, valid_from, valid_to")
-        coordinator, workers = map(median, zip(*spent[table][1:]))
+        coordinator = median(turn[0] for turn in spent[table][1:])
+        workers = median(turn[1] for turn in spent[table][1:])
         print(f"{source} source: coordinator {coordinator / one:.2f}, workers {workers / one:.2f}")
 
 
