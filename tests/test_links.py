@@ -319,6 +319,39 @@ def test_a_fact_whose_version_was_pruned_is_refused(db):
     assert db.rows(SEEN) == [("b",)]
 
 
+CHILD = """CREATE TABLE c (n int, k int, plan text, version bigint);
+           SELECT scd_register('c', '{n}'), scd_link('c', 'version', 'd', '{k}')"""
+PLANS = """SELECT plan, v, to_char(c.valid_from, 'MM-DD') FROM c JOIN d ON d.scd_key = version
+           ORDER BY c.valid_from"""
+
+
+def plan(name, day):
+    return f"""CALL scd_merge('c', effective => 't',
+        query => $$SELECT 1 n, 1 k, '{name}' plan, date '2024-{day}' t$$)"""
+
+
+def test_a_late_child_whose_parent_was_pruned_is_refused(db):
+    db.run(f"{STAR}; {LATE}; {CHILD}; {plan('x', '02-10')}")
+    db.run("CALL scd_prune('d', versions_before => '2024-02-15')")
+    refused(db, plan("late", "01-15"), "22000", "keeps no versions")
+    db.run(plan("y", "02-12"))
+    assert db.rows(PLANS) == [("x", "b", "02-10"), ("y", "b", "02-12")]
+
+
+def test_a_child_that_is_older_than_its_parent_outlasts_a_prune(db):
+    db.run(f"{STAR}; {CHILD}; {plan('x', '01-01').replace('2024', '2023')}")
+    db.run("CALL scd_prune('d', versions_before => '2024-02-15')")
+    db.run(plan("y", "03-01").replace("2024", "2023"))
+    assert db.rows(PLANS) == [("x", "a", "01-01"), ("y", "a", "03-01")]
+
+
+def test_an_edit_that_merges_a_childs_versions_keeps_their_instant(db):
+    db.run(f"{STAR}; {CHILD}; {plan('x', '01-10')}; {plan('y', '01-20')}")
+    db.run("UPDATE c SET plan = 'x'")
+    db.run(plan("late", "01-15"))
+    assert db.rows(PLANS) == [("x", "a", "01-10"), ("late", "a", "01-15"), ("x", "a", "01-20")]
+
+
 def test_rows_that_were_loaded_are_known_in_a_grown_table_and_behind_a_view(db):
     db.run(f"""{STAR}; {LINK}; CREATE TABLE s (n serial, k int, t date); CREATE VIEW v AS TABLE s;
         INSERT INTO s (k) VALUES (1); CALL scd_load_facts('f', 's'); INSERT INTO s (k) VALUES (2);

@@ -94,6 +94,14 @@ follow_row(ScdStatement *statement, const ScdEdit *edit)
 		statement->frame->may_overlap = true;
 		scd_member_set(statement->writer, before ? before : edit->after, SCD_MEMBER_NONE);
 	}
+	/* A dimension that follows another merges the versions that an edit makes equal. */
+	if (before != NULL && edit->after != NULL && statement->frame->moves != NULL &&
+		dim->has_history && !scd_rows_equal(dim, dim->type2, before, edit->after) &&
+		scd_links_of(dim).is_child)
+	{
+		statement->frame->may_overlap = true;
+		scd_history_mark_ends(statement->writer, edit->after);
+	}
 	if (before == NULL || edit->after == NULL ||
 		scd_rows_equal(dim, dim->key, before, edit->after) || scd_row_key_is_null(dim, before) ||
 		scd_row_key_is_null(dim, edit->after))

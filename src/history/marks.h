@@ -47,6 +47,8 @@ extern void scd_history_unfold(ScdWriter *writer, ScdExtent extent, const ScdRow
  */
 extern void scd_history_move(ScdWriter *writer, ScdExtent extent, const ScdRow *successor);
 extern void scd_history_end_moves(ScdWriter *writer);
+/* Keeps the start and the end of a version known, should it merge with a neighbour. */
+extern void scd_history_mark_ends(ScdWriter *writer, const ScdRow *version);
 
 /* What a whole row at some time is to a key that has not changed since before then. */
 typedef enum ScdTouchVerdict

@@ -31,6 +31,16 @@ add_row(ScdWriter *writer, ScdTableKind kind, ScdRow *row)
 		scd_writer_write_one(writer, kind, NULL, row);
 }
 
+void
+scd_history_mark_ends(ScdWriter *writer, const ScdRow *version)
+{
+	TimestampTz ends[] = {scd_row_start(writer->dim, version), scd_row_end(writer->dim, version)};
+
+	for (size_t i = 0; i < lengthof(ends); i++)
+		if (!TIMESTAMP_NOT_FINITE(ends[i]))
+			add_row(writer, SCD_TABLE_MARKS, scd_mark_make(writer->dim, version, ends[i]));
+}
+
 static bool
 unpack(void *context, ScdRow *mark)
 {

@@ -64,7 +64,7 @@ COMMENT ON FUNCTION scd_internal.joins_well IS 'whether there are statistics, an
 -- keys and at_sql have the types of the fact's columns. found_sql is NULL for a missing version, and
 -- expected_sql is the missing_key then. stored_sql is the same, but raises the error that the link asks for.
 CREATE FUNCTION scd_internal.lookup_sql(link scd_internal.links, alias text, keys text[], at_sql text,
-                                        few_facts boolean, is_new boolean = false,
+                                        few_facts boolean, is_new boolean = false, is_new_sql text = NULL,
                                         OUT join_sql text, OUT found_sql text, OUT expected_sql text, OUT stored_sql text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET datestyle = 'ISO' AS $$
 DECLARE
@@ -100,8 +100,9 @@ BEGIN
         found_sql := format('COALESCE(%s, %I.%I)', found_sql, alias, d.surrogate_key);
     ELSIF d.scd_type = 2 AND link.early = 'first' THEN
         -- The version of a new fact may be one that retention has dropped.
-        IF is_new AND d.versions_from IS NOT NULL THEN
-            surrogate := format('CASE WHEN scd_internal.is_kept(%L, %L, %s) THEN %s END', link.dimension, d.versions_from, at_sql, surrogate);
+        IF (is_new OR is_new_sql IS NOT NULL) AND d.versions_from IS NOT NULL THEN
+            surrogate := format('CASE WHEN NOT %s THEN %s WHEN scd_internal.is_kept(%L, %L, %s) THEN %2$s END',
+                                coalesce(is_new_sql, 'true'), surrogate, link.dimension, d.versions_from, at_sql);
         END IF;
         found_sql := format('COALESCE(%s, (SELECT CASE WHEN NOT %s THEN %s END FROM %s WHERE %s%s LIMIT 1))',
                             found_sql, started, surrogate, versions, same_key, by_start);

@@ -181,7 +181,9 @@ COMMENT ON FUNCTION scd_internal.doubtful_keys_sql IS 'a query for the keys of a
 CREATE FUNCTION scd_internal.follow_sql(relation regclass) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    has_history boolean := (scd_internal.registered(relation)).scd_type = 2;
+    child scd_internal.dimensions := scd_internal.registered(relation);
+    has_history boolean := child.scd_type = 2;
+    is_early text;
     width integer := (SELECT relnatts FROM pg_class WHERE oid = relation);
     link scd_internal.links;
     d scd_internal.dimensions;
@@ -191,6 +193,12 @@ DECLARE
     lookups text := '';
     outputs jsonb := '{}';
 BEGIN
+    IF has_history THEN
+        -- A prune keeps the versions that stored rows use, so only a time before those can have lost its version.
+        SELECT relation, relation, child.business_key INTO link.fact, link.dimension, link.business_key;
+        is_early := format('(NOT EXISTS (SELECT FROM %s own WHERE %s AND %s))', relation,
+                           scd_internal.same_key_sql(link, child, 'own', scd_internal.fact_keys_sql(link)), scd_internal.started_test(child, 'cut.at', 'own'));
+    END IF;
     FOR link IN SELECT * FROM scd_internal.links WHERE fact = relation ORDER BY key_column LOOP
         d := scd_internal.linked_dimension(link);
         keys := scd_internal.fact_keys_sql(link);
@@ -202,7 +210,7 @@ BEGIN
                                      scd_internal.same_key_sql(link, d, 'parent', keys));
         END IF;
         lookups := lookups || format(', LATERAL (SELECT %s OFFSET 0) %s(key)',
-            CASE WHEN has_history THEN (scd_internal.lookup_sql(link, 'd', keys, 'cut.at', true)).stored_sql
+            CASE WHEN has_history THEN (scd_internal.lookup_sql(link, 'd', keys, 'cut.at', true, is_new_sql => is_early)).stored_sql
                  WHEN link.at IS NOT NULL THEN (scd_internal.lookup_sql(link, 'd', keys, format('f.%I', link.at), true, is_new => true)).stored_sql
                  ELSE (scd_internal.correction_sql(link, 'd', true, keys)).value_sql END, alias);
         outputs := outputs || jsonb_build_object(link.key_column, alias || '.key')
