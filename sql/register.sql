@@ -117,7 +117,7 @@ DROP INDEX customer_scd_lookup;
 DROP TRIGGER "~scd_end" ON customer;
 ALTER TRIGGER "0_scd_row" ON customer RENAME TO renamed;
 DROP TABLE customer_scd_marks;
-SELECT severity, problem, detail FROM scd_check('customer');
+SELECT severity, problem, detail FROM scd_check('customer') ORDER BY 2, 3;
 SELECT scd_register('customer', '{id}');
 SELECT definitions('customer');
 SELECT marks_table, audit_from, audit_from_reason FROM scd_dimensions WHERE dimension = 'customer'::regclass;
