@@ -541,6 +541,11 @@ def test_a_split(db, split):
     assert values_by_day(db) == [(1, "a", 40), (5, "b", 40), (9, "a", 40)]
     with pytest.raises(psycopg.errors.DataException, match="cannot be rebuilt"):
         db.run("CALL scd_restore('d', 1)")
+    db.run("""CALL scd_forget('d', '{"k": 29999}')""")
+    if "isolate" in split:
+        with pytest.raises(psycopg.errors.FeatureNotSupported, match="to itself"):
+            db.run("""CALL scd_forget('d', '{"k": 30000}')""")
+    assert db.one("SELECT count(DISTINCT k) FROM d") == 39
     assert_sound(db)
 
 

@@ -64,6 +64,7 @@ extern List *scd_erasure_links(const char *function, const ScdDimension *dim);
 
 /* sharded.c. Call it once the revision is written, and before scd_erasure_begin. */
 extern void scd_erase_on_shards(ScdErasure *erasure, FunctionCallInfo fcinfo);
+extern void scd_require_shared_shard(const ScdDimension *dim, const ScdRow *key);
 
 /* changes.c */
 extern void scd_erase_changes(ScdErasure *erasure);

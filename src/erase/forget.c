@@ -24,6 +24,7 @@ scd_forget(PG_FUNCTION_ARGS)
 		scd_given_key(dim, scd_given_argument(fcinfo, 1, "business_key"), "business_key");
 	ScdErasure erasure = {scd_subject_find(recovery.reading, key, true)};
 
+	scd_require_shared_shard(dim, key);
 	scd_lock_fact_rejects(dim);
 	erasure.found = scd_history_forget(dim, key);
 	scd_trail_finish(scd_trail_begin(dim), "FORGET", details);

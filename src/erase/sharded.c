@@ -12,7 +12,28 @@
 #include "erase/erasure.h"
 #include "executor/spi.h"
 #include "link/distributed.h"
+#include "shard/call.h"
 #include "source/source.h"
+
+/* No other value hashes into such a shard, so its anchor is the key itself. */
+void
+scd_require_shared_shard(const ScdDimension *dim, const ScdRow *key)
+{
+	const ScdShards *shards = dim->is_sharded && dim->key.count == 1 ? scd_shards_open(dim) : NULL;
+	int place;
+
+	if (shards == NULL || shards->count == 1)
+		return;
+	place = scd_shard_of(shards, key);
+	if (place + 1 < shards->count &&
+		DatumGetInt32(shards->bounds[place]) + 1 == DatumGetInt32(shards->bounds[place + 1]))
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("cannot forget a key that has a shard of dimension %s to itself", dim->name),
+			errdetail("The key is the only value that leads to that shard."),
+			errhint(
+				"scd_redact erases its other columns. To erase the key, copy the other rows to a new dimension."));
+}
 
 void
 scd_erase_on_shards(ScdErasure *erasure, FunctionCallInfo fcinfo)
