@@ -83,7 +83,7 @@ def test_own_catalog_row_reaches_no_other_table(db, owner, other):
     assert_denied(other, edit("log_table = 'd_scd_log'"))
     assert refusal(other, edit("dimension = 4000000000")).sqlstate == "42P01"
     other.run(edit("partitions = '{d}'"))
-    db.run("ALTER TABLE mine ADD note text")
+    assert_denied(db, "ALTER TABLE mine ADD note text")
     assert owner.rows("SELECT * FROM scd_check('d')") == []
 
 
@@ -219,7 +219,7 @@ def test_look_alikes_on_the_search_path(db):
         "SELECT public.scd_at_revision(NULL::public.d, 1)",
         "CALL public.scd_restore('public.d', 2)",
         "SELECT public.scd_restate('public.f')",
-        """CALL public.scd_forget('public.d', '{"k": 2}')""",
+        """CALL public.scd_forget('public.d', '{"k": 2}', missing_ok => true)""",
         "CALL public.scd_prune('public.d', '2020-01-01', '2020-01-01')",
         "SELECT public.scd_create_views('public.d'), public.scd_diff('public.d', '2020-01-01')",
         """SELECT public.scd_history('public.d', '{"k": 1}'), public.d_as_of('2020-01-01')""",

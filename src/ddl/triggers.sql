@@ -2,15 +2,23 @@
 
 -- ENABLE TRIGGER ALL, the usual end of a bulk job, forgets ALWAYS. A restore runs it on tables that no catalog names yet.
 CREATE FUNCTION scd_internal.keep_triggers_always() RETURNS void
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    -- Without an audit, nothing else tells that triggers were off. Every dump turns the setting off.
-    SELECT scd_internal.enable_always(tgrelid, array_agg(DISTINCT tgname)),
-           (SELECT scd_internal.restate_at_commit(dimension) FROM scd_internal.dimensions
-            WHERE dimension = coalesce(pg_partition_root(tgrelid), tgrelid) AND NOT audit AND current_setting('check_function_bodies')::boolean)
-    FROM pg_event_trigger_ddl_commands() JOIN pg_trigger ON tgrelid = objid JOIN pg_proc ON pg_proc.oid = tgfoid
-    WHERE classid = 'pg_class'::regclass AND tgenabled = 'O' AND pronamespace = 'scd_internal'::regnamespace
-      AND proname NOT IN ('restore_dumped_row', 'refuse_plain_dml', 'serve_call')
-    GROUP BY tgrelid
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    enabled record;
+BEGIN
+    FOR enabled IN
+        SELECT tgrelid, array_agg(DISTINCT tgname) AS names
+        FROM pg_event_trigger_ddl_commands() JOIN pg_trigger ON tgrelid = objid JOIN pg_proc ON pg_proc.oid = tgfoid
+        WHERE classid = 'pg_class'::regclass AND tgenabled = 'O' AND pronamespace = 'scd_internal'::regnamespace
+          AND proname NOT IN ('restore_dumped_row', 'refuse_plain_dml', 'serve_call')
+        GROUP BY tgrelid
+    LOOP
+        PERFORM scd_internal.enable_always(enabled.tgrelid, enabled.names);
+        -- Without an audit, nothing else tells that triggers were off. Every dump turns the setting off.
+        PERFORM scd_internal.restate_at_commit(dimension) FROM scd_internal.dimensions
+        WHERE dimension = coalesce(pg_partition_root(enabled.tgrelid), enabled.tgrelid) AND NOT audit AND current_setting('check_function_bodies')::boolean;
+    END LOOP;
+END
 $$;
 COMMENT ON FUNCTION scd_internal.keep_triggers_always IS 'makes the triggers of scd on an altered table fire always again';
 
