@@ -39,7 +39,7 @@ def link(life):
 @step(3, lambda life: life.link)
 def load_facts(life):
     dimension, facts = life.dimension, life.link.facts
-    new = [(key, life.rng.randrange(life.now)) for key in life.model.observed
+    new = [(key, life.rng.randrange(life.oldest, life.now)) for key in life.model.observed
            if life.rng.random() < 0.4]
     types = {"n": "int", **{name: dimension.types()[name] for name in "kr"}, "t": "timestamptz"}
     rows = [(n, *dimension.key(key).values(), dimension.time(time))
