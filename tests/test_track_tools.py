@@ -452,6 +452,7 @@ def test_retention_runs_beside_writers(db, tmp_path):
     first = db.one("SELECT pg_current_xact_id()::text::bigint")
     with subprocess.Popen(["pgbench", "-n", "-c2", "-R200", "-t300", "--random-seed=1",
                            "-f", script, db.name], stdout=subprocess.DEVNULL) as writers:
+        db.run("SET lock_timeout = '60s'")
         db.run("CALL scd_maintain()")
     assert writers.returncode == 0
     assert db.one("SELECT pg_current_xact_id()::text::bigint") - first > 600 + 5
