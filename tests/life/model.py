@@ -123,13 +123,14 @@ class Model:
         for instant, group in groupby(self.observed[key], lambda each: self.cut(each.time)):
             group = list(group)
             given = {}
+            lost = set(wiped)  # by a deletion in an earlier instant
             for each in group:
                 if each.given is not None:
                     given |= {column: value for column, value in (each.kept or {}).items()
-                              if column in wiped} | each.given
+                              if column in lost & wiped} | each.given
                     wiped -= {*(each.kept or {}), *each.given}
                     continue
-                wiped = set(self.columns) - set(self.shared)
+                wiped, lost = set(self.columns) - set(self.shared), set()
                 # No version ever holds what a row gave before the key went in the same instant.
                 given = {column: ANY if column in self.shared else None
                          for column in self.columns if column in given or column not in self.shared}
