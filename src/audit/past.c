@@ -25,10 +25,8 @@
 #include "audit/lookup.h"
 #include "audit/past.h"
 #include "base/compat.h"
-#include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
-#include "storage/bufmgr.h"
 #include "storage/scan.h"
 #include "storage/sort.h"
 #include "utils/builtins.h"
@@ -269,23 +267,6 @@ add_rows_of_key(Walk *walk, Oid relid)
 	scd_lookup_end(lookup);
 }
 
-static int64
-count_pages(Oid relid)
-{
-	int64 pages = 0;
-	ListCell *cell;
-
-	foreach (cell, find_all_inheritors(relid, AccessShareLock, NULL))
-	{
-		Relation member = table_open(lfirst_oid(cell), NoLock);
-
-		if (member->rd_rel->relkind == RELKIND_RELATION)
-			pages += RelationGetNumberOfBlocks(member);
-		table_close(member, NoLock);
-	}
-	return pages;
-}
-
 static bool
 awaits_origin(const Walk *walk)
 {
@@ -488,7 +469,8 @@ find_present_rows(Walk *walk, Oid relid)
 		return NULL;
 	if (walk->key != NULL)
 		add_rows_of_key(walk, relid);
-	else if (walk->extent == SCD_ALL_ROWS || walk->lines > LOOKUPS_PER_PAGE * count_pages(relid))
+	else if (walk->extent == SCD_ALL_ROWS ||
+			 walk->lines > LOOKUPS_PER_PAGE * scd_count_blocks(relid))
 		add_present_rows(walk, relid);
 	else if (walk->lines > 0)
 		return scd_lookup_begin(relid, walk->desc, walk->format->locator,

@@ -22,7 +22,7 @@ scd_require_shared_shard(const ScdDimension *dim, const ScdRow *key)
 	const ScdShards *shards = dim->is_sharded && dim->key.count == 1 ? scd_shards_open(dim) : NULL;
 	int place;
 
-	if (shards == NULL || shards->count == 1)
+	if (shards == NULL)
 		return;
 	place = scd_shard_of(shards, key);
 	if (place + 1 < shards->count &&

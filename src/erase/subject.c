@@ -21,7 +21,6 @@
 #include "erase/subject.h"
 #include "layout/instants.h"
 #include "utils/builtins.h"
-#include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "values/arguments.h"
@@ -171,23 +170,6 @@ scd_subject_owns(const ScdSubject *subject, const ScdRow *row, int64 revision)
 	return subject->aliases == NIL;
 }
 
-static ScdRow *
-copy_key(const ScdDimension *dim, const ScdRow *row)
-{
-	ScdRow *key = scd_row_make(dim->desc->natts);
-
-	for (int i = 0; i < dim->key.count; i++)
-	{
-		int position = dim->key.positions[i];
-		const ScdColumn *column = &dim->columns[position];
-
-		if (!row->isnull[position])
-			scd_row_set(key, position,
-						datumCopy(row->values[position], column->by_value, column->length));
-	}
-	return key;
-}
-
 /* A time has too many spellings to look for, unless the key has nothing else. */
 static List *
 words_of(const ScdDimension *dim, const ScdRow *key)
@@ -233,7 +215,7 @@ add_alias(Search *search, const ScdRow *key, int64 last)
 	search->must_repeat |= last >= search->revision;
 	caller = MemoryContextSwitchTo(search->context);
 	alias = palloc(sizeof(ScdAlias));
-	*alias = (ScdAlias){copy_key(dim, key), 0, last, .words = words_of(dim, key)};
+	*alias = (ScdAlias){scd_row_project(dim, key, dim->key), 0, last, .words = words_of(dim, key)};
 	search->subject.aliases = lappend(search->subject.aliases, alias);
 	MemoryContextSwitchTo(caller);
 }
@@ -274,7 +256,7 @@ follow_line(const ScdLine *line, void *argument)
 		MemoryContext caller = MemoryContextSwitchTo(search->origin_context);
 
 		MemoryContextReset(search->origin_context);
-		search->origin = copy_key(dim, key);
+		search->origin = scd_row_project(dim, key, dim->key);
 		MemoryContextSwitchTo(caller);
 	}
 	else if (line->letter == SCD_LINE_AFTER)

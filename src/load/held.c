@@ -4,14 +4,11 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "base/settings.h"
-#include "catalog/pg_inherits.h"
 #include "load/held.h"
 #include "source/spool.h"
-#include "storage/bufmgr.h"
+#include "storage/scan.h"
 #include "utils/memutils.h"
-#include "utils/rel.h"
 
 /* An upsert scans the dimension only once it has brought this many rows, and these per block. */
 #define SMALL_UPSERT_ROWS 1024
@@ -28,23 +25,6 @@ struct ScdHeld
 	int64 most;
 };
 
-static int64
-count_blocks(Oid relid)
-{
-	int64 blocks = 0;
-	ListCell *cell;
-
-	foreach (cell, find_all_inheritors(relid, AccessShareLock, NULL))
-	{
-		Relation table = table_open(lfirst_oid(cell), NoLock);
-
-		if (table->rd_rel->relkind == RELKIND_RELATION)
-			blocks += RelationGetNumberOfBlocks(table);
-		table_close(table, NoLock);
-	}
-	return blocks;
-}
-
 ScdHeld *
 scd_held_begin(const ScdDimension *dim, ScdPacker *packer)
 {
@@ -60,7 +40,7 @@ scd_held_add(ScdHeld *held, const ScdRow *entry)
 {
 	scd_queue_put(held->queue, scd_pack(held->packer, entry, false));
 	if (++held->count == SMALL_UPSERT_ROWS)
-		held->most = count_blocks(held->dim->relid) * UPSERT_ROWS_PER_BLOCK;
+		held->most = scd_count_blocks(held->dim->relid) * UPSERT_ROWS_PER_BLOCK;
 	return held->count >= Max(SMALL_UPSERT_ROWS, held->most) || scd_shortcuts == SCD_SHORTCUTS_ON;
 }
 

@@ -9,6 +9,7 @@
 #include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
 #include "layout/sharded.h"
+#include "storage/bufmgr.h"
 #include "storage/scan.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -138,4 +139,21 @@ scd_scan_end(ScdScan *scan)
 		return;
 	ExecDropSingleTupleTableSlot(scan->slot);
 	tuplestore_end(scan->store);
+}
+
+int64
+scd_count_blocks(Oid relid)
+{
+	int64 blocks = 0;
+	ListCell *cell;
+
+	foreach (cell, find_all_inheritors(relid, AccessShareLock, NULL))
+	{
+		Relation table = table_open(lfirst_oid(cell), NoLock);
+
+		if (table->rd_rel->relkind == RELKIND_RELATION)
+			blocks += RelationGetNumberOfBlocks(table);
+		table_close(table, NoLock);
+	}
+	return blocks;
 }

@@ -18,5 +18,7 @@ extern ScdScan *scd_scan_store(Tuplestorestate *store, TupleDesc desc);
 /* The row lasts until the next call. */
 extern const ScdRow *scd_scan_next(ScdScan *scan);
 extern void scd_scan_end(ScdScan *scan);
+/* How many blocks a scan would read, in all partitions. */
+extern int64 scd_count_blocks(Oid relid);
 
 #endif
