@@ -16,6 +16,7 @@ LANGUAGE sql STABLE ROWS 4 SET search_path = pg_catalog, pg_temp AS $$
         UNION ALL
         SELECT 'FUNCTION', p.oid::regprocedure::text, p.oid, proname, pronamespace, proowner, proargtypes[0]::regtype, prosqlbody::text
         FROM dependent JOIN pg_proc p ON (classid, objid) = (p.tableoid, p.oid) WHERE proname ~ '_as_of$'
+        OFFSET 0  -- or the bodies of all views and functions would be searched
     ) reader(kind, identity, object, name, namespace, owner, argument, body)
     -- While the table changes hands, its log still has the former owner.
     WHERE body ~ ':aliasname scd_(version|hollow) ' AND owner IN (SELECT relowner FROM pg_class WHERE oid IN (d.dimension, d.log_table))

@@ -3,7 +3,7 @@
 CREATE FUNCTION scd_internal.columns(relation regclass)
 RETURNS TABLE (name text, number smallint, type regtype, typmod integer, definition text,
                not_null boolean, has_default boolean, is_identity boolean, is_computed boolean)
-LANGUAGE plpgsql STABLE ROWS 20 SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE ROWS 20 SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN QUERY
     SELECT attname::text, attnum, atttypid::regtype, atttypmod,
