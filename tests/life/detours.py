@@ -3,7 +3,8 @@
 import subprocess
 from typing import Callable, NamedTuple
 
-from life.dimension import DROP_ALL
+from life import source
+from life.dimension import DROP_ALL, TIEBREAKS_AS_TEXT
 
 SETTINGS = {"work_mem": ["'64kB'", "DEFAULT"], "scd.shortcuts": ["on", "on", "off"]}
 
@@ -11,7 +12,7 @@ SETTINGS = {"work_mem": ["'64kB'", "DEFAULT"], "scd.shortcuts": ["on", "on", "of
 class Change(NamedTuple):
     statement: str
     can_be_undone: bool = False  # by scd_restore
-    is_load: bool = False
+    load: dict = None  # its arguments, if it is one
     batches: Callable = None  # takes a Random, and gives statements that do the same
 
 
@@ -47,13 +48,20 @@ def in_batches(twin, change):
         twin.run(statement)
 
 
-def take(twin, change, is_audited):
+def from_a_file(twin, change):
+    twin.run(source.load_of_file(change.load, twin.db, twin.rng))
+
+
+def take(twin, change, dimension):
     """Makes the change by one of the ways that it allows."""
     if twin.rng.random() < 0.5:
         twin.run("; ".join(f"SET {name} = {twin.rng.choice(values)}"
                            for name, values in SETTINGS.items()))
-    ways = {straight: True, rolled_back_first: change.can_be_undone, replayed: change.is_load,
-            dry_run_first: change.is_load and "as_of_column" not in change.statement,
+    is_audited = dimension.settings["audit"] and not dimension.is_tracked
+    ways = {straight: True, rolled_back_first: change.can_be_undone, replayed: change.load,
+            dry_run_first: change.load and "as_of_column" not in change.load,
+            from_a_file: change.load and ("tiebreak" not in change.load
+                                          or dimension.tiebreak in TIEBREAKS_AS_TEXT),
             restored_and_redone: change.can_be_undone and is_audited, in_batches: change.batches}
     twin.rng.choice([way for way, applies in ways.items() if applies])(twin, change)
 
@@ -78,7 +86,8 @@ def reattached(twin, new_db):
     script = dump(twin.db, "-t", "d*", "-t", "f*", "-t", "live")
     twin.run(f"{DROP_ALL} -- and restored from a dump of the tables alone")
     restore(twin.db, script)
-    twin.run("SELECT scd_reattach('d')")
+    twin.run("SELECT scd_reattach(oid) FROM pg_class WHERE relname IN ('d', 'family')"
+             " ORDER BY relname")
 
 
 # Each costs as much as several lives, and so has a share of them.

@@ -129,15 +129,17 @@ class Life:
     def change(self, statement, **traits):
         """Lets the twin take a detour. The traits are those of detours.Change."""
         self.plain.run(statement)
-        detours.take(self.twin, detours.Change(statement, **traits),
-                     self.dimension.settings["audit"] and not self.dimension.is_tracked)
+        detours.take(self.twin, detours.Change(statement, **traits), self.dimension)
 
     def load(self, rows, **arguments):
         """Of (key, Observation). The caller tells the model."""
         self.rng.shuffle(rows)
         self.keeps_rows &= "as_of_column" not in arguments
-        self.change(source.load_of_rows(self.dimension, rows, **arguments), is_load=True,
-                    can_be_undone=True, batches=partial(self.batches, rows, arguments))
+        self.merge(source.of_rows(self.dimension, rows, **arguments),
+                   batches=partial(self.batches, rows, arguments))
+
+    def merge(self, arguments, **traits):
+        self.change(source.load(**arguments), load=arguments, can_be_undone=True, **traits)
 
     def batches(self, rows, arguments, rng):
         """A stack goes snapshot by snapshot, and an upsert in two halves of its keys."""

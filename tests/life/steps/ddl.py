@@ -29,7 +29,7 @@ def retype(life):
     changes = ", ".join(
         f"ALTER {each} TYPE {new.type} USING {new.write_sql.format(old.read_sql.format(each))}"
         for each in names)
-    tables = [dimension.altered] + ["f"] * bool(life.link and column in "kr")
+    tables = [dimension.altered] + (life.link.tables if life.link and column in "kr" else [])
     life.run("; ".join(f"ALTER TABLE {table} {changes}" for table in tables))
     dimension.spellings[column] = new
     life.saved.clear()

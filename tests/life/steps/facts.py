@@ -16,13 +16,29 @@ def version_at(versions, time):
 class Link:
     def __init__(self, infers):
         self.infers = infers
+        self.tables = ["f"]
         self.facts = []  # of (key, time)
+        self.children = {}  # of a linked dimension: {child: {time: its parent's key, or None}}
 
     def rekey(self, old, new):
         self.facts = [(new if key == old else key, time) for key, time in self.facts]
+        for parents in self.children.values():
+            parents |= {time: new for time, key in parents.items() if key == old}
+
+    def lineage(self, child, versions_of):
+        """Of (time, the child's parent from then on, its version)."""
+        parents = self.children[child]
+        bounds = {time for key in parents.values() if key is not None
+                  for version in versions_of(key) for time in version[:2]}
+        key = None
+        for time in sorted({*parents, *bounds} - {None}):
+            key = parents.get(time, key)
+            yield time, key, None if key is None else version_at(versions_of(key), time)
 
     def used(self, key, versions):
-        return [version_at(versions, time) for each, time in self.facts if each == key]
+        return [version_at(versions, time) for each, time in self.facts if each == key] + [
+            version for child in self.children
+            for _, each, version in self.lineage(child, lambda _: versions) if each == key]
 
 
 @setup

@@ -1,7 +1,7 @@
-"""Loads that replace a key's history, and scd_retract."""
+"""Loads of periods, loads that replace a key's history, and scd_retract."""
 
 from life.dimension import LOG_POSITION
-from life.model import Observation, place
+from life.model import FOREVER, TYPE2, Observation, place
 from life.registry import step, takes_corrections
 from life.sql import call
 
@@ -14,17 +14,75 @@ def given_at(rows, time):
     return next((row.given for row in reversed(rows) if row.time <= time), None)
 
 
+def type2(values):
+    return values and [values[column] for column in TYPE2]
+
+
+def set_period(model, key, rows, start=0, end=FOREVER):
+    """The times of snapshots stay known, with whatever the new rows have then."""
+    shared = [Observation(sweep.time, sweep.rank, given_at(rows, sweep.time))
+              for sweep in model.sweeps if sweep.covers(key) and start <= sweep.time < end]
+    outside = [each for each in model.observed[key] if not start <= each.time < end]
+    model.observed[key] = tuple(sorted(outside + rows + shared, key=place))
+
+
+def draw_periods(life):
+    """Of (Observation, its end), in order. Some touch, and the last may be open."""
+    bounds = sorted({life.model.cut(life.past()) for _ in range(life.rng.randint(2, 5))})
+    return [(life.whole_row(start), end) for start, end in zip(bounds, [*bounds[1:], None])
+            if life.rng.random() < 0.6]
+
+
+@step(2, has_all_instants)
+def upsert_periods(life):
+    model, rows, ends = life.model, [], {}
+    for key in life.a_few([key for key in life.keys if model.is_whole(key)]):
+        for row, end in draw_periods(life):
+            if life.rng.random() < 0.15:
+                row = row._replace(given=None)
+            rows.append((key, row))
+            ends[key, row.time] = end
+            # The end becomes known only where a version starts or ends.
+            if (end and type2(model.state(key, end)) != type2(row.given)
+                    and all(model.cut(each.time) != end for each in model.observed[key])):
+                model.observe(key, Observation(end, 0, model.state(key, end)))
+            model.blur_overwritten(key)
+            set_period(model, key, [row], row.time, end or FOREVER)
+            if end:
+                model.blur_overwritten(key)
+    if rows:
+        life.load(rows, ends=ends, effective="t")
+
+
+@step(2, has_all_instants)
+def replace_with_periods(life):
+    """Of some keys, or as a snapshot of a scope."""
+    region, rows, ends = life.rng.choice([None, None, 0, 1]), [], {}
+    keys = (life.a_few(life.keys) if region is None
+            else [key for key in life.keys if key % 2 == region])
+    drawn = {key: draw_periods(life) for key in keys}
+    if not any(drawn.values()):
+        return
+    for key, periods in drawn.items():
+        rows += [(key, row) for row, _ in periods]
+        ends |= {(key, row.time): end for row, end in periods}
+        own = {end: Observation(end, 0, None) for _, end in periods if end is not None}
+        own |= {row.time: row for row, _ in periods}
+        if periods or region is not None:
+            set_period(life.model, key, sorted(own.values(), key=place))
+    life.load(rows, ends=ends, effective="t", **(
+        {"mode": "replace"} if region is None
+        else {"mode": "snapshot", "scope": life.dimension.spelled({"r": region})}))
+
+
 @step(2, has_all_instants)
 def replace(life):
-    """The times of snapshots stay known, with whatever the new history has then."""
     model, rows = life.model, []
     for key in life.a_few(life.keys):
         own = [life.whole_row(time) if life.rng.random() < 0.8 else Observation(time, 0, None)
                for time in sorted({model.cut(life.past()) for _ in range(3)})]
         rows += [(key, row) for row in own]
-        shared = [Observation(sweep.time, sweep.rank, given_at(own, sweep.time))
-                  for sweep in model.sweeps if sweep.covers(key)]
-        model.observed[key] = tuple(sorted(own + shared, key=place))
+        set_period(model, key, own)
     life.load(rows, mode="replace", effective="t")
 
 

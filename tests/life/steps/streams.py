@@ -2,7 +2,6 @@
 
 from datetime import datetime, timedelta, timezone
 
-from life import source
 from life.dimension import LOG_POSITION
 from life.model import Sweep
 from life.registry import step, takes_loads
@@ -30,8 +29,7 @@ def stream(life):
         for key, row in rows]
     life.rng.shuffle(messages)
     topic = table("topic", {"event": "jsonb"}, [[each] for each in messages])
-    life.change(source.load(f"SELECT event FROM {topic}", json_column="event", envelope="debezium"),
-                is_load=True, can_be_undone=True)
+    life.merge(dict(query=f"SELECT event FROM {topic}", json_column="event", envelope="debezium"))
     life.observe(rows)
     for each in truncations:
         life.model.sweep(each, {})

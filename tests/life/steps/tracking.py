@@ -1,7 +1,10 @@
 """What only a tracked table and its history take. dml.py has the plain writes."""
 
-from life.model import Observation
+from datetime import timezone
+
+from life.model import FOREVER, TYPE2, Observation
 from life.registry import check, step
+from life.sql import call
 from life.steps.dml import at_time, update
 from life.steps.loads import draw_events, load_events, ranking
 
@@ -39,6 +42,41 @@ def truncate_live_table(life):
     at_time(life, life.now - 1, ["TRUNCATE live"])
     life.observe([(key, Observation(life.now - 1, 0, None))
                   for key in life.keys if life.model.state(key)])
+
+
+def go_back(life, statement, keys, time):
+    """To the keys' type 2 values of a time. Only a row that comes back has the others too."""
+    life.now += 2
+    at_time(life, life.now - 1, [statement])
+    for key in keys:
+        then = next((each.values for each in life.stored(key)
+                     if each.start <= time < (each.end or FOREVER)), None)
+        now = life.model.state(key) and life.stored(key)[-1].values
+        given = then and {column: (now if now and column not in TYPE2 else then)[column]
+                          for column in life.dimension.columns}
+        if given != (now and {column: now[column] for column in life.dimension.columns}):
+            life.model.observe(key, Observation(life.now - 1, 0, given))
+
+
+@step(4, lambda life: is_tracked(life) and not life.dimension.settings["grain"])
+def undo(life):
+    """A transaction whose rows have not changed since."""
+    bounds = {key: {time for each in life.stored(key) for time in each[:2]} - {None}
+              for key in life.keys}
+    times = {max(each) for each in bounds.values() if each}
+    times -= {time for each in bounds.values() for time in each if time < max(each)}
+    for time in life.a_few(sorted(times), 1):
+        name = life.dimension.time(time).astimezone(timezone.utc).strftime("%Y%m%d-%H%M%S-%f")
+        go_back(life, "CALL " + call("scd_undo", name, fill={}),
+                [key for key in bounds if time in bounds[key]], time - 1)
+
+
+@step(2, is_tracked)
+def revert(life):
+    dimension, time = life.dimension, life.past()
+    for key in life.a_few([key for key in life.keys if life.model.state(key, time)], 1):
+        reversal = call("scd_revert", "live", dimension.key(key), dimension.time(time))
+        go_back(life, f"CALL {reversal}", [key], time)
 
 
 @check
