@@ -273,6 +273,20 @@ def test_a_restore_takes_facts_through_changes_of_key(db):
     refused(db, "CALL scd_restore('d', 2)", "23503", "not just those")
 
 
+@pytest.mark.parametrize("key", ["", "ALTER TABLE f ADD PRIMARY KEY (n)"])
+@pytest.mark.parametrize("rekeys", [1, 2])
+def test_a_restore_moves_only_the_facts_that_a_rekey_moved(db, key, rekeys):
+    db.run(f"""{STAR}; {key}; {LINK}; {LOAD}; CALL scd_rekey('d', '{{"k": 1}}', '{{"k": 2}}')""")
+    db.run("DELETE FROM f; INSERT INTO f VALUES (7, 2, '2024-03-01', 1)")
+    if rekeys == 2:
+        db.run("""CALL scd_rekey('d', '{"k": 2}', '{"k": 3}'); UPDATE f SET n = 1""")
+    refused(db, "CALL scd_restore('d', 1)", "23503", "not just those")
+    if rekeys == 1:
+        db.run("UPDATE f SET n = 1, t = t + %s", 1 if key else 0)
+        db.run("SET datestyle = German; CALL scd_restore('d', 1)")
+        assert db.rows("SELECT n, k, version FROM f") == [(1, 1, 1)]
+
+
 @pytest.mark.parametrize("audit", [True, False])
 def test_facts_follow_partitions(db, audit):
     db.run(f"""CREATE TABLE d (k int, v text) PARTITION BY LIST (k);
@@ -350,6 +364,36 @@ def test_an_edit_that_merges_a_childs_versions_keeps_their_instant(db):
     db.run("UPDATE c SET plan = 'x'")
     db.run(plan("late", "01-15"))
     assert db.rows(PLANS) == [("x", "a", "01-10"), ("late", "a", "01-15"), ("x", "a", "01-20")]
+
+
+def test_every_earlier_load_is_known_until_the_table_is_emptied(db):
+    first, second = "CALL scd_load_facts('f', 's')", LOAD.replace("1 AS n", "2 AS n")
+    db.run(f"{STAR}; {LINK}; CREATE TABLE s AS {FACT}; {first}; {second}")
+    for repeat in first, LOAD, second, f"INSERT INTO s VALUES (3, 1, '2024-03-01'); {first}":
+        refused(db, repeat, "55000", "same rows", "again => true")
+    db.run("CALL scd_load_facts('f', 's', again => true)")
+    assert db.rows("SELECT n FROM f ORDER BY n") == [(1,), (1,), (2,)]
+    db.run(f"TRUNCATE f; {second}; {first}")
+    assert db.rows("SELECT n FROM f ORDER BY n") == [(1,), (2,)]
+    db.run("DROP TABLE f")
+    assert db.one("SELECT count(*) FROM scd_internal.fact_digests") == 0
+
+
+def test_loads_and_moved_facts_are_known_after_the_owners_dump(db, new_db, new_role):
+    owner, copy = new_role(), new_db()
+    load = "CALL scd_load_facts('f', 's')"
+    for database in db, copy:
+        database.run(f"GRANT CREATE ON SCHEMA public TO {owner}; SET ROLE {owner}")
+    db.run(f"""{STAR}; {LINK}; CREATE TYPE mood AS ENUM ('glad'); ALTER TABLE f ADD m mood;
+        CREATE TABLE s AS {FACT}, 'glad'::mood AS m; {load}; {LOAD};
+        CALL scd_rekey('d', '{{"k": 1}}', '{{"k": 2}}')""")
+    dump = subprocess.check_output(["pg_dump", "--role", owner, "-Fc", db.name])
+    subprocess.run(["pg_restore", "--role", owner, "--no-comments", "--no-acl", "-d", copy.name],
+                   input=dump, check=True)
+    for repeat in load, LOAD:
+        refused(copy, repeat, "55000", "same rows")
+    copy.run("CALL scd_restore('d', 1)")
+    assert copy.rows("SELECT k, version FROM f") == [(1, 1)] * 2
 
 
 def test_rows_that_were_loaded_are_known_in_a_grown_table_and_behind_a_view(db):

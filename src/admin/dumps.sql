@@ -12,9 +12,10 @@ $$;
 COMMENT ON FUNCTION scd_internal.catalogs IS 'the tables that hold the configuration';
 
 -- Each row is about one table: a fact table, the target of a flow, or else a dimension.
+-- Digests grow with every load, so only a whole dump has them.
 CREATE FUNCTION scd_internal.catalog_rows(about regclass[] = NULL) RETURNS TABLE (catalog text, data jsonb)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET intervalstyle = 'iso_8601'
-SET quote_all_identifiers = off AS $$
+SET quote_all_identifiers = off SET row_security = on AS $$
 BEGIN
     RETURN QUERY EXECUTE (
         SELECT string_agg(format('SELECT %L::text, to_jsonb(%s) FROM %s r WHERE $1 IS NULL OR %I = ANY ($1)', name,
@@ -22,6 +23,8 @@ BEGIN
                                  (SELECT attname FROM pg_attribute WHERE attrelid = relation AND attname IN ('fact', 'target', 'dimension')
                                   ORDER BY attname = 'dimension' LIMIT 1)), ' UNION ALL ')
         FROM scd_internal.catalogs()) USING about;
+    RETURN QUERY SELECT 'fact_digests', jsonb_build_object('fact', fact, 'digests', array_agg(digest ORDER BY digest))
+    FROM scd_internal.fact_digests WHERE about IS NULL GROUP BY fact;
 END
 $$;
 COMMENT ON FUNCTION scd_internal.catalog_rows IS 'the catalog rows about some tables, or all, with names in place of OIDs';
@@ -45,13 +48,17 @@ COMMENT ON FUNCTION scd_internal.references_in IS 'the relations and roles that 
 
 -- With the caller's rights. A row is left out with the table that it is about; lesser losses leave a hole in it.
 CREATE FUNCTION scd_internal.restore_row(catalog text, data jsonb) RETURNS boolean
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET scd_ddl.restoring = on AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET scd_ddl.restoring = on SET row_security = on AS $$
 DECLARE
     relation regclass := (SELECT c.relation FROM scd_internal.catalogs() c WHERE name = catalog);
     lost record;
     inserted bigint;
 BEGIN
-    IF relation IS NULL THEN
+    IF catalog = 'fact_digests' THEN
+        INSERT INTO scd_internal.fact_digests SELECT to_regclass(data ->> 'fact'), jsonb_array_elements_text(data -> 'digests')::bigint
+        WHERE scd_internal.is_present('regclass', data ->> 'fact') ON CONFLICT DO NOTHING;
+        RETURN FOUND;
+    ELSIF relation IS NULL THEN
         RAISE EXCEPTION 'this version of scd has no catalog "%"', catalog USING ERRCODE = 'undefined_table';
     END IF;
     -- Without its role, a flow belongs to whom its target does, like all else in a dump without owners.
@@ -72,7 +79,7 @@ BEGIN
     GET DIAGNOSTICS inserted = ROW_COUNT;
     RETURN inserted > 0;
 EXCEPTION WHEN insufficient_privilege THEN
-    RAISE WARNING 'a row of % is not restored: %', relation, SQLERRM USING DETAIL = data;
+    RAISE WARNING 'a row of % is not restored: %', coalesce(relation::text, catalog), SQLERRM USING DETAIL = data;
     RETURN false;
 END
 $$;

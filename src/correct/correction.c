@@ -16,7 +16,7 @@ log_facts(const ScdRewrite *rewrite, const char *name, Datum key)
 {
 	scd_details_add_json(rewrite->details, name,
 						 psprintf(INT64_FORMAT,
-								  scd_facts_run("facts_with_key", rewrite->dim, key, 0)));
+								  scd_facts_run("facts_with_key($1, $2)", rewrite->dim, key, 0)));
 }
 
 ScdRewrite *
@@ -41,15 +41,18 @@ scd_correction_end(ScdRewrite *rewrite, const char *operation, const ScdRow *key
 	{
 		log_facts(rewrite, "facts", old);
 		log_facts(rewrite, "other_facts", new);
+		(void) scd_facts_run(psprintf("notes_of_facts($1, $2, " INT64_FORMAT ")",
+									  rewrite->trail->revision),
+							 rewrite->dim, old, 0);
 	}
 	scd_rewrite_finish(rewrite, operation);
 	if (new_key != NULL)
 	{
-		(void) scd_facts_run("rekeys_of_children", rewrite->dim, old, new);
-		restated = scd_facts_run("rekeys_of_facts", rewrite->dim, old, new);
+		(void) scd_facts_run("rekeys_of_children($1, $2, $3)", rewrite->dim, old, new);
+		restated = scd_facts_run("rekeys_of_facts($1, $2, $3)", rewrite->dim, old, new);
 	}
 	else if (counts->inserted + counts->closed + counts->updated + counts->deleted > 0)
-		(void) scd_facts_run("members_for_facts", rewrite->dim, old, 0);
+		(void) scd_facts_run("members_for_facts($1, $2)", rewrite->dim, old, 0);
 	restated += scd_moves_restate(rewrite->writer->moves, true);
 	scd_rewrite_end(rewrite);
 	ereport(NOTICE, errmsg("revision %lld of dimension %s: %lld inserted, %lld closed, %lld "

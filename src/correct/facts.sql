@@ -8,7 +8,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.may_restate IS 'whether the caller may read all facts of a link, and trust their owner';
 
-CREATE FUNCTION scd_internal.members_for_facts(dimension regclass, key text[], unused text[]) RETURNS TABLE (fact oid, sql text)
+CREATE FUNCTION scd_internal.members_for_facts(dimension regclass, key text[]) RETURNS TABLE (fact oid, sql text)
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT l.fact, scd_internal.infer_sql(l.dimension, read_sql)
     FROM scd_internal.links l, scd_internal.infer_stored_sql(ARRAY[l], scd_internal.one_key_sql(l.dimension, key)) WHERE l.dimension = $1

@@ -46,7 +46,7 @@ DECLARE
     needed record;
 BEGIN
     DELETE FROM scd_internal.fact_sources USING pg_event_trigger_dropped_objects() WHERE object_type = 'table' AND objid = fact;
-    DELETE FROM scd_internal.last_fact_loads USING pg_event_trigger_dropped_objects() WHERE object_type = 'table' AND objid = fact;
+    DELETE FROM scd_internal.fact_digests USING pg_event_trigger_dropped_objects() WHERE object_type = 'table' AND objid = fact;
     DELETE FROM scd_internal.links l USING pg_event_trigger_dropped_objects() o
     WHERE o.classid = 'pg_class'::regclass
       AND (o.objsubid = 0 AND o.objid IN (l.fact, l.dimension)

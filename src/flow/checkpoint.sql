@@ -260,6 +260,7 @@ BEGIN
     UPDATE scd_internal.flows SET fact_checkpoint = NULL WHERE target = TG_RELID;
     DELETE FROM scd_internal.fact_sources WHERE fact = TG_RELID AND columns IS NULL;
     UPDATE scd_internal.fact_sources SET checkpoint = NULL, is_direct = false WHERE fact = TG_RELID;
+    DELETE FROM scd_internal.fact_digests WHERE fact = TG_RELID;
     RETURN NULL;
 END
 $$;

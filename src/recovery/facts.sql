@@ -1,4 +1,7 @@
 -- The statements for facts.c. Keys come as text, in the order of their columns.
+--
+-- A change of key leaves a digest of the facts that it moved, and a restore moves only facts that have that digest.
+-- It lies apart from the log, whose readers may not see the facts.
 
 CREATE FUNCTION scd_internal.with_key_sql(link scd_internal.links, key text[]) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -8,13 +11,54 @@ $$;
 COMMENT ON FUNCTION scd_internal.with_key_sql IS 'a FROM item and a WHERE clause that pick the facts f of one key';
 
 -- A dimension's keys are counted, since its versions split and join with its parent's.
-CREATE FUNCTION scd_internal.facts_with_key(dimension regclass, key text[], unused text[]) RETURNS TABLE (fact oid, sql text)
+CREATE FUNCTION scd_internal.facts_with_key(dimension regclass, key text[]) RETURNS TABLE (fact oid, sql text)
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT fact, CASE WHEN scd_internal.is_registered(fact) THEN scd_internal.distinct_keys_sql(fact, format('(SELECT f.* FROM %s) f', rows_sql))
                       ELSE 'SELECT FROM ' || rows_sql END
     FROM scd_internal.links l, format('%s f, %s', fact, scd_internal.with_key_sql(l, key)) rows_sql WHERE l.dimension = $1
 $$;
 COMMENT ON FUNCTION scd_internal.facts_with_key IS 'queries with a row for each fact that has a key';
+
+-- A fact is known by its table's key, or else by all its columns, but for those that links and this change of key write.
+CREATE FUNCTION scd_internal.key_digests(link scd_internal.links, key text[], revisions bigint[]) RETURNS SETOF bigint
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET datestyle = 'ISO' SET intervalstyle = 'iso_8601'
+SET extra_float_digits = 1 SET bytea_output = 'hex' AS $$
+DECLARE
+    identity text[] := coalesce(
+        (SELECT business_key FROM scd_internal.dimensions WHERE dimension = link.fact),
+        (SELECT array_agg(name) FROM pg_constraint, scd_internal.columns(link.fact) WHERE conrelid = link.fact AND contype = 'p' AND number = ANY (conkey)));
+    written text[] := scd_internal.linked_columns(link.fact)
+                      || ARRAY(SELECT unnest(business_key) FROM scd_internal.links WHERE (fact, dimension) = (link.fact, link.dimension));
+    total numeric;
+BEGIN
+    EXECUTE format('SELECT sum(hashtextextended(fact, 0)) FROM (SELECT %s ROW(%s)::text COLLATE "C" FROM %s f, %s) facts(fact)',
+                   CASE WHEN scd_internal.is_registered(link.fact) THEN 'DISTINCT' END,
+                   (SELECT string_agg(format('f.%I', name), ', ' ORDER BY number) FROM scd_internal.columns(link.fact)
+                    WHERE name <> ALL (written) AND NOT is_computed AND (name = ANY (identity)) IS NOT FALSE),
+                   link.fact, scd_internal.with_key_sql(link, key)) INTO total;
+    RETURN QUERY SELECT hashtextextended(total || link.key_column COLLATE "C", revision) FROM unnest(revisions) revision WHERE total IS NOT NULL;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.key_digests IS 'what each of these revisions would store, had it moved the facts that have a key now; no row without facts';
+
+CREATE FUNCTION scd_internal.key_digests_sql(link scd_internal.links, key text[], revisions bigint[]) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('scd_internal.key_digests(%L, %L, %L) moved(digest)', link, key, revisions)
+$$;
+COMMENT ON FUNCTION scd_internal.key_digests_sql IS 'a FROM item that calls key_digests';
+
+CREATE FUNCTION scd_internal.note_digest(fact regclass, digest bigint) RETURNS boolean
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET row_security = on AS $$
+    INSERT INTO scd_internal.fact_digests VALUES (fact, digest) ON CONFLICT DO NOTHING RETURNING true
+$$;
+COMMENT ON FUNCTION scd_internal.note_digest IS 'remembers a digest of facts; true, or NULL if it was known';
+
+CREATE FUNCTION scd_internal.notes_of_facts(dimension regclass, key text[], revision bigint) RETURNS TABLE (fact oid, sql text)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT fact, format('SELECT scd_internal.note_digest(%s, digest) FROM %s', fact::oid, scd_internal.key_digests_sql(l, key, ARRAY[revision]))
+    FROM scd_internal.links l WHERE l.dimension = $1
+$$;
+COMMENT ON FUNCTION scd_internal.notes_of_facts IS 'the statements that remember which facts a change of key is about to move';
 
 -- Both keys change in one statement, since a foreign key may look at the row after each.
 CREATE FUNCTION scd_internal.rekey_sql(link scd_internal.links, old_key text[], new_key text[]) RETURNS SETOF text
@@ -52,9 +96,9 @@ $$;
 COMMENT ON FUNCTION scd_internal.rekeys_of_facts IS 'the statements that give facts their new key';
 
 -- Restores make the revisions a tree. The way leads back from the present to the last state that it
--- shares with the wanted revision, and on from there. Moves of the same facts in a row make one.
+-- shares with the wanted revision, and on from there. Moves in a row that met no other facts make one.
 CREATE FUNCTION scd_internal.key_moves(relation regclass, wanted bigint)
-RETURNS TABLE (from_key text[], to_key text[], facts bigint, revision bigint)
+RETURNS TABLE (from_key text[], to_key text[], revisions bigint[], is_mixed boolean)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     side regclass := (scd_internal.registered(relation)).log_table;
@@ -76,7 +120,7 @@ BEGIN
         EXIT WHEN entry.revision IS NULL;
         ends[later] := coalesce((entry.given ->> 'revision')::bigint, entry.revision - 1);
         CONTINUE WHEN jsonb_typeof(entry.given -> 'old_key') IS DISTINCT FROM 'array' OR jsonb_typeof(entry.given -> 'new_key') IS DISTINCT FROM 'array';
-        move := jsonb_build_object('facts', entry.given -> 'facts', 'revision', entry.revision, 'is_alone', entry.given -> 'other_facts' = '0');
+        move := jsonb_build_object('revisions', ARRAY[entry.revision], 'is_alone', entry.given -> 'other_facts' = '0');
         IF later = 1 THEN
             back := back || (move || jsonb_build_object('from_key', entry.given -> 'new_key', 'to_key', entry.given -> 'old_key'));
         ELSE
@@ -91,16 +135,32 @@ BEGIN
         IF moves #> '{-1,to_key}' = move -> 'from_key' AND moves -> -1 @> '{"is_alone": true}' AND move @> '{"is_alone": true}' THEN
             IF moves #> '{-1,from_key}' = move -> 'to_key' THEN
                 moves := moves - -1;
-                CONTINUE;
-            ELSIF moves #> '{-1,facts}' = move -> 'facts' THEN
-                moves := jsonb_set(moves, '{-1,to_key}', move -> 'to_key');
-                CONTINUE;
+            ELSE
+                moves := jsonb_set(moves, '{-1}', moves -> -1 || jsonb_build_object(
+                    'to_key', move -> 'to_key', 'revisions', moves #> '{-1,revisions}' || (move -> 'revisions')));
             END IF;
+            CONTINUE;
         END IF;
         moves := moves || move;
     END LOOP;
-    RETURN QUERY SELECT m.from_key, m.to_key, coalesce(CASE WHEN is_alone OR is_onward THEN m.facts END, 0), m.revision
-    FROM jsonb_to_recordset(moves) m(from_key text[], to_key text[], facts bigint, revision bigint, is_alone boolean, is_onward boolean);
+    RETURN QUERY SELECT m.from_key, m.to_key, m.revisions, (is_alone OR is_onward) IS NOT TRUE
+    FROM jsonb_to_recordset(moves) m(from_key text[], to_key text[], revisions bigint[], is_alone boolean, is_onward boolean);
 END
 $$;
-COMMENT ON FUNCTION scd_internal.key_moves IS 'the changes of key that take facts to a revision, each with the number of facts that it may find';
+COMMENT ON FUNCTION scd_internal.key_moves IS 'the changes of key that take facts to a revision, and whether each had joined them with others';
+
+CREATE FUNCTION scd_internal.restores_of_facts(dimension regclass, wanted bigint) RETURNS TABLE (fact oid, sql text)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT fact, sql FROM scd_internal.key_moves(dimension, wanted) WITH ORDINALITY move, LATERAL (
+        SELECT fact::oid, format(
+            'SELECT scd_internal.fail(''23503'', %L, %L, %L) FROM %s WHERE %L OR scd_internal.note_digest(%s, digest)',
+            format('cannot take facts past the change of key in revision %s of %s', revisions[1], dimension),
+            format('The rows of %s that have the key are not just those that it moved.', fact),
+            'Change the key back with scd_rekey first. After a merge, unlink the tables, restore, give their rows the right keys, and link them again.',
+            scd_internal.key_digests_sql(l, from_key, revisions), is_mixed, fact::oid), 0
+        FROM scd_internal.links l WHERE l.dimension = $1
+        UNION ALL
+        SELECT * FROM scd_internal.rekeys_of_facts(dimension, from_key, to_key) WITH ORDINALITY) steps(fact, sql, step)
+    ORDER BY move.ordinality, step
+$$;
+COMMENT ON FUNCTION scd_internal.restores_of_facts IS 'the statements that give facts the keys that they had at a revision, or refuse to';

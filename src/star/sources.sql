@@ -8,9 +8,9 @@ CREATE FUNCTION scd_internal.digest_since(start bigint) RETURNS bigint
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_digest_since';
 COMMENT ON FUNCTION scd_internal.digest_since IS 'the digest of the rows that were added since it had this value';
 
-CREATE FUNCTION scd_internal.watch_digest(digest bigint) RETURNS boolean
-    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_watch_digest';
-COMMENT ON FUNCTION scd_internal.watch_digest IS 'whether the rows since the last call began with some that have the digest given then';
+CREATE FUNCTION scd_internal.watch_digests(ascending bigint[]) RETURNS boolean
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_watch_digests';
+COMMENT ON FUNCTION scd_internal.watch_digests IS 'whether the rows since the last call began with some that have a digest given then';
 
 CREATE FUNCTION scd_internal.protect_fact_sources() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -85,10 +85,11 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.note_fact_source IS 'remembers that a source has filled these columns';
 
+-- The second look keeps the digest of a load that has committed since the caller's.
 CREATE FUNCTION scd_internal.forget_direct_loads(relation regclass) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     UPDATE scd_internal.fact_sources SET is_direct = false WHERE fact = relation AND is_direct;
-    DELETE FROM scd_internal.last_fact_loads WHERE fact = relation;
+    DELETE FROM scd_internal.fact_digests WHERE fact = relation AND NOT (SELECT scd_internal.may_have_rows(relation));
 $$;
 COMMENT ON FUNCTION scd_internal.forget_direct_loads IS 'for a table that has been emptied';
 
@@ -104,8 +105,8 @@ BEGIN
         RAISE EXCEPTION 'a flow has loaded rows of % into % already', source_name, relation
             USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'scd_run loads the new rows. To append all of them, give again => true.';
     END IF;
-    -- A table or file that has only grown begins with the rows of its last load.
-    PERFORM scd_internal.watch_digest(coalesce((SELECT digest FROM scd_internal.last_fact_loads WHERE fact = relation AND source_name <> ''), 0));
+    -- A table or file that has only grown begins with the rows of an earlier load.
+    PERFORM scd_internal.watch_digests(ARRAY(SELECT digest FROM scd_internal.fact_digests WHERE fact = relation AND source_name <> '' ORDER BY digest));
     RETURN scd_internal.digest_since(0);
 END
 $$;
@@ -115,12 +116,10 @@ COMMENT ON FUNCTION scd_internal.begin_direct_load IS 'refuses to load the sourc
 CREATE FUNCTION scd_internal.end_direct_load(relation regclass, loaded bigint, again boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    INSERT INTO scd_internal.last_fact_loads AS last VALUES (relation, loaded)
-    ON CONFLICT (fact) DO UPDATE SET digest = loaded WHERE last.digest <> loaded OR again;
-    IF NOT FOUND OR scd_internal.watch_digest(0) AND again IS NOT TRUE THEN
-        RAISE EXCEPTION 'the last load of % had the same rows', relation
+    IF (scd_internal.note_digest(relation, loaded) IS NULL OR scd_internal.watch_digests('{}')) AND again IS NOT TRUE THEN
+        RAISE EXCEPTION 'an earlier load of % had the same rows', relation
             USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'Load only the new rows, as a flow does. To append them once more, give again => true.';
     END IF;
 END
 $$;
-COMMENT ON FUNCTION scd_internal.end_direct_load IS 'refuses a load that repeats the rows of the last one';
+COMMENT ON FUNCTION scd_internal.end_direct_load IS 'refuses a load that repeats the rows of an earlier one';

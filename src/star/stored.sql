@@ -26,12 +26,3 @@ COMMENT ON COLUMN scd_internal.fact_sources.is_direct IS 'whether scd_load_facts
 COMMENT ON COLUMN scd_internal.fact_sources.columns IS 'the columns of the fact table that the source filled';
 SELECT pg_catalog.pg_extension_config_dump('scd_internal.fact_sources', 'WHERE false');
 GRANT SELECT, INSERT, UPDATE, DELETE ON scd_internal.fact_sources TO PUBLIC;
-
-CREATE TABLE scd_internal.last_fact_loads (
-    fact regclass PRIMARY KEY,
-    digest bigint NOT NULL
-);
-COMMENT ON TABLE scd_internal.last_fact_loads IS 'a hash of the rows of the last scd_load_facts, which no dump holds';
-ALTER TABLE scd_internal.last_fact_loads ENABLE ROW LEVEL SECURITY;
-CREATE POLICY loaders ON scd_internal.last_fact_loads USING (pg_catalog.has_any_column_privilege(fact::oid, 'INSERT'));
-GRANT SELECT, INSERT, UPDATE, DELETE ON scd_internal.last_fact_loads TO PUBLIC;

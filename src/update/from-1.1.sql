@@ -110,11 +110,14 @@ COMMENT ON COLUMN scd_internal.fact_sources.columns IS 'the columns of the fact 
 SELECT pg_catalog.pg_extension_config_dump('scd_internal.fact_sources', 'WHERE false');
 GRANT SELECT, INSERT, UPDATE, DELETE ON scd_internal.fact_sources TO PUBLIC;
 
-CREATE TABLE scd_internal.last_fact_loads (
-    fact regclass PRIMARY KEY,
-    digest bigint NOT NULL
+CREATE TABLE scd_internal.fact_digests (
+    fact regclass,
+    digest bigint,
+    PRIMARY KEY (fact, digest)
 );
-COMMENT ON TABLE scd_internal.last_fact_loads IS 'a hash of the rows of the last scd_load_facts, which no dump holds';
-ALTER TABLE scd_internal.last_fact_loads ENABLE ROW LEVEL SECURITY;
-CREATE POLICY loaders ON scd_internal.last_fact_loads USING (pg_catalog.has_any_column_privilege(fact::oid, 'INSERT'));
-GRANT SELECT, INSERT, UPDATE, DELETE ON scd_internal.last_fact_loads TO PUBLIC;
+COMMENT ON TABLE scd_internal.fact_digests IS 'a hash of the rows of each scd_load_facts, and of the facts that each change of key moved';
+ALTER TABLE scd_internal.fact_digests ENABLE ROW LEVEL SECURITY;
+CREATE POLICY loaders ON scd_internal.fact_digests USING (pg_catalog.has_any_column_privilege(fact::oid, 'INSERT'));
+CREATE POLICY readers ON scd_internal.fact_digests FOR SELECT
+    USING (pg_catalog.has_table_privilege(fact::oid, 'SELECT') AND NOT pg_catalog.row_security_active(fact::oid));
+GRANT SELECT, INSERT, DELETE ON scd_internal.fact_digests TO PUBLIC;
