@@ -10,7 +10,7 @@ DATA_built = $(INSTALL_SQL) $(UPDATE_SQL)
 PG_CPPFLAGS = -I$(srcdir)/src -DSCD_VERSION='"$(EXTVERSION)"'
 
 # The folders of src/, from low to high. Each may use only itself and those before it.
-LAYERS = base layout shard values file timeline storage audit scope derive link history dml source load track check recovery read star correct flow erase suggest admin ddl dbt update
+LAYERS = base internals layout shard values file timeline storage audit scope derive link history dml source load track check recovery read star correct flow erase suggest admin ddl dbt update
 
 REGRESS = $(basename $(notdir $(sort $(wildcard $(srcdir)/sql/*.sql))))
 REGRESS_OPTS = --load-extension=scd --encoding=UTF8 --no-locale

@@ -59,6 +59,13 @@ SELECT scd_enable_triggers('d'), scd_enable_triggers('d');
 TABLE versioning;
 SELECT scd_disable_triggers('d'), scd_disable_triggers('d');
 TABLE versioning;
+-- scd's index goes under any name, and the user's stays under any.
+SELECT scd_enable_triggers('d');
+ALTER INDEX d_scd_open RENAME TO renamed;
+CREATE UNIQUE INDEX d_scd_open ON d (k) WHERE is_current;
+SELECT scd_disable_triggers('d');
+SELECT to_regclass('renamed') AS scds, to_regclass('d_scd_open') AS users;
+DROP INDEX d_scd_open;
 TABLE horizon;
 
 CREATE TABLE no_history (k int, v text);

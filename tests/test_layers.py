@@ -20,6 +20,7 @@ CHECK = Path(__file__).resolve().parent.parent / "scripts/lib/check-layers"
     ("high/a.c", "t = scd_table_open(dim, SCD_TABLE_MARKS, x);", "only the history layer reaches"),
     ("high/a.c", "t = table_open(dim->state_table, x);", "only the history layer reaches"),
     ("history/a.c", "t = scd_table_open(dim, SCD_TABLE_MARKS, x);", None),
+    ("low/a.c", "index->ii_ExclusionOps = NULL;", "only the internals layer reaches"),
     ("high/a.c", "void\nscd_beside(void) { scd_above(1); }", "a circle"),
     ("other/a.c", "", "other is not among the LAYERS"),
     ("low/a.c", '/* scd_above() */ hint("Call scd_public().");', None),

@@ -10,12 +10,12 @@
 
 #include "admin/locks.h"
 #include "base/hold.h"
-#include "base/isolation.h"
 #include "base/owner.h"
 #include "base/release.h"
 #include "catalog/pg_class.h"
 #include "executor/spi.h"
 #include "fmgr.h"
+#include "internals/internals.h"
 #include "storage/lmgr.h"
 #include "storage/locks.h"
 

@@ -67,7 +67,7 @@ BEGIN
         EXECUTE missing;
         -- Alone, it would begin statements that nothing ends.
         EXECUTE format('ALTER TABLE %s %s TRIGGER "~scd_turn"', d.dimension,
-                       CASE WHEN EXISTS (SELECT FROM scd_internal.present_triggers(d.dimension) WHERE (tgname, tgenabled) = ('~scd_end', 'D'))
+                       CASE WHEN EXISTS (SELECT FROM scd_internal.present_triggers(d.dimension) WHERE (tgfoid, tgenabled) = ('scd_internal.end_statement'::regproc, 'D'))
                             THEN 'DISABLE' ELSE 'ENABLE ALWAYS' END);
     END LOOP;
 END
@@ -99,6 +99,9 @@ BEGIN
     UPDATE scd_internal.dimensions SET format = greatest(format, scd_internal.stored_format()) WHERE dimension = relation;
     d := scd_internal.registered(relation);
     PERFORM scd_internal.add_turn_trigger(d);
+    -- Earlier releases knew their index by its name.
+    EXECUTE (SELECT coalesce(string_agg(format('COMMENT ON INDEX %s IS %L', i, scd_internal.open_index_comment()), '; '), '')
+             FROM scd_internal.open_version_indexes(d) i JOIN pg_class ON oid = i WHERE d.triggers AND relname ~ '_scd_open[0-9]*$');
     PERFORM scd_internal.widen_side_table(side.relation, side.columns) FROM scd_internal.side_table_kinds(d) side
     WHERE side.relation = ANY (scd_internal.verified_side_tables(d));
     PERFORM scd_internal.add_members_table(d) WHERE d.members_table IS NULL;

@@ -5,8 +5,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     index regclass;
 BEGIN
-    -- Only the name tells scd's index from one that the user had before.
-    FOR index IN SELECT i FROM scd_internal.open_version_indexes(d) i JOIN pg_class ON oid = i WHERE relname ~ '_scd_open[0-9]*$' LOOP
+    FOR index IN SELECT i FROM scd_internal.open_version_indexes(d) i WHERE obj_description(i, 'pg_class') = scd_internal.open_index_comment() LOOP
         EXECUTE format('DROP INDEX %s', index);
     END LOOP;
 END

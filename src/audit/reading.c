@@ -45,8 +45,7 @@ scd_reading_begin(Oid relid)
 	scd_require_privileges(scd_dimension(relid), ACL_SELECT);
 	LockRelationOid(relid, AccessShareLock);
 	reading.members = find_all_inheritors(relid, AccessShareLock, NULL);
-	reading.snapshot = RegisterSnapshot(GetLatestSnapshot());
-	reading.snapshot->curcid = Min(reading.snapshot->curcid, unrecorded);
+	reading.snapshot = scd_snapshot_before(unrecorded);
 	/* Not from the cache, which hears of a prune only after the snapshot can see it. */
 	reading.dim = scd_dimension_describe(relid);
 	scd_require_privileges(reading.dim, ACL_SELECT);

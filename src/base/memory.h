@@ -14,7 +14,4 @@ scd_batch_bytes(void)
 	return (Size) Min(Max(work_mem, 256), 2048) * 1024;
 }
 
-/* Gives back what a subtransaction no longer uses: from now on in this backend, as each commits. */
-extern void scd_release_subtransaction_memory(void);
-
 #endif

@@ -5,9 +5,11 @@
 #include "postgres.h"
 
 #include "base/settings.h"
+#include "catalog/namespace.h"
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "utils/guc.h"
+#include "utils/rls.h"
 
 PG_MODULE_MAGIC;
 
@@ -54,4 +56,10 @@ scd_set_nested(const char *name, const char *value)
 {
 	(void) set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
 							 false);
+}
+
+bool
+scd_restores_dump(void)
+{
+	return !check_function_bodies && !row_security && namespace_search_path[0] == '\0';
 }

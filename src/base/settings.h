@@ -22,5 +22,7 @@ extern char *scd_actor(void);
 
 /* Changes any setting until the caller's level from NewGUCNestLevel ends. */
 extern void scd_set_nested(const char *name, const char *value);
+/* Whether the session has the settings with which every dump begins. */
+extern bool scd_restores_dump(void);
 
 #endif

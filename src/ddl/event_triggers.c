@@ -8,10 +8,8 @@
  */
 #include "postgres.h"
 
-#include "base/isolation.h"
 #include "base/release.h"
 #include "base/settings.h"
-#include "base/statement.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
@@ -20,6 +18,7 @@
 #include "ddl/before.h"
 #include "ddl/rights.h"
 #include "executor/spi.h"
+#include "internals/internals.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"

@@ -8,7 +8,7 @@
 
 #include "access/htup_details.h"
 #include "admin/locks.h"
-#include "base/statement.h"
+#include "base/settings.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_type.h"

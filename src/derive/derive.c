@@ -44,7 +44,7 @@ scd_deriver_begin(const ScdDimension *dim, int64 revision)
 	deriver = palloc(sizeof(ScdDeriver));
 	*deriver = (ScdDeriver){.dim = dim,
 							.kinds = palloc(dim->derived.count * sizeof(ScdKind *)),
-							.draws_numbers = revision != SCD_DRY_RUN,
+
 							.revision = revision,
 							.now = dim->is_shard ? scd_served->now : GetCurrentTimestamp(),
 							.actor = scd_actor(),

@@ -32,9 +32,6 @@ typedef struct ScdKeyChange
 	bool is_member; /* after the edits */
 } ScdKeyChange;
 
-/* As a revision: nothing will be written, so no sequence may move. */
-#define SCD_DRY_RUN (-1)
-
 /* NULL if the dimension has no such columns. A caller that does not know the versions sets its table. */
 extern ScdDeriver *scd_deriver_begin(const ScdDimension *dim, int64 revision);
 

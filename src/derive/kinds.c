@@ -105,7 +105,7 @@ fill_entity(const ScdDeriver *deriver, const ScdDerivedColumn *column, const Scd
 		lowest = around->stored;
 	if (lowest != NULL)
 		copy_value(around->row, position, lowest, position);
-	else if (!has_own_number(deriver, position, around->row) && deriver->draws_numbers)
+	else if (!has_own_number(deriver, position, around->row) && deriver->revision != SCD_DRY_RUN)
 		scd_row_set_integer(dim, around->row, position, draw_number(deriver, column));
 }
 

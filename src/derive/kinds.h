@@ -31,13 +31,15 @@ typedef struct ScdAround
 	List *replaced;			  /* without history: the key's states since it came, oldest first */
 } ScdAround;
 
+/* As a revision: nothing will be written, so no sequence may move. */
+#define SCD_DRY_RUN (-1)
+
 /* What the rows that one revision writes have in common. */
 typedef struct ScdDeriver
 {
 	const ScdDimension *dim;
 	const struct ScdKind **kinds; /* for each of dim->derived */
 	bool reads_neighbours;
-	bool draws_numbers; /* false in a dry run */
 	bool keeps_lastval;
 
 	struct ScdTable *table;

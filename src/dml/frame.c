@@ -14,15 +14,15 @@
 
 #include "access/xact.h"
 #include "audit/net.h"
-#include "base/compat.h"
 #include "catalog/partition.h"
+#include "commands/trigger.h"
 #include "dml/derived.h"
 #include "dml/frame.h"
 #include "dml/keys.h"
 #include "replication/logicalworker.h"
 #include "storage/activity.h"
+#include "storage/lmgr.h"
 #include "storage/locks.h"
-#include "tcop/pquery.h"
 #include "utils/fmgrprotos.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
@@ -30,6 +30,24 @@
 
 /* In TopTransactionContext. */
 static List *frames;
+
+/* It is void once the subtransaction that chose it has rolled back or the transaction has ended. */
+static TimestampTz recording_time;
+static TransactionId recording_chooser;
+
+TimestampTz
+scd_recording_time(void)
+{
+	return TransactionIdIsCurrentTransactionId(recording_chooser) ? recording_time : SCD_NEVER;
+}
+
+void
+scd_set_recording_time(TimestampTz at)
+{
+	if (scd_recording_time() == SCD_NEVER)
+		recording_chooser = GetCurrentTransactionId();
+	recording_time = at;
+}
 
 static ScdFrame *
 find_frame(Oid relid)
@@ -58,8 +76,7 @@ running_command(void)
 static const char *
 operation_of(const ScdFrame *frame)
 {
-	CommandTag tag =
-		ActivePortal && frame->trigger_depth == 1 ? ActivePortal->commandTag : CMDTAG_UNKNOWN;
+	CommandTag tag = frame->trigger_depth == 1 ? scd_running_tag() : CMDTAG_UNKNOWN;
 
 	if (frame->operation != NULL)
 		return frame->operation;
@@ -78,8 +95,7 @@ operation_of(const ScdFrame *frame)
 static bool
 sweeps_table(const ScdFrame *frame)
 {
-	return ActivePortal && frame->trigger_depth == 1 && ActivePortal->commandTag == CMDTAG_MERGE &&
-		   compat_merges_by_source(PortalGetPrimaryStmt(ActivePortal));
+	return frame->trigger_depth == 1 && scd_merges_by_source();
 }
 
 static void
@@ -327,4 +343,28 @@ scd_root_of(Relation table)
 		table->rd_rel->relispartition ? get_partition_ancestors(RelationGetRelid(table)) : NIL;
 
 	return ancestors != NIL ? llast_oid(ancestors) : RelationGetRelid(table);
+}
+
+void
+scd_statement_apart(Oid relid, const char *operation,
+					void (*work)(ScdStatement *statement, void *argument), void *argument)
+{
+	ResourceOwner caller = CurrentResourceOwner;
+	ScdStatement *statement;
+
+	CurrentResourceOwner = CurTransactionResourceOwner;
+	/* Before the writer lock, as if a statement had named the dimension. */
+	LockRelationOid(relid, RowExclusiveLock);
+	statement = scd_statement_begin(relid, TRIGGER_EVENT_UPDATE);
+	if (statement->outer == NULL)
+		statement->frame->operation = operation;
+	PushActiveSnapshot(GetLatestSnapshot());
+	AfterTriggerBeginQuery();
+	work(statement, argument);
+	if (statement->frame->details != NULL && !statement->frame->dim->versions_dml)
+		statement->frame->details->changed_at = scd_recording_time();
+	scd_fire_after_triggers();
+	scd_statement_end(statement);
+	PopActiveSnapshot();
+	CurrentResourceOwner = caller;
 }

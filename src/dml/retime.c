@@ -21,13 +21,11 @@
 #include "dml/keys.h"
 #include "dml/retime.h"
 #include "dml/written.h"
-#include "executor/executor.h"
 #include "executor/spi.h"
 #include "history/history.h"
 #include "miscadmin.h"
 #include "replication/logicalworker.h"
 #include "replication/origin.h"
-#include "storage/lmgr.h"
 #include "storage/sort.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -54,17 +52,7 @@ typedef struct Transaction
 
 static Transaction transaction = {NIL, SCD_NEVER, SCD_NEVER};
 
-/* It is void once the subtransaction that chose it has rolled back or the transaction has ended. */
-static TimestampTz recording_time;
-static TransactionId recording_chooser;
-
 bool (*scd_record_at_commit)(void);
-
-TimestampTz
-scd_recording_time(void)
-{
-	return TransactionIdIsCurrentTransactionId(recording_chooser) ? recording_time : SCD_NEVER;
-}
 
 /*
  * A subscription knows its source's commit time just before its own commit. Its first
@@ -85,11 +73,8 @@ scd_usual_time(const ScdDimension *dim)
 	if (!OidIsValid(dim->live_table))
 		return GetCurrentTransactionStartTimestamp();
 	if (scd_recording_time() == SCD_NEVER)
-	{
-		recording_chooser = GetCurrentTransactionId();
-		recording_time = commit_time();
-	}
-	return recording_time;
+		scd_set_recording_time(commit_time());
+	return scd_recording_time();
 }
 
 static void
@@ -339,14 +324,14 @@ retime(void)
 	ListCell *cell;
 
 	if (scd_recording_time() != SCD_NEVER)
-		recording_time = Max(recording_time, transaction.of_histories);
+		scd_set_recording_time(Max(scd_recording_time(), transaction.of_histories));
 	foreach (cell, transaction.instants)
 	{
 		Instants *instants = lfirst(cell);
 
 		if (instants->earliest >= *instants->goal)
 			continue;
-		XactReadOnly = false;
+		scd_allow_writes();
 		if (!retime_catalog(instants))
 			continue;
 		scd_statement_apart(instants->dim->relid, "RETIME", move_instants, instants);
@@ -368,32 +353,4 @@ scd_finish_writes(void)
 	for (; transaction.instants != NIL;
 		 transaction.instants = list_delete_last(transaction.instants))
 		tuplestore_end(((Instants *) llast(transaction.instants))->store);
-}
-
-void
-scd_statement_apart(Oid relid, const char *operation,
-					void (*work)(ScdStatement *statement, void *argument), void *argument)
-{
-	ResourceOwner caller = CurrentResourceOwner;
-	EState *estate = CreateExecutorState();
-	ScdStatement *statement;
-
-	CurrentResourceOwner = CurTransactionResourceOwner;
-	/* Before the writer lock, as if a statement had named the dimension. */
-	LockRelationOid(relid, RowExclusiveLock);
-	statement = scd_statement_begin(relid, TRIGGER_EVENT_UPDATE);
-	if (statement->outer == NULL)
-		statement->frame->operation = operation;
-	PushActiveSnapshot(GetLatestSnapshot());
-	AfterTriggerBeginQuery();
-	work(statement, argument);
-	if (statement->frame->details != NULL && !statement->frame->dim->versions_dml)
-		statement->frame->details->changed_at = scd_recording_time();
-	AfterTriggerEndQuery(estate);
-	ExecCloseResultRelations(estate);
-	ExecResetTupleTable(estate->es_tupleTable, false);
-	scd_statement_end(statement);
-	PopActiveSnapshot();
-	CurrentResourceOwner = caller;
-	FreeExecutorState(estate);
 }

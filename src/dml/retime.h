@@ -7,8 +7,6 @@
 
 #include "dml/frame.h"
 
-/* The time of what this transaction records in histories. SCD_NEVER until it needs one. */
-extern TimestampTz scd_recording_time(void);
 /* The time of a write that chooses none, unless its key is known until later. */
 extern TimestampTz scd_usual_time(const ScdDimension *dim);
 /* For each new instant that the user did not choose. */
@@ -18,10 +16,5 @@ extern void scd_retime_note(const ScdDimension *dim, const ScdRow *key, Timestam
 extern void scd_finish_writes(void);
 /* Records what has waited for the commit, and says whether anything had. */
 extern bool (*scd_record_at_commit)(void);
-
-/* Gives the work a statement and a query of its own. */
-extern void scd_statement_apart(Oid relid, const char *operation,
-								void (*work)(ScdStatement *statement, void *argument),
-								void *argument);
 
 #endif

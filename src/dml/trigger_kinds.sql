@@ -32,7 +32,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT d.dimension, name, 'STATEMENT', CASE WHEN tgenabled IN ('O', 'A') THEN 'always' WHEN tgenabled IS NULL THEN 'missing' ELSE 'disabled' END,
            format('CREATE TRIGGER %I BEFORE %s ON %s EXECUTE FUNCTION scd_internal.refuse_plain_dml()', name, events, d.dimension)
     FROM (VALUES ('scd_refuse'::name, 'INSERT OR UPDATE OR DELETE'), ('scd_refuse_truncate', 'TRUNCATE')) refusal(name, events)
-    LEFT JOIN pg_trigger ON (tgrelid, tgname) = (d.dimension, name) WHERE d.shard_tables IS NOT NULL
+    LEFT JOIN pg_trigger ON (tgrelid, tgname, tgfoid) = (d.dimension, name, 'scd_internal.refuse_plain_dml'::regproc) WHERE d.shard_tables IS NOT NULL
 $$;
 COMMENT ON FUNCTION scd_internal.expected_triggers IS 'the triggers that a dimension and its partitions should have, and the state of each';
 

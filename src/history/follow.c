@@ -62,7 +62,7 @@ split(ScdWriter *writer, const ScdRow *version)
 		MemoryContextSwitchTo(caller);
 	}
 	scd_parents_seek(writer->lookup, dim, version);
-	while ((found = scd_parents_next(writer->lookup)) != NULL)
+	while ((found = scd_plan_next(writer->lookup)) != NULL)
 	{
 		bool isnull;
 		TimestampTz at = DatumGetTimestampTz(slot_getattr(found, 1, &isnull));

@@ -46,7 +46,8 @@ ScdTrail *
 scd_writer_begin_revision(ScdWriter *writer)
 {
 	writer->trail = scd_trail_begin(writer->dim);
-	writer->deriver = scd_deriver_begin(writer->dim, writer->trail->revision);
+	if (writer->deriver != NULL)
+		writer->deriver->revision = writer->trail->revision;
 	return writer->trail;
 }
 

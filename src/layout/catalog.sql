@@ -49,7 +49,8 @@ BEGIN
         PERFORM scd_internal.require_not_citus(relation);
         RAISE EXCEPTION '% is not a registered dimension', relation
             USING ERRCODE = 'object_not_in_prerequisite_state',
-                  HINT = CASE WHEN EXISTS (SELECT FROM pg_trigger WHERE tgrelid = relation AND tgname = '0_scd_row')
+                  HINT = CASE WHEN EXISTS (SELECT FROM pg_trigger JOIN pg_proc p ON p.oid = tgfoid
+                                           WHERE (tgrelid, pronamespace, proname) = (relation, 'scd_internal'::regnamespace, 'after_row'))
                               THEN 'It was restored without the catalogs. Call scd_reattach.'
                               WHEN scd_internal.history_of(relation) IS NOT NULL THEN format('Name its history, %s.', scd_internal.history_of(relation))
                               ELSE 'Register it with scd_register.' END;

@@ -67,9 +67,9 @@ BEGIN
 
     RETURN QUERY
     SELECT 'missing_index', format('unique index on (%s) over the open versions', scd_internal.quoted(d.business_key)),
-           format('CREATE UNIQUE INDEX %I ON %s (%s) WHERE %s', scd_internal.free_name(d.dimension, 'open'), d.dimension,
-                  scd_internal.quoted(d.business_key), scd_internal.open_index_predicate(d))
-    WHERE d.triggers AND NOT EXISTS (SELECT FROM scd_internal.open_version_indexes(d));
+           format('CREATE UNIQUE INDEX %I ON %s (%s) WHERE %s; COMMENT ON INDEX %s.%1$I IS %6$L', scd_internal.free_name(d.dimension, 'open'), d.dimension,
+                  scd_internal.quoted(d.business_key), scd_internal.open_index_predicate(d), relnamespace::regnamespace, scd_internal.open_index_comment())
+    FROM pg_class WHERE oid = d.dimension AND d.triggers AND NOT EXISTS (SELECT FROM scd_internal.open_version_indexes(d));
 
     RETURN QUERY
     SELECT 'missing_guard', 'exclusion constraint against overlapping versions', scd_internal.exclusion_statement(d)
@@ -84,3 +84,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET datestyle = 'ISO' 
     WHERE indisunique AND pg_get_expr(indpred, indrelid) = scd_internal.open_index_predicate(d)
 $$;
 COMMENT ON FUNCTION scd_internal.open_version_indexes IS 'the unique indexes on the key over open versions, which ON CONFLICT needs';
+
+CREATE FUNCTION scd_internal.open_index_comment() RETURNS text
+LANGUAGE sql IMMUTABLE RETURN 'made by scd_enable_triggers';
+COMMENT ON FUNCTION scd_internal.open_index_comment IS 'what tells scd''s index over the open versions from one of the user''s';

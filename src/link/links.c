@@ -15,8 +15,8 @@
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
 #include "commands/trigger.h"
-#include "executor/executor.h"
 #include "executor/spi.h"
+#include "internals/internals.h"
 #include "link/links.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
@@ -271,17 +271,13 @@ scd_link_execute(Oid relid, const char *sql)
 {
 	ScdOwnership ownership = scd_ownership_begin(relid);
 	SPIPlanPtr plan = SPI_prepare(sql, 0, NULL);
-	EState *estate = CreateExecutorState();
 	uint64 rows;
 
 	AfterTriggerBeginQuery();
 	SPI_execute_snapshot(plan, NULL, NULL, GetLatestSnapshot(), InvalidSnapshot, false, false, 0);
 	rows = SPI_processed;
 	scd_ownership_relax(ownership, relid);
-	AfterTriggerEndQuery(estate);
-	ExecCloseResultRelations(estate);
-	ExecResetTupleTable(estate->es_tupleTable, false);
-	FreeExecutorState(estate);
+	scd_fire_after_triggers();
 	scd_ownership_end(ownership);
 	CommandCounterIncrement();
 	return rows;

@@ -2,8 +2,7 @@
  * parents.c
  *		Runs the query of scd_internal.follow_sql for one row after another.
  *
- * Starting a query costs several times what its index probes do. So it is started
- * once, and rescanned for each row, like the inner side of a nested loop.
+ * It is started once, and rescanned for each row, like the inner side of a nested loop.
  */
 #include "postgres.h"
 
@@ -58,16 +57,6 @@ scd_parents_seek(QueryDesc *lookup, const ScdDimension *dim, const ScdRow *row)
 	parameter[1].value = TimestampTzGetDatum(scd_row_end(dim, row));
 	parameter[0].isnull = parameter[1].isnull = false;
 	ExecutorRewind(lookup);
-}
-
-TupleTableSlot *
-scd_parents_next(QueryDesc *lookup)
-{
-	MemoryContext caller = MemoryContextSwitchTo(lookup->estate->es_query_cxt);
-	TupleTableSlot *slot = ExecProcNode(lookup->planstate);
-
-	MemoryContextSwitchTo(caller);
-	return TupIsNull(slot) ? NULL : slot;
 }
 
 void

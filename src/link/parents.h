@@ -10,9 +10,8 @@
 
 /* In the current memory context. It reads the parents as the active snapshot shows them. */
 extern QueryDesc *scd_parents_begin(const ScdDimension *dim);
+/* scd_plan_next then gives, latest first, a time from which the links may have other values, and those. */
 extern void scd_parents_seek(QueryDesc *lookup, const ScdDimension *dim, const ScdRow *row);
-/* Latest first: a time from which the links may have other values, and those. NULL at the end. */
-extern TupleTableSlot *scd_parents_next(QueryDesc *lookup);
 extern void scd_parents_end(QueryDesc *lookup);
 
 #endif

@@ -82,17 +82,14 @@ open_indexes(ScdIndexing *indexing, bool is_deferred)
 	ResultRelInfo *info = indexing->info;
 	MemoryContext caller = MemoryContextSwitchTo(indexing->table->context);
 
-	ExecCloseIndices(info);
-	info->ri_NumIndices = 0;
-	info->ri_IndexRelationDescs = NULL;
-	ExecOpenIndices(info, false);
+	scd_reopen_indexes(info);
 	indexing->is_deferred = is_deferred && can_defer(indexing->table);
 	for (int i = 0; i < info->ri_NumIndices; i++)
 	{
 		if (list_member_oid(indexing->guards, RelationGetRelid(info->ri_IndexRelationDescs[i])))
-			info->ri_IndexRelationInfo[i]->ii_ExclusionOps = NULL;
+			(void) scd_set_exclusion(info->ri_IndexRelationInfo[i], NULL);
 		if (indexing->is_deferred)
-			info->ri_IndexRelationInfo[i]->ii_ReadyForInserts = false;
+			scd_hold_back_inserts(info->ri_IndexRelationInfo[i]);
 	}
 	MemoryContextSwitchTo(caller);
 }
@@ -172,7 +169,7 @@ build_indexes(void *context)
 		IndexInfo *description = BuildIndexInfo(index);
 
 		if (list_member_oid(indexing->guards, RelationGetRelid(index)))
-			description->ii_ExclusionOps = NULL;
+			(void) scd_set_exclusion(description, NULL);
 		compat_renew_storage(index);
 		/* Parallel workers would lock the index against readers. */
 		index_build(info->ri_RelationDesc, index, description, true, indexing->is_alone);

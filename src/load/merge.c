@@ -21,8 +21,8 @@
 
 #include "access/xact.h"
 #include "base/release.h"
-#include "base/statement.h"
 #include "funcapi.h"
+#include "internals/internals.h"
 #include "layout/rights.h"
 #include "layout/time_argument.h"
 #include "load/lists.h"

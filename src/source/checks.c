@@ -9,6 +9,7 @@
 
 #include "access/table.h"
 #include "base/compat.h"
+#include "base/functions.h"
 #include "catalog/pg_trigger.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -40,7 +41,7 @@ has_altering_trigger(Relation table)
 
 		if (TRIGGER_FOR_ROW(trigger->tgtype) && TRIGGER_FOR_BEFORE(trigger->tgtype) &&
 			TRIGGER_FOR_INSERT(trigger->tgtype) && trigger->tgenabled != TRIGGER_DISABLED &&
-			!scd_trigger_is_ours(trigger))
+			!scd_is_own_function(trigger->tgfoid, NULL))
 			return true;
 	}
 	return false;

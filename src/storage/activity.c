@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "base/memory.h"
+#include "internals/internals.h"
 #include "lib/ilist.h"
 #include "storage/activity.h"
 #include "utils/memutils.h"

@@ -9,6 +9,7 @@
 
 #include "access/genam.h"
 #include "access/relscan.h"
+#include "internals/internals.h"
 #include "layout/period.h"
 #include "nodes/execnodes.h"
 
@@ -37,14 +38,6 @@ scd_store_index(ScdTableKind kind)
 		   : kind == SCD_TABLE_MEMBERS ? 2
 									   : 3;
 }
-
-/* Which triggers a write fires. scd's own never do. */
-typedef enum ScdFiring
-{
-	SCD_FIRE_CONSTRAINTS, /* only foreign keys, deferred constraints and copiers */
-	SCD_FIRE_OBSERVERS,	  /* also the user's triggers, except those that can alter a row */
-	SCD_FIRE_ALL
-} ScdFiring;
 
 /* The columns that tell a table's rows apart, and that its look-up index holds. */
 typedef struct ScdLocator
@@ -143,9 +136,5 @@ extern bool scd_same_key_types(const ScdDimension *a, const ScdDimension *b);
 /* history.c. Both raise 55000; "row" is NULL for plain DML. */
 extern void scd_refuse_history_write(const ScdDimension *dim, const ScdRow *row);
 extern void scd_require_same_present(const ScdDimension *dim, const ScdEdit *edits, int count);
-
-/* firing.c */
-extern void scd_choose_triggers(ResultRelInfo *info, ScdFiring firing);
-extern bool scd_trigger_is_ours(const Trigger *trigger);
 
 #endif

@@ -114,7 +114,7 @@ trust_periods(const ScdTable *table, ResultRelInfo *info)
 {
 	for (int i = 0; i < info->ri_NumIndices; i++)
 		if (scd_index_is_guard(table, info, i))
-			info->ri_IndexRelationInfo[i]->ii_ExclusionOps = NULL;
+			(void) scd_set_exclusion(info->ri_IndexRelationInfo[i], NULL);
 }
 
 static ScdLeaf *
@@ -267,7 +267,7 @@ update_row(ScdTable *table, ScdEdit *edit, TransitionCaptureState *capture)
 	TupleTableSlot *slot = leaf->write_slot;
 	const TriggerDesc *triggers = leaf->info->ri_TrigDesc;
 	IndexInfo *guard = scd_guard_to_spare(table, leaf, edit);
-	Oid *exclusion = guard ? guard->ii_ExclusionOps : NULL;
+	Oid *exclusion;
 	TM_Result result;
 	List *recheck;
 
@@ -285,12 +285,11 @@ update_row(ScdTable *table, ScdEdit *edit, TransitionCaptureState *capture)
 	}
 	complete_row(table, leaf, slot, edit);
 
-	if (guard != NULL)
-		guard->ii_ExclusionOps = NULL;
+	exclusion = guard ? scd_set_exclusion(guard, NULL) : NULL;
 	IN_EXECUTOR(table, recheck = compat_update_row(table->estate, leaf->info, &edit->before->tid,
 												   slot, &result));
 	if (guard != NULL)
-		guard->ii_ExclusionOps = exclusion;
+		(void) scd_set_exclusion(guard, exclusion);
 	require_written(table, result);
 	edit->after->tid = slot->tts_tid;
 	ExecARUpdateTriggers(table->estate, leaf->info, NULL, NULL, &edit->before->tid, NULL, slot,
@@ -443,10 +442,7 @@ scd_table_write_steps(ScdTable *table, ScdEdit *edits, int count)
 	/* See ScdSharedTimes. */
 	if (table->kind == SCD_TABLE_STATE || table->kind == SCD_TABLE_MEMBERS)
 		CacheInvalidateRelcacheByRelid(table->dim->revision_sequence);
-	estate->es_output_cid = GetCurrentCommandId(true);
-	if (table->as_running_command)
-		estate->es_output_cid = GetActiveSnapshot()->curcid;
-	estate->es_snapshot = GetActiveSnapshot();
+	scd_begin_writes(estate, table->as_running_command);
 	if (own_statement)
 		scd_table_begin_statement(table);
 	for (size_t i = 0; i < lengthof(steps); i++)
@@ -474,7 +470,6 @@ scd_table_write_steps(ScdTable *table, ScdEdit *edits, int count)
 	CommandCounterIncrement();
 }
 
-/* A query skips a row that its own command removed, but fails on one that a later command did. */
 void
 scd_table_remove_in_query(ScdTable *table, ScdRow *row)
 {

@@ -246,7 +246,7 @@ record_at_commit(void)
 {
 	if (find_due(InvalidOid) == NULL)
 		return false;
-	XactReadOnly = false;
+	scd_allow_writes();
 	record_all(true);
 	return true;
 }

@@ -11,7 +11,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "base/memory.h"
+#include "internals/internals.h"
 #include "utils/memutils.h"
 
 /* What a context uses when it holds nothing; 0 until the callback is registered. */

@@ -6,13 +6,11 @@
 
 #include "access/xact.h"
 #include "base/compat.h"
-#include "base/statement.h"
-#include "catalog/namespace.h"
 #include "catalog/pg_proc.h"
+#include "internals/internals.h"
 #include "nodes/nodeFuncs.h"
 #include "tcop/pquery.h"
 #include "tcop/tcopprot.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
 
@@ -76,8 +74,15 @@ scd_call_commits_next(FunctionCallInfo fcinfo)
 		   ((const CallStmt *) utility)->funcexpr->funcid == fcinfo->flinfo->fn_oid;
 }
 
-bool
-scd_restores_dump(void)
+CommandTag
+scd_running_tag(void)
 {
-	return !check_function_bodies && !row_security && namespace_search_path[0] == '\0';
+	return ActivePortal ? ActivePortal->commandTag : CMDTAG_UNKNOWN;
+}
+
+bool
+scd_merges_by_source(void)
+{
+	return scd_running_tag() == CMDTAG_MERGE &&
+		   compat_merges_by_source(PortalGetPrimaryStmt(ActivePortal));
 }

@@ -10,7 +10,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "base/isolation.h"
+#include "internals/internals.h"
 #include "utils/snapmgr.h"
 
 /* The server's arrays have room for any snapshot. The first one stays registered, and holds xmin back. */

@@ -15,17 +15,11 @@
 #include "base/functions.h"
 #include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
+#include "internals/internals.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
-#include "storage/table.h"
 #include "utils/fmgroids.h"
 #include "utils/rel.h"
-
-bool
-scd_trigger_is_ours(const Trigger *trigger)
-{
-	return scd_is_own_function(trigger->tgfoid, NULL);
-}
 
 static bool
 alters_rows(const Trigger *trigger)
@@ -46,7 +40,7 @@ fires(const Trigger *trigger, ScdFiring firing)
 {
 	if (trigger->tgisinternal)
 		return true;
-	if (scd_trigger_is_ours(trigger))
+	if (scd_is_own_function(trigger->tgfoid, NULL))
 		return false;
 	if (firing == SCD_FIRE_CONSTRAINTS)
 		return copies_rows(trigger);
