@@ -84,7 +84,8 @@ class Model:
 
     def observe(self, key, new):
         """A row that contradicts another promises nothing of the columns that make no versions."""
-        rivals = [old.given for old in self.observed[key] if place(old) == place(new)]
+        rivals = [old.given for old in self.observed[key] if old.time == new.time
+                  and old.rank in (0, new.rank)]
         if new.given and rivals:
             new = new._replace(given={
                 column: ANY if column not in TYPE2 and any(
@@ -178,6 +179,15 @@ class Model:
         """An earlier version may become the last, and then has no promised type 1 values."""
         blurred = dict.fromkeys(set(self.columns) - set(TYPE2), ANY)
         self.rewrite(key, lambda given: given | blurred)
+
+    def set_period(self, key, rows, start=0, end=FOREVER, state=None):
+        """The times of snapshots stay known, with what the new rows have then, or else state."""
+        shared = [
+            Observation(sweep.time, sweep.rank, next(
+                (row.given for row in reversed(rows) if row.time <= sweep.time), state))
+            for sweep in self.sweeps if sweep.covers(key) and start <= sweep.time < end]
+        outside = [each for each in self.observed[key] if not start <= each.time < end]
+        self.observed[key] = tuple(sorted(outside + rows + shared, key=place))
 
     def forget_scope(self, region):
         times = {each.time for each in self.sweeps if each.region == region}

@@ -3,6 +3,7 @@
 from life.model import FOREVER, Observation
 from life.registry import step, takes_corrections
 from life.sql import call
+from life.steps.edits import whole_keys
 
 
 def correct_model(model, key, changes, start, end):
@@ -49,3 +50,14 @@ def rewind(life):
         model.observed[key] = tuple(each for each in observed if each.time < model.cut(time))
         if len(model.observed[key]) < len(observed):
             model.blur_overwritten(key)
+
+
+@step(1, takes_corrections)
+def rewind_a_key(life):
+    """The times of snapshots stay known."""
+    model, time = life.model, life.past()
+    for key in whole_keys(life)[:1]:
+        life.change("CALL " + call("scd_rewind", "d", life.dimension.time(time),
+                                   life.dimension.key(key)), can_be_undone=not life.link)
+        model.set_period(key, [], model.cut(time), state=model.state(key, model.cut(time) - 1))
+        model.blur_overwritten(key)

@@ -13,6 +13,11 @@ def version_at(versions, time):
     return None
 
 
+def taken_from(version):
+    """Its surrogate key, and the value that links copy."""
+    return (version.values["scd_key"], version.values["a"]) if version else (None, None)
+
+
 class Link:
     def __init__(self, infers):
         self.infers = infers
@@ -46,8 +51,9 @@ def link(life):
     dimension = life.dimension
     if dimension.settings.get("surrogate") == "identity" and life.rng.random() < 0.4:
         life.link = Link(not dimension.is_tracked and life.rng.random() < 0.7)
-        life.run("CREATE TABLE f (n int, k int, r int, t timestamptz, version bigint); SELECT "
-                 + call("scd_link", "f", "version", "d", ["k", "r"], at="t",
+        life.run("CREATE TABLE f (n int, k int, r int, t timestamptz, version bigint, a int)")
+        life.run("SELECT "
+                 + call("scd_link", "f", "version", "d", ["k", "r"], at="t", copy={"a": "a"},
                         missing="infer" if life.link.infers else "null"))
         load_facts(life)
 
@@ -79,6 +85,6 @@ def restate(life):
 def facts_have_their_versions(life):
     for copy in life.copies if life.link else []:
         versions = [version_at(copy.stored[key], time) for key, time in life.link.facts]
-        assert copy.db.rows("SELECT k, version FROM f ORDER BY n") == [
-            (life.dimension.key(key)["k"], version and version.values["scd_key"])
+        assert copy.db.rows("SELECT k, version, a FROM f ORDER BY n") == [
+            (life.dimension.key(key)["k"], *taken_from(version))
             for (key, _), version in zip(life.link.facts, versions)], (copy.name, life.link.facts)

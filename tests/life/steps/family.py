@@ -4,7 +4,7 @@ from itertools import groupby
 
 from life.registry import check, setup, step
 from life.sql import call, table
-from life.steps import facts  # noqa: F401  (its setup comes first)
+from life.steps.facts import taken_from
 
 CHILDREN = 4
 
@@ -14,9 +14,9 @@ def link_family(life):
     if life.link and life.rng.random() < 0.3:
         life.link.tables.append("family")
         life.link.children = {child: {} for child in range(CHILDREN)}
-        life.run("CREATE TABLE family (child int, k int, r int, version bigint); "
-                 "SELECT scd_register('family', '{child}'); "
-                 "SELECT scd_link('family', 'version', 'd', '{k,r}')")
+        life.run("CREATE TABLE family (child int, k int, r int, version bigint, a int); "
+                 "SELECT scd_register('family', '{child}'); SELECT "
+                 + call("scd_link", "family", "version", "d", ["k", "r"], copy={"a": "a"}))
         load_children(life)
 
 
@@ -38,7 +38,7 @@ def load_children(life):
 
 def expected_versions(life, copy, child):
     states = [(life.dimension.time(time), None if key is None else (
-        life.dimension.key(key)["k"], version and version.values["scd_key"]))
+        life.dimension.key(key)["k"], *taken_from(version)))
         for time, key, version in life.link.lineage(child, copy.stored.__getitem__)]
     changes = [next(group) for _, group in groupby(states, lambda each: each[1])]
     return [(child, start, end, *state)
@@ -49,6 +49,6 @@ def expected_versions(life, copy, child):
 def children_follow_their_parents(life):
     for copy in life.copies if life.link and life.link.children else []:
         stored = copy.db.rows(
-            "SELECT child, valid_from, valid_to, k, version FROM family ORDER BY 1, 2")
+            "SELECT child, valid_from, valid_to, k, version, a FROM family ORDER BY 1, 2")
         assert stored == [row for child in life.link.children
                           for row in expected_versions(life, copy, child)], copy.name

@@ -10,20 +10,8 @@ def has_all_instants(life):
     return takes_corrections(life) and life.oldest == 0 and life.dimension.tiebreak != LOG_POSITION
 
 
-def given_at(rows, time):
-    return next((row.given for row in reversed(rows) if row.time <= time), None)
-
-
 def type2(values):
     return values and [values[column] for column in TYPE2]
-
-
-def set_period(model, key, rows, start=0, end=FOREVER):
-    """The times of snapshots stay known, with whatever the new rows have then."""
-    shared = [Observation(sweep.time, sweep.rank, given_at(rows, sweep.time))
-              for sweep in model.sweeps if sweep.covers(key) and start <= sweep.time < end]
-    outside = [each for each in model.observed[key] if not start <= each.time < end]
-    model.observed[key] = tuple(sorted(outside + rows + shared, key=place))
 
 
 def draw_periods(life):
@@ -47,7 +35,7 @@ def upsert_periods(life):
                     and all(model.cut(each.time) != end for each in model.observed[key])):
                 model.observe(key, Observation(end, 0, model.state(key, end)))
             model.blur_overwritten(key)
-            set_period(model, key, [row], row.time, end or FOREVER)
+            model.set_period(key, [row], row.time, end or FOREVER)
             if end:
                 model.blur_overwritten(key)
     if rows:
@@ -69,7 +57,7 @@ def replace_with_periods(life):
         own = {end: Observation(end, 0, None) for _, end in periods if end is not None}
         own |= {row.time: row for row, _ in periods}
         if periods or region is not None:
-            set_period(life.model, key, sorted(own.values(), key=place))
+            life.model.set_period(key, sorted(own.values(), key=place))
     life.load(rows, ends=ends, effective="t", **(
         {"mode": "replace"} if region is None
         else {"mode": "snapshot", "scope": life.dimension.spelled({"r": region})}))
@@ -82,7 +70,7 @@ def replace(life):
         own = [life.whole_row(time) if life.rng.random() < 0.8 else Observation(time, 0, None)
                for time in sorted({model.cut(life.past()) for _ in range(3)})]
         rows += [(key, row) for row in own]
-        set_period(model, key, own)
+        model.set_period(key, own)
     life.load(rows, mode="replace", effective="t")
 
 
