@@ -118,6 +118,8 @@ SET_UP = [
     Call("scd_activity / SELECT", count("scd_activity(now())"), ROWS, before=TRACKED),
     Call("scd_revert / UPDATE", """CALL scd_revert('e', '{{"sku": 1}}', '2019-01-01')""", UPDATE,
          before=TRACKED),
+    Call("scd_undo / UPDATE", """DO $$ DECLARE t text := max(transaction) FROM scd_activity(now());
+         BEGIN CALL scd_undo(t); END $$""", UPDATE, before=TRACKED),
     Call("scd_reserve / UPDATE",
          """SELECT scd_reserve('d', '{{"sku": 0, "scd_key": 0}}')""", UPDATE),
     Call("scd_dates / to_char", count("scd_dates('2000-01-01', '2030-01-01')"),

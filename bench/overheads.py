@@ -55,11 +55,14 @@ def unrelated_ddl() -> Iterator[Figure]:
     with database() as db, psycopg.connect(dbname="postgres", autocommit=True) as bare:
         stage(db, 1000)
         register(db, "bystander")
+        # A session that has registered keeps hundreds of plans, which PostgreSQL checks at any DDL.
+        other = psycopg.connect(dbname=db.info.dbname, autocommit=True)
         for kind in ("temporary", ""):
             script = f"CREATE {kind} TABLE x (a int); ALTER TABLE x ADD b int; DROP TABLE x;" * 20
             work = f"DDL on another {kind or 'permanent'} table, with scd / without"
-            yield Figure(work, race(work, lambda _: db.execute(script),
+            yield Figure(work, race(work, lambda _: other.execute(script),
                                     lambda _: bare.execute(script), 41), 1.25)
+        other.close()
 
 
 def measure(keys: int) -> Iterator[Figure]:

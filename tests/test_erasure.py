@@ -395,6 +395,25 @@ def test_copies_leave_the_audit_of_linked_dimensions(db, call, left):
         (left,), ("bob",)]
 
 
+@pytest.mark.parametrize("key, link, gone, spelled, other", [
+    ("text", "varchar", "ann", "ann", "Ann"), ("citext", "citext", "ann", "ANN", "bob"),
+    ("numeric(3, 1)", "int", "7", "7", "8"), ("numeric", "numeric", "7.0", "7.00", "7.1"),
+    ("bit(2)", "bit(2)", "01", "01", "10")])
+def test_copies_go_by_the_equality_of_the_key(db, key, link, gone, spelled, other):
+    db.run(f"""CREATE EXTENSION IF NOT EXISTS citext;
+               CREATE TABLE d (k {key}, v text); SELECT scd_register('d', '{{k}}');
+               INSERT INTO d (k, v) VALUES ('{gone}', 'ann@1'), ('{other}', 'bob');
+               CREATE TABLE sale (n int, who {link}, sk bigint, v text);
+               SELECT scd_register('sale', '{{n}}', scd_type => 1);
+               SELECT scd_link('sale', 'sk', 'd', '{{who}}', copy => '{{"v": "v"}}')""")
+    merge(db, f"SELECT 1 n, '{spelled}'::{link} who UNION SELECT 2, '{other}'", target="sale")
+    revision = db.one("SELECT scd_revision('sale')")
+    db.run("DELETE FROM sale")
+    forget(db, k=gone)
+    assert db.rows("SELECT v FROM scd_at_revision(NULL::sale, %s) ORDER BY n", revision) == [
+        (None,), ("bob",)]
+
+
 def test_dropped_columns_leave_the_audit(d):
     d.run("INSERT INTO d (k, v, n) VALUES ('bob', 'ann@v', 1)")
     d.run("UPDATE d SET n = 2; ALTER TABLE d DROP v")

@@ -32,6 +32,8 @@ typedef struct Input
 	FmgrInfo function;
 	Oid parameter;
 	int32 typmod;
+	NameData last_text; /* of a timestamptz: a load gives most of its rows the same */
+	Datum last_value;
 } Input;
 
 struct ScdParser
@@ -45,7 +47,7 @@ struct ScdParser
 	bool may_fail; /* some input function depends on other objects */
 	MemoryContext context;
 	MemoryContext scratch;
-	List *sought; /* fields, each after its tab, that a chunk must hold to be read */
+	List *sought; /* for each key, the fields after their tabs that a chunk with it holds */
 
 	Snapshot snapshot;
 	int64 oldest; /* the alterations from this revision on are known */
@@ -172,26 +174,27 @@ void
 scd_parser_seek(ScdParser *parser, const ScdRow *key)
 {
 	const ScdDimension *dim = parser->dim;
+	MemoryContext caller = MemoryContextSwitchTo(parser->context);
 	ScdFormat *format = scd_format_make(dim, SCD_TABLE_DIMENSION);
 	int level = scd_format_pin_settings();
+	List *fields = NIL;
 
 	for (int i = 0; i < dim->key.count; i++)
 		if (has_one_spelling(&dim->columns[dim->key.positions[i]]))
-		{
-			StringInfo field = makeStringInfo();
-
-			scd_format_fields(format, field, (ScdColumnList){1, &dim->key.positions[i]}, key);
-			parser->sought = lappend(parser->sought, field->data);
-		}
+			fields =
+				lappend(fields,
+						scd_format_text(format, (ScdColumnList){1, &dim->key.positions[i]}, key));
+	parser->sought = lappend(parser->sought, fields);
 	scd_format_unpin_settings(level);
+	MemoryContextSwitchTo(caller);
 }
 
 static bool
-holds_sought_fields(const ScdParser *parser, const char *lines)
+holds_fields(const char *lines, const List *fields)
 {
 	ListCell *cell;
 
-	foreach (cell, parser->sought)
+	foreach (cell, fields)
 	{
 		const char *field = lfirst(cell);
 		size_t length = strlen(field);
@@ -203,6 +206,18 @@ holds_sought_fields(const ScdParser *parser, const char *lines)
 			return false;
 	}
 	return true;
+}
+
+/* DDL may have given a key another spelling. */
+static bool
+may_hold_sought_key(const ScdParser *parser, const char *lines)
+{
+	bool may =
+		parser->sought == NIL || parser->alterations.items != NIL || parser->dim->paused_at > 0;
+
+	for (int i = 0; !may && i < list_length(parser->sought); i++)
+		may = holds_fields(lines, list_nth(parser->sought, i));
+	return may;
 }
 
 static void
@@ -256,11 +271,19 @@ read_field(ScdParser *parser, int position, char *text)
 {
 	ErrorContextCallback context = {error_context_stack, name_column, parser};
 	Input *input = &parser->inputs[position];
+	bool is_time = input->type == TIMESTAMPTZOID && text != NULL && text[0] != '\0';
 
 	parser->position = position;
 	error_context_stack = &context;
-	parser->line.row->values[position] =
-		InputFunctionCall(&input->function, text, input->parameter, input->typmod);
+	if (!is_time || strcmp(text, NameStr(input->last_text)) != 0)
+	{
+		NameStr(input->last_text)[0] = '\0';
+		input->last_value =
+			InputFunctionCall(&input->function, text, input->parameter, input->typmod);
+		if (is_time)
+			strlcpy(NameStr(input->last_text), text, NAMEDATALEN);
+	}
+	parser->line.row->values[position] = input->last_value;
 	parser->line.row->isnull[position] = text == NULL;
 	error_context_stack = context.previous;
 }
@@ -494,20 +517,16 @@ read_line(ScdParser *parser, const char *lines, int offset)
 		read_fields(parser);
 }
 
-void
+bool
 scd_parse_chunk(ScdParser *parser, const ScdRow *chunk, ScdLineVisitor visit, void *argument)
 {
 	const ScdLine *line = &parser->line;
 	char *lines = open_chunk(parser, chunk);
+	bool reads = line->revision <= parser->dim->audit_from || may_hold_sought_key(parser, lines);
 
-	/* DDL may have given the key another spelling. */
-	if (parser->alterations.items == NIL && parser->dim->paused_at == 0 &&
-		!holds_sought_fields(parser, lines))
-	{
-		lines[0] = '\0';
+	if (!reads)
 		parser->changes = -1;
-	}
-	for (int offset = 0; lines[offset] != '\0'; offset += line->length + 2)
+	for (int offset = 0; reads && lines[offset] != '\0'; offset += line->length + 2)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(parser->scratch);
 
@@ -518,6 +537,7 @@ scd_parse_chunk(ScdParser *parser, const ScdRow *chunk, ScdLineVisitor visit, vo
 	}
 	require_well_formed(parser, line->letter != SCD_LINE_BEFORE);
 	pfree(lines);
+	return reads;
 }
 
 const ScdLine *

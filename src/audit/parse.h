@@ -32,8 +32,8 @@ extern ScdParser *scd_parser_make(const ScdDimension *dim, ScdTableKind kind, bo
 /* This one leaves the fields unread. */
 extern ScdParser *scd_parser_of_lines(const ScdDimension *dim, ScdTableKind kind);
 
-/* Visits the lines of a row of the changes table. The caller pins the settings. */
-extern void scd_parse_chunk(ScdParser *parser, const ScdRow *chunk, ScdLineVisitor visit,
+/* Visits the lines of a chunk, or returns false if it is passed over. The caller pins the settings. */
+extern bool scd_parse_chunk(ScdParser *parser, const ScdRow *chunk, ScdLineVisitor visit,
 							void *argument);
 
 /*
@@ -59,7 +59,7 @@ scd_line_is_origin(char letter)
 	return letter == SCD_LINE_DELETED || letter == SCD_LINE_BEFORE;
 }
 
-/* Lets a parser of the dimension pass over chunks that cannot concern this key. */
+/* Lets the parser pass over chunks that concern neither this key nor one sought before. */
 extern void scd_parser_seek(ScdParser *parser, const ScdRow *key);
 
 #endif

@@ -12,6 +12,7 @@
 #include "erase/erasure.h"
 #include "history/packs.h"
 #include "layout/instants.h"
+#include "storage/sort.h"
 #include "utils/builtins.h"
 
 /* One audited table, whose chunks go through the filter one by one. */
@@ -139,8 +140,8 @@ filter_chunk(ScdErasure *erasure, ScdRow *chunk, void *filters)
 	filter->reads_moves = reads_moves;
 	filter->before_at = -1;
 	initStringInfo(&filter->kept);
-	scd_parse_chunk(filter->parser, chunk, filter_line, filter);
-	if (strcmp(filter->kept.data, TextDatumGetCString(chunk->values[SCD_CHANGES_LINES])) == 0)
+	if (!scd_parse_chunk(filter->parser, chunk, filter_line, filter) ||
+		strcmp(filter->kept.data, TextDatumGetCString(chunk->values[SCD_CHANGES_LINES])) == 0)
 		return chunk;
 	/* An emptied chunk stays, so that a lost one can be told from it. */
 	rest = scd_row_copy(chunk, SCD_CHANGES_COLUMNS);
@@ -152,6 +153,7 @@ void
 scd_erase_changes(ScdErasure *erasure)
 {
 	const ScdDimension *dim = erasure->reading.dim;
+	const List *aliases = erasure->subject.aliases;
 	Filter filters[] = {{erasure, SCD_TABLE_MARKS},
 						{erasure, SCD_TABLE_MEMBERS},
 						{erasure, SCD_TABLE_STATE},
@@ -163,6 +165,11 @@ scd_erase_changes(ScdErasure *erasure)
 			scd_parser_make(dim, filter->kind,
 							scd_erasure_removes(erasure) && filter->kind != SCD_TABLE_STATE);
 		filter->format = scd_format_make(dim, filter->kind);
+		/* Packs hide their keys, and the fields of a dropped column go for every key. */
+		if (filter->kind != SCD_TABLE_STATE &&
+			!list_member_int(scd_positions(filter->format->image), SCD_NO_COLUMN))
+			for (int i = 0; i < list_length(aliases); i++)
+				scd_parser_seek(filter->parser, ((const ScdAlias *) list_nth(aliases, i))->key);
 	}
 	scd_erasure_filter(erasure, SCD_TABLE_CHANGES, filter_chunk, filters);
 }

@@ -3,19 +3,21 @@
  *		Erases the values that linked dimensions have copied, from their audit.
  *
  * Restating has seen to their present rows. A copy can be copied on, so the keys
- * of the rows that had one are the subject further down the chain. Keys are
- * compared as text in lower case, since a link's columns can have other types.
+ * of the rows that had one are the subject further down the chain.
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "erase/erasure.h"
 #include "link/links.h"
 #include "miscadmin.h"
 #include "storage/locks.h"
 #include "storage/scan.h"
-#include "utils/formatting.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/typcache.h"
 #include "values/names.h"
 
 /* What is erased in one dimension. */
@@ -44,25 +46,46 @@ make_keys(void)
 	return hash_create("scd erased keys", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 }
 
-/* Looks a key up or enters it, and tells whether it was there. */
+/* A link's column may be another integer or text than the key's, which hash alike, or an integer for a numeric. */
+static uint64
+hash_as(const ScdColumn *key, Oid type, Datum value)
+{
+	TypeCacheEntry *entry;
+	const char *text;
+
+	if (getBaseType(key->type) == NUMERICOID)
+	{
+		value = DirectFunctionCall3(numeric_in, CStringGetDatum(scd_value_text(type, value)),
+									ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
+		type = NUMERICOID;
+	}
+	entry = lookup_type_cache(type, TYPECACHE_HASH_EXTENDED_PROC_FINFO);
+	if (OidIsValid(entry->hash_extended_proc))
+		return DatumGetUInt64(FunctionCall2Coll(&entry->hash_extended_proc_finfo, key->collation,
+												value, UInt64GetDatum(0)));
+	text = scd_value_text(type, value);
+	return hash_bytes_extended((const unsigned char *) text, (int) strlen(text), 0);
+}
+
+/* Looks up or enters the key that these columns of a row hold, and tells whether it was there. */
 static bool
-search(HTAB *keys, HASHACTION action, const ScdDimension *dim, ScdColumnList key, const ScdRow *row)
+search(const Erased *erased, HASHACTION action, const ScdDimension *dim, ScdColumnList key,
+	   const ScdRow *row)
 {
 	uint64 hash = 0;
 	bool found = true;
 
-	for (int i = 0; keys != NULL && i < key.count; i++)
+	for (int i = 0; erased->keys != NULL && i < key.count; i++)
 	{
 		int position = key.positions[i];
-		const char *text = row->isnull[position]
-							   ? ""
-							   : scd_value_text(dim->columns[position].type, row->values[position]);
 
-		hash = hash_bytes_extended((const unsigned char *) asc_tolower(text, strlen(text)),
-								   (int) strlen(text), hash + 1);
+		if (row->isnull[position])
+			return false;
+		hash = hash_combine64(hash, hash_as(&erased->dim->columns[erased->dim->key.positions[i]],
+											dim->columns[position].type, row->values[position]));
 	}
-	if (keys != NULL)
-		(void) hash_search(keys, &hash, action, &found);
+	if (erased->keys != NULL)
+		(void) hash_search(erased->keys, &hash, action, &found);
 	return found;
 }
 
@@ -72,9 +95,9 @@ overwrite_copies(ScdErasure *erasure, ScdRow *row)
 	const Link *link = erasure->argument;
 	const ScdDimension *dim = link->child.dim;
 
-	if (!search(link->parent->keys, HASH_FIND, dim, link->parent_key, row))
+	if (!search(link->parent, HASH_FIND, dim, link->parent_key, row))
 		return row;
-	(void) search(link->child.keys, HASH_ENTER, dim, dim->key, row);
+	(void) search(&link->child, HASH_ENTER, dim, dim->key, row);
 	row = scd_row_copy(row, dim->desc->natts);
 	for (int i = -1; (i = bms_next_member(link->child.columns, i)) >= 0;)
 		scd_row_take(row, link->child.values, (ScdColumnList){1, &i});
@@ -177,7 +200,7 @@ scd_erase_copies(const ScdErasure *erasure, const ScdRow *values)
 	int level = scd_format_pin_settings();
 
 	for (int i = 0; i < list_length(subject->aliases); i++)
-		(void) search(erased.keys, HASH_ENTER, erased.dim, erased.dim->key,
+		(void) search(&erased, HASH_ENTER, erased.dim, erased.dim->key,
 					  ((const ScdAlias *) list_nth(subject->aliases, i))->key);
 	scd_format_unpin_settings(level);
 	erase_below(&erased);

@@ -65,33 +65,41 @@ COMMENT ON PROCEDURE scd_forget_actor IS 'replaces an actor''s name in the log, 
 
 -- A fact table's owner can edit its catalog rows, and must not steer an erasure at another role's table.
 CREATE FUNCTION scd_internal.linked_rejects(dimension regclass) RETURNS SETOF text[]
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
     SELECT side.oid::text || l.business_key
     FROM scd_internal.links l JOIN pg_class fact ON fact.oid = l.fact
          JOIN pg_class side ON (side.oid, side.relowner, side.relkind) = (scd_internal.fact_rejects_table(l.fact), fact.relowner, 'r')
     WHERE l.dimension = linked_rejects.dimension
-    ORDER BY 1
+    ORDER BY 1;
+END
 $$;
 COMMENT ON FUNCTION scd_internal.linked_rejects IS 'for each link to a dimension, the table of its rejected facts and the columns that hold the key';
 
 CREATE FUNCTION scd_internal.copying_links(parent regclass) RETURNS SETOF text[]
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY
     SELECT l.fact::oid::text || l.business_key || ARRAY(SELECT unnest(ARRAY[key, value]) FROM jsonb_each_text(l.copy))
     FROM scd_internal.links l JOIN scd_internal.dimensions d ON d.dimension = l.dimension
     WHERE l.dimension = parent AND l.copy <> '{}' AND scd_internal.is_registered(l.fact) AND cardinality(l.business_key) = cardinality(d.business_key)
-    ORDER BY l.fact, l.key_column
+    ORDER BY l.fact, l.key_column;
+END
 $$;
 COMMENT ON FUNCTION scd_internal.copying_links IS 'each dimension that copies columns from this one, its columns for the key, and each copy before its source';
 
 -- A message can quote any value of a row without its key, and is noted for all flows of its run.
 CREATE FUNCTION scd_internal.erase_run_messages(dimension regclass, keys text[]) RETURNS void
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
     UPDATE scd_internal.runs r SET message = 'the message was erased'
     FROM scd_internal.flows f, pg_class c
-    WHERE f.name = r.flow AND c.oid = dimension AND r.message <> 'the message was erased'
+    WHERE f.name = r.flow AND c.oid = erase_run_messages.dimension AND r.message <> 'the message was erased'
       AND (r.started_at IN (SELECT started_at FROM scd_internal.runs JOIN scd_internal.flows ON name = flow
                             WHERE target = c.oid OR target IN (SELECT l.fact FROM scd_internal.links l WHERE l.dimension = c.oid))
-           OR pg_has_role(f.owner::oid, c.relowner, 'USAGE') AND EXISTS (SELECT FROM unnest(keys) key WHERE strpos(r.message, key) > 0))
+           OR pg_has_role(f.owner::oid, c.relowner, 'USAGE') AND EXISTS (SELECT FROM unnest(keys) key WHERE strpos(r.message, key) > 0));
+END
 $$;
 COMMENT ON FUNCTION scd_internal.erase_run_messages IS 'erases the messages of failed runs that loaded a dimension or its facts, or that show one of these keys';
 

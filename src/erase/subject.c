@@ -217,6 +217,7 @@ add_alias(Search *search, const ScdRow *key, int64 last)
 	alias = palloc(sizeof(ScdAlias));
 	*alias = (ScdAlias){scd_row_project(dim, key, dim->key), 0, last, .words = words_of(dim, key)};
 	search->subject.aliases = lappend(search->subject.aliases, alias);
+	scd_parser_seek(search->versions, key);
 	MemoryContextSwitchTo(caller);
 }
 

@@ -84,6 +84,15 @@ scd_rows_identical_in(const ScdDimension *dim, ScdColumnList columns, const ScdR
 	return true;
 }
 
+/* Rows lie in descending order in a page, which the CPU does not foresee. */
+static inline void
+scd_deform_in_scan(TupleTableSlot *slot)
+{
+	for (int ahead = 512; TTS_IS_BUFFERTUPLE(slot) && ahead < 704; ahead += 64)
+		__builtin_prefetch((char *) ((HeapTupleTableSlot *) slot)->tuple->t_data - ahead);
+	slot_getallattrs(slot);
+}
+
 static inline void
 scd_row_set(ScdRow *row, int position, Datum value)
 {

@@ -160,7 +160,7 @@ receive_row(TupleTableSlot *slot, DestReceiver *methods)
 	const Receiver *receiver = (const Receiver *) methods;
 	MemoryContext executor = MemoryContextSwitchTo(receiver->memory);
 
-	slot_getallattrs(slot);
+	scd_deform_in_scan(slot);
 	receiver->reader(receiver->context, slot);
 	MemoryContextSwitchTo(executor);
 	return true;

@@ -116,7 +116,7 @@ scd_scan_next(ScdScan *scan)
 		if (!open_next_leaf(scan))
 			return NULL;
 
-	slot_getallattrs(scan->slot);
+	scd_deform_in_scan(scan->slot);
 	if (scan->to_root == NULL)
 		row = &scan->in_slot;
 	else
