@@ -22,7 +22,7 @@ SALE = "CALL scd_load_facts('f', query => 'SELECT {} k, to_timestamp({}) sold')"
 
 
 class Corrected(Model):
-    """Adds the rules of docs/star.md. Facts are [key, time]."""
+    """Adds the rules of docs/corrections.md. Facts are [key, time]."""
 
     def __init__(self, scope):
         super().__init__(scope=scope)

@@ -157,7 +157,7 @@ def test_a_server_file_needs_the_right(db, load, server_dir, new_role):
 
 def test_the_psql_line_of_the_manual(db, load, server_dir):
     (server_dir / "customers.csv").write_text(csv_text())
-    script = re.search(r"```sql\n(\\set .*?)```", (ROOT / "docs/files.md").read_text(), re.DOTALL)
+    script = re.search(r"```sql\n(\\set .*?)```", (ROOT / "docs/sources.md").read_text(), re.S)
     subprocess.run(["psql", "-Xq", "-vON_ERROR_STOP=1", db.name], cwd=server_dir, check=True,
                    input=script[1].replace("dim_customer", "d"), text=True)
     assert db.rows(STORED) == ROWS

@@ -62,7 +62,7 @@ def test_shop(new_db):
 
 
 def test_django(new_db, tmp_path):
-    page = (ROOT / "docs" / "activity.md").read_text()
+    page = (ROOT / "docs" / "tracking.md").read_text()
     migration, name_actor, record = re.findall(r"```python\n(.*?)\n```", page, re.S)
     name = new_db(extension=False).name
     for path, text in PROJECT.items():

@@ -12,8 +12,8 @@ ROOT = Path(__file__).resolve().parent.parent
 EXAMPLE = re.compile(r"(?<!<!-- not run -->\n)^```sql\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?",
                      re.M | re.S)
 GUIDES = ["README.md", *(f"docs/{name}.md" for name in """
-    tutorial recipes loading values sources feeds periods columns reading tracking activity triggers
-    audit flows star migrating erasure""".split())]
+    tutorial dimensions loading values sources streams periods reading tracking triggers audit
+    corrections facts flows migrating erasure""".split())]
 VOID_RESULT = re.compile(r"^ scd_\w+\n-+\n\n\(1 row\)\n\n", re.M)
 SEPARATOR = "-- end of example"
 MEMBERS = """SELECT objid FROM pg_depend JOIN pg_extension ON pg_extension.oid = refobjid
@@ -87,7 +87,7 @@ def anchors(page):
 
 
 def test_links_resolve():
-    links = [(page, link) for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    links = [(page, link) for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
              for link in re.findall(r"\]\((?!https?:)([^)]+)\)", prose(page))]
     broken = []
     for page, link in links:
