@@ -356,6 +356,9 @@ def test_reading_a_view_is_enough_for_its_checkpoint(db, new_role):
     owner.run("""SELECT scd_create_flow('sales', 'f', 'shown', checkpoint => 'n');
         CALL scd_run(); CALL scd_run()""")
     assert owner.rows("SELECT n FROM f ORDER BY 1") == [(1,), (3,)]
+    db.run("""DELETE FROM secret; SELECT setval('secret_n_seq', 1, false);
+              INSERT INTO secret (k) SELECT 1 FROM generate_series(1, 4)""")
+    refused(owner, "CALL scd_run()", "55000", "set back")
 
 
 @pytest.mark.parametrize("as_owner", [False, True])

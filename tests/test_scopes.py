@@ -203,6 +203,28 @@ def test_only_an_event_deletes_a_key_that_lies_in_another_scope(db):
     assert db.rows(HISTORY + " WHERE valid_from > to_timestamp(3)") == [(1, "EU", "b", 4, 5)]
 
 
+@pytest.mark.parametrize("mend, end", [
+    (lambda db: db.run("""CALL scd_retract('d', '{"k": 1}', to_timestamp(3))"""), None),
+    (lambda db: load(db, [(1, "US", "a")], 2, options="effective => 't'"), 3)])
+def test_a_move_is_refused_after_the_old_scopes_later_snapshot(db, mend, end):
+    register(db, "k")
+    load(db, [(1, "EU", "a"), (2, "EU", "a")], 1, {"region": "EU"})
+    load(db, [(2, "EU", "a")], 3, {"region": "EU"})
+    with pytest.raises(psycopg.DataError, match="comes from another scope"):
+        load(db, [(1, "US", "a")], 2, {"region": "US"})
+    mend(db)
+    load(db, [(1, "US", "a")], 2, {"region": "US"})
+    assert set(db.rows(HISTORY + " WHERE k = 1")) == {(1, "EU", "a", 1, 2), (1, "US", "a", 2, end)}
+
+
+def test_a_move_may_precede_a_whole_snapshot_that_lacks_the_key(db):
+    register(db, "k")
+    load(db, [(1, "EU", "a"), (2, "EU", "a")], 1, {"region": "EU"})
+    load(db, [(2, "EU", "a")], 3)
+    load(db, [(1, "US", "a")], 2, {"region": "US"})
+    assert set(db.rows(HISTORY + " WHERE k = 1")) == {(1, "EU", "a", 1, 2), (1, "US", "a", 2, 3)}
+
+
 def test_a_partial_row_can_be_replayed_after_its_key_has_moved(db):
     register(db, "k", ", type1 => '{region}'")
     partial = ([(1, None, "b")], 3, {"region": "EU"},

@@ -104,22 +104,22 @@ RETURN (number & 4294967295)::oid;
 COMMENT ON FUNCTION scd_internal.low_bits IS 'a checkpoint as an element of numbering_storage, where its inserters follow it';
 
 -- ALTER TABLE inserts the rows that it rewrites.
-CREATE FUNCTION scd_internal.inserters_of(numbering scd_internal.numbering, number bigint) RETURNS oid[]
+CREATE FUNCTION scd_internal.inserters_in(origin regclass, column_name text, number bigint) RETURNS oid[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     inserters oid[];
 BEGIN
-    IF has_table_privilege(numbering.origin, 'SELECT') AND NOT row_security_active(numbering.origin)
-       AND has_schema_privilege((SELECT relnamespace FROM pg_class WHERE oid = numbering.origin), 'USAGE') THEN
-        EXECUTE format('SELECT array_agg(scd_internal.inserter(r.tableoid, r.ctid)) FROM %s r WHERE r.%I = $1'
-                       ' AND NOT EXISTS (SELECT FROM pg_attribute a WHERE a.attrelid = r.tableoid AND a.attnum > 0 AND a.xmin = r.xmin)',
-                       numbering.origin::regclass, numbering.origin_column) INTO inserters USING number;
-        RETURN inserters || 0::oid;
-    END IF;
-    RETURN NULL;
+    EXECUTE format('SELECT array_agg(scd_internal.inserter(r.tableoid, r.ctid)) FROM %s r WHERE r.%I = $1'
+                   ' AND NOT EXISTS (SELECT FROM pg_attribute a WHERE a.attrelid = r.tableoid AND a.attnum > 0 AND a.xmin = r.xmin)',
+                   origin, column_name) INTO inserters USING number;
+    RETURN inserters || 0::oid;
 END
 $$;
-COMMENT ON FUNCTION scd_internal.inserters_of IS 'the transactions that inserted rows with a number, and 0; NULL if the caller cannot tell';
+COMMENT ON FUNCTION scd_internal.inserters_in IS 'the transactions that inserted a table''s rows with a number, and 0';
+
+CREATE FUNCTION scd_internal.inserters_of(source regclass, column_name text, number bigint) RETURNS oid[]
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_inserters';
+COMMENT ON FUNCTION scd_internal.inserters_of IS 'the same for the table behind a source, which is all that the caller must be able to read';
 
 CREATE FUNCTION scd_internal.numbered_rows_sql(source regclass, checkpoint_column text, above bigint, up_to bigint)
 RETURNS text
@@ -163,7 +163,7 @@ BEGIN
         IF scd_internal.highest_number(source, flow.checkpoint_column, NULL, checkpoint) IS NOT NULL THEN
             reason := 'The table and its sequence were replaced or rewritten, and hold rows up to the checkpoint.';
         END IF;
-    ELSIF was[4] OPERATOR(pg_catalog.=) scd_internal.low_bits(checkpoint) AND NOT pg_catalog.arraycontained(scd_internal.inserters_of(numbering, checkpoint), was[5:]) THEN
+    ELSIF was[4] OPERATOR(pg_catalog.=) scd_internal.low_bits(checkpoint) AND NOT pg_catalog.arraycontained(scd_internal.inserters_of(source, flow.checkpoint_column, checkpoint), was[5:]) THEN
         reason := 'A new row has that number, so the sequence was set back.';
     END IF;
     IF reason IS NOT NULL THEN
@@ -245,8 +245,8 @@ BEGIN
         RETURN;
     END IF;
     query := scd_internal.numbered_rows_sql(source, flow.checkpoint_column, above, up_to);
-    storage := pg_catalog.array_cat(scd_internal.numbering_storage(numbering), (SELECT pg_catalog.array_prepend(scd_internal.low_bits(up_to), inserters)
-        FROM scd_internal.inserters_of(numbering, up_to) inserters WHERE inserters IS NOT NULL));
+    storage := pg_catalog.array_cat(scd_internal.numbering_storage(numbering),
+        pg_catalog.array_prepend(scd_internal.low_bits(up_to), scd_internal.inserters_of(source, flow.checkpoint_column, up_to)));
     -- Statistics know nothing of new rows, and a wrong guess would hash every dimension for a handful.
     few := (up_to::numeric OPERATOR(pg_catalog.-) COALESCE(above, 0)) OPERATOR(pg_catalog.<=) 20000;
 END

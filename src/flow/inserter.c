@@ -10,13 +10,17 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/tableam.h"
+#include "base/owner.h"
 #include "base/release.h"
+#include "catalog/pg_type.h"
+#include "executor/spi.h"
 #include "executor/tuptable.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/snapmgr.h"
 
 SCD_FUNCTION_INFO(scd_inserter);
+SCD_FUNCTION_INFO(scd_inserters);
 
 Datum
 scd_inserter(PG_FUNCTION_ARGS)
@@ -42,4 +46,31 @@ scd_inserter(PG_FUNCTION_ARGS)
 	}
 	table_close(table, AccessShareLock);
 	PG_RETURN_OID(inserter);
+}
+
+/* A role that reads only a view learns no more than the gaps in its numbers show. */
+Datum
+scd_inserters(PG_FUNCTION_ARGS)
+{
+	LOCAL_FCINFO(of_origin, 3);
+	Oid types[] = {REGCLASSOID, TEXTOID};
+	bool isnull = false;
+	Datum inserters;
+
+	memcpy(of_origin, fcinfo, SizeForFunctionCallInfo(3));
+	SPI_connect();
+	SPI_execute_with_args(
+		"SELECT origin, origin_column FROM scd_internal.numbering_of($1, scd_internal.required_column($1, $2))",
+		lengthof(types), types, (Datum[]){PG_GETARG_DATUM(0), PG_GETARG_DATUM(1)}, NULL, true, 1);
+	for (int i = 0; i < 2; i++)
+		of_origin->args[i].value =
+			SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, i + 1, &isnull);
+	if (!isnull)
+		of_origin->args[1].value = SPI_datumTransfer(of_origin->args[1].value, false, -1);
+	SPI_finish();
+	if (isnull)
+		PG_RETURN_NULL();
+	inserters = scd_ask_as_owner(of_origin, "SELECT scd_internal.inserters_in($1, $2, $3)");
+	fcinfo->isnull = of_origin->isnull;
+	return inserters;
 }

@@ -294,6 +294,8 @@ judge(ScdLoad *load, ScdCarry *carry, ScdObservation *observation, const ScdObse
 	const ScdFault *fault =
 		is_partial && !observation->gone ? fault_of_completed(load, timeline, observation) : NULL;
 
+	if (fault == NULL && load->scope != NULL && !observation->gone)
+		fault = scd_scoping_fault_of_late_move(load, timeline, observation->at);
 	if (load->options.kind == SCD_LOAD_SNAPSHOT && observation->givers != NULL)
 		observation->givers->snapshot = Max(observation->givers->snapshot, elapsed);
 	if (fault != NULL)

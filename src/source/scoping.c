@@ -99,3 +99,22 @@ scd_scoping_bridge_move(const ScdLoad *load, const ScdTimeline *timeline,
 	observation->givers = NULL;
 	observation->elapsed = Max(observation->elapsed, stored->elapsed);
 }
+
+/* The other scope may only have lost the key to this one, but its absence is stored as a deletion. */
+ScdFault *
+scd_scoping_fault_of_late_move(const ScdLoad *load, const ScdTimeline *timeline, TimestampTz at)
+{
+	TimestampTz next = scd_timeline_next_instant(timeline, at);
+
+	if (next == SCD_FOREVER || !scd_covers_all_keys(&load->options) ||
+		!scd_scoping_lies_elsewhere(load, timeline, at) ||
+		scd_timeline_version_at(timeline, next) != NULL ||
+		scd_timeline_has_snapshot_at(timeline, next))
+		return NULL;
+	return scd_fault(
+		ERRCODE_DATA_EXCEPTION,
+		psprintf("the key comes from another scope, in which it ends later, at %s",
+				 scd_time_text(next)),
+		"If it only moved, take that end back with scd_retract, and load again. "
+		"If it really went then, first load its row with \"effective\", as an upsert.");
+}

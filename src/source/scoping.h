@@ -19,6 +19,10 @@ extern ScdFault *scd_scoping_fault_of_completed(const ScdLoad *load, const ScdRo
 extern bool scd_scoping_lies_elsewhere(const ScdLoad *load, const ScdTimeline *timeline,
 									   TimestampTz at);
 
+/* For a snapshot's row whose key would end at another scope's later snapshot. */
+extern ScdFault *scd_scoping_fault_of_late_move(const ScdLoad *load, const ScdTimeline *timeline,
+												TimestampTz at);
+
 /* If it brings a key into the scope at the instant at which it left another: its version there. */
 extern const ScdRow *scd_scoping_moved_from(const ScdLoad *load, const ScdTimeline *timeline,
 											const ScdObservation *observation);
