@@ -16,10 +16,10 @@ GRAINS = {"millisecond": timedelta(milliseconds=1), "second": timedelta(seconds=
 DERIVED = {"n": "version", "before": {"previous": "v"}, "latest": {"current": "v"},
            "entity": "entity"}
 # Each keeps the order of the ranks 1 to 15.
-TEXT_TIEBREAK = "lpad(to_hex(rank * 14), 20, '0')"
-TIEBREAKS_AS_TEXT = ["rank", "(rank - 8) * 3e18", "rank / 4.0", TEXT_TIEBREAK,
+HEX, BYTES = "lpad(to_hex(rank * 14), 20, '0')", "int4send(rank)"
+TIEBREAKS_AS_TEXT = ["rank", "(rank - 8) * 3e18", "rank / 4.0", HEX,
                      "'0/0'::pg_lsn + rank * 1e18"]  # these rank the same when a file spells them
-TIEBREAKS = [*TIEBREAKS_AS_TEXT, "int4send(rank)", "to_timestamp(rank)"]
+TIEBREAKS = [*TIEBREAKS_AS_TEXT, BYTES, "to_timestamp(rank)"]
 LOG_POSITION = "lsn"  # only the events of a change stream have one
 PARTITIONS = {"k": ("HASH", "WITH (MODULUS 2, REMAINDER {})"), "r": ("LIST", "IN ({})")}
 IS_OPEN = "(valid_to IS NULL OR valid_to > '9999-01-01')"

@@ -1,6 +1,6 @@
 """scd_redact, and scd_compact for the versions that it leaves equal."""
 
-from life.dimension import TEXT_TIEBREAK
+from life.dimension import BYTES, HEX
 from life.model import ANY, TYPE2
 from life.registry import step
 from life.sql import call
@@ -13,7 +13,7 @@ def redact_model(life, model, key, values):
     if key in model.members:
         member = model.members[key]
         model.members[key] = member._replace(values=member.values | values)
-    if life.dimension.tiebreak == TEXT_TIEBREAK:
+    if life.dimension.tiebreak in (HEX, BYTES):  # these may hold a redacted value
         model.observed[key] = tuple(each._replace(rank=0) for each in model.observed[key])
 
 
