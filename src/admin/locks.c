@@ -12,8 +12,8 @@
 #include "base/hold.h"
 #include "base/owner.h"
 #include "base/release.h"
+#include "base/support.h"
 #include "catalog/pg_class.h"
-#include "executor/spi.h"
 #include "fmgr.h"
 #include "internals/internals.h"
 #include "storage/lmgr.h"
@@ -55,18 +55,15 @@ scd_lock_grants(Oid relid)
 }
 
 static void
-run(void *sql)
+trim_grants(void *relid)
 {
-	SPI_execute(sql, false, 0);
+	(void) scd_query(SCD_MAY_WRITE, "SELECT scd_internal.trim_grants(%u, false)", *(Oid *) relid);
 }
 
 Datum
 scd_trim_in_turn(PG_FUNCTION_ARGS)
 {
 	scd_lock_grants(PG_GETARG_OID(0));
-	SPI_connect();
-	scd_at_read_committed(run,
-						  psprintf("SELECT scd_internal.trim_grants(%u, false)", PG_GETARG_OID(0)));
-	SPI_finish();
+	scd_at_read_committed(trim_grants, &(Oid){PG_GETARG_OID(0)});
 	PG_RETURN_VOID();
 }

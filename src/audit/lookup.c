@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "audit/lookup.h"
+#include "base/support.h"
 #include "catalog/pg_class.h"
 #include "executor/spi.h"
 #include "utils/builtins.h"
@@ -63,9 +64,7 @@ prepare(Oid relid, TupleDesc desc, ScdColumnList locator, bool with_tid)
 						 is_stored(column) ? quote_identifier(NameStr(column->attname)) : "NULL");
 	}
 	/* Privileges on every column do not cover ctid. */
-	appendStringInfo(&sql, "%s FROM %s", with_tid ? "ctid" : "NULL",
-					 quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)),
-												get_rel_name(relid)));
+	appendStringInfo(&sql, "%s FROM %s", with_tid ? "ctid" : "NULL", scd_relation_sql(relid));
 	for (int i = 0; i < locator.count; i++)
 		types[i] = append_condition(&sql, TupleDescAttr(desc, locator.positions[i]), i + 1);
 	return SPI_prepare(sql.data, locator.count, types);

@@ -14,9 +14,8 @@
 #include "audit/range.h"
 #include "audit/reading.h"
 #include "audit/trail.h"
+#include "base/support.h"
 #include "catalog/pg_inherits.h"
-#include "catalog/pg_type.h"
-#include "executor/spi.h"
 #include "layout/rights.h"
 #include "storage/activity.h"
 #include "storage/lmgr.h"
@@ -25,14 +24,15 @@
 const ScdDimension *
 scd_reading_argument(FunctionCallInfo fcinfo)
 {
-	Oid type = REGCLASSOID;
-	bool isnull;
+	const char *history =
+		PG_ARGISNULL(0)
+			? NULL
+			: scd_first_field(scd_query(SCD_READ_ACTIVE,
+										"SELECT scd_internal.history_of(%u)::pg_catalog.oid",
+										PG_GETARG_OID(0)));
 
-	SPI_connect();
-	SPI_execute_with_args("SELECT coalesce(scd_internal.history_of($1), $1)", 1, &type,
-						  &fcinfo->args[0].value, PG_ARGISNULL(0) ? "n" : " ", true, 1);
-	fcinfo->args[0].value = SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &isnull);
-	SPI_finish();
+	if (history != NULL)
+		fcinfo->args[0].value = ObjectIdGetDatum(atooid(history));
 	return scd_dimension_argument(fcinfo, 0);
 }
 

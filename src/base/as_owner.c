@@ -10,8 +10,8 @@
 
 #include "access/htup_details.h"
 #include "access/xact.h"
-#include "base/compat.h"
 #include "base/owner.h"
+#include "base/support.h"
 #include "catalog/pg_class.h"
 #include "miscadmin.h"
 #include "parser/analyze.h"
@@ -41,20 +41,12 @@ parse_query(const char *sql)
 static void
 execute(Query *query, const char *sql)
 {
-	QueryDesc *run;
-
 	/* A rule's NOTIFY. */
 	if (query->commandType == CMD_UTILITY)
 		return;
 	CommandCounterIncrement();
 	PushCopiedSnapshot(GetTransactionSnapshot());
-	run = CreateQueryDesc(pg_plan_query(query, sql, 0, NULL), sql, GetActiveSnapshot(),
-						  InvalidSnapshot, None_Receiver, NULL, NULL, 0);
-	ExecutorStart(run, 0);
-	compat_executor_run(run);
-	ExecutorFinish(run);
-	ExecutorEnd(run);
-	FreeQueryDesc(run);
+	(void) scd_run_plan(pg_plan_query(query, sql, 0, NULL), sql, NULL);
 	PopActiveSnapshot();
 	CommandCounterIncrement();
 }

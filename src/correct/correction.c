@@ -7,16 +7,33 @@
  */
 #include "postgres.h"
 
+#include "base/support.h"
+#include "catalog/pg_type.h"
 #include "correct/correction.h"
 #include "layout/time_argument.h"
 #include "recovery/facts.h"
+#include "utils/builtins.h"
+
+static const char *
+key_literal(const ScdDimension *dim, const ScdRow *key)
+{
+	return key ? quote_literal_cstr(scd_value_text(TEXTARRAYOID, scd_key_texts(dim, key))) : "NULL";
+}
+
+/* Runs the statements that a function gives for the dimension and these further arguments. */
+static int64
+run_on_facts(const ScdRewrite *rewrite, const char *function, const char *arguments)
+{
+	return scd_link_execute_rows(scd_query(SCD_MAY_WRITE, "SELECT * FROM %s(%u, %s)", function,
+										   rewrite->dim->relid, arguments));
+}
 
 static void
-log_facts(const ScdRewrite *rewrite, const char *name, Datum key)
+log_facts(const ScdRewrite *rewrite, const char *name, const char *key)
 {
 	scd_details_add_json(rewrite->details, name,
 						 psprintf(INT64_FORMAT,
-								  scd_facts_run("facts_with_key($1, $2)", rewrite->dim, key, 0)));
+								  run_on_facts(rewrite, "scd_internal.facts_with_key", key)));
 }
 
 ScdRewrite *
@@ -33,26 +50,26 @@ scd_correction_end(ScdRewrite *rewrite, const char *operation, const ScdRow *key
 				   const ScdRow *new_key)
 {
 	const ScdCounts *counts = &rewrite->trail->counts;
-	Datum old = key ? scd_key_texts(rewrite->dim, key) : 0;
-	Datum new = new_key ? scd_key_texts(rewrite->dim, new_key) : 0;
+	const char *old = key_literal(rewrite->dim, key);
+	const char *new = key_literal(rewrite->dim, new_key);
+	const char *both = psprintf("%s, %s", old, new);
 	int64 restated = 0;
 
 	if (new_key != NULL && rewrite->writer->links.is_parent)
 	{
 		log_facts(rewrite, "facts", old);
 		log_facts(rewrite, "other_facts", new);
-		(void) scd_facts_run(psprintf("notes_of_facts($1, $2, " INT64_FORMAT ")",
-									  rewrite->trail->revision),
-							 rewrite->dim, old, 0);
+		(void) run_on_facts(rewrite, "scd_internal.notes_of_facts",
+							psprintf("%s, " INT64_FORMAT, old, rewrite->trail->revision));
 	}
 	scd_rewrite_finish(rewrite, operation);
 	if (new_key != NULL)
 	{
-		(void) scd_facts_run("rekeys_of_children($1, $2, $3)", rewrite->dim, old, new);
-		restated = scd_facts_run("rekeys_of_facts($1, $2, $3)", rewrite->dim, old, new);
+		(void) run_on_facts(rewrite, "scd_internal.rekeys_of_children", both);
+		restated = run_on_facts(rewrite, "scd_internal.rekeys_of_facts", both);
 	}
 	else if (counts->inserted + counts->closed + counts->updated + counts->deleted > 0)
-		(void) scd_facts_run("members_for_facts($1, $2)", rewrite->dim, old, 0);
+		(void) run_on_facts(rewrite, "scd_internal.members_for_facts", old);
 	restated += scd_moves_restate(rewrite->writer->moves, true);
 	scd_rewrite_end(rewrite);
 	ereport(NOTICE, errmsg("revision %lld of dimension %s: %lld inserted, %lld closed, %lld "

@@ -5,13 +5,11 @@
 #include "postgres.h"
 
 #include "base/compat.h"
+#include "base/support.h"
 #include "catalog/namespace.h"
-#include "catalog/pg_type.h"
 #include "commands/tablecmds.h"
 #include "ddl/before.h"
-#include "executor/spi.h"
 #include "parser/parse_type.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -44,26 +42,22 @@ only_converts(const Node *expression, const char *column, Oid type, int32 typmod
 static void
 judge_retype(Oid relid, const AlterTableCmd *retype)
 {
-	Oid types[] = {REGCLASSOID, TEXTOID, REGTYPEOID, INT4OID, BOOLOID};
-	Datum values[lengthof(types)] = {ObjectIdGetDatum(relid), CStringGetTextDatum(retype->name)};
+	int32 typmod = 0;
+	Oid type = InvalidOid;
+	bool converts = false;
 
 	if (retype->subtype == AT_AlterColumnType)
 	{
 		const ColumnDef *definition = castNode(ColumnDef, retype->def);
-		int32 typmod;
-		Oid type;
 
 		/* The command itself reports an unknown type, with its position. */
 		if (!OidIsValid(LookupTypeNameOid(NULL, definition->typeName, true)))
 			return;
 		typenameTypeIdAndMod(NULL, definition->typeName, &type, &typmod);
-		values[2] = ObjectIdGetDatum(type);
-		values[3] = Int32GetDatum(typmod);
-		values[4] =
-			BoolGetDatum(only_converts(definition->raw_default, retype->name, type, typmod));
+		converts = only_converts(definition->raw_default, retype->name, type, typmod);
 	}
-	SPI_execute_with_args("SELECT scd_internal.before_retype($1, $2, $3, $4, $5)", lengthof(types),
-						  types, values, NULL, false, 0);
+	(void) scd_query(SCD_MAY_WRITE, "SELECT scd_internal.before_retype(%u, %s, %u, %d, '%d')",
+					 relid, quote_literal_cstr(retype->name), type, typmod, converts);
 }
 
 /* The command itself reports a table that is missing or another role's. */
@@ -71,14 +65,11 @@ static void
 prepare_readers(const char *step, const RangeVar *table)
 {
 	Oid relid = table != NULL ? RangeVarGetRelid(table, NoLock, true) : InvalidOid;
-	Oid type = REGCLASSOID;
-	Datum argument = ObjectIdGetDatum(relid);
 	char kind = get_rel_relkind(relid);
 
 	if ((kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE) &&
 		get_rel_persistence(relid) != RELPERSISTENCE_TEMP && compat_owns_relation(relid))
-		SPI_execute_with_args(psprintf("SELECT scd_internal.%s($1)", step), 1, &type, &argument,
-							  NULL, false, 0);
+		(void) scd_query(SCD_MAY_WRITE, "SELECT scd_internal.%s(%u)", step, relid);
 }
 
 static bool
@@ -132,9 +123,7 @@ before_alter(AlterTableStmt *statement)
 static void
 before_drop(const DropStmt *statement)
 {
-	ArrayBuildState *tables = initArrayResult(REGCLASSOID, CurrentMemoryContext, false);
-	Oid type = REGCLASSARRAYOID;
-	Datum argument;
+	StringInfo tables = makeStringInfo();
 	ListCell *cell;
 
 	foreach (cell, statement->objects)
@@ -143,12 +132,10 @@ before_drop(const DropStmt *statement)
 
 		prepare_readers(statement->behavior == DROP_CASCADE ? "lock_readers" : "drop_readers",
 						table);
-		accumArrayResult(tables, ObjectIdGetDatum(RangeVarGetRelid(table, NoLock, true)), false,
-						 REGCLASSOID, CurrentMemoryContext);
+		appendStringInfo(tables, ",%u", RangeVarGetRelid(table, NoLock, true));
 	}
-	argument = makeArrayResult(tables, CurrentMemoryContext);
-	SPI_execute_with_args("SELECT scd_internal.before_dropping_partitions($1)", 1, &type, &argument,
-						  NULL, false, 0);
+	(void) scd_query(SCD_MAY_WRITE, "SELECT scd_internal.before_dropping_partitions('{%s}')",
+					 tables->data + 1);
 }
 
 void

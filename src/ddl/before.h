@@ -7,7 +7,6 @@
 
 #include "nodes/nodes.h"
 
-/* The caller is connected to SPI. */
 extern void scd_prepare_for_ddl(Node *statement);
 /* Locks the table whose values a command is to convert. InvalidOid for any other command. */
 extern Oid scd_lock_for_conversion(Node *statement);

@@ -5,9 +5,9 @@
 #include "postgres.h"
 
 #include "access/attmap.h"
-#include "access/htup_details.h"
 #include "access/sysattr.h"
 #include "base/compat.h"
+#include "base/support.h"
 #include "catalog/pg_type.h"
 #include "fmgr.h"
 #include "optimizer/optimizer.h"
@@ -92,13 +92,10 @@ Datum
 scd_renamed_label(PG_FUNCTION_ARGS)
 {
 	const AlterEnumStmt *rename = (const AlterEnumStmt *) PG_GETARG_COMMAND(0)->parsetree;
-	Datum labels[2];
 
 	if (rename == NULL || !IsA(rename, AlterEnumStmt) || rename->oldVal == NULL)
 		PG_RETURN_NULL();
-	labels[0] = CStringGetTextDatum(rename->oldVal);
-	labels[1] = CStringGetTextDatum(rename->newVal);
-	PG_RETURN_ARRAYTYPE_P(construct_array(labels, 2, TEXTOID, -1, false, TYPALIGN_INT));
+	return scd_text_array(list_make2(rename->oldVal, rename->newVal));
 }
 
 Datum
@@ -114,14 +111,13 @@ scd_adds_index(PG_FUNCTION_ARGS)
 Datum
 scd_retyped_columns(PG_FUNCTION_ARGS)
 {
-	ArrayBuildState *names = initArrayResult(TEXTOID, CurrentMemoryContext, false);
+	List *names = NIL;
 	List *retypes = subcommands(PG_GETARG_COMMAND(0), AT_AlterColumnType);
 	ListCell *cell;
 
 	foreach (cell, retypes)
-		accumArrayResult(names, CStringGetTextDatum(lfirst_node(AlterTableCmd, cell)->name), false,
-						 TEXTOID, CurrentMemoryContext);
-	PG_RETURN_DATUM(makeArrayResult(names, CurrentMemoryContext));
+		names = lappend(names, lfirst_node(AlterTableCmd, cell)->name);
+	return scd_text_array(names);
 }
 
 static Node *

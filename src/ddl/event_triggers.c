@@ -10,6 +10,7 @@
 
 #include "base/release.h"
 #include "base/settings.h"
+#include "base/support.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
@@ -279,13 +280,12 @@ static void
 after_command(void *argument)
 {
 	const EventTriggerData *event = argument;
-	Oid type = TEXTOID;
-	Datum tag = CStringGetTextDatum(GetCommandTagName(event->tag));
 
 	if (!may_have_concerned(event->parsetree))
 		return;
 	if (!IsA(event->parsetree, CreateTableAsStmt))
-		SPI_execute_with_args("SELECT scd_internal.after_ddl($1)", 1, &type, &tag, NULL, false, 0);
+		(void) scd_query(SCD_MAY_WRITE, "SELECT scd_internal.after_ddl('%s')",
+						 GetCommandTagName(event->tag));
 	follow_schemas(event->parsetree);
 }
 

@@ -4,9 +4,8 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
+#include "base/support.h"
 #include "catalog/pg_namespace.h"
-#include "funcapi.h"
 #include "tcop/deparse_utility.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -21,7 +20,6 @@ scd_moved_from(PG_FUNCTION_ARGS)
 	const char *former[2] = {NULL, NULL};
 	Datum values[2];
 	bool nulls[2];
-	TupleDesc result;
 
 	if (command->type != SCT_Simple || command->parsetree == NULL)
 		PG_RETURN_NULL();
@@ -44,7 +42,5 @@ scd_moved_from(PG_FUNCTION_ARGS)
 		nulls[i] = former[i] == NULL;
 		values[i] = nulls[i] ? (Datum) 0 : CStringGetTextDatum(former[i]);
 	}
-	if (get_call_result_type(fcinfo, NULL, &result) != TYPEFUNC_COMPOSITE)
-		elog(ERROR, "return type must be a row type");
-	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(result), values, nulls)));
+	return scd_result_row(fcinfo, values, nulls);
 }

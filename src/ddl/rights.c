@@ -9,6 +9,7 @@
 #include "access/htup_details.h"
 #include "admin/locks.h"
 #include "base/settings.h"
+#include "base/support.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
@@ -16,7 +17,6 @@
 #include "ddl/rights.h"
 #include "executor/spi.h"
 #include "tcop/deparse_utility.h"
-#include "utils/array.h"
 #include "utils/guc.h"
 #include "utils/syscache.h"
 
@@ -42,29 +42,22 @@ named(const RangeVar *table)
 static bool
 is_being_restored(Oid relid)
 {
-	if (!scd_restores_dump())
-		return false;
-	SPI_execute(psprintf("SELECT WHERE scd_internal.is_in_service(%u)", relid), false, 0);
-	return SPI_processed == 0;
+	return scd_restores_dump() &&
+		   scd_query(SCD_MAY_WRITE, "SELECT WHERE scd_internal.is_in_service(%u)", relid) == NIL;
 }
 
 static void
 run_step(const char *sql, Oid relid)
 {
-	Oid type = REGCLASSOID;
-	Datum argument = ObjectIdGetDatum(relid);
-
 	if (OidIsValid(relid) && !is_being_restored(relid))
-		SPI_execute_with_args(sql, 1, &type, &argument, NULL, false, 0);
+		(void) scd_query(SCD_MAY_WRITE, sql, relid);
 }
 
 /* A table without triggers may be getting them. Its row in pg_class keeps a grant on all of it waiting. */
 static void
 follow_grant(bool is_wholesale)
 {
-	ArrayBuildState *tables = initArrayResult(REGCLASSOID, CurrentMemoryContext, false);
-	Oid types[] = {REGCLASSARRAYOID, BOOLOID};
-	Datum arguments[] = {0, BoolGetDatum(is_wholesale)};
+	StringInfo tables = makeStringInfo();
 	SPITupleTable *commands;
 
 	SPI_execute("SELECT command FROM pg_catalog.pg_event_trigger_ddl_commands()", true, 0);
@@ -85,14 +78,12 @@ follow_grant(bool is_wholesale)
 				continue;
 			scd_lock_grants(relid);
 			if (scd_has_triggers(relid))
-				accumArrayResult(tables, ObjectIdGetDatum(relid), false, REGCLASSOID,
-								 CurrentMemoryContext);
+				appendStringInfo(tables, ",%u", relid);
 		}
 	}
-	arguments[0] = makeArrayResult(tables, CurrentMemoryContext);
-	if (tables->nelems > 0)
-		SPI_execute_with_args("SELECT scd_internal.follow_grants($1, $2)", lengthof(types), types,
-							  arguments, NULL, false, 0);
+	if (tables->len > 0)
+		(void) scd_query(SCD_MAY_WRITE, "SELECT scd_internal.follow_grants('{%s}', '%d')",
+						 tables->data + 1, is_wholesale);
 }
 
 static void
@@ -114,9 +105,9 @@ follow_alter(const AlterTableStmt *statement)
 					scd_has_triggers(relid));
 	}
 	if (loosens)
-		run_step("SELECT scd_internal.require_followed_rights($1)", relid);
+		run_step("SELECT scd_internal.require_followed_rights(%u)", relid);
 	else if (matters)
-		run_step("SELECT scd_internal.follow_rights($1)", relid);
+		run_step("SELECT scd_internal.follow_rights(%u)", relid);
 }
 
 static void
@@ -134,14 +125,14 @@ follow(const Node *statement)
 		Oid parent = named(linitial(((const CreateStmt *) statement)->inhRelations));
 
 		if (scd_has_triggers(parent))
-			run_step("SELECT scd_internal.follow_rights($1)", parent);
+			run_step("SELECT scd_internal.follow_rights(%u)", parent);
 	}
 	/* pg_restore --clean drops the policies first. A history without its own is closed. */
 	else if (IsA(statement, DropStmt) && !scd_restores_dump())
 	{
 		List *name = list_copy(linitial(((const DropStmt *) statement)->objects));
 
-		run_step("SELECT scd_internal.require_followed_rights($1)",
+		run_step("SELECT scd_internal.require_followed_rights(%u)",
 				 named(makeRangeVarFromNameList(list_delete_last(name))));
 	}
 }

@@ -52,7 +52,7 @@ follow_period(ScdStatement *statement, const ScdEdit *edit, bool assigns_flag)
 		ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
 				errmsg("column \"%s\" of dimension %s was set against the period of its row",
 					   dim->columns[dim->period.flag].name, dim->name),
-				scd_can_read_key(dim) ? errdetail("Key %s.", scd_row_key_text(dim, row)) : 0,
+				scd_errdetail_key(dim, row),
 				errhint("scd goes by the period. Set \"%s\", and the flag follows.",
 						dim->columns[dim->period.to].name));
 	if ((edit->before && scd_row_is_open(dim, edit->before) == is_open) ||

@@ -14,7 +14,6 @@
 
 #include "access/xact.h"
 #include "audit/net.h"
-#include "catalog/partition.h"
 #include "commands/trigger.h"
 #include "dml/derived.h"
 #include "dml/frame.h"
@@ -334,15 +333,6 @@ scd_statement_keep_row(const ScdStatement *statement, const ScdRow *row)
 
 	MemoryContextSwitchTo(caller);
 	return tuple;
-}
-
-Oid
-scd_root_of(Relation table)
-{
-	List *ancestors =
-		table->rd_rel->relispartition ? get_partition_ancestors(RelationGetRelid(table)) : NIL;
-
-	return ancestors != NIL ? llast_oid(ancestors) : RelationGetRelid(table);
 }
 
 void

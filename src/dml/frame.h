@@ -81,8 +81,6 @@ extern void scd_statement_apart(Oid relid, const char *operation,
 /* A copy that lasts until the statement ends. */
 extern HeapTuple scd_statement_keep_row(const ScdStatement *statement, const ScdRow *row);
 
-/* The partitioned table that a partition belongs to, or else the table itself. */
-extern Oid scd_root_of(Relation table);
 /* The time of what this transaction records in histories. SCD_NEVER until it needs one. */
 extern TimestampTz scd_recording_time(void);
 extern void scd_set_recording_time(TimestampTz at);

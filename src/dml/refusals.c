@@ -8,12 +8,6 @@
 #include "layout/period.h"
 #include "layout/rights.h"
 
-static int
-errdetail_key(const ScdDimension *dim, const ScdRow *row)
-{
-	return scd_can_read_key(dim) ? errdetail("Key %s.", scd_row_key_text(dim, row)) : 0;
-}
-
 void
 scd_require_open_period(const ScdDimension *dim, const ScdRow *inserted)
 {
@@ -22,7 +16,7 @@ scd_require_open_period(const ScdDimension *dim, const ScdRow *inserted)
 	if (!scd_row_is_open(dim, inserted) || (!flag.isnull && !DatumGetBool(flag.value)))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("cannot insert a closed version into dimension %s", dim->name),
-				errdetail_key(dim, inserted),
+				scd_errdetail_key(dim, inserted),
 				errhint("Leave the period columns out, or load past events with scd_merge. To "
 						"edit history directly, call scd_disable_triggers first."));
 }
@@ -37,7 +31,7 @@ scd_require_same_version(const ScdDimension *dim, const ScdEdit *update)
 			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("cannot change column \"%s\" of dimension %s", dim->columns[i].name,
 						   dim->name),
-					errdetail_key(dim, update->before),
+					scd_errdetail_key(dim, update->before),
 					errhint("%s To edit history directly, call scd_disable_triggers first.",
 							dim->columns[i].role == SCD_ROLE_KEY
 								? "Delete the old key and insert the new one."

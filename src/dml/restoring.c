@@ -16,6 +16,7 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "base/functions.h"
+#include "base/support.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
@@ -66,7 +67,7 @@ scd_is_restoring(FunctionCallInfo fcinfo, const char *end_function)
 	if (check_function_bodies || *namespace_search_path != '\0' ||
 		fcinfo->flinfo->fn_extra != NULL || !TRIGGER_FIRED_BY_INSERT(call->tg_event))
 		return false;
-	root = scd_root_of(table);
+	root = scd_root_of(RelationGetRelid(table));
 	if (get_rel_relkind(root) != RELKIND_PARTITIONED_TABLE)
 		return false;
 	if (awaits_rows(RelationGetRelid(table), end_function))

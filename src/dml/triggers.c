@@ -11,6 +11,7 @@
 #include "access/xact.h"
 #include "base/compat.h"
 #include "base/release.h"
+#include "base/support.h"
 #include "dml/derived.h"
 #include "dml/edits.h"
 #include "dml/foreign_keys.h"
@@ -105,7 +106,7 @@ site_of(FunctionCallInfo fcinfo, const TriggerData *call)
 
 	if (site != NULL)
 		return site;
-	dim = scd_dimension(scd_root_of(table));
+	dim = scd_dimension(scd_root_of(RelationGetRelid(table)));
 	require_plain_dimension(dim);
 	if (makes_versions(dim))
 	{
@@ -157,8 +158,9 @@ scd_begin_statement(PG_FUNCTION_ARGS)
 	TriggerData *call = scd_trigger_call(fcinfo, "0_scd_begin", TRIGGER_EVENT_BEFORE);
 
 	if (!is_copy(fcinfo))
-		require_plain_dimension(scd_statement_begin(scd_root_of(call->tg_relation), event_of(call))
-									->frame->dim);
+		require_plain_dimension(
+			scd_statement_begin(scd_root_of(RelationGetRelid(call->tg_relation)), event_of(call))
+				->frame->dim);
 	return PointerGetDatum(NULL);
 }
 
@@ -166,7 +168,8 @@ Datum
 scd_end_statement(PG_FUNCTION_ARGS)
 {
 	TriggerData *call = scd_trigger_call(fcinfo, "~scd_end", TRIGGER_EVENT_AFTER);
-	ScdStatement *statement = scd_statement_innermost(scd_root_of(call->tg_relation));
+	ScdStatement *statement =
+		scd_statement_innermost(scd_root_of(RelationGetRelid(call->tg_relation)));
 	ResourceOwner caller = CurrentResourceOwner;
 
 	if (statement == NULL)
@@ -191,7 +194,8 @@ scd_before_truncate(PG_FUNCTION_ARGS)
 
 	if (scd_is_mirroring())
 		return PointerGetDatum(NULL);
-	statement = scd_statement_begin(scd_root_of(call->tg_relation), event_of(call));
+	statement =
+		scd_statement_begin(scd_root_of(RelationGetRelid(call->tg_relation)), event_of(call));
 	if (makes_versions(statement->frame->dim))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("TRUNCATE would erase the history of dimension %s",

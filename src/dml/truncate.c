@@ -11,9 +11,8 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "catalog/pg_type.h"
+#include "base/support.h"
 #include "dml/truncate.h"
-#include "executor/spi.h"
 #include "history/marks.h"
 #include "storage/bufmgr.h"
 #include "storage/scan.h"
@@ -53,18 +52,6 @@ scd_prepare_truncation(ScdStatement *statement, Relation truncated)
 	statement->frame->had_changes = has_pages(dim, SCD_TABLE_CHANGES);
 }
 
-static void
-restart_audit(Oid relid)
-{
-	Oid type = REGCLASSOID;
-	Datum dimension = ObjectIdGetDatum(relid);
-
-	SPI_connect();
-	SPI_execute_with_args("SELECT scd_internal.move_horizon($1, 'its side tables were truncated')",
-						  1, &type, &dimension, NULL, false, 0);
-	SPI_finish();
-}
-
 /* Tools that empty every table name a history along with its live table. */
 static void
 require_empty_live_table(const ScdFrame *frame)
@@ -95,5 +82,7 @@ scd_end_truncation(ScdStatement *statement)
 		scd_nets_roll_back(frame->nets, statement->subtransaction);
 	scd_statement_end(statement);
 	if (lost_trail)
-		restart_audit(dim->relid);
+		(void) scd_query(SCD_MAY_WRITE,
+						 "SELECT scd_internal.move_horizon(%u, 'its side tables were truncated')",
+						 dim->relid);
 }

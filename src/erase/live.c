@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "base/settings.h"
+#include "base/support.h"
 #include "erase/live.h"
 #include "executor/spi.h"
 #include "utils/builtins.h"
@@ -71,9 +72,7 @@ scd_redact_live_rows(const ScdDimension *history, const ScdRow *key, const ScdRo
 	int most = history->desc->natts;
 	Parameters parameters = {0, palloc(most * sizeof(Oid)), palloc(most * sizeof(Datum)),
 							 palloc(most)};
-	const char *live =
-		quote_qualified_identifier(get_namespace_name(get_rel_namespace(history->live_table)),
-								   get_rel_name(history->live_table));
+	const char *live = scd_relation_sql(history->live_table);
 	StringInfo columns = makeStringInfo();
 	StringInfo given = makeStringInfo();
 	StringInfo differs = makeStringInfo();

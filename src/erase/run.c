@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "base/support.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_type.h"
 #include "erase/erasure.h"
@@ -42,13 +43,8 @@ void
 scd_erasure_run(ScdErasure *erasure)
 {
 	if (erasure->subject.aliases != NIL)
-	{
-		SPI_connect();
-		SPI_execute(psprintf("SELECT scd_internal.require_searchable_changes(%u)",
-							 erasure->subject.dim->relid),
-					false, 0);
-		SPI_finish();
-	}
+		(void) scd_query(SCD_MAY_WRITE, "SELECT scd_internal.require_searchable_changes(%u)",
+						 erasure->subject.dim->relid);
 	scd_erasure_begin(erasure);
 	scd_erase_changes(erasure);
 	scd_erase_scopes(erasure);

@@ -9,14 +9,15 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "base/compat.h"
 #include "base/release.h"
+#include "base/support.h"
 #include "catalog/pg_type.h"
 #include "file/rows.h"
 #include "file/server.h"
 #include "funcapi.h"
 #include "lib/ilist.h"
 #include "mb/pg_wchar.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
@@ -148,7 +149,7 @@ scd_open_file(PG_FUNCTION_ARGS)
 	ScdFileRequest request = {{PG_ARGISNULL(0) ? (Datum) 0
 											   : PointerGetDatum(PG_GETARG_BYTEA_P_COPY(0)),
 							   PG_ARGISNULL(0)},
-							  PG_ARGISNULL(1) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(1)),
+							  scd_text_argument(fcinfo, 1),
 							  !PG_ARGISNULL(2) && PG_GETARG_BOOL(2) ? SCD_FILE_JSON : SCD_FILE_CSV,
 							  PG_ARGISNULL(3) ? "" : text_to_cstring(PG_GETARG_TEXT_PP(3)),
 							  "doc",
@@ -157,7 +158,6 @@ scd_open_file(PG_FUNCTION_ARGS)
 							  scd_names_of(fcinfo->args[6]),
 							  !PG_ARGISNULL(7) && PG_GETARG_BOOL(7)};
 	OpenFile *open;
-	TupleDesc desc;
 	Datum values[2];
 
 	if (PG_ARGISNULL(0) == PG_ARGISNULL(1))
@@ -166,11 +166,10 @@ scd_open_file(PG_FUNCTION_ARGS)
 	open = (OpenFile *) scd_file_open(request);
 	open->own_memory = memory;
 	MemoryContextSwitchTo(caller);
-	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
-		elog(ERROR, "return type must be a row type");
+
 	values[0] = Int64GetDatum(open->handle);
 	values[1] = CStringGetTextDatum(open->file.from_item);
-	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(desc), values, (bool[2]){0})));
+	return scd_result_row(fcinfo, values, (bool[2]){0});
 }
 
 Datum

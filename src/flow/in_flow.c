@@ -9,7 +9,7 @@
 
 #include "base/release.h"
 #include "base/settings.h"
-#include "executor/spi.h"
+#include "base/support.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 
@@ -21,7 +21,7 @@ scd_in_flow(PG_FUNCTION_ARGS)
 	MemoryContext caller = CurrentMemoryContext;
 	char *name;
 	char *sql;
-	text *volatile result = NULL;
+	char *volatile result = NULL;
 
 	if (PG_ARGISNULL(0) || PG_ARGISNULL(1))
 		PG_RETURN_NULL();
@@ -34,15 +34,7 @@ scd_in_flow(PG_FUNCTION_ARGS)
 
 		if (!PG_ARGISNULL(2))
 			scd_set_nested("search_path", text_to_cstring(PG_GETARG_TEXT_PP(2)));
-		SPI_connect();
-		if (SPI_execute(sql, false, 0) == SPI_OK_SELECT && SPI_processed == 1)
-		{
-			char *value = SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1);
-
-			MemoryContextSwitchTo(caller);
-			result = value != NULL ? cstring_to_text(value) : NULL;
-		}
-		SPI_finish();
+		result = scd_first_field(scd_query(SCD_MAY_WRITE, "%s", sql));
 		AtEOXact_GUC(true, settings);
 	}
 	PG_CATCH();
@@ -58,5 +50,5 @@ scd_in_flow(PG_FUNCTION_ARGS)
 	PG_END_TRY();
 	if (result == NULL)
 		PG_RETURN_NULL();
-	PG_RETURN_TEXT_P(result);
+	PG_RETURN_TEXT_P(cstring_to_text(result));
 }

@@ -13,10 +13,10 @@
 #include "access/relation.h"
 #include "access/tableam.h"
 #include "base/release.h"
+#include "base/support.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_inherits.h"
 #include "executor/tuptable.h"
-#include "funcapi.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
@@ -109,7 +109,6 @@ scd_numbering(PG_FUNCTION_ARGS)
 	AttrNumber column = get_attnum(source, text_to_cstring(PG_GETARG_TEXT_PP(1)));
 	Relation origin;
 	Oid sequence;
-	TupleDesc result;
 	Datum values[4];
 	bool nulls[4] = {false};
 
@@ -130,9 +129,7 @@ scd_numbering(PG_FUNCTION_ARGS)
 	values[2] = ObjectIdGetDatum(sequence);
 	values[3] = last_drawn(sequence, &nulls[3]);
 
-	if (get_call_result_type(fcinfo, NULL, &result) != TYPEFUNC_COMPOSITE)
-		elog(ERROR, "return type must be a row type");
-	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(result), values, nulls)));
+	return scd_result_row(fcinfo, values, nulls);
 }
 
 Datum

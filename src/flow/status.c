@@ -4,16 +4,15 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "access/table.h"
 #include "audit/range.h"
 #include "audit/trail.h"
 #include "base/hold.h"
 #include "base/release.h"
+#include "base/support.h"
 #include "base/try.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_inherits.h"
-#include "funcapi.h"
 #include "miscadmin.h"
 #include "optimizer/plancat.h"
 #include "storage/scan.h"
@@ -154,14 +153,10 @@ scd_activity(PG_FUNCTION_ARGS)
 {
 	Activity activity = {PG_GETARG_OID(0), scd_row_make(COLUMNS)};
 	ErrorData *error = may_watch(activity.relid) ? scd_catch(read_activity, &activity) : NULL;
-	TupleDesc result;
 
 	if (error != NULL && error->sqlerrcode != ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE &&
 		error->sqlerrcode != ERRCODE_UNDEFINED_TABLE &&
 		error->sqlerrcode != ERRCODE_FEATURE_NOT_SUPPORTED)
 		ReThrowError(error);
-	if (get_call_result_type(fcinfo, NULL, &result) != TYPEFUNC_COMPOSITE)
-		elog(ERROR, "return type must be a row type");
-	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(result), activity.row->values,
-													  activity.row->isnull)));
+	return scd_result_row(fcinfo, activity.row->values, activity.row->isnull);
 }

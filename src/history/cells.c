@@ -9,7 +9,9 @@
 #include "postgres.h"
 
 #include "access/nbtree.h"
+#include "base/json.h"
 #include "base/release.h"
+#include "base/support.h"
 #include "base/try.h"
 #include "catalog/pg_type.h"
 #include "history/times.h"
@@ -122,18 +124,14 @@ read_values(void *argument)
 		const char *label = label_of(dim, position);
 		const JsonbValue *value =
 			getKeyJsonValueFromContainer(reading->scope, label, (int) strlen(label), NULL);
-		Oid input;
-		Oid parameter;
 
 		if (value != NULL)
 			cell->columns.positions[cell->columns.count++] = position;
 		if (value == NULL || value->type != jbvString)
 			continue;
-		getTypeInputInfo(getBaseType(dim->columns[position].type), &input, &parameter);
 		scd_row_set(cell->values, position,
-					OidInputFunctionCall(input,
-										 pnstrdup(value->val.string.val, value->val.string.len),
-										 parameter, -1));
+					scd_text_value(getBaseType(dim->columns[position].type), -1,
+								   text_to_cstring(scd_json_text(value))));
 	}
 }
 

@@ -15,6 +15,7 @@
 #include "access/xact.h"
 #include "base/compat.h"
 #include "base/release.h"
+#include "base/support.h"
 #include "executor/spi.h"
 #include "executor/tstoreReceiver.h"
 #include "history/follow.h"
@@ -269,9 +270,11 @@ scd_follow(PG_FUNCTION_ARGS)
 	if (!dry_run)
 		dim = lock_child(dim->relid);
 	SPI_connect();
-	SPI_execute(psprintf("SELECT scd_internal.doubtful_keys_sql(%u)", dim->relid), false, 0);
-	count =
-		follow_query(dim, SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1), dry_run);
+	count = follow_query(dim,
+						 scd_first_field(scd_query(SCD_MAY_WRITE,
+												   "SELECT scd_internal.doubtful_keys_sql(%u)",
+												   dim->relid)),
+						 dry_run);
 	SPI_finish();
 	PG_RETURN_INT64(count);
 }
@@ -288,14 +291,9 @@ scd_restate_linked(PG_FUNCTION_ARGS)
 	if (moves == NULL)
 		PG_RETURN_VOID();
 	if (PG_GETARG_BOOL(2))
-	{
-		SPI_connect();
-		SPI_execute(psprintf("SELECT * FROM scd_internal.parted_facts(%u, %u)", moves->dim->relid,
-							 fact),
-					false, 0);
-		(void) scd_link_execute_rows();
-		SPI_finish();
-	}
+		(void) scd_link_execute_rows(scd_query(SCD_MAY_WRITE,
+											   "SELECT * FROM scd_internal.parted_facts(%u, %u)",
+											   moves->dim->relid, fact));
 	moves->only_fact = fact;
 	scd_moves_add_all(moves);
 	scd_moves_end(moves);

@@ -10,9 +10,9 @@
 
 #include "access/table.h"
 #include "audit/defaults.h"
+#include "base/support.h"
 #include "catalog/pg_type.h"
 #include "derive/derive.h"
-#include "executor/spi.h"
 #include "history/moves.h"
 #include "history/restore.h"
 #include "history/transition.h"
@@ -178,13 +178,7 @@ scd_history_restore(ScdReading reading, ScdTrail *trail, int64 revision, ScdMove
 void
 scd_derive_after_restore(const ScdDimension *dim, int64 revision)
 {
-	Oid types[] = {REGCLASSOID, INT8OID};
-	Datum values[] = {ObjectIdGetDatum(dim->relid), Int64GetDatum(revision)};
-
-	if (!scd_derives(dim))
-		return;
-	SPI_connect();
-	SPI_execute_with_args("SELECT scd_internal.derive_restored($1, $2)", 2, types, values, NULL,
-						  false, 0);
-	SPI_finish();
+	if (scd_derives(dim))
+		(void) scd_query(SCD_MAY_WRITE, "SELECT scd_internal.derive_restored(%u, " INT64_FORMAT ")",
+						 dim->relid, revision);
 }

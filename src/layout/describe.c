@@ -11,6 +11,7 @@
 
 #include "access/relation.h"
 #include "base/release.h"
+#include "base/support.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
@@ -124,16 +125,12 @@ describe_columns(ScdDimension *dim)
 static ScdColumnList
 column_list(const ScdDimension *dim, Entry entry, const char *name)
 {
-	ScdColumnList list;
-	Datum *names;
-	bool *nulls;
+	List *names = scd_texts_of(field(entry, name).value);
+	ScdColumnList list = {list_length(names), palloc(list_length(names) * sizeof(int))};
 
-	deconstruct_array(DatumGetArrayTypeP(field(entry, name).value), TEXTOID, -1, false,
-					  TYPALIGN_INT, &names, &nulls, &list.count);
-	list.positions = palloc(list.count * sizeof(int));
 	for (int i = 0; i < list.count; i++)
 		list.positions[i] =
-			nulls[i] ? SCD_NO_COLUMN : scd_described_column(dim, TextDatumGetCString(names[i]));
+			list_nth(names, i) ? scd_described_column(dim, list_nth(names, i)) : SCD_NO_COLUMN;
 	return list;
 }
 
@@ -289,18 +286,14 @@ describe_side_tables(ScdDimension *dim, Entry entry, Oid owner)
 static void
 describe_slots(ScdDimension *dim, Entry entry)
 {
-	Datum *names;
-	bool *nulls;
-	int count;
+	List *names = scd_texts_of(field(entry, "audit_columns").value);
 
-	deconstruct_array(DatumGetArrayTypeP(field(entry, "audit_columns").value), TEXTOID, -1, false,
-					  TYPALIGN_INT, &names, &nulls, &count);
 	for (int i = 0; i < dim->desc->natts; i++)
 		dim->columns[i].slot = SCD_NO_COLUMN;
-	for (int slot = 0; slot < count; slot++)
+	for (int slot = 0; slot < list_length(names); slot++)
 	{
-		AttrNumber number = nulls[slot] ? InvalidAttrNumber
-										: get_attnum(dim->relid, TextDatumGetCString(names[slot]));
+		AttrNumber number = list_nth(names, slot) ? get_attnum(dim->relid, list_nth(names, slot))
+												  : InvalidAttrNumber;
 
 		if (number > 0)
 			dim->columns[number - 1].slot = slot;

@@ -9,10 +9,10 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "base/support.h"
 #include "catalog/pg_type.h"
 #include "layout/period.h"
 #include "layout/surrogate.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/date.h"
 #include "utils/lsyscache.h"
@@ -44,10 +44,8 @@ describe_flag(ScdDimension *dim, NullableDatum flag_values)
 	ScdPeriod *period = &dim->period;
 	const ScdColumn *column = &dim->columns[period->flag];
 	int32 typmod = column->typmod;
-	Datum *texts;
-	int count;
-	Oid input;
-	Oid parameter;
+	List *texts;
+	Oid base;
 
 	if (flag_values.isnull)
 	{
@@ -55,15 +53,13 @@ describe_flag(ScdDimension *dim, NullableDatum flag_values)
 		period->flag_values[true] = BoolGetDatum(true);
 		return column->type == BOOLOID;
 	}
-	deconstruct_array(DatumGetArrayTypeP(flag_values.value), TEXTOID, -1, false, TYPALIGN_INT,
-					  &texts, NULL, &count);
-	if (count != 2 || column->equal == NULL)
+	texts = scd_texts_of(flag_values.value);
+	if (list_length(texts) != 2 || list_member_ptr(texts, NULL) || column->equal == NULL)
 		return false;
 	/* A domain's checks are the owner's code, which a reader must not run. */
-	getTypeInputInfo(getBaseTypeAndTypmod(column->type, &typmod), &input, &parameter);
-	for (int i = 0; i < count; i++)
-		period->flag_values[i == 0] =
-			OidInputFunctionCall(input, TextDatumGetCString(texts[i]), parameter, typmod);
+	base = getBaseTypeAndTypmod(column->type, &typmod);
+	period->flag_values[true] = scd_text_value(base, typmod, linitial(texts));
+	period->flag_values[false] = scd_text_value(base, typmod, lsecond(texts));
 	return true;
 }
 

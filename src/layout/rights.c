@@ -4,12 +4,12 @@
  */
 #include "postgres.h"
 
-#include "base/compat.h"
 #include "base/release.h"
 #include "executor/spi.h"
 #include "layout/rights.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
 #include "utils/inval.h"
-#include "utils/lsyscache.h"
 #include "utils/rls.h"
 #include "utils/syscache.h"
 
@@ -64,6 +64,12 @@ scd_can_read_key(const ScdDimension *dim)
 				ACLCHECK_OK)
 			return false;
 	return true;
+}
+
+int
+scd_errdetail_key(const ScdDimension *dim, const ScdRow *row)
+{
+	return scd_can_read_key(dim) ? errdetail("Key %s.", scd_row_key_text(dim, row)) : 0;
 }
 
 static const TriggerData *

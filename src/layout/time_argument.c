@@ -10,8 +10,8 @@
 
 #include "base/compat.h"
 #include "base/release.h"
+#include "base/support.h"
 #include "catalog/pg_type.h"
-#include "executor/spi.h"
 #include "layout/time_argument.h"
 #include "utils/builtins.h"
 #include "utils/date.h"
@@ -180,13 +180,9 @@ zone_argument(FunctionCallInfo fcinfo)
 	if (!PG_ARGISNULL(1))
 		return zone_named(text_to_cstring(PG_GETARG_TEXT_PP(1)));
 	if (fcinfo->flinfo->fn_extra == NULL)
-	{
-		SPI_connect();
-		SPI_execute("SELECT scd_internal.shared_zone()", true, 1);
 		fcinfo->flinfo->fn_extra =
-			zone_named(SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1));
-		SPI_finish();
-	}
+			zone_named(scd_first_field(scd_query(SCD_READ_ACTIVE,
+												 "SELECT scd_internal.shared_zone()")));
 	return fcinfo->flinfo->fn_extra;
 }
 

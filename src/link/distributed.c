@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "executor/spi.h"
+#include "base/support.h"
 #include "link/distributed.h"
 #include "link/links.h"
 
@@ -22,14 +22,11 @@ scd_restate_distributed(const ScdDimension *dim, ScdCounts counts, int64 revisio
 	if (!dim->captures_changes || changes > MOST_LISTED_CHANGES)
 		revision = 0;
 	scd_lock_links(dim->relid, RowExclusiveLock);
-	SPI_connect();
-	SPI_execute(
-		psprintf(
-			"SELECT scd_internal.restate_distributed(l, scd_internal.revised_keys_test(l, " INT64_FORMAT
-			")) "
-			"FROM scd_internal.links l WHERE dimension OPERATOR(pg_catalog.=) %u "
-			"AND (%s OR restate OPERATOR(pg_catalog.=) 'always')",
-			revision, dim->relid, manual_links_too ? "true" : "false"),
-		false, 0);
-	SPI_finish();
+	(void) scd_query(
+		SCD_MAY_WRITE,
+		"SELECT scd_internal.restate_distributed(l, scd_internal.revised_keys_test(l, " INT64_FORMAT
+		")) "
+		"FROM scd_internal.links l WHERE dimension OPERATOR(pg_catalog.=) %u "
+		"AND (%s OR restate OPERATOR(pg_catalog.=) 'always')",
+		revision, dim->relid, manual_links_too ? "true" : "false");
 }

@@ -12,6 +12,7 @@
 #include "base/functions.h"
 #include "base/release.h"
 #include "base/settings.h"
+#include "base/support.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
 #include "commands/trigger.h"
@@ -31,7 +32,6 @@
 
 /* An object lock on the dimension, beside those of storage/locks.c. */
 #define LINKS_LOCK 9
-#define MOST_FIELDS 8
 
 SCD_FUNCTION_INFO(scd_hold_dimension);
 SCD_FUNCTION_INFO(scd_links_changed);
@@ -74,35 +74,13 @@ copy_rows(const List *rows)
 	foreach (cell, rows)
 	{
 		char **row = lfirst(cell);
-		char **copy = palloc(MOST_FIELDS * sizeof(char *));
+		char **copy = palloc(SCD_QUERY_FIELDS * sizeof(char *));
 
-		for (int i = 0; i < MOST_FIELDS; i++)
+		for (int i = 0; i < SCD_QUERY_FIELDS; i++)
 			copy[i] = row[i] ? pstrdup(row[i]) : NULL;
 		copies = lappend(copies, copy);
 	}
 	return copies;
-}
-
-static List *
-ask(const char *sql)
-{
-	MemoryContext caller = CurrentMemoryContext;
-	List *rows = NIL;
-
-	SPI_connect();
-	SPI_execute_snapshot(SPI_prepare(sql, 0, NULL), NULL, NULL, GetLatestSnapshot(),
-						 InvalidSnapshot, false, true, 0);
-	MemoryContextSwitchTo(caller);
-	for (uint64 n = 0; n < SPI_processed; n++)
-	{
-		char **row = palloc0(MOST_FIELDS * sizeof(char *));
-
-		for (int i = 0; i < Min(SPI_tuptable->tupdesc->natts, MOST_FIELDS); i++)
-			row[i] = SPI_getvalue(SPI_tuptable->vals[n], SPI_tuptable->tupdesc, i + 1);
-		rows = lappend(rows, row);
-	}
-	SPI_finish();
-	return rows;
 }
 
 static void
@@ -153,8 +131,9 @@ scd_link_rows(const char *query, Oid relid)
 			return copy_rows(answer->rows);
 	}
 
-	rows = ask(psprintf(query, relid));
-	columns = ask(psprintf("SELECT * FROM scd_internal.columns_near(%u)", relid));
+	CommandCounterIncrement();
+	rows = scd_query(SCD_READ_LATEST, query, relid);
+	columns = scd_query(SCD_READ_LATEST, "SELECT * FROM scd_internal.columns_near(%u)", relid);
 	caller = MemoryContextSwitchTo(cache);
 	watch(columns);
 	answer = palloc(sizeof(Answer));
@@ -283,14 +262,16 @@ scd_link_execute(Oid relid, const char *sql)
 	return rows;
 }
 
-uint64
-scd_link_execute_rows(void)
+int64
+scd_link_execute_rows(const List *steps)
 {
-	const SPITupleTable *steps = SPI_tuptable;
-	uint64 rows = 0;
+	int64 rows = 0;
+	ListCell *cell;
 
-	for (uint64 i = 0; i < steps->numvals; i++)
-		rows += scd_link_execute(atooid(SPI_getvalue(steps->vals[i], steps->tupdesc, 1)),
-								 SPI_getvalue(steps->vals[i], steps->tupdesc, 2));
+	SPI_connect();
+	foreach (cell, steps)
+		rows += (int64) scd_link_execute(atooid(((char **) lfirst(cell))[0]),
+										 ((char **) lfirst(cell))[1]);
+	SPI_finish();
 	return rows;
 }

@@ -39,7 +39,7 @@ extern void scd_ownership_end(ScdOwnership ownership);
 extern void scd_ownership_relax(ScdOwnership ownership, Oid relid);
 /* As the owner of the table, on the latest data, within SPI. Returns the number of rows. */
 extern uint64 scd_link_execute(Oid relid, const char *sql);
-/* The same for each table and statement that the last query gave. */
-extern uint64 scd_link_execute_rows(void);
+/* The same for each table and statement that scd_query gave. */
+extern int64 scd_link_execute_rows(const List *steps);
 
 #endif

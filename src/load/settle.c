@@ -9,7 +9,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "history/packing.h"
 #include "layout/position.h"
 #include "load/batch.h"
@@ -18,7 +17,6 @@
 #include "source/checks.h"
 #include "source/kept.h"
 #include "source/rejects.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "values/names.h"
@@ -274,18 +272,12 @@ backfill_column(const ScdDimension *dim, const char *name)
 static ScdColumnList
 backfill_columns(const ScdLoad *load)
 {
-	ScdColumnList columns = {0};
-	Datum *names;
-	int count;
+	List *names = scd_names_of(load->options.backfill);
+	ScdColumnList columns = {0, palloc(list_length(names) * sizeof(int))};
 
-	if (load->options.backfill.isnull)
-		return columns;
-	deconstruct_array(DatumGetArrayTypeP(load->options.backfill.value), TEXTOID, -1, false,
-					  TYPALIGN_INT, &names, NULL, &count);
-	columns.positions = palloc(count * sizeof(int));
-	for (int i = 0; i < count; i++)
+	for (int i = 0; i < list_length(names); i++)
 	{
-		int position = backfill_column(load->dim, TextDatumGetCString(names[i]));
+		int position = backfill_column(load->dim, list_nth(names, i));
 
 		if (load->dim->columns[position].role == SCD_ROLE_TYPE2)
 			columns.positions[columns.count++] = position;

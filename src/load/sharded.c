@@ -10,6 +10,7 @@
 #include "postgres.h"
 
 #include "audit/sharded.h"
+#include "base/support.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
 #include "layout/sharded.h"
@@ -116,13 +117,10 @@ scd_scatter_in_place(ScdScatter *scatter, const ScdBinding *binding)
 		(scd_is_text(column->type) &&
 		 (options->trim_text == SCD_TRIM_YES || !options->formats.isnull)))
 		return false;
-	SPI_connect();
-	SPI_execute(psprintf("SELECT WHERE scd_internal.is_colocated(%u, %u, %s)",
-						 scatter->load->dim->relid, options->source,
-						 quote_literal_cstr(NameStr(given->attname))),
-				true, 0);
-	scatter->in_place = SPI_processed > 0;
-	SPI_finish();
+	scatter->in_place =
+		scd_query(SCD_READ_ACTIVE, "SELECT WHERE scd_internal.is_colocated(%u, %u, %s)",
+				  scatter->load->dim->relid, options->source,
+				  quote_literal_cstr(NameStr(given->attname))) != NIL;
 	return scatter->in_place;
 }
 

@@ -11,8 +11,7 @@
 
 #include "access/xact.h"
 #include "base/release.h"
-#include "catalog/pg_type.h"
-#include "executor/spi.h"
+#include "base/support.h"
 #include "parser/analyze.h"
 #include "parser/parser.h"
 #include "utils/builtins.h"
@@ -28,20 +27,8 @@ static post_parse_analyze_hook_type next_hook;
 static char *
 query_on_table(Oid row_type)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	Oid type = REGTYPEOID;
-	Datum argument = ObjectIdGetDatum(row_type);
-	char *sql;
-
-	SPI_connect();
-	SPI_execute_snapshot(SPI_prepare("SELECT scd_internal.inlined_as_of_query($1)", 1, &type),
-						 &argument, NULL,
-						 IsInParallelMode() ? GetActiveSnapshot() : GetLatestSnapshot(),
-						 InvalidSnapshot, true, false, 1);
-	MemoryContextSwitchTo(caller);
-	sql = SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1);
-	SPI_finish();
-	return sql;
+	return scd_first_field(scd_query(IsInParallelMode() ? SCD_READ_ACTIVE : SCD_READ_LATEST,
+									 "SELECT scd_internal.inlined_as_of_query(%u)", row_type));
 }
 
 static void

@@ -8,7 +8,7 @@
 #include "postgres.h"
 
 #include "base/release.h"
-#include "executor/spi.h"
+#include "base/support.h"
 #include "nodes/nodeFuncs.h"
 #include "nodes/pathnodes.h"
 #include "nodes/supportnodes.h"
@@ -20,11 +20,8 @@ SCD_FUNCTION_INFO(scd_valid_at_support);
 static void
 require_exclusive(const Node *end, Oid relid, AttrNumber column)
 {
-	SPI_connect();
-	SPI_execute(psprintf("SELECT scd_internal.require_exclusive_end(%u, %d, %u)", relid, column,
-						 exprType(end)),
-				true, 0);
-	SPI_finish();
+	(void) scd_query(SCD_READ_ACTIVE, "SELECT scd_internal.require_exclusive_end(%u, %d, %u)",
+					 relid, column, exprType(end));
 }
 
 static Node *

@@ -5,8 +5,8 @@
 #include "postgres.h"
 
 #include "audit/format.h"
+#include "base/support.h"
 #include "catalog/pg_type.h"
-#include "executor/spi.h"
 #include "link/links.h"
 #include "recovery/facts.h"
 #include "utils/array.h"
@@ -26,24 +26,10 @@ scd_key_texts(const ScdDimension *dim, const ScdRow *key)
 										   TYPALIGN_INT));
 }
 
-int64
-scd_facts_run(const char *call, const ScdDimension *dim, Datum key, Datum new_key)
-{
-	Oid types[] = {REGCLASSOID, TEXTARRAYOID, TEXTARRAYOID};
-	Datum arguments[] = {ObjectIdGetDatum(dim->relid), key, new_key};
-	char nulls[] = {' ', key ? ' ' : 'n', new_key ? ' ' : 'n'};
-	int64 count;
-
-	SPI_connect();
-	SPI_execute_with_args(psprintf("SELECT * FROM scd_internal.%s", call), lengthof(types), types,
-						  arguments, nulls, false, 0);
-	count = (int64) scd_link_execute_rows();
-	SPI_finish();
-	return count;
-}
-
 void
 scd_facts_restore(const ScdDimension *dim, int64 revision)
 {
-	(void) scd_facts_run(psprintf("restores_of_facts($1, " INT64_FORMAT ")", revision), dim, 0, 0);
+	(void) scd_link_execute_rows(scd_query(
+		SCD_MAY_WRITE, "SELECT * FROM scd_internal.restores_of_facts(%u, " INT64_FORMAT ")",
+		dim->relid, revision));
 }

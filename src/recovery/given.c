@@ -6,13 +6,11 @@
 
 #include "audit/format.h"
 #include "base/release.h"
-#include "catalog/pg_type.h"
+#include "base/support.h"
 #include "recovery/facts.h"
 #include "recovery/given.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/json.h"
-#include "utils/lsyscache.h"
 #include "values/arguments.h"
 #include "values/names.h"
 
@@ -25,13 +23,6 @@ scd_given_argument(FunctionCallInfo fcinfo, int argument, const char *name)
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 				errmsg("argument \"%s\" must not be null", name));
 	return PG_GETARG_DATUM(argument);
-}
-
-static const char *
-table_name(const ScdDimension *dim)
-{
-	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(dim->relid)),
-									  get_rel_name(dim->relid));
 }
 
 static int
@@ -54,11 +45,11 @@ position_of(const ScdDimension *dim, const char *name)
 	}
 	if (position == SCD_NO_COLUMN && similar == NIL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
-				errmsg("column \"%s\" of %s does not exist", name, table_name(dim)),
+				errmsg("column \"%s\" of %s does not exist", name, scd_relation_sql(dim->relid)),
 				errhint("Its columns are %s.", names));
 	if (list_length(similar) > 1)
 		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_COLUMN),
-				errmsg("column name \"%s\" is ambiguous in %s", name, table_name(dim)),
+				errmsg("column name \"%s\" is ambiguous in %s", name, scd_relation_sql(dim->relid)),
 				errdetail("It matches %s.", scd_quoted_names(similar)),
 				errhint("Write the name in its exact letter case."));
 	return scd_column_like(dim, name);
@@ -141,7 +132,7 @@ scd_given_key(const ScdDimension *dim, Datum object, const char *argument)
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("argument \"%s\" must be an object with a value for each key column of %s, and "
 				   "no others",
-				   argument, table_name(dim)),
+				   argument, scd_relation_sql(dim->relid)),
 			errhint("Write it as '{%s}'.", example.data));
 }
 
@@ -154,7 +145,7 @@ scd_given_values(const ScdDimension *dim, Datum object, const char *argument,
 	if (members == NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("argument \"%s\" must be an object that names columns of %s", argument,
-					   table_name(dim)),
+					   scd_relation_sql(dim->relid)),
 				errhint("Write it as '{\"column\": value}'."));
 	*columns = (ScdColumnList){0, palloc(dim->desc->natts * sizeof(int))};
 	for (int i = 0; i < dim->desc->natts; i++)

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "base/support.h"
 #include "catalog/pg_operator.h"
 #include "executor/spi.h"
 #include "executor/tstoreReceiver.h"
@@ -75,10 +76,7 @@ query_sql(const ScdDimension *dim, const char *conditions)
 								 i == dim->period.from || i == dim->period.to
 							 ? quote_identifier(dim->columns[i].name)
 							 : "NULL");
-	appendStringInfo(&sql, " FROM %s WHERE %s",
-					 quote_qualified_identifier(get_namespace_name(get_rel_namespace(dim->relid)),
-												get_rel_name(dim->relid)),
-					 conditions);
+	appendStringInfo(&sql, " FROM %s WHERE %s", scd_relation_sql(dim->relid), conditions);
 	return sql.data;
 }
 

@@ -8,11 +8,10 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
+#include "base/support.h"
 #include "base/try.h"
 #include "catalog/heap.h"
 #include "catalog/pg_type.h"
-#include "executor/spi.h"
 #include "layout/rights.h"
 #include "source/drift.h"
 #include "source/scoping.h"
@@ -282,24 +281,21 @@ add_planned(Addition *addition)
 {
 	Oid relid = addition->load->dim->relid;
 	ErrorContextCallback callback = {error_context_stack, explain_addition, addition};
-	Oid types[] = {REGCLASSOID, TEXTOID};
 	ListCell *cell;
 
 	if (addition->names == NIL)
 		return;
 	error_context_stack = &callback;
 	scd_require_ownership(relid);
-	SPI_connect();
-	SPI_execute(psprintf("ALTER TABLE %s%s", scd_qualified_name(relid), addition->clauses.data),
-				false, 0);
+	(void) scd_query(SCD_MAY_WRITE, "ALTER TABLE %s%s", scd_qualified_name(relid),
+					 addition->clauses.data);
 	foreach (cell, addition->names)
-		SPI_execute_with_args(
-			"UPDATE scd_internal.dimensions SET type1 = pg_catalog.array_append(type1, $2)"
-			" WHERE dimension OPERATOR(pg_catalog.=) $1"
+		(void) scd_query(
+			SCD_MAY_WRITE,
+			"UPDATE scd_internal.dimensions SET type1 = pg_catalog.array_append(type1, %s)"
+			" WHERE dimension OPERATOR(pg_catalog.=) %u"
 			" AND added_columns OPERATOR(pg_catalog.=) 'unmanaged'",
-			lengthof(types), types,
-			(Datum[]){ObjectIdGetDatum(relid), CStringGetTextDatum(lfirst(cell))}, NULL, false, 0);
-	SPI_finish();
+			quote_literal_cstr(lfirst(cell)), relid);
 	error_context_stack = callback.previous;
 	ereport(NOTICE, errmsg("%s to dimension %s: %s",
 						   addition->load->options.dry_run ? "would add" : "added",
@@ -343,12 +339,8 @@ scd_drift_require_sound_rows(const ScdLoad *load, const List *added_fields)
 	ListCell *cell;
 
 	foreach (cell, load->rejected > 0 && !load->options.dry_run ? added_fields : NIL)
-	{
-		SPI_connect();
-		SPI_execute(psprintf("SELECT FROM %s WHERE %s IS NOT NULL",
-							 scd_qualified_name(load->dim->relid), quote_identifier(lfirst(cell))),
-					false, 1);
-		if (SPI_processed == 0)
+		if (scd_query(SCD_MAY_WRITE, "SELECT FROM %s WHERE %s IS NOT NULL LIMIT 1",
+					  scd_qualified_name(load->dim->relid), quote_identifier(lfirst(cell))) == NIL)
 			ereport(
 				ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 				errmsg(
@@ -357,8 +349,6 @@ scd_drift_require_sound_rows(const ScdLoad *load, const List *added_fields)
 				errdetail("The first bad row: %s.", load->first_rejection),
 				errhint(
 					"Mend the rows, add the column yourself, or give new_columns => 'ignore'."));
-		SPI_finish();
-	}
 }
 
 static void

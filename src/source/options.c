@@ -9,6 +9,7 @@
 
 #include "base/json.h"
 #include "base/release.h"
+#include "base/support.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "layout/row.h"
@@ -96,16 +97,11 @@ static const Option table[] = {
 static NullableDatum
 from_text(const Option *option, const char *value)
 {
-	Oid input;
-	Oid parameter;
-
 	if (value == NULL)
 		return (NullableDatum){.isnull = true};
 	if (option->type == TIMESTAMPTZOID)
 		return (NullableDatum){scd_time_parse(value), false};
-	getTypeInputInfo(option->type, &input, &parameter);
-	return (NullableDatum){OidInputFunctionCall(input, unconstify(char *, value), parameter, -1),
-						   false};
+	return (NullableDatum){scd_text_value(option->type, -1, value), false};
 }
 
 static int

@@ -13,6 +13,7 @@
 
 #include "base/progress.h"
 #include "base/release.h"
+#include "base/support.h"
 #include "executor/tstoreReceiver.h"
 #include "miscadmin.h"
 #include "star/batches.h"
@@ -116,16 +117,10 @@ write_held(EphemeralNamedRelation batch, Tuplestorestate *held, const char *writ
 	return written;
 }
 
-static char *
-optional_text(FunctionCallInfo fcinfo, int argument)
-{
-	return PG_ARGISNULL(argument) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(argument));
-}
-
 Datum
 scd_in_batches(PG_FUNCTION_ARGS)
 {
-	const char *hold_sql = optional_text(fcinfo, 2);
+	const char *hold_sql = scd_text_argument(fcinfo, 2);
 	Tuplestorestate *held = tuplestore_begin_heap(false, false, work_mem);
 	EphemeralNamedRelation batch;
 	Portal cursor;
@@ -137,9 +132,9 @@ scd_in_batches(PG_FUNCTION_ARGS)
 	if (PG_ARGISNULL(0) || PG_ARGISNULL(1) || (hold_sql != NULL && PG_ARGISNULL(3)))
 		PG_RETURN_NULL();
 	SPI_connect();
-	cursor = scd_batches_open(optional_text(fcinfo, 0));
+	cursor = scd_batches_open(scd_text_argument(fcinfo, 0));
 	batch = scd_batches_register(cursor->tupDesc);
-	writer = scd_batches_prepare(optional_text(fcinfo, 1));
+	writer = scd_batches_prepare(scd_text_argument(fcinfo, 1));
 	holder = hold_sql ? scd_batches_prepare(hold_sql) : NULL;
 
 	do
@@ -157,7 +152,7 @@ scd_in_batches(PG_FUNCTION_ARGS)
 		tuplestore_end(batch->reldata);
 	} while (fetched == BATCH_ROWS);
 	if (holder != NULL)
-		written += write_held(batch, held, optional_text(fcinfo, 3));
+		written += write_held(batch, held, scd_text_argument(fcinfo, 3));
 
 	scd_batches_close(cursor);
 	SPI_finish();

@@ -5,9 +5,9 @@
 #include "postgres.h"
 
 #include "base/release.h"
+#include "base/support.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
-#include "funcapi.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/plancache.h"
@@ -39,7 +39,6 @@ scd_describe_query(PG_FUNCTION_ARGS)
 	List *statements;
 	CachedPlanSource *statement;
 	int length;
-	TupleDesc result;
 	Datum values[3];
 	bool nulls[3] = {false};
 
@@ -67,9 +66,7 @@ scd_describe_query(PG_FUNCTION_ARGS)
 		PointerGetDatum(length > 0 ? cstring_to_text_with_len(sql, length) : cstring_to_text(sql));
 	values[1] = makeArrayResult(names, caller);
 	values[2] = makeArrayResult(types, caller);
-	if (get_call_result_type(fcinfo, NULL, &result) != TYPEFUNC_COMPOSITE)
-		elog(ERROR, "return type must be a row type");
-	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(result), values, nulls)));
+	return scd_result_row(fcinfo, values, nulls);
 }
 
 /* The type and the zone are constants of the call, so they are looked up once. */

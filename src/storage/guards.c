@@ -4,9 +4,8 @@
  */
 #include "postgres.h"
 
+#include "base/support.h"
 #include "catalog/pg_constraint.h"
-#include "catalog/pg_type.h"
-#include "executor/spi.h"
 #include "storage/guards.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -15,24 +14,20 @@
 static List *
 find_guards(const ScdDimension *dim)
 {
-	Oid type = REGCLASSOID;
-	Datum relation = ObjectIdGetDatum(dim->relid);
+	List *names =
+		scd_query(SCD_READ_ACTIVE,
+				  "SELECT scd_internal.exclusion_guards(scd_internal.registered(%u))", dim->relid);
+	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(dim->guards));
 	List *indexes = NIL;
+	ListCell *cell;
 
-	SPI_connect();
-	if (SPI_execute_with_args("SELECT scd_internal.exclusion_guards(scd_internal.registered($1))",
-							  1, &type, &relation, NULL, true, 0) != SPI_OK_SELECT)
-		elog(ERROR, "could not find the guard of dimension %s", dim->name);
-	MemoryContextSwitchTo(GetMemoryChunkContext(dim->guards));
-	for (uint64 i = 0; i < SPI_processed; i++)
-	{
-		const char *name = SPI_getvalue(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1);
-
+	foreach (cell, names)
 		indexes =
 			lappend_oid(indexes,
-						get_constraint_index(get_relation_constraint_oid(dim->relid, name, false)));
-	}
-	SPI_finish();
+						get_constraint_index(get_relation_constraint_oid(dim->relid,
+																		 *(char **) lfirst(cell),
+																		 false)));
+	MemoryContextSwitchTo(caller);
 	return indexes;
 }
 

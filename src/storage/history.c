@@ -14,7 +14,7 @@ scd_refuse_history_write(const ScdDimension *dim, const ScdRow *row)
 	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			row ? errmsg("cannot change an open version of history %s", dim->name)
 				: errmsg("cannot write to history %s directly", dim->name),
-			row && scd_can_read_key(dim) ? errdetail("Key %s.", scd_row_key_text(dim, row)) : 0,
+			row ? scd_errdetail_key(dim, row) : 0,
 			errhint("Its open versions are the rows of \"%s\". Write to that table, or call "
 					"scd_untrack first.",
 					get_rel_name(dim->live_table)));

@@ -66,8 +66,7 @@ report_meddling(const ScdTable *table, const ScdRow *row, const char *what)
 {
 	ereport(ERROR, errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
 			errmsg("a trigger on dimension %s %s", table->dim->name, what),
-			scd_can_read_key(table->dim) ? errdetail("Key %s.", scd_row_key_text(table->dim, row))
-										 : 0,
+			scd_errdetail_key(table->dim, row),
 			errhint("A BEFORE trigger may set type 1 and unmanaged columns, and the type 2 "
 					"columns of a new version. Anything else would falsify the history."));
 }

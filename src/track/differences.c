@@ -10,6 +10,7 @@
 #include "access/table.h"
 #include "base/owner.h"
 #include "base/release.h"
+#include "base/support.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "dml/keys.h"
@@ -30,6 +31,7 @@
 #include "utils/rel.h"
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
+#include "values/names.h"
 
 SCD_FUNCTION_INFO(scd_catch_up);
 SCD_FUNCTION_INFO(scd_differing_columns);
@@ -98,7 +100,7 @@ visit_differences(const ScdDimension *dim, Snapshot snapshot, Visitor visit, voi
 		if (same_key && !is_version)
 			ereport(ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
 					errmsg("the table tracked in %s has more than one row with a key", dim->name),
-					scd_can_read_key(dim) ? errdetail("Key %s.", scd_row_key_text(dim, row)) : 0);
+					scd_errdetail_key(dim, row));
 		if (!paired || !scd_rows_equal(dim, dim->tracked, row, next))
 			visit(dim, live ? scd_row_copy(live, dim->desc->natts) : NULL,
 				  is_version ? scd_row_copy(row, dim->desc->natts) : NULL, argument);
@@ -131,7 +133,7 @@ lock_both(Oid history, LOCKMODE live_mode)
 typedef struct CatchUp
 {
 	ScdStatement *statement;
-	ArrayType *new_columns;
+	List *new_columns;
 	ScdColumnList filled;
 	NullableDatum start;
 } CatchUp;
@@ -153,21 +155,13 @@ record_difference(const ScdDimension *dim, ScdRow *live, ScdRow *version, void *
 }
 
 static ScdColumnList
-tracked_among(const ScdDimension *dim, ArrayType *names)
+tracked_among(const ScdDimension *dim, const List *names)
 {
 	ScdColumnList list = {0, palloc(dim->tracked.count * sizeof(int))};
-	Datum *elements;
-	int count;
 
-	deconstruct_array(names, TEXTOID, -1, false, TYPALIGN_INT, &elements, NULL, &count);
 	for (int i = 0; i < dim->tracked.count; i++)
-		for (int j = 0; j < count; j++)
-			if (strcmp(dim->columns[dim->tracked.positions[i]].name,
-					   TextDatumGetCString(elements[j])) == 0)
-			{
-				list.positions[list.count++] = dim->tracked.positions[i];
-				break;
-			}
+		if (scd_names_include(names, dim->columns[dim->tracked.positions[i]].name))
+			list.positions[list.count++] = dim->tracked.positions[i];
 	return list;
 }
 
@@ -209,9 +203,8 @@ owned_history(FunctionCallInfo fcinfo)
 Datum
 scd_catch_up(PG_FUNCTION_ARGS)
 {
-	CatchUp task = {.start = fcinfo->args[2]};
+	CatchUp task = {.new_columns = scd_names_of(fcinfo->args[1]), .start = fcinfo->args[2]};
 
-	task.new_columns = PG_ARGISNULL(1) ? construct_empty_array(TEXTOID) : PG_GETARG_ARRAYTYPE_P(1);
 	scd_statement_apart(owned_history(fcinfo)->relid, "TRACK", catch_up, &task);
 	PG_RETURN_VOID();
 }
@@ -231,16 +224,15 @@ scd_differing_columns(PG_FUNCTION_ARGS)
 {
 	const ScdDimension *dim = owned_history(fcinfo);
 	bool *differs = palloc0(dim->desc->natts * sizeof(bool));
-	ArrayBuildState *names = initArrayResult(TEXTOID, CurrentMemoryContext, false);
+	List *names = NIL;
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
 
 	visit_differences(dim, snapshot, mark_columns, differs);
 	UnregisterSnapshot(snapshot);
 	for (int i = 0; i < dim->desc->natts; i++)
 		if (differs[i])
-			accumArrayResult(names, CStringGetTextDatum(dim->columns[i].name), false, TEXTOID,
-							 CurrentMemoryContext);
-	PG_RETURN_DATUM(makeArrayResult(names, CurrentMemoryContext));
+			names = lappend(names, unconstify(char *, dim->columns[i].name));
+	return scd_text_array(names);
 }
 
 static char *

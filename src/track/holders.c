@@ -26,7 +26,6 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
-#include "utils/snapmgr.h"
 
 /* The columns of a note that follow those of the key. */
 enum
@@ -165,9 +164,7 @@ record_contested(Recording *recording, const ScdLive *live, ScdRow *key)
 		ereport(ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
 				errmsg("the table tracked in %s has more than one row with a key",
 					   live->history->name),
-				scd_can_read_key(live->history)
-					? errdetail("Key %s.", scd_row_key_text(live->history, key))
-					: 0,
+				scd_errdetail_key(live->history, key),
 				errhint("Keep the key unique, or call scd_untrack and track into a new history."));
 	if (holders.count == 0 || holders.is_own || (last && scd_row_is_open(live->history, last)))
 		scd_record(statement, last, holders.row ? with_masked(recording, holders.row) : key,

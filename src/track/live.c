@@ -11,9 +11,8 @@
 #include "access/xact.h"
 #include "base/compat.h"
 #include "base/settings.h"
-#include "catalog/pg_type.h"
+#include "base/support.h"
 #include "dml/triggers.h"
-#include "executor/spi.h"
 #include "track/live.h"
 #include "utils/datum.h"
 #include "utils/inval.h"
@@ -51,27 +50,17 @@ invalidate(Datum unused, Oid relid)
 static Oid
 read_history(Oid live)
 {
-	Oid type = OIDOID;
-	Datum argument = ObjectIdGetDatum(live);
-	Oid history = InvalidOid;
-	bool isnull;
+	const char *history =
+		scd_first_field(scd_query(SCD_READ_LATEST,
+								  "SELECT scd_internal.history_of(%u)::pg_catalog.oid", live));
 
-	SPI_connect();
-	SPI_execute_snapshot(SPI_prepare("SELECT dimension FROM scd_internal.dimensions "
-									 "WHERE live_table OPERATOR(pg_catalog.=) $1",
-									 1, &type),
-						 &argument, NULL, GetLatestSnapshot(), InvalidSnapshot, true, false, 1);
-	if (SPI_processed == 1)
-		history = DatumGetObjectId(SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1,
-												 &isnull));
-	SPI_finish();
-	return history;
+	return history != NULL ? atooid(history) : InvalidOid;
 }
 
 Oid
 scd_history_of(Relation table)
 {
-	CacheEntry found = {scd_root_of(table)};
+	CacheEntry found = {scd_root_of(RelationGetRelid(table))};
 	const CacheEntry *entry;
 
 	if (histories == NULL)

@@ -16,8 +16,8 @@
 #include "access/xact.h"
 #include "base/release.h"
 #include "base/settings.h"
+#include "base/support.h"
 #include "catalog/namespace.h"
-#include "catalog/partition.h"
 #include "commands/trigger.h"
 #include "dml/derived.h"
 #include "miscadmin.h"
@@ -29,7 +29,6 @@
 #include "track/record.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/resowner.h"
@@ -198,8 +197,7 @@ record_before_change_of(const RangeVar *relation)
 	Oid relid = relation ? RangeVarGetRelid(relation, NoLock, true) : InvalidOid;
 
 	if (OidIsValid(relid))
-		record_if_due(get_rel_relispartition(relid) ? llast_oid(get_partition_ancestors(relid))
-													: relid);
+		record_if_due(scd_root_of(relid));
 }
 
 /* A deferred trigger would hear of SET CONSTRAINTS too, but its events block ALTER and TRUNCATE. */

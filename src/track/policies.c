@@ -15,7 +15,7 @@
 #include "access/table.h"
 #include "base/compat.h"
 #include "base/release.h"
-#include "catalog/partition.h"
+#include "base/support.h"
 #include "layout/dimension.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
@@ -24,7 +24,6 @@
 #include "tcop/tcopprot.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/snapmgr.h"
 #include "utils/typcache.h"
 
 SCD_FUNCTION_INFO(scd_live_shows);
@@ -43,13 +42,6 @@ typedef struct Tables
 	const ScdDimension *history;
 	Relation live;
 } Tables;
-
-static char *
-qualified_name(Oid relid)
-{
-	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)),
-									  get_rel_name(relid));
-}
 
 static Query *
 analyzed(const char *sql, Oid row_type)
@@ -81,7 +73,7 @@ judged_rows_sql(const ScdDimension *history)
 	}
 	return psprintf("SELECT FROM (SELECT %s UNION ALL "
 					"(SELECT %s FROM %s WHERE %s ORDER BY %s DESC LIMIT 1)) judged",
-					given->data, stored->data, qualified_name(history->relid), same_key->data,
+					given->data, stored->data, scd_relation_sql(history->relid), same_key->data,
 					quote_identifier(history->columns[history->period.from].name));
 }
 
@@ -134,7 +126,7 @@ static void
 plan_verdict(Verdict *verdict, const ScdDimension *history)
 {
 	Tables tables = {history, table_open(history->live_table, AccessShareLock)};
-	char *scan = psprintf("SELECT FROM ONLY %s", qualified_name(history->live_table));
+	char *scan = psprintf("SELECT FROM ONLY %s", scd_relation_sql(history->live_table));
 	Query *secured = linitial(pg_rewrite_query(analyzed(scan, verdict->row_type)));
 	List *conditions = linitial_node(RangeTblEntry, secured->rtable)->securityQuals;
 
@@ -167,9 +159,7 @@ verdict_for(FmgrInfo *function, Oid row_type)
 	relid = get_typ_typrelid(row_type);
 	if (!OidIsValid(relid))
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE), errmsg("a row of a history is needed"));
-	history =
-		scd_dimension(get_rel_relispartition(relid) ? llast_oid(get_partition_ancestors(relid))
-													: relid);
+	history = scd_dimension(scd_root_of(relid));
 	caller = MemoryContextSwitchTo(function->fn_mcxt);
 	verdict = palloc(sizeof(Verdict));
 	*verdict = (Verdict){GetUserId(), row_type, OidIsValid(history->live_table)};
@@ -187,21 +177,11 @@ scd_live_shows(PG_FUNCTION_ARGS)
 	HeapTupleHeader version = PG_GETARG_HEAPTUPLEHEADER(0);
 	const Verdict *verdict = verdict_for(fcinfo->flinfo, HeapTupleHeaderGetTypeId(version));
 	ParamListInfo parameters;
-	QueryDesc *run;
-	uint64 passed;
 
 	if (verdict->plan == NULL)
 		PG_RETURN_BOOL(verdict->is_tracked);
 	parameters = makeParamList(1);
 	parameters->params[0] =
 		(ParamExternData){PointerGetDatum(version), false, PARAM_FLAG_CONST, verdict->row_type};
-	run = CreateQueryDesc(verdict->plan, verdict->sql, GetActiveSnapshot(), InvalidSnapshot,
-						  None_Receiver, parameters, NULL, 0);
-	ExecutorStart(run, 0);
-	compat_executor_run(run);
-	passed = run->estate->es_processed;
-	ExecutorFinish(run);
-	ExecutorEnd(run);
-	FreeQueryDesc(run);
-	PG_RETURN_BOOL(passed == 2);
+	PG_RETURN_BOOL(scd_run_plan(verdict->plan, verdict->sql, parameters) == 2);
 }

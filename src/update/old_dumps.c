@@ -9,12 +9,12 @@
 #include "postgres.h"
 
 #include "base/release.h"
+#include "base/support.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_proc.h"
 #include "commands/event_trigger.h"
 #include "commands/extension.h"
 #include "common/string.h"
-#include "executor/spi.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parse_func.h"
 #include "utils/guc.h"
@@ -34,17 +34,10 @@ is_in(const List *name, const char *schema)
 static char *
 home(void)
 {
-	char *name;
-
-	SPI_connect();
-	SPI_execute(
+	return scd_first_field(scd_query(
+		SCD_READ_ACTIVE,
 		"SELECT nspname FROM pg_catalog.pg_extension, pg_catalog.pg_namespace n WHERE "
-		"extname OPERATOR(pg_catalog.=) 'scd' AND n.oid OPERATOR(pg_catalog.=) extnamespace",
-		true, 1);
-	name = SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1);
-	name = strcpy(SPI_palloc(strlen(name) + 1), name);
-	SPI_finish();
-	return name;
+		"extname OPERATOR(pg_catalog.=) 'scd' AND n.oid OPERATOR(pg_catalog.=) extnamespace"));
 }
 
 /* An internal routine that is gone needs no protection. */
@@ -135,10 +128,6 @@ scd_read_old_names(PG_FUNCTION_ARGS)
 	else if (IsA(statement, CreateFunctionStmt))
 		mend_body(((CreateFunctionStmt *) statement)->sql_body);
 	else if (IsA(statement, RefreshMatViewStmt))
-	{
-		SPI_connect();
-		SPI_execute("SELECT scd_internal.migrate_restored()", false, 0);
-		SPI_finish();
-	}
+		(void) scd_query(SCD_MAY_WRITE, "SELECT scd_internal.migrate_restored()");
 	PG_RETURN_VOID();
 }

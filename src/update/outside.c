@@ -8,9 +8,9 @@
 #include "postgres.h"
 
 #include "base/release.h"
+#include "base/support.h"
 #include "commands/extension.h"
 #include "commands/view.h"
-#include "executor/spi.h"
 #include "parser/analyze.h"
 #include "tcop/tcopprot.h"
 #include "utils/builtins.h"
@@ -26,9 +26,7 @@ scd_execute_outside_script(PG_FUNCTION_ARGS)
 	creating_extension = false;
 	PG_TRY();
 	{
-		SPI_connect();
-		SPI_execute(text_to_cstring(PG_GETARG_TEXT_PP(0)), false, 0);
-		SPI_finish();
+		(void) scd_query(SCD_MAY_WRITE, "%s", text_to_cstring(PG_GETARG_TEXT_PP(0)));
 	}
 	PG_FINALLY();
 	{

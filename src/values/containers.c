@@ -8,9 +8,10 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "base/compat.h"
+#include "base/support.h"
 #include "funcapi.h"
 #include "layout/row.h"
+#include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -166,8 +167,6 @@ Datum
 scd_parts_of_text(const ScdParts *parts, const char *text)
 {
 	char *literal = unconstify(char *, text);
-	Oid input;
-	Oid parameter;
 
 	if (OidIsValid(parts->element))
 		return scd_parts_of_array(parts, OidInputFunctionCall(F_ARRAY_IN, literal, TEXTOID, -1));
@@ -177,8 +176,7 @@ scd_parts_of_text(const ScdParts *parts, const char *text)
 																		 RECORDOID,
 																		 parts->texts->tdtypmod)),
 							NULL);
-	getTypeInputInfo(parts->type, &input, &parameter);
-	return OidInputFunctionCall(input, with_iso_bounds(parts, text), parameter, -1);
+	return scd_text_value(parts->type, -1, with_iso_bounds(parts, text));
 }
 
 bool

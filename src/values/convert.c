@@ -13,9 +13,9 @@
  */
 #include "postgres.h"
 
-#include "base/compat.h"
 #include "base/json.h"
 #include "base/settings.h"
+#include "base/support.h"
 #include "base/try.h"
 #include "catalog/pg_type.h"
 #include "layout/row.h"
@@ -204,11 +204,7 @@ scd_conversion_make(ScdType from, ScdType to, ScdManner manner)
 static void
 read_empty_text(void *conversion)
 {
-	Oid input;
-	Oid parameter;
-
-	getTypeInputInfo(((const ScdConversion *) conversion)->type, &input, &parameter);
-	(void) OidInputFunctionCall(input, pstrdup(""), parameter, -1);
+	(void) scd_text_value(((const ScdConversion *) conversion)->type, -1, pstrdup(""));
 }
 
 /* An empty bytea is a value. So is empty money to PostgreSQL, but nobody means zero by it. */

@@ -5,7 +5,7 @@
 #include "postgres.h"
 
 #include "base/release.h"
-#include "catalog/pg_type.h"
+#include "base/support.h"
 #include "pgtime.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
@@ -20,21 +20,15 @@ SCD_FUNCTION_INFO(scd_formats_of_columns);
 SCD_FUNCTION_INFO(scd_renamed_columns);
 SCD_FUNCTION_INFO(scd_text_is_padded);
 
-static char *
-text_argument(FunctionCallInfo fcinfo, int argument)
-{
-	return PG_ARGISNULL(argument) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(argument));
-}
-
 /* All arguments but the value are constants of the call. */
 static ScdConversion *
 prepare_call(FunctionCallInfo fcinfo)
 {
 	MemoryContext caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
 	Oid table = PG_ARGISNULL(2) ? InvalidOid : PG_GETARG_OID(2);
-	ScdManner manner = {text_argument(fcinfo, 3),
-						PG_ARGISNULL(4) ? NULL : pg_tzset(text_argument(fcinfo, 4)),
-						text_argument(fcinfo, 5), !PG_ARGISNULL(6) && PG_GETARG_BOOL(6),
+	ScdManner manner = {scd_text_argument(fcinfo, 3),
+						PG_ARGISNULL(4) ? NULL : pg_tzset(scd_text_argument(fcinfo, 4)),
+						scd_text_argument(fcinfo, 5), !PG_ARGISNULL(6) && PG_GETARG_BOOL(6),
 						!PG_ARGISNULL(7) && PG_GETARG_BOOL(7)};
 	AttrNumber column = manner.column ? get_attnum(table, manner.column) : InvalidAttrNumber;
 	ScdType type = {InvalidOid};
@@ -87,18 +81,6 @@ scd_text_is_padded(PG_FUNCTION_ARGS)
 	PG_RETURN_BOOL(scd_is_padded(VARDATA_ANY(value), (int) VARSIZE_ANY_EXHDR(value)));
 }
 
-static Datum
-text_array(const List *values)
-{
-	ArrayBuildState *array = initArrayResult(TEXTOID, CurrentMemoryContext, false);
-	ListCell *cell;
-
-	foreach (cell, values)
-		(void) accumArrayResult(array, lfirst(cell) ? CStringGetTextDatum(lfirst(cell)) : (Datum) 0,
-								lfirst(cell) == NULL, TEXTOID, CurrentMemoryContext);
-	return makeArrayResult(array, CurrentMemoryContext);
-}
-
 Datum
 scd_renamed_columns(PG_FUNCTION_ARGS)
 {
@@ -106,7 +88,7 @@ scd_renamed_columns(PG_FUNCTION_ARGS)
 	ScdNameMap rename = scd_name_map("rename", fcinfo->args[1]);
 
 	scd_name_map_require(&rename, "rename", names);
-	return text_array(scd_renamed(&rename, names));
+	return scd_text_array(scd_renamed(&rename, names));
 }
 
 Datum
@@ -119,12 +101,12 @@ scd_formats_of_columns(PG_FUNCTION_ARGS)
 	scd_name_map_require(&formats, "formats", names);
 	foreach (cell, names)
 		lfirst(cell) = unconstify(char *, scd_name_map_find(&formats, lfirst(cell)));
-	return text_array(names);
+	return scd_text_array(names);
 }
 
 Datum
 scd_advise_rename(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_TEXT_P(cstring_to_text(scd_rename_advice(text_argument(fcinfo, 0),
+	PG_RETURN_TEXT_P(cstring_to_text(scd_rename_advice(scd_text_argument(fcinfo, 0),
 													   scd_names_of(fcinfo->args[1]))));
 }

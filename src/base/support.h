@@ -1,0 +1,40 @@
+/*
+ * support.h
+ *		Small things that every layer asks of PostgreSQL.
+ */
+#ifndef SCD_SUPPORT_H
+#define SCD_SUPPORT_H
+
+#include "fmgr.h"
+#include "nodes/params.h"
+#include "nodes/plannodes.h"
+
+typedef enum ScdQuerying
+{
+	SCD_MAY_WRITE,
+	SCD_READ_ACTIVE, /* by the active snapshot */
+	SCD_READ_LATEST	 /* whatever the transaction can see */
+} ScdQuerying;
+
+#define SCD_QUERY_FIELDS 8
+
+/* query.c. Each row is an array of that many strings, with NULL for a null. */
+extern List *scd_query(ScdQuerying how, const char *format, ...) pg_attribute_printf(2, 3);
+/* The first field of such rows, or NULL. */
+extern char *scd_first_field(const List *rows);
+/* By the active snapshot. Returns the number of rows. */
+extern uint64 scd_run_plan(PlannedStmt *plan, const char *sql, ParamListInfo parameters);
+
+/* support.c. NULL for a null. */
+extern char *scd_text_argument(FunctionCallInfo fcinfo, int argument);
+extern Datum scd_result_row(FunctionCallInfo fcinfo, Datum *values, bool *nulls);
+/* Between a text[] and a list of strings, in which a null is NULL. */
+extern List *scd_texts_of(Datum array);
+extern Datum scd_text_array(const List *texts);
+extern Datum scd_text_value(Oid type, int32 typmod, const char *text);
+/* Its name as SQL, on any search_path. */
+extern char *scd_relation_sql(Oid relid);
+/* The partitioned table that a partition belongs to, or else the table itself. */
+extern Oid scd_root_of(Oid relid);
+
+#endif
