@@ -4,8 +4,6 @@ CREATE FUNCTION scd_internal.attach_triggers(d scd_internal.dimensions, only_on 
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     member record;
-    renamed name;
-    definition text;
 BEGIN
     -- The dimension goes first and alone, because its row triggers reach the partitions.
     IF only_on IS NULL THEN
@@ -17,13 +15,9 @@ BEGIN
         WHERE state <> 'always' AND (only_on IS NULL OR relation = ANY (only_on))
         GROUP BY relation
     LOOP
-        FOR renamed IN SELECT tgname FROM scd_internal.present_triggers(member.relation)
-                       WHERE tgname NOT IN (SELECT name FROM scd_internal.trigger_kinds()) LOOP
-            EXECUTE format('DROP TRIGGER %I ON %s', renamed, member.relation);
-        END LOOP;
-        FOREACH definition IN ARRAY coalesce(array_remove(member.definitions, NULL), '{}') LOOP
-            EXECUTE definition;
-        END LOOP;
+        PERFORM scd_internal.execute(array_agg(format('DROP TRIGGER %I ON %s', tgname, member.relation)))
+        FROM scd_internal.present_triggers(member.relation) WHERE tgname NOT IN (SELECT name FROM scd_internal.trigger_kinds());
+        PERFORM scd_internal.execute(member.definitions);
         PERFORM scd_internal.enable_always(member.relation, member.triggers);
     END LOOP;
 END
@@ -31,15 +25,8 @@ $$;
 COMMENT ON FUNCTION scd_internal.attach_triggers IS 'creates and enables the triggers that a dimension, or some of its partitions, should have';
 
 CREATE FUNCTION scd_internal.detach_triggers(relation regclass) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    present record;
-BEGIN
-    FOR present IN
-        SELECT member, tgname FROM scd_internal.partition_tree(relation), scd_internal.present_triggers(member) WHERE tgparentid = 0
-    LOOP
-        EXECUTE format('DROP TRIGGER %I ON %s', present.tgname, present.member);
-    END LOOP;
-END
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.execute(array_agg(format('DROP TRIGGER %I ON %s', tgname, member)))
+    FROM scd_internal.partition_tree(relation), scd_internal.present_triggers(member) WHERE tgparentid = 0
 $$;
 COMMENT ON FUNCTION scd_internal.detach_triggers IS 'drops the triggers of scd from a table and its partitions';

@@ -138,11 +138,9 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     -- A restore finds by this revision that it brings back rows from before.
     has_past boolean := scd_internal.last_revision_drawn(d) IS NOT NULL;
-    has_rows boolean;
 BEGIN
     IF NOT filled @> scd_internal.derivations(d) THEN
-        EXECUTE format('SELECT EXISTS (SELECT 1 FROM %s)', d.dimension) INTO has_rows;
-        PERFORM scd_internal.derive_all(d.dimension) WHERE has_rows OR has_past;
+        PERFORM scd_internal.derive_all(d.dimension) WHERE has_past OR scd_internal.has_rows(d.dimension);
     END IF;
 END
 $$;

@@ -2,14 +2,9 @@
 
 -- A query locks the view before the table, so a command that will change both does too.
 CREATE FUNCTION scd_internal.lock_readers(relation regclass) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    view text;
-BEGIN
-    FOR view IN SELECT identity FROM scd_internal.dimensions d, scd_internal.readers(d) WHERE dimension = relation AND kind = 'VIEW' LOOP
-        EXECUTE format('LOCK TABLE %s', view);
-    END LOOP;
-END
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.execute(array_agg('LOCK TABLE ' || identity))
+    FROM scd_internal.dimensions d, scd_internal.readers(d) WHERE dimension = relation AND kind = 'VIEW'
 $$;
 COMMENT ON FUNCTION scd_internal.lock_readers IS 'keeps queries away from the view of a dimension, and then from its table';
 
@@ -66,9 +61,7 @@ BEGIN
     EXECUTE 'CREATE ' || definition;
     EXECUTE format('ALTER VIEW %s OWNER TO %s', identity, class.relowner::regrole);
     PERFORM scd_internal.make_private(identity::regclass);
-    FOREACH statement IN ARRAY trappings LOOP
-        EXECUTE statement;
-    END LOOP;
+    PERFORM scd_internal.execute(trappings);
 EXCEPTION WHEN dependent_objects_still_exist THEN
     GET STACKED DIAGNOSTICS statement = PG_EXCEPTION_DETAIL;
     RAISE EXCEPTION 'cannot drop or retype a column of % because other objects depend on view %', d.dimension, identity
@@ -94,16 +87,10 @@ $$;
 COMMENT ON FUNCTION scd_internal.refill_readers IS 'writes hollow readers anew, or after a change of settings all';
 
 CREATE FUNCTION scd_internal.rename_in_view(relation regclass, former text, present text) RETURNS void
-LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    view text;
-BEGIN
-    FOR view IN SELECT identity FROM scd_internal.dimensions d, scd_internal.readers(d) r, scd_internal.columns(object) c
-                WHERE dimension = relation AND kind = 'VIEW' AND c.name = former
-    LOOP
-        EXECUTE format('ALTER VIEW %s RENAME COLUMN %I TO %I', view, former, present);
-    END LOOP;
-END
+LANGUAGE sql STRICT SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.execute(array_agg(format('ALTER VIEW %s RENAME COLUMN %I TO %I', identity, former, present)))
+    FROM scd_internal.dimensions d, scd_internal.readers(d) r, scd_internal.columns(object) c
+    WHERE dimension = relation AND kind = 'VIEW' AND c.name = former
 $$;
 COMMENT ON FUNCTION scd_internal.rename_in_view IS 'follows a renamed column in the view of a dimension';
 

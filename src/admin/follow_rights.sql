@@ -10,7 +10,6 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET scd_
 DECLARE
     losers text;
     statements text[];
-    statement text;
 BEGIN
     SELECT string_agg(DISTINCT grantee, ', ') FILTER (WHERE is_excess),
            format('REVOKE SELECT, REFERENCES, TRIGGER ON %s FROM %s CASCADE', relation, string_agg(DISTINCT grantee, ', '))
@@ -22,9 +21,7 @@ BEGIN
     IF losers IS NULL THEN
         RETURN;
     END IF;
-    FOREACH statement IN ARRAY statements LOOP
-        EXECUTE statement;
-    END LOOP;
+    PERFORM scd_internal.execute(statements);
     IF NOT scd_internal.is_private(relation) THEN
         RAISE WARNING 'privileges of % on history % are limited to what is granted on its live table', losers, relation
             USING ERRCODE = '01007', HINT = 'Grant SELECT on the live table to the same role, and then on the history.';

@@ -57,14 +57,9 @@ $$;
 COMMENT ON FUNCTION scd_internal.chosen_guard IS 'the requested guard if it can be built; for NULL, the best that can';
 
 CREATE FUNCTION scd_internal.drop_exclusion_guards(d scd_internal.dimensions) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    guard name;
-BEGIN
-    FOREACH guard IN ARRAY ARRAY(SELECT scd_internal.exclusion_guards(d)) LOOP
-        EXECUTE format('ALTER TABLE %s DROP CONSTRAINT %I', d.dimension, guard);
-    END LOOP;
-END
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.execute(array_agg(format('ALTER TABLE %s DROP CONSTRAINT %I', d.dimension, guard)))
+    FROM scd_internal.exclusion_guards(d) guard
 $$;
 COMMENT ON FUNCTION scd_internal.drop_exclusion_guards IS 'removes the exclusion guard';
 

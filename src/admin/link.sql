@@ -122,12 +122,9 @@ CREATE FUNCTION scd_link(fact regclass, key_column text, dimension regclass, bus
                          missing text = 'null', early text = 'first', missing_key text = NULL,
                          copy jsonb = NULL, restate text = 'always') RETURNS void
 LANGUAGE plpgsql AS $$
-DECLARE
-    has_rows boolean;
 BEGIN
     IF scd_internal.store_link(fact, key_column, dimension, business_key, at, missing, early, missing_key, copy, restate) THEN
-        EXECUTE pg_catalog.format('SELECT EXISTS (SELECT 1 FROM %s)', fact) INTO has_rows;
-        PERFORM scd_internal.restate_all(fact) WHERE has_rows;
+        PERFORM scd_internal.restate_all(fact) WHERE scd_internal.has_rows(fact);
     END IF;
 END
 $$;

@@ -199,16 +199,13 @@ CREATE FUNCTION scd_internal.attach_tracking(live regclass, only_on regclass[]) 
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     member record;
-    definition text;
 BEGIN
     FOR member IN
         SELECT relation, array_agg(name) AS names, array_agg(t.definition) FILTER (WHERE enabled IS NULL AND NOT is_inherited) AS definitions
         FROM scd_internal.tracking_triggers(live) t WHERE enabled IS DISTINCT FROM 'A' AND relation = ANY (only_on)
         GROUP BY relation ORDER BY relation <> live
     LOOP
-        FOREACH definition IN ARRAY coalesce(member.definitions, '{}') LOOP
-            EXECUTE definition;
-        END LOOP;
+        PERFORM scd_internal.execute(member.definitions);
         PERFORM scd_internal.enable_always(member.relation, member.names);
     END LOOP;
 END
@@ -216,18 +213,10 @@ $$;
 COMMENT ON FUNCTION scd_internal.attach_tracking IS 'creates and enables the triggers of these members of a tracked table';
 
 CREATE FUNCTION scd_internal.detach_tracking(members regclass[]) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    present record;
-BEGIN
-    FOR present IN
-        SELECT tgrelid::regclass AS relation, tgname FROM pg_trigger
-        WHERE tgrelid = ANY (members) AND tgparentid = 0
-          AND tgfoid IN ('scd_internal.track_row'::regproc, 'scd_internal.track_end'::regproc, 'scd_internal.track_truncate'::regproc)
-    LOOP
-        EXECUTE format('DROP TRIGGER %I ON %s', present.tgname, present.relation);
-    END LOOP;
-END
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.execute(array_agg(format('DROP TRIGGER %I ON %s', tgname, tgrelid::regclass))) FROM pg_trigger
+    WHERE tgrelid = ANY (members) AND tgparentid = 0
+      AND tgfoid IN ('scd_internal.track_row'::regproc, 'scd_internal.track_end'::regproc, 'scd_internal.track_truncate'::regproc)
 $$;
 COMMENT ON FUNCTION scd_internal.detach_tracking IS 'drops the tracking triggers of these tables';
 
@@ -302,19 +291,11 @@ $$;
 COMMENT ON FUNCTION scd_internal.follow_live_columns IS 'gives a history the columns and types of its live table';
 
 CREATE FUNCTION scd_internal.follow_live_owner(d scd_internal.dimensions) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    owner regrole := (SELECT relowner FROM pg_class WHERE oid = d.live_table);
-    member regclass;
-BEGIN
-    FOR member IN SELECT oid FROM scd_internal.partition_tree(d.dimension) t JOIN pg_class ON oid = t.member WHERE relowner <> owner LOOP
-        EXECUTE format('ALTER TABLE %s OWNER TO %s', member, owner);
-    END LOOP;
-    IF scd_internal.is_unlogged(d.dimension) AND NOT scd_internal.is_unlogged(d.live_table) THEN
-        FOR member IN SELECT t.member FROM scd_internal.partition_tree(d.dimension) t WHERE is_leaf LOOP
-            EXECUTE format('ALTER TABLE %s SET LOGGED', member);
-        END LOOP;
-    END IF;
-END
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.execute(array_agg(format('ALTER TABLE %s OWNER TO %s', member, live.relowner::regrole)))
+    FROM pg_class live, scd_internal.partition_tree(d.dimension) JOIN pg_class history ON history.oid = member
+    WHERE live.oid = d.live_table AND history.relowner <> live.relowner;
+    SELECT scd_internal.execute(array_agg(format('ALTER TABLE %s SET LOGGED', member))) FROM scd_internal.partition_tree(d.dimension)
+    WHERE is_leaf AND scd_internal.is_unlogged(d.dimension) AND NOT scd_internal.is_unlogged(d.live_table);
 $$;
 COMMENT ON FUNCTION scd_internal.follow_live_owner IS 'gives a history the owner of its live table, and makes it at least as durable';

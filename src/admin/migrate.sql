@@ -100,8 +100,8 @@ BEGIN
     d := scd_internal.registered(relation);
     PERFORM scd_internal.add_turn_trigger(d);
     -- Earlier releases knew their index by its name.
-    EXECUTE (SELECT coalesce(string_agg(format('COMMENT ON INDEX %s IS %L', i, scd_internal.open_index_comment()), '; '), '')
-             FROM scd_internal.open_version_indexes(d) i JOIN pg_class ON oid = i WHERE d.triggers AND relname ~ '_scd_open[0-9]*$');
+    PERFORM scd_internal.execute(array_agg(format('COMMENT ON INDEX %s IS %L', i, scd_internal.open_index_comment())))
+    FROM scd_internal.open_version_indexes(d) i JOIN pg_class ON oid = i WHERE d.triggers AND relname ~ '_scd_open[0-9]*$';
     PERFORM scd_internal.widen_side_table(side.relation, side.columns) FROM scd_internal.side_table_kinds(d) side
     WHERE side.relation = ANY (scd_internal.verified_side_tables(d));
     PERFORM scd_internal.add_members_table(d) WHERE d.members_table IS NULL;

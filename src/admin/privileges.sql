@@ -10,11 +10,8 @@ CREATE TRIGGER protect BEFORE INSERT OR UPDATE OR DELETE ON scd_internal.unregis
 -- Test tools truncate every table of a schema, and a catalog can be one of them.
 CREATE FUNCTION scd_internal.refuse_truncate() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    has_rows boolean;
 BEGIN
-    EXECUTE format('SELECT EXISTS (SELECT FROM %s)', TG_RELID::regclass) INTO has_rows;
-    IF has_rows THEN
+    IF scd_internal.has_rows(TG_RELID) THEN
         RAISE EXCEPTION 'cannot truncate %, which holds the configuration of scd', TG_RELID::regclass
             USING ERRCODE = 'object_not_in_prerequisite_state',
                   HINT = format('Leave this table out. To remove its rows, call %s.', TG_ARGV[0]);

@@ -89,14 +89,9 @@ $$;
 COMMENT ON FUNCTION scd_create_views IS 'makes the view NAME_current and the function NAME_as_of(at), which follow changes of the table';
 
 CREATE FUNCTION scd_internal.drop_readers(relation regclass) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    reader record;
-BEGIN
-    FOR reader IN SELECT r.* FROM scd_internal.dimensions d, scd_internal.readers(d) r WHERE dimension = relation LOOP
-        EXECUTE format('DROP %s %s', reader.kind, reader.identity);
-    END LOOP;
-END
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.execute(array_agg(format('DROP %s %s', kind, identity)))
+    FROM scd_internal.dimensions d, scd_internal.readers(d) WHERE dimension = relation
 $$;
 COMMENT ON FUNCTION scd_internal.drop_readers IS 'drops the view and functions of a dimension, if it has any';
 

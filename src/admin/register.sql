@@ -70,7 +70,6 @@ DECLARE
     given scd_internal.dimensions;
     d scd_internal.dimensions;
     added_columns pg_catalog.text[];
-    statement pg_catalog.text;
 BEGIN
     PERFORM scd_internal.lock_table(dimension, readers_too => NOT scd_internal.is_registered(dimension));
     PERFORM scd_internal.take_up(dimension) WHERE EXISTS (SELECT FROM scd_internal.present_triggers(dimension));
@@ -112,17 +111,13 @@ BEGIN
     END IF;
     d := scd_internal.prepare_table(d);
     added_columns := scd_internal.columns_to_add(d);
-    FOREACH statement IN ARRAY scd_internal.period_statements(d) LOOP
-        EXECUTE statement;
-    END LOOP;
+    PERFORM scd_internal.execute(scd_internal.period_statements(d));
     PERFORM scd_internal.require_exclusive_ends(d) WHERE inclusive_end IS NULL;
     IF repair THEN
         d := scd_internal.with_side_tables(d);
         PERFORM scd_internal.mend_rows(d, added_columns);
     END IF;
-    FOREACH statement IN ARRAY scd_internal.surrogate_statements(d) LOOP
-        EXECUTE statement;
-    END LOOP;
+    PERFORM scd_internal.execute(scd_internal.surrogate_statements(d));
     PERFORM scd_internal.enter_in_catalog(d, repair);
 END
 $$;

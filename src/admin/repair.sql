@@ -1,18 +1,5 @@
 -- A repeated registration, which gives a dimension whatever it lacks.
 
-CREATE FUNCTION scd_internal.create_missing_objects(d scd_internal.dimensions) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    statements text[] := ARRAY(SELECT statement FROM scd_internal.missing_objects(d));
-    next_statement text;
-BEGIN
-    FOREACH next_statement IN ARRAY statements LOOP
-        EXECUTE next_statement;
-    END LOOP;
-END
-$$;
-COMMENT ON FUNCTION scd_internal.create_missing_objects IS 'creates the indexes and constraints that a dimension lacks';
-
 CREATE FUNCTION scd_internal.complete_table(d scd_internal.dimensions) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -23,7 +10,7 @@ BEGIN
        OR EXISTS (SELECT FROM scd_internal.expected_triggers(d) WHERE state <> 'always') THEN
         PERFORM scd_internal.require_sound_rows(d, d.dimension);
         PERFORM scd_internal.chosen_guard(d);
-        PERFORM scd_internal.create_missing_objects(d);
+        PERFORM scd_internal.execute(array_agg(statement)) FROM scd_internal.missing_objects(d);
         PERFORM scd_internal.attach_triggers(d);
     END IF;
 END

@@ -154,7 +154,6 @@ DECLARE
     s scd_internal.schemas := (SELECT stored FROM scd_internal.schemas stored WHERE stored.live = live_name);
     parts text[] := coalesce(parse_ident(history), ARRAY[coalesce(s.history, live_name || '_history')]);
     relation regclass;
-    has_rows boolean;
 BEGIN
     PERFORM scd_internal.require_argument('live', live IS NOT NULL);
     PERFORM scd_internal.require_schema_owner(live_name), scd_internal.require_elements('exclude', exclude),
@@ -180,8 +179,7 @@ BEGIN
         RETURN QUERY SELECT tracked_in FROM scd_internal.track_in_schema(relation) tracked_in WHERE tracked_in IS NOT NULL;
         -- Better now than when the application's next statement fails.
         IF scd_internal.awaits_tracking(relation) AND scd_internal.is_due_for_tracking(relation) THEN
-            EXECUTE format('SELECT EXISTS (SELECT FROM %s)', relation) INTO has_rows;
-            PERFORM scd_internal.refuse_untracked(relation) WHERE has_rows;
+            PERFORM scd_internal.refuse_untracked(relation) WHERE scd_internal.has_rows(relation);
         END IF;
     END LOOP;
 END

@@ -165,7 +165,7 @@ DECLARE
                    WHERE c.name <> ALL (excluded || key)
                      AND (c.name = ANY (scd_internal.structural_columns(d) || scd_internal.generated_columns(d.dimension))
                           OR d.derived ? c.name));
-    has_members boolean := scd_internal.has_members(d);
+    has_members boolean := scd_internal.has_rows(d.members_table);
 BEGIN
     PERFORM scd_internal.require_unsharded(d.dimension, 'tracking a table');
     IF d.scd_type = 1 OR d.type0 <> '{}' OR has_members THEN

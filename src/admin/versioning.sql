@@ -1,14 +1,9 @@
 -- The switch for versions from plain DML.
 
 CREATE FUNCTION scd_internal.drop_open_version_index(d scd_internal.dimensions) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    index regclass;
-BEGIN
-    FOR index IN SELECT i FROM scd_internal.open_version_indexes(d) i WHERE obj_description(i, 'pg_class') = scd_internal.open_index_comment() LOOP
-        EXECUTE format('DROP INDEX %s', index);
-    END LOOP;
-END
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.execute(array_agg('DROP INDEX ' || i::text)) FROM scd_internal.open_version_indexes(d) i
+    WHERE obj_description(i, 'pg_class') = scd_internal.open_index_comment()
 $$;
 COMMENT ON FUNCTION scd_internal.drop_open_version_index IS 'drops the index that scd_enable_triggers made';
 
@@ -36,15 +31,13 @@ CREATE FUNCTION scd_disable_triggers(dimension regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     d scd_internal.dimensions := scd_internal.locked(dimension, readers_too => true);
-    versioning name;
 BEGIN
     IF NOT d.triggers THEN
         RETURN;
     END IF;
     UPDATE scd_internal.dimensions stored SET triggers = false WHERE stored.dimension = d.dimension;
-    FOR versioning IN SELECT tgname FROM scd_internal.present_triggers(dimension) WHERE tgfoid = 'scd_internal.version_row'::regproc LOOP
-        EXECUTE format('DROP TRIGGER %I ON %s', versioning, dimension);
-    END LOOP;
+    PERFORM scd_internal.execute(array_agg(format('DROP TRIGGER %I ON %s', tgname, dimension)))
+    FROM scd_internal.present_triggers(dimension) WHERE tgfoid = 'scd_internal.version_row'::regproc;
     PERFORM scd_internal.drop_open_version_index(d);
     PERFORM scd_internal.review_capture(dimension);
 END

@@ -16,11 +16,9 @@ CREATE FUNCTION scd_internal.make_private(relation regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     class pg_class := (SELECT c FROM pg_class c WHERE oid = relation);
-    other oid;
 BEGIN
-    FOR other IN SELECT DISTINCT grantee FROM aclexplode(class.relacl) WHERE grantee <> class.relowner LOOP
-        EXECUTE format('REVOKE ALL ON %s FROM %s CASCADE', relation, CASE other WHEN 0 THEN 'PUBLIC' ELSE other::regrole::text END);
-    END LOOP;
+    PERFORM scd_internal.execute(array_agg(DISTINCT format('REVOKE ALL ON %s FROM %s CASCADE', relation, coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC'))))
+    FROM aclexplode(class.relacl) WHERE grantee <> class.relowner;
     IF class.relacl IS NOT NULL THEN
         EXECUTE format('GRANT ALL ON %s TO %s', relation, class.relowner::regrole);
     END IF;

@@ -57,3 +57,24 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION scd_internal.enable_always IS 'makes triggers fire whatever session_replication_role says';
+
+-- These two are not pinned, and so work under the search_path of their caller.
+CREATE FUNCTION scd_internal.execute(statements text[]) RETURNS void
+LANGUAGE plpgsql STRICT AS $$
+DECLARE
+    statement pg_catalog.text;
+BEGIN
+    FOREACH statement IN ARRAY statements LOOP
+        EXECUTE COALESCE(statement, '');
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.execute IS 'runs statements in order, and passes over nulls';
+
+CREATE FUNCTION scd_internal.has_rows(relation regclass, OUT has_rows boolean)
+LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE pg_catalog.format('SELECT EXISTS (SELECT 1 FROM %s)', relation) INTO has_rows;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.has_rows IS 'whether the caller sees a row in a table';

@@ -39,7 +39,6 @@ CREATE FUNCTION scd_internal.dbt_release(target regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     d scd_internal.dimensions;
-    statement text;
 BEGIN
     IF NOT scd_internal.is_registered(target) THEN
         RETURN;
@@ -47,7 +46,7 @@ BEGIN
     d := scd_internal.locked(target, readers_too => true);
     EXECUTE 'SELECT ' || scd_internal.call_sql('scd_unregister', target, '{}');
     PERFORM scd_internal.drop_exclusion_guards(d);
-    FOREACH statement IN ARRAY ARRAY(
+    PERFORM scd_internal.execute(ARRAY(
         SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', target, conname) FROM pg_constraint
         WHERE conrelid = target AND pg_get_expr(conbin, conrelid) = scd_internal.nonempty_test(d)
         UNION ALL
@@ -59,10 +58,7 @@ BEGIN
           AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = target AND (indisprimary OR indisreplident) AND number = ANY (indkey))
         UNION ALL
         SELECT format('ALTER TABLE %s ALTER %I DROP DEFAULT', target, name) FROM unnest(ARRAY[d.valid_from, d.valid_to]) name
-        WHERE name IS NOT NULL)
-    LOOP
-        EXECUTE statement;
-    END LOOP;
+        WHERE name IS NOT NULL));
 END
 $$;
 COMMENT ON FUNCTION scd_internal.dbt_release IS 'makes a snapshot table a plain one again, without what its registration added';
@@ -79,13 +75,11 @@ CREATE FUNCTION scd_internal.dbt_prepare_widening(target regclass, new_types jso
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     d scd_internal.dimensions := (SELECT d FROM scd_internal.dimensions d WHERE dimension = target);
-    narrow text;
 BEGIN
     IF scd_internal.dbt_has_audit(target) THEN
         -- To dbt, a column without a limit has 256 characters. Left to itself, it would replace that too.
-        FOR narrow IN SELECT name FROM scd_internal.columns(target) WHERE new_types ? name AND (typmod >= 0 OR left_to_dbt) LOOP
-            EXECUTE format('ALTER TABLE %s ALTER %I TYPE %s', target, narrow, new_types ->> narrow);
-        END LOOP;
+        PERFORM scd_internal.execute(array_agg(format('ALTER TABLE %s ALTER %I TYPE %s', target, name, new_types ->> name)))
+        FROM scd_internal.columns(target) WHERE new_types ? name AND (typmod >= 0 OR left_to_dbt);
         RETURN false;
     END IF;
     PERFORM scd_internal.dbt_release(target) WHERE new_types ?| d.business_key;

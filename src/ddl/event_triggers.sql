@@ -18,7 +18,6 @@ CREATE FUNCTION scd_internal.after_ddl(tag text) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
     alters boolean := pg_catalog.starts_with(tag, 'ALTER');
-    conversion pg_catalog.text;
 BEGIN
     IF tag OPERATOR(pg_catalog.=) 'CREATE INDEX' THEN
         PERFORM scd_internal.follow_indexes();
@@ -33,9 +32,7 @@ BEGIN
     IF scd_internal.restores_older_format() THEN
         RETURN;
     END IF;
-    FOREACH conversion IN ARRAY scd_internal.follow_commands() LOOP
-        EXECUTE conversion;
-    END LOOP;
+    PERFORM scd_internal.execute(scd_internal.follow_commands());
     IF alters THEN
         PERFORM scd_internal.follow_indexes();
         PERFORM scd_internal.follow_types();

@@ -39,7 +39,6 @@ DECLARE
     former text[] := ARRAY(SELECT unnest(d.business_key) EXCEPT SELECT unnest(key));
     settings jsonb;
     has_readers boolean;
-    statement text;
     reason text;
 BEGIN
     IF key IS NULL OR NOT current_setting('check_function_bodies')::boolean
@@ -57,13 +56,10 @@ BEGIN
         PERFORM scd_internal.fail('2BP01', format('%s is linked to it by its present key', fact)) FROM scd_internal.links WHERE dimension = d.dimension;
         EXECUTE 'SELECT ' || scd_internal.call_sql('scd_unregister', d.dimension, '{}');
         PERFORM scd_internal.drop_exclusion_guards(d);
-        FOR statement IN
+        PERFORM scd_internal.execute(ARRAY(
             SELECT format('ALTER TABLE %s ALTER %I DROP NOT NULL', d.dimension, name) FROM unnest(former) name
             UNION ALL
-            SELECT format('DROP INDEX %s', indexrelid::regclass) FROM scd_internal.btrees_on(d.dimension, d.business_key || d.valid_from) WHERE NOT indisunique
-        LOOP
-            EXECUTE statement;
-        END LOOP;
+            SELECT format('DROP INDEX %s', indexrelid::regclass) FROM scd_internal.btrees_on(d.dimension, d.business_key || d.valid_from) WHERE NOT indisunique));
         EXECUTE 'SELECT ' || scd_internal.call_sql('scd_register', d.dimension, settings);
     EXCEPTION WHEN data_exception OR integrity_constraint_violation OR object_not_in_prerequisite_state OR feature_not_supported
                    OR dependent_objects_still_exist THEN

@@ -1,16 +1,5 @@
 -- What SQL asks of the marks, the members and the state, and pruning them.
 
-CREATE FUNCTION scd_internal.has_members(d scd_internal.dimensions) RETURNS boolean
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    found_one boolean;
-BEGIN
-    EXECUTE format('SELECT EXISTS (SELECT FROM %s)', d.members_table) INTO found_one;
-    RETURN found_one;
-END
-$$;
-COMMENT ON FUNCTION scd_internal.has_members IS 'whether a dimension has a reserved or inferred member';
-
 CREATE FUNCTION scd_internal.marks_before(d scd_internal.dimensions) RETURNS timestamptz
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

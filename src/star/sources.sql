@@ -38,15 +38,8 @@ $$;
 COMMENT ON FUNCTION scd_internal.source_name IS 'the name under which a source is remembered; empty for a query or a temporary table';
 
 CREATE FUNCTION scd_internal.may_have_rows(fact regclass) RETURNS boolean
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    has_rows boolean := true;
-BEGIN
-    IF has_any_column_privilege(fact, 'SELECT') AND NOT row_security_active(fact) THEN
-        EXECUTE format('SELECT EXISTS (SELECT 1 FROM %s)', fact) INTO has_rows;
-    END IF;
-    RETURN has_rows;
-END
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE WHEN has_any_column_privilege(fact, 'SELECT') AND NOT row_security_active(fact) THEN scd_internal.has_rows(fact) ELSE true END
 $$;
 COMMENT ON FUNCTION scd_internal.may_have_rows IS 'false if the caller can see that a table is empty';
 
