@@ -16,7 +16,7 @@
 #include "layout/sharded.h"
 #include "storage/sort.h"
 #include "utils/builtins.h"
-#include "values/to_json.h"
+#include "values/convert.h"
 
 SCD_FUNCTION_INFO(scd_changes);
 

@@ -12,8 +12,8 @@
  */
 #include "postgres.h"
 
-#include "base/equality.h"
 #include "base/release.h"
+#include "base/support.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"

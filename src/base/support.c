@@ -7,11 +7,13 @@
 #include "access/htup_details.h"
 #include "base/release.h"
 #include "base/support.h"
+#include "catalog/namespace.h"
 #include "catalog/partition.h"
 #include "catalog/pg_type.h"
 #include "fmgr.h"
 #include "funcapi.h"
 #include "lib/stringinfo.h"
+#include "storage/lmgr.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -19,6 +21,7 @@
 
 PG_FUNCTION_INFO_V1(scd_fail);
 SCD_FUNCTION_INFO(scd_equality);
+SCD_FUNCTION_INFO(scd_held);
 
 char *
 scd_text_argument(FunctionCallInfo fcinfo, int argument)
@@ -117,4 +120,31 @@ scd_equality(PG_FUNCTION_ARGS)
 	generate_operator_clause(&sql, scd_text_argument(fcinfo, 0), type, equal,
 							 scd_text_argument(fcinfo, 1), type);
 	PG_RETURN_TEXT_P(cstring_to_text(sql.data));
+}
+
+/* scd knows its triggers by their functions. */
+bool
+scd_is_own_function(Oid function, const char *name)
+{
+	return get_func_namespace(function) == get_namespace_oid("scd_internal", false) &&
+		   (name == NULL || strcmp(get_func_name(function), name) == 0);
+}
+
+void
+scd_hold(Oid relid, LOCKMODE mode)
+{
+	const char *name = get_rel_name(relid);
+
+	LockRelationOid(relid, mode);
+	if (get_rel_name(relid) == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				name != NULL ? errmsg("table \"%s\" was dropped during the wait for its lock", name)
+							 : errmsg("relation with OID %u does not exist", relid));
+}
+
+Datum
+scd_held(PG_FUNCTION_ARGS)
+{
+	scd_hold(PG_GETARG_OID(0), AccessShareLock);
+	PG_RETURN_OID(PG_GETARG_OID(0));
 }

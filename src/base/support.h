@@ -8,6 +8,7 @@
 #include "fmgr.h"
 #include "nodes/params.h"
 #include "nodes/plannodes.h"
+#include "storage/lockdefs.h"
 
 typedef enum ScdQuerying
 {
@@ -36,5 +37,12 @@ extern Datum scd_text_value(Oid type, int32 typmod, const char *text);
 extern char *scd_relation_sql(Oid relid);
 /* The partitioned table that a partition belongs to, or else the table itself. */
 extern Oid scd_root_of(Oid relid);
+/* Whether a function is the one of this name in scd_internal. NULL stands for any name. */
+extern bool scd_is_own_function(Oid function, const char *name);
+/* Locks a table that may be dropped during the wait. */
+extern void scd_hold(Oid relid, LOCKMODE mode);
+
+/* equality.c. Neither value is null. */
+extern bool scd_values_same(Oid type, Datum a, Datum b);
 
 #endif

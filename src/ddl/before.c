@@ -8,7 +8,7 @@
 #include "base/support.h"
 #include "catalog/namespace.h"
 #include "commands/tablecmds.h"
-#include "ddl/before.h"
+#include "ddl/ddl.h"
 #include "parser/parse_type.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"

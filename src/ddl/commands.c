@@ -8,6 +8,7 @@
 #include "access/sysattr.h"
 #include "base/compat.h"
 #include "base/support.h"
+#include "catalog/pg_namespace.h"
 #include "catalog/pg_type.h"
 #include "fmgr.h"
 #include "optimizer/optimizer.h"
@@ -15,6 +16,7 @@
 #include "tcop/deparse_utility.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
 PG_FUNCTION_INFO_V1(scd_moves_object);
@@ -25,6 +27,7 @@ PG_FUNCTION_INFO_V1(scd_renamed_label);
 PG_FUNCTION_INFO_V1(scd_adds_index);
 PG_FUNCTION_INFO_V1(scd_retyped_columns);
 PG_FUNCTION_INFO_V1(scd_conversion);
+PG_FUNCTION_INFO_V1(scd_moved_from);
 
 #define PG_GETARG_COMMAND(n) ((const CollectedCommand *) PG_GETARG_POINTER(n))
 
@@ -177,4 +180,37 @@ scd_conversion(PG_FUNCTION_ARGS)
 														deparse_context_for("marks",
 																			PG_GETARG_OID(3)),
 														false, false)));
+}
+
+/* The name before the command: (schema, relation), with NULL for the part that the command left alone. */
+Datum
+scd_moved_from(PG_FUNCTION_ARGS)
+{
+	const CollectedCommand *command = PG_GETARG_COMMAND(0);
+	const char *former[2] = {NULL, NULL};
+	Datum values[2];
+	bool nulls[2];
+
+	if (command->type != SCT_Simple || command->parsetree == NULL)
+		PG_RETURN_NULL();
+
+	if (IsA(command->parsetree, RenameStmt))
+	{
+		const RenameStmt *rename = (const RenameStmt *) command->parsetree;
+
+		if (rename->renameType == OBJECT_SCHEMA)
+			former[0] = rename->subname;
+		else if (rename->relation != NULL && rename->subname == NULL)
+			former[1] = rename->relation->relname;
+	}
+	else if (IsA(command->parsetree, AlterObjectSchemaStmt) &&
+			 command->d.simple.secondaryObject.classId == NamespaceRelationId)
+		former[0] = get_namespace_name(command->d.simple.secondaryObject.objectId);
+
+	for (size_t i = 0; i < lengthof(former); i++)
+	{
+		nulls[i] = former[i] == NULL;
+		values[i] = nulls[i] ? (Datum) 0 : CStringGetTextDatum(former[i]);
+	}
+	return scd_result_row(fcinfo, values, nulls);
 }

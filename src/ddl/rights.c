@@ -14,7 +14,7 @@
 #include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
 #include "commands/event_trigger.h"
-#include "ddl/rights.h"
+#include "ddl/ddl.h"
 #include "executor/spi.h"
 #include "tcop/deparse_utility.h"
 #include "utils/guc.h"

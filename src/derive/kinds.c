@@ -12,7 +12,7 @@
 #include "base/sequence.h"
 #include "catalog/pg_type.h"
 #include "commands/sequence.h"
-#include "derive/kinds.h"
+#include "derive/derive.h"
 #include "funcapi.h"
 #include "layout/sharded.h"
 #include "utils/array.h"

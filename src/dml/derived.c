@@ -8,9 +8,7 @@
  */
 #include "postgres.h"
 
-#include "dml/derived.h"
-#include "dml/members.h"
-#include "history/derived.h"
+#include "dml/dml.h"
 #include "history/history.h"
 #include "replication/logicalworker.h"
 
@@ -123,7 +121,7 @@ scd_derived_note(ScdStatement *statement, const ScdEdit *edit)
 		statement->touched = scd_touched_begin(statement->frame->deriver);
 		MemoryContextSwitchTo(caller);
 	}
-	if (edit->after != NULL && scd_edit_ends_member(statement, edit))
+	if (edit->after != NULL && scd_edit_ends_member(statement->writer, edit))
 		scd_row_set_inferred(dim, noted.after = scd_row_copy(edit->after, dim->desc->natts), false);
 	scd_touched_add(statement->touched, statement->writer, &noted);
 }

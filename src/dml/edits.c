@@ -14,8 +14,8 @@
 #include "access/xact.h"
 #include "audit/net.h"
 #include "commands/trigger.h"
-#include "dml/edits.h"
-#include "dml/members.h"
+#include "dml/dml.h"
+#include "history/history.h"
 #include "history/marks.h"
 #include "layout/rights.h"
 #include "utils/rel.h"
@@ -89,7 +89,7 @@ follow_row(ScdStatement *statement, const ScdEdit *edit)
 	const ScdRow *before = edit->before;
 	ScdExtent extent = SCD_ALL_OF(before);
 
-	if (scd_edit_ends_member(statement, edit))
+	if (scd_edit_ends_member(statement->writer, edit))
 	{
 		statement->frame->may_overlap = true;
 		scd_member_set(statement->writer, before ? before : edit->after, SCD_MEMBER_NONE);

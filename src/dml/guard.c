@@ -19,8 +19,7 @@
 
 #include "access/xact.h"
 #include "commands/trigger.h"
-#include "dml/guard.h"
-#include "dml/keys.h"
+#include "dml/dml.h"
 #include "layout/rights.h"
 #include "miscadmin.h"
 #include "utils/rel.h"

@@ -8,10 +8,10 @@
  */
 #include "postgres.h"
 
-#include "base/functions.h"
+#include "base/support.h"
 #include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
-#include "dml/order.h"
+#include "dml/dml.h"
 #include "utils/rel.h"
 
 static bool

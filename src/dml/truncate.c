@@ -12,7 +12,7 @@
 
 #include "access/table.h"
 #include "base/support.h"
-#include "dml/truncate.h"
+#include "dml/dml.h"
 #include "history/marks.h"
 #include "storage/bufmgr.h"
 #include "storage/scan.h"

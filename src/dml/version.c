@@ -16,14 +16,43 @@
 #include "access/htup_details.h"
 #include "access/xact.h"
 #include "commands/trigger.h"
-#include "dml/derived.h"
-#include "dml/keys.h"
-#include "dml/refusals.h"
-#include "dml/version.h"
-#include "dml/when.h"
-#include "dml/written.h"
+#include "dml/dml.h"
 #include "history/history.h"
+#include "layout/period.h"
+#include "layout/rights.h"
 #include "timeline/timeline.h"
+
+/* These two refuse the writes that would edit history rather than add to it. */
+static void
+require_open_period(const ScdDimension *dim, const ScdRow *inserted)
+{
+	NullableDatum flag = scd_row_flag(dim, inserted);
+
+	if (!scd_row_is_open(dim, inserted) || (!flag.isnull && !DatumGetBool(flag.value)))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot insert a closed version into dimension %s", dim->name),
+				scd_errdetail_key(dim, inserted),
+				errhint("Leave the period columns out, or load past events with scd_merge. To "
+						"edit history directly, call scd_disable_triggers first."));
+}
+
+static void
+require_same_version(const ScdDimension *dim, const ScdEdit *update)
+{
+	for (int i = 0; i < dim->desc->natts; i++)
+	{
+		if (scd_column_traits(dim, i)->freedom == SCD_SET_NOWHERE &&
+			!scd_rows_equal_at(dim, i, update->before, update->after))
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("cannot change column \"%s\" of dimension %s", dim->columns[i].name,
+						   dim->name),
+					scd_errdetail_key(dim, update->before),
+					errhint("%s To edit history directly, call scd_disable_triggers first.",
+							dim->columns[i].role == SCD_ROLE_KEY
+								? "Delete the old key and insert the new one."
+								: "The versioning triggers set this column."));
+	}
+}
 
 static ScdRow *
 version_ending_at(ScdStatement *statement, const ScdRow *row, TimestampTz at)
@@ -84,7 +113,7 @@ member_before(ScdStatement *statement, const ScdEdit *edit)
 
 	if (member == SCD_MEMBER_NONE || edit->after == NULL)
 		return member != SCD_MEMBER_NONE;
-	scd_require_same_version(dim, edit);
+	require_same_version(dim, edit);
 	if (member == SCD_MEMBER_INFERRED &&
 		!scd_rows_equal(dim, dim->loaded, edit->before, edit->after))
 	{
@@ -150,7 +179,7 @@ prepare_update(ScdStatement *statement, const ScdEdit *edit)
 	ScdTimelineEdits edits;
 	const ScdEdit *open;
 
-	scd_require_same_version(dim, edit);
+	require_same_version(dim, edit);
 	if (scd_rows_equal(dim, dim->loaded, edit->before, edit->after))
 		return;
 	moment = scd_choose_moment(statement, edit->before, scd_row_start(dim, edit->before), NULL);
@@ -215,7 +244,7 @@ prepare_insertion(ScdStatement *statement, ScdRow *row)
 	ScdMoment moment;
 	ScdRow *last;
 
-	scd_require_open_period(dim, row);
+	require_open_period(dim, row);
 	/* The NOT NULL constraint is about to say so. */
 	for (int i = 0; i < dim->key.count; i++)
 		if (row->isnull[dim->key.positions[i]])

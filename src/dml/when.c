@@ -14,9 +14,7 @@
 
 #include "access/xact.h"
 #include "base/settings.h"
-#include "dml/retime.h"
-#include "dml/when.h"
-#include "dml/written.h"
+#include "dml/dml.h"
 #include "history/history.h"
 #include "layout/instants.h"
 #include "layout/rights.h"

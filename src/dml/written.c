@@ -11,8 +11,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "dml/keys.h"
-#include "dml/written.h"
+#include "dml/dml.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
 

@@ -10,7 +10,7 @@
 
 #include "audit/parse.h"
 #include "erase/erasure.h"
-#include "history/packs.h"
+#include "history/history.h"
 #include "layout/instants.h"
 #include "storage/sort.h"
 #include "utils/builtins.h"

@@ -9,7 +9,6 @@
  */
 #include "postgres.h"
 
-#include "file/csv.h"
 #include "file/rows.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"

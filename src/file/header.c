@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "file/csv.h"
 #include "file/rows.h"
 #include "mb/pg_wchar.h"
 

@@ -10,8 +10,7 @@
 #include <unistd.h>
 
 #include "base/compat.h"
-#include "file/input.h"
-#include "file/server.h"
+#include "file/rows.h"
 #include "mb/pg_wchar.h"
 #include "storage/fd.h"
 

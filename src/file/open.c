@@ -13,7 +13,6 @@
 #include "base/support.h"
 #include "catalog/pg_type.h"
 #include "file/rows.h"
-#include "file/server.h"
 #include "funcapi.h"
 #include "lib/ilist.h"
 #include "mb/pg_wchar.h"

@@ -13,7 +13,7 @@
 #include "base/compat.h"
 #include "base/release.h"
 #include "catalog/pg_authid.h"
-#include "file/server.h"
+#include "file/rows.h"
 #include "funcapi.h"
 #include "port/pg_crc32c.h"
 #include "storage/fd.h"

@@ -7,7 +7,6 @@
 #include "access/table.h"
 #include "audit/range.h"
 #include "audit/trail.h"
-#include "base/hold.h"
 #include "base/release.h"
 #include "base/support.h"
 #include "base/try.h"

@@ -7,8 +7,7 @@
  */
 #include "postgres.h"
 
-#include "history/follow.h"
-#include "history/packs.h"
+#include "history/history.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 

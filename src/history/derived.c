@@ -11,7 +11,7 @@
 #include "audit/sharded.h"
 #include "base/release.h"
 #include "catalog/pg_type.h"
-#include "history/derived.h"
+#include "history/history.h"
 #include "history/members.h"
 #include "layout/rights.h"
 #include "link/distributed.h"

@@ -4,8 +4,8 @@
  */
 #include "postgres.h"
 
+#include "history/history.h"
 #include "history/marks.h"
-#include "history/packs.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 

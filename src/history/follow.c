@@ -12,8 +12,8 @@
  */
 #include "postgres.h"
 
-#include "history/follow.h"
-#include "link/parents.h"
+#include "history/history.h"
+#include "link/links.h"
 #include "utils/datum.h"
 
 /* A stored row that an edit replaces, or a row that it brings. */

@@ -9,7 +9,7 @@
 #include "postgres.h"
 
 #include "audit/past.h"
-#include "history/instants.h"
+#include "history/history.h"
 #include "history/times.h"
 #include "layout/pack.h"
 #include "utils/builtins.h"

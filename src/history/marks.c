@@ -5,8 +5,8 @@
 #include "postgres.h"
 
 #include "base/settings.h"
+#include "history/history.h"
 #include "history/marks.h"
-#include "history/packs.h"
 #include "storage/bufmgr.h"
 #include "utils/rel.h"
 

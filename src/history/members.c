@@ -70,6 +70,23 @@ scd_member_set(ScdWriter *writer, const ScdRow *version, ScdMember kind)
 	writer->times->has_members = true;
 }
 
+/* A member lasts only as long as its row stays what it was made for. */
+bool
+scd_edit_ends_member(ScdWriter *writer, const ScdEdit *edit)
+{
+	const ScdDimension *dim = writer->dim;
+	const ScdRow *row = edit->before ? edit->before : edit->after;
+	ScdMember member =
+		scd_row_key_is_null(dim, row) ? SCD_MEMBER_NONE : scd_member_listed(writer, row);
+
+	if (member == SCD_MEMBER_NONE || edit->before == NULL || edit->after == NULL)
+		return member != SCD_MEMBER_NONE;
+	return !scd_row_is_open(dim, edit->after) ||
+		   (member == SCD_MEMBER_INFERRED &&
+			(scd_row_start(dim, edit->after) != scd_row_start(dim, edit->before) ||
+			 !scd_rows_equal(dim, dim->loaded, edit->before, edit->after)));
+}
+
 /* The table spells a key as its row does, so bytes will do. */
 static uint32
 filter_bit(const ScdDimension *dim, const ScdRow *row, bool is_version)

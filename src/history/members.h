@@ -17,6 +17,8 @@ typedef enum ScdMember
 extern ScdMember scd_member_of(ScdWriter *writer, const ScdRow *key);
 /* What the key was, for a caller whose row has changed already. */
 extern ScdMember scd_member_listed(ScdWriter *writer, const ScdRow *key);
+/* For an edit by hand: whether its key was a member, and is none with this row. */
+extern bool scd_edit_ends_member(ScdWriter *writer, const ScdEdit *edit);
 /* The caller sees to the row itself. */
 extern void scd_member_set(ScdWriter *writer, const ScdRow *version, ScdMember kind);
 /* Ends a listed member along with these edits. */

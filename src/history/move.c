@@ -7,8 +7,8 @@
  */
 #include "postgres.h"
 
+#include "history/history.h"
 #include "history/marks.h"
-#include "history/packs.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"

@@ -9,8 +9,7 @@
 #include "postgres.h"
 
 #include "base/settings.h"
-#include "history/packing.h"
-#include "history/packs.h"
+#include "history/history.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 

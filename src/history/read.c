@@ -8,9 +8,8 @@
 #include "postgres.h"
 
 #include "base/memory.h"
-#include "history/follow.h"
+#include "history/history.h"
 #include "history/marks.h"
-#include "history/packs.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 

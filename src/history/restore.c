@@ -13,9 +13,9 @@
 #include "base/support.h"
 #include "catalog/pg_type.h"
 #include "derive/derive.h"
+#include "history/history.h"
 #include "history/moves.h"
 #include "history/restore.h"
-#include "history/transition.h"
 #include "storage/sort.h"
 #include "utils/rel.h"
 

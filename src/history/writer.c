@@ -4,9 +4,9 @@
  */
 #include "postgres.h"
 
-#include "history/transition.h"
+#include "history/history.h"
 #include "history/writer.h"
-#include "link/parents.h"
+#include "link/links.h"
 #include "storage/scan.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"

@@ -12,7 +12,7 @@
 #include "postgres.h"
 
 #include "access/sysattr.h"
-#include "base/functions.h"
+#include "base/support.h"
 #include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
 #include "internals/internals.h"

@@ -6,7 +6,7 @@
 
 #include "access/htup_details.h"
 #include "base/compat.h"
-#include "base/equality.h"
+#include "base/support.h"
 #include "catalog/pg_type.h"
 #include "layout/row.h"
 #include "mb/pg_wchar.h"

@@ -9,7 +9,6 @@
 
 #include "access/table.h"
 #include "access/xact.h"
-#include "base/functions.h"
 #include "base/release.h"
 #include "base/settings.h"
 #include "base/support.h"

@@ -6,8 +6,12 @@
 #define SCD_LINKS_H
 
 #include "base/owner.h"
+#include "executor/execdesc.h"
 #include "layout/dimension.h"
+#include "layout/row.h"
 #include "storage/lockdefs.h"
+
+/* links.c */
 
 typedef struct ScdLinks
 {
@@ -41,5 +45,12 @@ extern void scd_ownership_relax(ScdOwnership ownership, Oid relid);
 extern uint64 scd_link_execute(Oid relid, const char *sql);
 /* The same for each table and statement that scd_query gave. */
 extern int64 scd_link_execute_rows(const List *steps);
+
+/* parents.c */
+/* In the current memory context. It reads the parents as the active snapshot shows them. */
+extern QueryDesc *scd_parents_begin(const ScdDimension *dim);
+/* scd_plan_next then gives, latest first, a time from which the links may have other values, and those. */
+extern void scd_parents_seek(QueryDesc *lookup, const ScdDimension *dim, const ScdRow *row);
+extern void scd_parents_end(QueryDesc *lookup);
 
 #endif

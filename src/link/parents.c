@@ -10,7 +10,6 @@
 #include "executor/executor.h"
 #include "layout/period.h"
 #include "link/links.h"
-#include "link/parents.h"
 #include "tcop/tcopprot.h"
 #include "utils/snapmgr.h"
 

@@ -14,7 +14,7 @@
 #include "load/hash_join.h"
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
-#include "source/spool.h"
+#include "source/packed.h"
 #include "utils/memutils.h"
 
 #define FIRST_BUFFER_BYTES (128 * 1024UL)

@@ -6,7 +6,7 @@
 
 #include "base/settings.h"
 #include "load/held.h"
-#include "source/spool.h"
+#include "source/packed.h"
 #include "storage/scan.h"
 #include "utils/memutils.h"
 

@@ -24,9 +24,9 @@
 #include "catalog/pg_trigger.h"
 #include "load/indexing.h"
 #include "storage/bufmgr.h"
-#include "storage/guards.h"
 #include "storage/lmgr.h"
 #include "storage/predicate.h"
+#include "storage/table.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 

@@ -10,7 +10,7 @@
 #include "base/compat.h"
 #include "layout/position.h"
 #include "load/policy.h"
-#include "source/checks.h"
+#include "source/intake.h"
 #include "source/rejects.h"
 #include "source/scoping.h"
 #include "timeline/carry.h"

@@ -9,12 +9,12 @@
  */
 #include "postgres.h"
 
-#include "history/packing.h"
+#include "history/history.h"
 #include "layout/position.h"
 #include "load/batch.h"
 #include "load/policy.h"
 #include "load/settle.h"
-#include "source/checks.h"
+#include "source/intake.h"
 #include "source/kept.h"
 #include "source/rejects.h"
 #include "utils/builtins.h"

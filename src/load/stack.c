@@ -12,9 +12,9 @@
 #include "load/round.h"
 #include "load/stack.h"
 #include "load/state.h"
-#include "source/conversion.h"
 #include "source/entries.h"
-#include "source/spool.h"
+#include "source/intake.h"
+#include "source/packed.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 

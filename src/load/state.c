@@ -5,7 +5,7 @@
 #include "postgres.h"
 
 #include "load/state.h"
-#include "source/conversion.h"
+#include "source/intake.h"
 
 /* A load without a scope has one cell, which is NULL. */
 static List *

@@ -11,7 +11,7 @@
 
 #include "load/hash_join.h"
 #include "load/touches.h"
-#include "source/spool.h"
+#include "source/packed.h"
 #include "storage/sort.h"
 #include "utils/memutils.h"
 

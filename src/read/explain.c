@@ -7,7 +7,7 @@
 #include "audit/sharded.h"
 #include "base/release.h"
 #include "funcapi.h"
-#include "history/instants.h"
+#include "history/history.h"
 #include "recovery/given.h"
 #include "source/rejects.h"
 #include "utils/builtins.h"

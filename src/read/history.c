@@ -10,14 +10,14 @@
 
 #include "audit/lookup.h"
 #include "base/compat.h"
-#include "base/hold.h"
 #include "base/release.h"
+#include "base/support.h"
 #include "funcapi.h"
 #include "layout/period.h"
 #include "recovery/given.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
-#include "values/to_json.h"
+#include "values/convert.h"
 
 SCD_FUNCTION_INFO(scd_key_history);
 

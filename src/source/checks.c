@@ -9,13 +9,13 @@
 
 #include "access/table.h"
 #include "base/compat.h"
-#include "base/functions.h"
+#include "base/support.h"
 #include "catalog/pg_trigger.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
-#include "source/checks.h"
+#include "source/intake.h"
 #include "utils/rel.h"
 
 typedef struct Check

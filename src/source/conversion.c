@@ -4,11 +4,11 @@
  */
 #include "postgres.h"
 
-#include "base/equality.h"
 #include "base/json.h"
+#include "base/support.h"
 #include "catalog/pg_type.h"
 #include "layout/tiebreak.h"
-#include "source/conversion.h"
+#include "source/intake.h"
 #include "source/kept.h"
 #include "source/missing.h"
 #include "utils/builtins.h"

@@ -10,7 +10,7 @@
 #include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
 #include "source/entries.h"
-#include "source/spool.h"
+#include "source/packed.h"
 #include "storage/sort.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"

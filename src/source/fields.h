@@ -6,7 +6,7 @@
 #define SCD_FIELDS_H
 
 #include "source/binding.h"
-#include "values/connect_values.h"
+#include "values/connect.h"
 
 typedef struct ScdFieldNames ScdFieldNames;
 

@@ -13,7 +13,6 @@
 #include "base/compat.h"
 #include "base/try.h"
 #include "source/intake.h"
-#include "source/new_keys.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 

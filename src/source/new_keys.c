@@ -12,7 +12,7 @@
 #include "access/toast_internals.h"
 #include "base/compat.h"
 #include "catalog/pg_type.h"
-#include "source/new_keys.h"
+#include "source/intake.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"

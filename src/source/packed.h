@@ -1,12 +1,14 @@
 /*
  * packed.h
- *		Some columns of a row, as a string of bytes.
+ *		Some columns of a row as a string of bytes, and queues of those.
  */
 #ifndef SCD_PACKED_H
 #define SCD_PACKED_H
 
 #include "layout/row.h"
 #include "lib/stringinfo.h"
+
+/* packed.c */
 
 typedef struct ScdPacked
 {
@@ -42,5 +44,21 @@ scd_packed_alike(const ScdPacked *a, const ScdPacked *b)
 	return a->size == b->size &&
 		   memcmp(a->values, b->values, a->size - offsetof(ScdPacked, values)) == 0;
 }
+
+/* spool.c */
+
+typedef struct ScdSpool ScdSpool;
+typedef struct ScdQueue ScdQueue;
+
+/* Beyond "memory", each queue that is being filled holds one block. */
+extern ScdSpool *scd_spool_begin(Size memory, Size block_bytes);
+extern ScdQueue *scd_spool_add_queue(ScdSpool *spool);
+extern void scd_spool_end(ScdSpool *spool);
+
+extern void scd_queue_put(ScdQueue *queue, const ScdPacked *packed);
+extern Size scd_queue_bytes(const ScdQueue *queue);
+
+/* Ends the input. A row lasts until the next call. After the NULL at the end it starts over. */
+extern const ScdPacked *scd_queue_next(ScdQueue *queue);
 
 #endif

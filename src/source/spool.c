@@ -8,7 +8,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "source/spool.h"
+#include "source/packed.h"
 #include "storage/buffile.h"
 #include "utils/memutils.h"
 

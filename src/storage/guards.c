@@ -6,7 +6,7 @@
 
 #include "base/support.h"
 #include "catalog/pg_constraint.h"
-#include "storage/guards.h"
+#include "storage/table.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"

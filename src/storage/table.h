@@ -137,4 +137,13 @@ extern bool scd_same_key_types(const ScdDimension *a, const ScdDimension *b);
 extern void scd_refuse_history_write(const ScdDimension *dim, const ScdRow *row);
 extern void scd_require_same_present(const ScdDimension *dim, const ScdEdit *edits, int count);
 
+/* guards.c */
+
+/* The OIDs of the indexes that only keep a key's versions apart. The first call runs a query. */
+extern List *scd_guard_indexes(const ScdDimension *dim);
+extern bool scd_index_is_guard(const ScdTable *table, const ResultRelInfo *info, int index);
+
+/* The guard's index if the update cannot make an overlap, and so needs no check; else NULL. */
+extern IndexInfo *scd_guard_to_spare(ScdTable *table, const ScdLeaf *leaf, const ScdEdit *edit);
+
 #endif

@@ -16,7 +16,7 @@
 #include "executor/nodeModifyTable.h"
 #include "layout/rights.h"
 #include "layout/sharded.h"
-#include "storage/guards.h"
+#include "storage/table.h"
 #include "tcop/utility.h"
 #include "utils/inval.h"
 #include "utils/rel.h"

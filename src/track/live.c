@@ -12,7 +12,7 @@
 #include "base/compat.h"
 #include "base/settings.h"
 #include "base/support.h"
-#include "dml/triggers.h"
+#include "dml/dml.h"
 #include "track/live.h"
 #include "utils/datum.h"
 #include "utils/inval.h"

@@ -9,9 +9,7 @@
  */
 #include "postgres.h"
 
-#include "dml/keys.h"
-#include "dml/version.h"
-#include "dml/written.h"
+#include "dml/dml.h"
 #include "history/history.h"
 #include "track/record.h"
 

@@ -9,11 +9,9 @@
 
 #include "base/release.h"
 #include "base/settings.h"
-#include "dml/frame.h"
-#include "dml/restoring.h"
-#include "dml/triggers.h"
+#include "dml/dml.h"
 #include "layout/mirror.h"
-#include "track/pending.h"
+#include "track/record.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 

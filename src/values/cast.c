@@ -8,7 +8,7 @@
 #include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
 #include "utils/lsyscache.h"
-#include "values/cast.h"
+#include "values/convert.h"
 
 ScdCast *
 scd_cast_make(ScdType from, ScdType to, bool allow_text)

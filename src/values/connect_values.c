@@ -17,7 +17,7 @@
 #include "utils/json.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
-#include "values/connect_values.h"
+#include "values/connect.h"
 #include "values/envelope.h"
 
 #define SCHEMA_HINT "Have the connector's converter write the schema (schemas.enable)"

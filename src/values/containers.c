@@ -17,8 +17,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
-#include "values/containers.h"
-#include "values/times.h"
+#include "values/convert.h"
 
 struct ScdParts
 {

@@ -30,9 +30,8 @@
 #include "utils/numeric.h"
 #include "utils/typcache.h"
 #include "utils/xml.h"
-#include "values/containers.h"
+#include "values/convert.h"
 #include "values/spelling.h"
-#include "values/times.h"
 
 typedef struct Reading
 {

@@ -6,7 +6,7 @@
 #define SCD_ENVELOPE_H
 
 #include "layout/position.h"
-#include "values/connect_schema.h"
+#include "values/connect.h"
 
 typedef enum ScdEventKind
 {
@@ -39,7 +39,7 @@ typedef struct ScdEnvelope
 	const char *binary_format;
 	bool omits_unchanged; /* an update lacks large values that it did not change ... */
 	bool (*is_placeholder)(const JsonbValue *value); /* ... or has these instead; may be NULL */
-	bool encodes_numbers;							 /* see connect_schema.h */
+	bool encodes_numbers;							 /* see connect.h */
 	/* Raises an error if a null in this column of the row may stand for a value. May be NULL. */
 	void (*check_null)(JsonbContainer *row, JsonbContainer *column);
 } ScdEnvelope;

@@ -12,11 +12,9 @@
 #include "utils/date.h"
 #include "utils/datetime.h"
 #include "utils/numeric.h"
-#include "values/formats.h"
+#include "values/convert.h"
 #include "values/names.h"
-#include "values/patterns.h"
 #include "values/spelling.h"
-#include "values/times.h"
 
 #define NANOSECONDS_PER_DAY (USECS_PER_DAY * 1000)
 #define UNIX_EPOCH_DAY (UNIX_EPOCH_JDATE - POSTGRES_EPOCH_JDATE)

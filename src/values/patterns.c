@@ -13,7 +13,7 @@
 #include "utils/date.h"
 #include "utils/datetime.h"
 #include "utils/formatting.h"
-#include "values/patterns.h"
+#include "values/convert.h"
 #include "values/spelling.h"
 
 /* No number in this date is the 1 that to_timestamp takes for a missing part. */

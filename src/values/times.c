@@ -16,9 +16,8 @@
 #include "utils/datetime.h"
 #include "utils/formatting.h"
 #include "utils/guc.h"
-#include "values/formats.h"
+#include "values/convert.h"
 #include "values/spelling.h"
-#include "values/times.h"
 
 /* In use for more than one zone. PostgreSQL would choose one. */
 static const char *const shared_abbreviations[] = {"act", "adt", "amst", "amt", "ast",

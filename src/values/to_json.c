@@ -11,7 +11,7 @@
 #include "utils/fmgroids.h"
 #include "utils/json.h"
 #include "utils/lsyscache.h"
-#include "values/to_json.h"
+#include "values/convert.h"
 
 /* One for each column. */
 struct ScdToJson

@@ -1,11 +1,14 @@
 /*
- * connect_schema.h
- *		The schema that Kafka Connect's JSON converter puts in each message.
+ * connect.h
+ *		The types and values of Kafka Connect's JSON.
  */
-#ifndef SCD_CONNECT_SCHEMA_H
-#define SCD_CONNECT_SCHEMA_H
+#ifndef SCD_CONNECT_H
+#define SCD_CONNECT_H
 
 #include "utils/jsonb.h"
+#include "values/convert.h"
+
+/* connect_schema.c */
 
 /* How JSON spells a value. */
 typedef enum ScdEncoding
@@ -42,5 +45,17 @@ extern List *scd_connect_schema(ScdConnectSchemas *schemas, const JsonbValue *fi
 /* NULL if the schema lacks it. "ordinal" is its place in the row. */
 extern const ScdConnectType *scd_connect_type(const List *schema, const JsonbValue *name,
 											  int ordinal);
+
+/* connect_values.c */
+
+/* In all of these, the type is NULL without a schema. */
+
+/* Raises an error for a value that may be encoded, where nothing says how. */
+extern JsonbValue scd_connect_decode(const ScdConnectType *type, JsonbValue value,
+									 const ScdConversion *conversion);
+/* Whether a column of the JSON value's own type might hold it unread. */
+extern bool scd_connect_may_be_encoded(const JsonbValue *value);
+/* Whether it is what Debezium puts in an old row for a column that the replica identity lacks. */
+extern bool scd_connect_is_filler(const ScdConnectType *type, const JsonbValue *value);
 
 #endif
