@@ -1,7 +1,7 @@
 """Dimensions on a Citus coordinator and two workers."""
 
 import json
-import random
+import os
 import shutil
 import threading
 import uuid
@@ -11,13 +11,13 @@ import psycopg
 import pytest
 
 import citus
+from citus_life import Twins
 from cluster import SANITIZER_REPORT, wait_until
 from conftest import shared_directory
 
 REFUSED = psycopg.errors.FeatureNotSupported
-KEYS = {"int": ("k int", "k", "g"), "text": ("k text", "k", "'key %' || g"),
-        "composite": ("region date, k uuid", "region, k",
-                      "date '2000-01-01' + g % 2, md5((g / 2)::text)::uuid")}
+LIVES = [("int", False), ("text", False), ("composite", False), ("int", True)]
+SEEDS = range(*map(int, os.environ.get("SCD_CITUS_SEEDS", "0 4").split()))
 
 
 @pytest.fixture(scope="module")
@@ -71,122 +71,18 @@ def assert_sound(db, table="d"):
     assert db.one(f"SELECT count(DISTINCT scd_key) = count(*) FROM {table}")
 
 
-class Twins:
-    """Gives the same calls to the dimension "one", on one server, and to "many"."""
-
-    def __init__(self, db, seed, key, is_reference):
-        self.db = db
-        self.chance = random.Random(seed)
-        self.columns, self.key, self.key_of_g = KEYS[key]
-        self.is_reference = is_reference
-        self.revisions = []
-        for table in ("one", "many"):
-            db.run(f"""CREATE TABLE {table} ({self.columns}, v text, w int CHECK (w <> 13));
-                       SELECT scd_register('{table}', '{{{self.key}}}', type2 => '{{v}}',
-                                           derived => '{{"n": "version", "e": "entity"}}')""")
-        for table in ("near", "far"):
-            db.run(f"CREATE TABLE {table} ({self.columns}, v text, w text, t timestamp, gone bool)")
-
-    def distribute(self):
-        self.db.run("SELECT scd_distribute('many', %s)", None if self.is_reference else "k")
-        self.db.run("SELECT create_distributed_table('near', 'k')")
-        self.revisions = []
-
-    def both(self, sql):
-        outcomes = []
-        for table in ("one", "many"):
-            try:
-                cursor = self.db.run(sql.replace("@", table))
-                outcomes.append(cursor.fetchall() if cursor.description else None)
-            except psycopg.Error as error:
-                outcomes.append(error.sqlstate)
-                failure = error
-        assert outcomes[0] == outcomes[1], (sql, locals().get("failure"))
-        return outcomes[0]
-
-    def day(self):
-        return f"2020-01-{self.chance.randint(1, 20):02}"
-
-    def some_key(self):
-        return self.db.one(f"SELECT to_jsonb(r)::text FROM (SELECT {self.key_of_g} FROM "
-                           f"(SELECT {self.chance.randint(1, 24)}) n(g)) r({self.key})")
-
-    def load(self):
-        chance = self.chance
-        options, times = chance.choice([
-            (f"mode => 'snapshot', as_of => '{self.day()}'", 1),
-            (f"mode => 'snapshot', as_of => '{self.day()}', max_delete_fraction => 1", 1),
-            (f"mode => 'snapshot', as_of => '{self.day()}', max_change_fraction => 0.5", 1),
-            (f"mode => 'snapshot', as_of => '{self.day()}', dry_run => true", 1),
-            ("mode => 'snapshot', as_of_column => 't', max_delete_fraction => 1", 2),
-            ("effective => 't', delete_when => 'gone'", 3),
-            ("effective => 't', delete_when => 'gone', late => 'skip'", 3),
-            ("effective => 't', complete_by => '{k}'", 2),
-            ("effective => 't', mode => 'replace'", 2),
-            ("effective => 't', max_reject_fraction => 0.05", 1)])
-        days = {self.day() for _ in range(times)}
-        rows = [(g, chance.choice("aab"), chance.choice(["1", "2"] * 12 + ["13", "x"]), day,
-                 chance.random() < 0.15)
-                for g in range(1, 25) for day in sorted(days) if chance.random() < 0.85]
-        source = chance.choice(["near", "far"])
-        self.db.run(f"""DELETE FROM {source}; INSERT INTO {source}
-            SELECT {self.key_of_g}, v, w, t::timestamp, gone
-            FROM (VALUES {", ".join(map(str, rows))}) r(g, v, w, t, gone)""")
-        self.both(f"""SELECT source_rows, inserted, closed, updated, deleted, late, rejected
-            FROM scd_apply('@', '{source}', {options},
-                           on_error => 'reject', corrections => 'apply')""")
-
-    def correct(self):
-        key = self.some_key()
-        self.both(self.chance.choice([
-            f"""CALL scd_correct('@', '{key}', '{{"v": "100%"}}', '{self.day()}', '2020-01-21')""",
-            """CALL scd_correct('@', NULL, '{"v": "c"}', '2020-01-05', '2020-01-06')""",
-            f"CALL scd_retract('@', '{key}', '{self.day()}')",
-            f"CALL scd_rewind('@', '{self.day()}', '{key}')",
-            "CALL scd_rewind('@', '2020-01-17')",
-            "CALL scd_compact('@')",
-            f"CALL scd_forget('@', '{key}')",
-            f"""CALL scd_redact('@', '{key}', '{{"w": 0}}')"""]))
-
-    def restore(self):
-        if self.revisions:
-            for table, revision in zip(("one", "many"), self.chance.choice(self.revisions)):
-                self.db.run(f"CALL scd_restore('{table}', {revision})")
-
-    def compare(self):
-        shown = f"{self.key}, v, w, valid_from, valid_to, n"
-        self.both(f"SELECT {shown} FROM @ ORDER BY {self.key}, valid_from")
-        self.both(f"SELECT {shown} FROM scd_as_of(NULL::@, '{self.day()}') ORDER BY {self.key}")
-        self.both(f"SELECT at, state FROM scd_explain('@', '{self.some_key()}')")
-        self.both(f"SELECT * FROM scd_history('@', '{self.some_key()}')")
-        self.both(f"SELECT * FROM scd_diff('@', '{self.day()}', '{self.day()}') ORDER BY 1")
-        self.both("SELECT split_part(reason, '\"', 1) FROM scd_rejects('@') ORDER BY 1")
-        if self.revisions:
-            pair = self.chance.choice(self.revisions)
-            past, feeds = zip(*[(
-                self.db.rows(f"SELECT {shown} FROM scd_at_revision(NULL::{table}, {revision}) "
-                             f"ORDER BY {self.key}, valid_from"),
-                self.db.rows("SELECT change_type, data - 'scd_key' - 'e' FROM "
-                             f"scd_changes('{table}', {revision + 1}) ORDER BY 1, 2"))
-                for table, revision in zip(("one", "many"), pair)])
-            assert past[0] == past[1] and feeds[0] == feeds[1]
-        self.revisions.append(self.db.rows("SELECT scd_revision('one'), scd_revision('many')")[0])
-
-    def live(self, steps):
-        for _ in range(steps):
-            self.chance.choice([self.load] * 4 + [self.correct] * 2 + [self.restore])()
-            self.compare()
-
-
-@pytest.mark.parametrize("seed, key, is_reference", [
-    (1, "int", False), (2, "text", False), (3, "composite", False), (4, "int", True)])
-def test_random_lives(db, seed, key, is_reference):
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_lives(db, seed):
+    key, is_reference = LIVES[seed % len(LIVES)]
     db.run("SET timezone = 'Asia/Kolkata'; SET datestyle = 'SQL, DMY'; SET scd.shortcuts = on")
     db.conn.adapters.register_loader("timestamptz", psycopg.types.string.TextLoader)
     twins = Twins(db, seed, key, is_reference)
-    twins.live(3)
+    twins.live(12)
     twins.distribute()
-    twins.live(20)
+    twins.live(8)
+    if not is_reference:
+        twins.split()
+    twins.live(8)
     assert_sound(db, "many")
     assert db.one(f"SELECT count(DISTINCT e) = count(DISTINCT ROW({twins.key})::text) FROM many")
     if is_reference:
@@ -539,14 +435,117 @@ def test_a_split(db, split):
     # Each part must still know of the second snapshot.
     db.run(load, "2020-01-05", "b")
     assert values_by_day(db) == [(1, "a", 40), (5, "b", 40), (9, "a", 40)]
-    with pytest.raises(psycopg.errors.DataException, match="cannot be rebuilt"):
-        db.run("CALL scd_restore('d', 1)")
+    db.run("CALL scd_restore('d', 1)")
+    db.run(load, "2020-01-05", "b")
+    assert values_by_day(db) == [(1, "a", 40), (5, "b", 40)]
     db.run("""CALL scd_forget('d', '{"k": 29999}')""")
     if "isolate" in split:
         with pytest.raises(psycopg.errors.FeatureNotSupported, match="to itself"):
             db.run("""CALL scd_forget('d', '{"k": 30000}')""")
     assert db.one("SELECT count(DISTINCT k) FROM d") == 39
     assert_sound(db)
+
+
+def test_a_change_of_key_comes_along(db):
+    db.run("""CREATE TABLE d (k text, v text, n int); SELECT scd_register('d', '{k}');
+              INSERT INTO d (k, v) SELECT 'old ' || g, 'of ' || g FROM generate_series(1, 8) g""")
+    before = image(db)
+    for n in range(1, 9):
+        db.run(f"""CALL scd_rekey('d', '{{"k": "old {n}"}}', '{{"k": "new {n}"}}')""")
+    db.run("SELECT scd_distribute('d', 'k')")
+    assert image(db, "scd_at_revision(NULL::d, 1)") == before
+    db.run("""CALL scd_merge('d', on_error => 'reject', query => $$
+              VALUES ('old 1', 'heir', '1') UNION SELECT 'old 1', 'heir', 'bad'$$,
+              rename => '{"column1": "k", "column2": "v", "column3": "n"}')""")
+    db.run("""CALL scd_forget('d', '{"k": "new 1"}')""")
+    assert db.one("SELECT count(*) FROM scd_rejects('d')") == 1
+    db.run("""CREATE TABLE f (k text, sk bigint); SELECT create_distributed_table('f', 'k');
+              SELECT scd_link('f', 'sk', 'd', '{k}')""")
+    with pytest.raises(REFUSED, match="past the change of key"):
+        db.run("CALL scd_restore('d', 1)")
+    db.run("DROP TABLE f")
+    db.run("CALL scd_restore('d', 1)")
+    assert image(db) == [row for row in before if "old 1" not in row[0]]
+    assert_sound(db)
+
+    # The former keys outlast a prune.
+    db.run("CALL scd_prune('d', audit_before => now())")
+    former = "SELECT count(*) FROM d_scd_shard_changes WHERE lines ~ 'new 2'"
+    assert db.one(former) == 4
+    db.run("""CALL scd_forget('d', '{"k": "old 2"}')""")
+    assert db.one(former) == 0
+
+
+def test_what_the_audit_cannot_carry_is_refused(db):
+    db.run("""CREATE TABLE d (k int, v int, w int); SELECT scd_register('d', '{v}');
+              INSERT INTO d (k, v) SELECT g, g FROM generate_series(1, 8) g""")
+    db.run("SELECT scd_unregister('d')")
+    db.run("SELECT scd_register('d', '{k, v}')")
+    with pytest.raises(REFUSED, match='column "k" was no part of the key'):
+        db.run("SELECT scd_distribute('d', 'k')")
+    db.run("SELECT scd_distribute('d', 'v')")
+    retype = "ALTER TABLE d ALTER w TYPE smallint"
+    with pytest.raises(REFUSED, match="scd_prune"):
+        db.run(retype)
+    assert db.one("SELECT count(*) FROM scd_at_revision(NULL::d, 1)") == 8
+    db.run("CALL scd_prune('d', audit_before => now())")
+    db.run(retype)
+    db.run("CALL scd_merge('d', query => $$SELECT 1 k, 1 v, 5 w$$)")
+    assert db.one("SELECT count(*) FROM scd_changes('d', scd_revision('d'))") == 3
+    assert_sound(db)
+
+
+def test_large_revisions_and_checkpoints_come_along(db):
+    db.run("""CREATE TABLE d (k int, v text); SELECT scd_register('d', '{k}');
+              CREATE TABLE feed (n serial, k int, v text);
+              SELECT scd_create_flow(current_schema, 'd', 'feed', checkpoint => 'n')""")
+    for value in "ab":
+        db.run("INSERT INTO feed (k, v) SELECT generate_series(1, 2000), repeat(%s, 200)", value)
+        db.run("CALL scd_run(current_schema)")
+    feed = "SELECT md5(string_agg(x::text, '' ORDER BY x::text)) FROM scd_changes('d', 1) x"
+    before, last = db.one(feed), image(db)
+    db.run("SELECT scd_distribute('d', 'k')")
+    assert db.one(feed) == before
+    assert db.one("SELECT count(*) FROM d_scd_changes WHERE lines !~ 'checkpoint:'") == 0
+    db.run("CALL scd_restore('d', 1)")
+    assert db.rows("SELECT left(v, 1), count(*) FROM d GROUP BY 1") == [("a", 2000)]
+    db.run("CALL scd_run(current_schema)")
+    assert db.one("SELECT count(*) FROM d") == len(last)
+    assert_sound(db)
+
+
+def test_erasure_keeps_the_scopes_of_others(db):
+    db.run("""CREATE TABLE d (r text, k int, v text);
+              SELECT scd_register('d', '{r, k}'), scd_distribute('d', 'k')""")
+    load = """CALL scd_merge('d', mode => 'snapshot', scope => jsonb_build_object('r', %s::text),
+              as_of => %s,
+              query => format('SELECT %%L r, g k, 1 v FROM %%s g', %s::text, %s::text))"""
+    db.run(load, "shared", "2020-01-09", "shared", "generate_series(1, 2)")
+    for day in ("2020-01-08", "2020-01-09"):
+        db.run(load, "secret", day, "secret", "generate_series(1, 1)")
+    for region in ("shared", "secret"):
+        db.run("CALL scd_forget('d', %s)", json.dumps({"r": region, "k": 1}))
+    for table in ("log", "shard_log", "shard_state", "shard_changes"):
+        assert db.rows(f"SELECT x::text FROM d_scd_{table} x WHERE x::text ~ 'secret'") == []
+    # Each shard must still know that the snapshot lacked these.
+    db.run("""CALL scd_merge('d', as_of => '2020-01-01',
+              query => $$SELECT 'shared' r, generate_series(3, 30) k, 1 v$$)""")
+    assert db.rows("SELECT k FROM d WHERE is_current") == [(2,)]
+
+
+@pytest.mark.parametrize("spread", ["create_distributed_table('s', 'k')",
+                                    "create_reference_table('s')"])
+def test_local_facts_from_a_table_of_citus(db, spread):
+    db.run(f"""CREATE TABLE d (k int, v text); SELECT scd_register('d', '{{k}}');
+               INSERT INTO d (k) VALUES (1), (2);
+               CREATE TABLE f (k int, n int, sk bigint); SELECT scd_link('f', 'sk', 'd', '{{k}}');
+               CREATE TABLE s (k int, n text); SELECT {spread}""")
+    for n, on_error in enumerate(["abort", "abort", "reject", "reject"]):
+        db.run("DELETE FROM s; INSERT INTO s VALUES (1, %s), (2, '0')", n)
+        db.run("CALL scd_load_facts('f', 's', on_error => %s)", on_error)
+        with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="same rows"):
+            db.run("CALL scd_load_facts('f', 's', on_error => %s)", on_error)
+    assert db.rows("SELECT count(sk), sum(n) FROM f") == [(8, 6)]
 
 
 def test_a_dump(db, nodes):
@@ -562,7 +561,7 @@ def test_a_dump(db, nodes):
     copy.run(f"SET search_path = {db.schema}, public; SELECT scd_reattach('d')")
     with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="no longer distributed"):
         snapshot(copy, "b", 5)
-    copy.run("SELECT scd_distribute('d', 'k')")
+    copy.run("SELECT scd_distribute('d', 'k', 3)")
     snapshot(copy, "b", 5)
     assert values_by_day(copy) == [(1, "a", 40), (5, "b", 40), (9, "a", 40)]
     copy.run("CALL scd_restore('d', %s)", first)

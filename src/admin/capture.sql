@@ -16,8 +16,12 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT scd_internal.fail('55000', format('the audit of %s cannot record that %s', d.dimension, cause),
                              'A side table was dropped or altered.', 'Mend it first, as scd_check says.')
     WHERE d.audit_from IS NOT NULL AND EXISTS (SELECT FROM scd_internal.damaged_side_tables(d));
+    -- Citus alters the shards only after the event triggers have run.
+    SELECT scd_internal.fail('0A000', format('the audit of distributed dimension %s cannot record that %s', d.dimension, cause),
+                             hint => format('Give up the earlier revisions first: CALL scd_prune(%L, audit_before => now()).', d.dimension))
+    FROM scd_internal.citus_table(d.dimension) WHERE CASE WHEN bounds IS NOT NULL THEN scd_internal.revision(d.dimension) > d.audit_from END;
 $$;
-COMMENT ON FUNCTION scd_internal.require_intact_audit IS 'refuses DDL that would cost the audit because a side table is damaged';
+COMMENT ON FUNCTION scd_internal.require_intact_audit IS 'refuses DDL that would cost the audit because a side table is damaged, or lies on shards';
 
 -- The command may have locked just one partition, or nothing.
 CREATE FUNCTION scd_internal.without_writers(relation regclass) RETURNS scd_internal.dimensions

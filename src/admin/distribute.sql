@@ -89,6 +89,34 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.attach_shard_triggers IS 'lets the shards serve calls, and refuse plain DML';
 
+CREATE FUNCTION scd_internal.require_routable(d scd_internal.dimensions, column_name text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    redefined bigint;
+BEGIN
+    EXECUTE format($sql$SELECT max(revision) FROM %s WHERE revision > $1 AND NOT details #> '{arguments,former_locator}' @> $2$sql$, d.log_table)
+        INTO redefined USING d.audit_from, to_jsonb(scd_internal.slots(d, ARRAY[column_name]));
+    PERFORM scd_internal.fail('0A000', format('the audit of %s cannot be distributed', d.dimension),
+                              format('Up to revision %s, column "%s" was no part of the key.', redefined, column_name),
+                              'Give up the revisions until then with scd_prune.') WHERE redefined IS NOT NULL;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.require_routable IS 'raises 0A000 if lines of the audit lack the distribution column';
+
+-- The shards may differ from those of the dump, so all that they held goes back to the coordinator.
+CREATE FUNCTION scd_internal.gather_restored(d scd_internal.dimensions) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM scd_internal.fail('55000', format('a side table of the shards of %s is missing, or has another owner', d.dimension), hint => 'Restore it from the dump.')
+    WHERE cardinality(scd_internal.verified_shard_tables(d)) <> 7;
+    PERFORM scd_internal.gather_shards(d, 'true');
+    EXECUTE format('INSERT INTO %s TABLE %s; INSERT INTO %s TABLE %s', d.marks_table, d.shard_tables[2], d.members_table, d.shard_tables[7]);
+    EXECUTE format('INSERT INTO %1$s SELECT revision, (SELECT coalesce(max(ordinal), 0) FROM %1$s WHERE revision = shards.revision) '
+                   '+ row_number() OVER (PARTITION BY revision ORDER BY ordinal), reason, data, business_key FROM %2$s shards', d.rejects_table, d.shard_tables[6]);
+END
+$$;
+COMMENT ON FUNCTION scd_internal.gather_restored IS 'copies the side tables of the shards, which a dump has made local, into those of the coordinator';
+
 CREATE FUNCTION scd_internal.distribute(dimension regclass, distribution_column text, shard_count integer, colocate_with text, partner regclass)
 RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET datestyle = 'ISO' AS $$
@@ -96,6 +124,7 @@ DECLARE
     d scd_internal.dimensions := scd_internal.locked(dimension, readers_too => true);
     column_name text := CASE WHEN distribution_column IS NOT NULL THEN scd_internal.required_column(dimension, distribution_column) END;
     is_new boolean := d.shard_tables IS NULL;
+    former regclass[] := scd_internal.verified_shard_tables(d);
     statement text;
 BEGIN
     PERFORM scd_internal.require_read_committed('distributing a dimension');
@@ -116,18 +145,21 @@ BEGIN
                               hint => 'Drop the link or foreign key, distribute both tables, and add it again.')
     FROM (SELECT fact FROM scd_internal.links l WHERE l.dimension = d.dimension AND is_new
           UNION SELECT conrelid FROM pg_constraint WHERE confrelid = d.dimension) referrers;
+    PERFORM scd_internal.fail('55000', format('the audit of %s is paused', dimension), hint => 'Enable its triggers, or repeat scd_register.')
+    WHERE d.audit_paused_at IS NOT NULL;
 
+    PERFORM scd_internal.require_routable(d, column_name);
     IF is_new THEN
-        PERFORM scd_internal.fail('55000', format('the audit of %s is paused', dimension), hint => 'Enable its triggers, or repeat scd_register.')
-        WHERE d.audit_paused_at IS NOT NULL;
-        PERFORM scd_internal.unpack_marks(d);
-        PERFORM scd_internal.make_guards_portable(dimension);
-        d.shard_tables := scd_internal.create_shard_tables(d, column_name);
+        PERFORM scd_internal.verify_audit(dimension), scd_internal.unpack_changes(d), scd_internal.unpack_marks(d);
     ELSE
-        EXECUTE format('DROP TRIGGER scd_serve ON %s', d.shard_tables[1]);
+        PERFORM scd_internal.gather_restored(d);
     END IF;
+    PERFORM scd_internal.make_guards_portable(dimension);
     -- Until the triggers are back, the event triggers must not take their loss for a fault.
-    UPDATE scd_internal.dimensions stored SET shard_tables = d.shard_tables, audit = false, audit_from = NULL WHERE stored.dimension = d.dimension;
+    UPDATE scd_internal.dimensions stored SET shard_tables = NULL, shard_bounds = NULL, audit = false, audit_from = NULL WHERE stored.dimension = d.dimension;
+    PERFORM scd_internal.drop_side_tables(former);
+    d.shard_tables := scd_internal.create_shard_tables(d, column_name);
+    UPDATE scd_internal.dimensions stored SET shard_tables = d.shard_tables WHERE stored.dimension = d.dimension;
     PERFORM scd_internal.detach_triggers(dimension);
     FOR statement IN
         SELECT format('ALTER TABLE %s DROP CONSTRAINT %2$I, ADD CONSTRAINT %2$I %3$s (%4$s)', dimension, conname,
@@ -142,7 +174,7 @@ BEGIN
     UPDATE scd_internal.dimensions stored SET audit = d.audit, audit_from = d.audit_from WHERE stored.dimension = d.dimension;
     EXECUTE format('INSERT INTO %1$s TABLE %2$s; DELETE FROM %2$s; INSERT INTO %3$s TABLE %4$s; DELETE FROM %4$s',
                    d.shard_tables[2], d.marks_table, d.shard_tables[7], d.members_table);
-    PERFORM scd_internal.open_shards(dimension);
+    PERFORM scd_internal.fill_new_shards(dimension);
 END
 $$;
 COMMENT ON FUNCTION scd_internal.distribute IS 'scd_distribute, once colocate_with has been looked up';

@@ -75,7 +75,7 @@ BEGIN
     IF EXISTS (SELECT FROM scd_internal.damaged_side_tables(d)) THEN
         RAISE WARNING 'skipping %, whose side tables are damaged', relation USING HINT = 'scd_check says what to mend.';
     ELSE
-        PERFORM scd_internal.queue(relation), scd_internal.open_shards(relation) FROM scd_internal.citus_table(relation) WHERE bounds <> d.shard_bounds;
+        PERFORM scd_internal.queue(relation), scd_internal.follow_splits(relation) FROM scd_internal.citus_table(relation) WHERE bounds <> d.shard_bounds;
         PERFORM scd_internal.run_unless_busy(relation, format('scd_internal.apply_retention(%L, lazily => false)', relation), '2s')
         WHERE coalesce(d.keep_audit, d.keep_marks) IS NOT NULL;
         PERFORM scd_internal.save_setups(ARRAY[relation]);

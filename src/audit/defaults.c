@@ -9,9 +9,12 @@
 #include "access/table.h"
 #include "audit/defaults.h"
 #include "executor/executor.h"
+#include "layout/sharded.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
+#include "shard/call.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 struct ScdDefaults
@@ -42,6 +45,23 @@ scd_defaults_begin(const ScdDimension *dim, ScdRowUse use)
 	return defaults;
 }
 
+static Datum
+missing_value(const ScdDimension *dim, int position, bool *isnull)
+{
+	const ScdColumn *column = &dim->columns[position];
+	char *text = dim->is_shard
+					 ? scd_member_text(scd_served->request, psprintf("missing %s", column->name))
+					 : NULL;
+	Oid input;
+	Oid parameter;
+
+	if (text == NULL)
+		return getmissingattr(dim->desc, position + 1, isnull);
+	*isnull = false;
+	getTypeInputInfo(column->type, &input, &parameter);
+	return OidInputFunctionCall(input, text, parameter, column->typmod);
+}
+
 static Expr *
 expression_for(const ScdDefaults *defaults, int position)
 {
@@ -52,7 +72,7 @@ expression_for(const ScdDefaults *defaults, int position)
 
 	/* Migration tools add a column with a default, and then drop the default. */
 	if (expression == NULL)
-		value = getmissingattr(defaults->dim->desc, position + 1, &isnull);
+		value = missing_value(defaults->dim, position, &isnull);
 	else if (defaults->use == SCD_TO_STORE || !contain_volatile_functions(expression))
 		return (Expr *) expression;
 	return (Expr *) makeConst(column->type, column->typmod, column->collation, column->length,

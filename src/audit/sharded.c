@@ -15,6 +15,15 @@
 
 #define FETCHED_ROWS 1000
 
+ScdShards *
+scd_shards_open(const ScdDimension *dim)
+{
+	SPI_connect();
+	SPI_execute(psprintf("SELECT scd_internal.follow_splits(%u)", dim->relid), false, 0);
+	SPI_finish();
+	return scd_shards_find(dim);
+}
+
 ScdCounts
 scd_counts_of_shards(const List *answers)
 {

@@ -9,6 +9,9 @@
 #include "audit/trail.h"
 #include "shard/call.h"
 
+/* For a writer that has queued. It takes up a split. */
+extern ScdShards *scd_shards_open(const ScdDimension *dim);
+
 /* Has one shard or all run a statement as the trail's revision, which takes their counts. */
 extern List *scd_trail_spread(ScdTrail *trail, const char *statement, int only);
 extern ScdCounts scd_counts_of_shards(const List *answers);

@@ -15,9 +15,6 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
-/* Many changes share a stored row, which is what makes the trail cheap. */
-#define CHUNK_BYTES (64 * 1024)
-
 static void
 count_change(ScdCounts *counts, bool existed, bool exists, bool was_open, bool is_open)
 {
@@ -96,17 +93,26 @@ extra_chunk(ScdTrail *trail, char relation, int width)
 	return chunk;
 }
 
+ScdRow *
+scd_chunk_row(const ScdChunk *chunk, int64 revision, int32 number)
+{
+	ScdRow *row = scd_row_make(SCD_CHANGES_COLUMNS);
+
+	scd_row_set(row, SCD_CHANGES_REVISION, Int64GetDatum(revision));
+	scd_row_set(row, SCD_CHANGES_CHUNK, Int32GetDatum(number));
+	scd_row_set(row, SCD_CHANGES_RELATION, CharGetDatum(chunk->relation));
+	scd_row_set(row, SCD_CHANGES_FIELDS, Int32GetDatum(chunk->width));
+	scd_row_set(row, SCD_CHANGES_LINES,
+				PointerGetDatum(cstring_to_text_with_len(chunk->lines.data, chunk->lines.len)));
+	return row;
+}
+
 static void
 store_chunk(ScdTrail *trail, ScdChunk *chunk)
 {
-	ScdRow *row = scd_row_make(SCD_CHANGES_COLUMNS);
-	text *lines = cstring_to_text_with_len(chunk->lines.data, chunk->lines.len);
+	ScdRow *row = scd_chunk_row(chunk, trail->revision, trail->stored_chunks++);
+	Pointer lines = DatumGetPointer(row->values[SCD_CHANGES_LINES]);
 
-	scd_row_set(row, SCD_CHANGES_REVISION, Int64GetDatum(trail->revision));
-	scd_row_set(row, SCD_CHANGES_CHUNK, Int32GetDatum(trail->stored_chunks++));
-	scd_row_set(row, SCD_CHANGES_RELATION, CharGetDatum(chunk->relation));
-	scd_row_set(row, SCD_CHANGES_FIELDS, Int32GetDatum(chunk->width));
-	scd_row_set(row, SCD_CHANGES_LINES, PointerGetDatum(lines));
 	scd_table_write_one(trail->changes, NULL, row);
 	resetStringInfo(&chunk->lines);
 	pfree(lines);
@@ -166,7 +172,7 @@ scd_trail_record(ScdTrail *trail, ScdTableKind kind, const ScdEdit *edits, int c
 		if (edit->after)
 			append_row(chunk, edit->before ? SCD_LINE_AFTER : SCD_LINE_INSERTED,
 					   chunk->format->locator, edit->after);
-		if (chunk->lines.len >= CHUNK_BYTES)
+		if (chunk->lines.len >= SCD_CHUNK_BYTES)
 			store_chunk(trail, chunk);
 		MemoryContextReset(scratch);
 	}
@@ -198,7 +204,7 @@ scd_trail_record_text(ScdTrail *trail, ScdTableKind kind, const ScdRowText *imag
 	if (locator_after)
 		appendStringInfo(&chunk->lines, "%c%s\n", image_before ? SCD_LINE_AFTER : SCD_LINE_INSERTED,
 						 locator_after->fields);
-	if (chunk->lines.len >= CHUNK_BYTES)
+	if (chunk->lines.len >= SCD_CHUNK_BYTES)
 		store_chunk(trail, chunk);
 }
 
@@ -209,7 +215,7 @@ scd_trail_record_move_text(ScdTrail *trail, char relation, const char *from, con
 
 	Assert(trail->changes != NULL && chunk->relation == relation);
 	appendStringInfo(&chunk->lines, "%c%s\n%c%s\n", SCD_LINE_BEFORE, from, SCD_LINE_AFTER, to);
-	if (chunk->lines.len >= CHUNK_BYTES)
+	if (chunk->lines.len >= SCD_CHUNK_BYTES)
 		store_chunk(trail, chunk);
 }
 

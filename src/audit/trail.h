@@ -42,6 +42,9 @@ typedef struct ScdCounts
 	int64 deleted;
 } ScdCounts;
 
+/* Many changes share a stored row, which is what makes the trail cheap. */
+#define SCD_CHUNK_BYTES (64 * 1024)
+
 /* The lines of one audited table that are not stored yet. */
 typedef struct ScdChunk
 {
@@ -72,6 +75,8 @@ typedef struct ScdRowText
 } ScdRowText;
 
 extern void scd_counts_add(ScdCounts *counts, const ScdDimension *dim, const ScdEdit *edit);
+/* As the changes table holds it. */
+extern ScdRow *scd_chunk_row(const ScdChunk *chunk, int64 revision, int32 number);
 
 /* Draws the revision's number, so call it once no writer can get in between. */
 extern ScdTrail *scd_trail_begin(const ScdDimension *dim);

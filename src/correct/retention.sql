@@ -33,8 +33,11 @@ BEGIN
     END IF;
     IF audit THEN
         EXECUTE format('SELECT coalesce(min(revision), $1 + 1) FROM %s WHERE revision >= 0', d.log_table) INTO oldest USING scd_internal.last_revision_drawn(d);
-        EXECUTE format('DELETE FROM %2$s WHERE revision < %1$L; DELETE FROM %3$s WHERE revision < %1$L; DELETE FROM %4$s WHERE revision < %1$L',
+        EXECUTE format($sql$DELETE FROM %2$s WHERE revision < %1$L; DELETE FROM %4$s WHERE revision < %1$L;
+                            DELETE FROM %3$s WHERE revision < %1$L AND (relation NOT IN ('w', 'e', 'x') OR lines = '')$sql$,
                        oldest, d.shard_tables[4], d.shard_tables[5], d.shard_tables[6]);
+        EXECUTE format($sql$INSERT INTO %s SELECT undone.*, anchor FROM %s undone, %s WHERE relation = 'u' AND n = 0$sql$,
+                       d.shard_tables[5], d.changes_table, d.shard_tables[1]);
     END IF;
 END
 $$;

@@ -14,7 +14,6 @@
 #include "erase/erasure.h"
 #include "executor/spi.h"
 #include "layout/rights.h"
-#include "layout/sharded.h"
 #include "recovery/given.h"
 #include "shard/call.h"
 #include "track/live.h"
@@ -111,6 +110,9 @@ scd_erasure_begin(ScdErasure *erasure)
 		if (scd_member_text(list_nth(erasure->answers, i), "touched") != NULL)
 			scd_erasure_touch(erasure,
 							  scd_member_integer(list_nth(erasure->answers, i), "touched"));
+	for (int i = 0; i < list_length(erasure->subject.aliases); i++)
+		((ScdAlias *) list_nth(erasure->subject.aliases, i))->is_taken |=
+			scd_answers_sum(erasure->answers, psprintf("taken %d", i)) > 0;
 	erasure->found |= scd_answers_sum(erasure->answers, "found") > 0;
 	erasure->settings = scd_format_pin_settings();
 }
@@ -122,11 +124,20 @@ scd_erasure_end(ScdErasure *erasure)
 	{
 		HASH_SEQ_STATUS scan;
 		const int64 *revision;
+		JsonbParseState *remark = NULL;
 
+		scd_member_add(&remark, "found", erasure->found);
+		for (int i = 0; i < list_length(erasure->subject.aliases); i++)
+			scd_member_add(&remark, psprintf("taken %d", i),
+						   ((ScdAlias *) list_nth(erasure->subject.aliases, i))->is_taken);
+		scd_served_remark(remark);
 		hash_seq_init(&scan, erasure->touched);
 		while ((revision = hash_seq_search(&scan)) != NULL)
-			scd_served_remark(psprintf("{\"touched\": " INT64_FORMAT "}", *revision));
-		scd_served_remark(psprintf("{\"found\": %d}", erasure->found));
+		{
+			remark = NULL;
+			scd_member_add(&remark, "touched", *revision);
+			scd_served_remark(remark);
+		}
 	}
 	scd_format_unpin_settings(erasure->settings);
 	scd_reading_end(erasure->reading);

@@ -42,7 +42,7 @@ erase_run_messages(const ScdSubject *subject)
 void
 scd_erasure_run(ScdErasure *erasure)
 {
-	if (erasure->subject.aliases != NIL)
+	if (erasure->subject.aliases != NIL && !erasure->subject.dim->is_shard)
 		(void) scd_query(SCD_MAY_WRITE, "SELECT scd_internal.require_searchable_changes(%u)",
 						 erasure->subject.dim->relid);
 	scd_erasure_begin(erasure);

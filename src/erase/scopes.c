@@ -10,7 +10,9 @@
 #include "catalog/pg_type.h"
 #include "erase/erasure.h"
 #include "history/marks.h"
+#include "layout/sharded.h"
 #include "storage/scan.h"
+#include "utils/fmgrprotos.h"
 #include "utils/snapmgr.h"
 
 typedef struct Verdict
@@ -79,6 +81,15 @@ scd_erasure_takes_cell(ScdErasure *erasure, const ScdRow *state)
 	}
 	verdict = MemoryContextAllocZero(erasure->context, sizeof(Verdict));
 	verdict->goes = !holds_a_version(erasure->reading, cell);
+	if (erasure->reading.dim->is_shard)
+	{
+		JsonbParseState *remark = NULL;
+
+		verdict->goes &= scd_member_text(scd_served->request, psprintf("holds %s", scope)) == NULL;
+		scd_member_add_text(&remark, "cell", scope);
+		scd_member_add(&remark, "goes", verdict->goes);
+		scd_served_remark(remark);
+	}
 	caller = MemoryContextSwitchTo(erasure->context);
 	verdict->scope = pstrdup(scope);
 	for (int i = 0; i < cell->columns.count; i++)
@@ -117,6 +128,17 @@ takes_cell(void *erasure, const ScdRow *state)
 void
 scd_erase_scopes(ScdErasure *erasure)
 {
+	/* A coordinator has no cells, but its log may name those that the shards have erased. */
+	for (int i = 0; i < list_length(erasure->answers); i++)
+		if (scd_member_integer(list_nth(erasure->answers, i), "goes"))
+		{
+			ScdRow *state = scd_row_make(SCD_STATE_COLUMNS);
+			char *scope = scd_member_text(list_nth(erasure->answers, i), "cell");
+
+			scd_row_set(state, SCD_STATE_SCOPE,
+						DirectFunctionCall1(jsonb_in, CStringGetDatum(scope)));
+			(void) scd_erasure_takes_cell(erasure, state);
+		}
 	PushActiveSnapshot(erasure->reading.snapshot);
 	scd_history_forget_cells(erasure->reading.dim, takes_cell, erasure);
 	PopActiveSnapshot();

@@ -15,24 +15,18 @@
 #include "shard/call.h"
 #include "source/source.h"
 
-/* No other value hashes into such a shard, so its anchor is the key itself. */
 void
 scd_require_shared_shard(const ScdDimension *dim, const ScdRow *key)
 {
-	const ScdShards *shards = dim->is_sharded && dim->key.count == 1 ? scd_shards_open(dim) : NULL;
-	int place;
+	int position = dim->key.positions[0];
 
-	if (shards == NULL)
+	if (!dim->is_sharded || dim->key.count > 1)
 		return;
-	place = scd_shard_of(shards, key);
-	if (place + 1 < shards->count &&
-		DatumGetInt32(shards->bounds[place]) + 1 == DatumGetInt32(shards->bounds[place + 1]))
-		ereport(
-			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("cannot forget a key that has a shard of dimension %s to itself", dim->name),
-			errdetail("The key is the only value that leads to that shard."),
-			errhint(
-				"scd_redact erases its other columns. To erase the key, copy the other rows to a new dimension."));
+	SPI_connect();
+	SPI_execute_with_args(psprintf("SELECT scd_internal.require_no_anchor(%u, $1)", dim->relid), 1,
+						  &(Oid){dim->columns[position].type}, &key->values[position], NULL, false,
+						  0);
+	SPI_finish();
 }
 
 void
@@ -48,9 +42,9 @@ scd_erase_on_shards(ScdErasure *erasure, FunctionCallInfo fcinfo)
 	call = scd_call_on_shard(fcinfo);
 	revision = scd_sequence_last(dim->revision_sequence);
 	erasure->answers =
-		scd_shards_write(dim,
-						 fcinfo->context ? call : psprintf("SELECT pg_catalog.to_jsonb(%s)", call),
-						 revision, SCD_ALL_SHARDS);
+		scd_shards_call("erase_on_shards", dim,
+						fcinfo->context ? call : psprintf("SELECT pg_catalog.to_jsonb(%s)", call),
+						revision, SCD_ALL_SHARDS);
 	counts = scd_counts_of_shards(erasure->answers);
 	SPI_connect();
 	SPI_execute(psprintf("UPDATE %s SET updated = " INT64_FORMAT

@@ -17,7 +17,6 @@
 #include "utils/datum.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 SCD_FUNCTION_INFO(scd_refuse_citus);
@@ -32,15 +31,6 @@ scd_stride_next(ScdStride *stride)
 	stride->last = stride->next;
 	stride->next += stride->step;
 	return stride->last;
-}
-
-void
-scd_served_remark(const char *object)
-{
-	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(scd_served));
-
-	scd_served->remarks = lappend(scd_served->remarks, pstrdup(object));
-	MemoryContextSwitchTo(caller);
 }
 
 Datum

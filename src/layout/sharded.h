@@ -6,6 +6,7 @@
 #define SCD_SHARDED_H
 
 #include "layout/dimension.h"
+#include "utils/jsonb.h"
 
 /* The numbers of a shard: those that leave its place when divided by the number of shards. */
 typedef struct ScdStride
@@ -20,20 +21,20 @@ typedef struct ScdServed
 {
 	Oid relid;
 	Datum entry;
+	Jsonb *request;
 	const ScdDimension *dim;
 	Datum anchor;	/* fills the last column of the side tables that have no key */
 	int64 revision; /* to write, or to read up to */
 	TimestampTz now;
 	ScdStride surrogates;
 	ScdStride entities;
-	List *remarks; /* JSON objects for the coordinator */
+	struct ReturnSetInfo *result; /* takes the answers */
 } ScdServed;
 
 /* NULL between requests. */
 extern ScdServed *scd_served;
 
 extern int64 scd_stride_next(ScdStride *stride);
-extern void scd_served_remark(const char *object);
 
 /* The coordinator of 1.1 had them. */
 extern bool scd_has_foreign_partitions(Oid relid);

@@ -197,7 +197,7 @@ tally_name(const ScdChurn *churn, int column)
 }
 
 void
-scd_churn_tally(ScdChurn *churn, StringInfo tally)
+scd_churn_tally(ScdChurn *churn, JsonbParseState **tally)
 {
 	while (count_next_version(churn))
 		CHECK_FOR_INTERRUPTS();

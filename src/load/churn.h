@@ -16,7 +16,7 @@ extern void scd_churn_judge(ScdChurn *churn, const ScdEdits *edits);
 extern void scd_churn_end(ScdChurn *churn);
 
 /* A shard only counts, and its coordinator judges what all have answered. */
-extern void scd_churn_tally(ScdChurn *churn, StringInfo tally);
+extern void scd_churn_tally(ScdChurn *churn, JsonbParseState **tally);
 extern void scd_churn_judge_tallies(ScdChurn *churn, const List *tallies);
 
 #endif

@@ -316,7 +316,7 @@ run(Call *call)
 	if (!dry_run)
 		finish_revision(call);
 	if (scd_is_part(load))
-		call->plan = scd_part_report(load);
+		scd_part_report(load);
 	else if (dry_run)
 		call->plan = describe_plan(call, source);
 	if (source != NULL)

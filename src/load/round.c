@@ -17,22 +17,18 @@
 void
 scd_round_tally(ScdLoad *load, int64 absent, int64 alive)
 {
-	StringInfoData tally;
-	MemoryContext caller;
+	JsonbParseState *tally = NULL;
 
 	if (!scd_is_part(load))
 		return;
-	initStringInfo(&tally);
-	appendStringInfo(&tally, "{\"round\": %d", list_length(load->tallies) + 1);
+	scd_member_add(&tally, "round", ++load->tallies);
 	scd_member_add(&tally, "rows", load->source_rows);
 	scd_member_add(&tally, "absent", absent);
 	scd_member_add(&tally, "alive", alive);
 	scd_member_add(&tally, "is_late", load->as_of < load->newest_snapshot);
 	if (load->churn != NULL)
 		scd_churn_tally(load->churn, &tally);
-	caller = MemoryContextSwitchTo(load->context);
-	load->tallies = lappend(load->tallies, psprintf("%s}", tally.data));
-	MemoryContextSwitchTo(caller);
+	scd_served_remark(tally);
 }
 
 ScdDiff *

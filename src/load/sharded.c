@@ -23,7 +23,6 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
-#include "utils/json.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
@@ -194,21 +193,19 @@ static char *
 statement_for_shards(const ScdScatter *scatter, const ScdDetails *details, int snapshots)
 {
 	const ScdLoad *load = scatter->load;
-	StringInfoData part;
+	JsonbParseState *part = NULL;
 
-	initStringInfo(&part);
-	appendStringInfo(&part, "{\"as_of\": " INT64_FORMAT, load->as_of);
+	scd_member_add(&part, "as_of", load->as_of);
 	scd_member_add(&part, "latest_allowed", load->latest_allowed);
 	scd_member_add(&part, "added_columns", load->added_columns);
 	scd_member_add(&part, "keyless", load->options.complete_by.isnull ? 0 : load->keyless);
 	scd_member_add(&part, "snapshots", snapshots);
 	for (int i = 0; i < snapshots; i++)
 		scd_member_add(&part, psprintf("%d", i), scd_stack_time(scatter->stack, i));
-	appendStringInfoString(&part, ", \"first_rejection\": ");
-	escape_json(&part, load->first_rejection ? load->first_rejection : "");
+	scd_member_add_text(&part, "first_rejection", load->first_rejection);
 	return psprintf("SELECT scd_internal.load_part($1, %s, %s, scd_internal.shard_of(%s, $2), %s)",
 					scd_shard_literal(psprintf("%s}", details->arguments.data)),
-					scd_shard_literal(psprintf("%s}", part.data)),
+					scd_shard_literal(JsonbToCString(NULL, &scd_members_end(part)->root, 0)),
 					scd_shard_literal(scatter->in_place ? scd_qualified_name(load->options.source)
 														: scatter->shards->calls),
 					scatter->in_place ? "true" : "false");
@@ -349,20 +346,13 @@ scd_part_read(ScdLoad *load, ScdEntrySink sink)
 	}
 }
 
-char *
+void
 scd_part_report(const ScdLoad *load)
 {
-	StringInfoData report;
+	JsonbParseState *remark = NULL;
 
-	initStringInfo(&report);
-	appendStringInfoString(&report, "[{\"first_rejection\": ");
-	if (load->first_rejection != NULL)
-		escape_json(&report, load->first_rejection);
-	appendStringInfo(&report, "%s, \"keyless\": " INT64_FORMAT "}",
-					 load->first_rejection ? "" : "null", load->keyless);
-	for (int i = 0; i < list_length(load->tallies); i++)
-		appendStringInfo(&report, ", %s", (const char *) list_nth(load->tallies, i));
-	scd_rejects_report_reasons(load, &report);
-	appendStringInfoChar(&report, ']');
-	return report.data;
+	scd_member_add_text(&remark, "first_rejection", load->first_rejection);
+	scd_member_add(&remark, "keyless", load->keyless);
+	scd_served_remark(remark);
+	scd_rejects_report_reasons(load);
 }

@@ -23,7 +23,7 @@ extern char *scd_scatter_plan(const ScdScatter *scatter);
 /* On a shard: takes over what the coordinator knows of the whole. The stack may be NULL. */
 extern void scd_part_begin(ScdLoad *load, ScdStack *stack);
 extern void scd_part_read(ScdLoad *load, ScdEntrySink sink);
-/* As JSON: what the coordinator needs beyond the counts. */
-extern char *scd_part_report(const ScdLoad *load);
+/* Tells the coordinator what it needs beyond the counts. */
+extern void scd_part_report(const ScdLoad *load);
 
 #endif

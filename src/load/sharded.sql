@@ -18,10 +18,9 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.part_options IS 'the options of a load, for a shard that reads its source or its table of calls';
 
--- Not pinned, because the user's conditions run in it. For a part, "plan" holds what the coordinator needs to judge the whole.
+-- Not pinned, because the user's conditions run in it.
 CREATE FUNCTION scd_internal.load_part(shard regclass, options jsonb, part jsonb, input regclass, is_source boolean) RETURNS SETOF jsonb
 LANGUAGE sql AS $$
-    SELECT pg_catalog.jsonb_array_elements(pg_catalog.jsonb_concat(plan::pg_catalog.jsonb, pg_catalog.jsonb_delete(pg_catalog.to_jsonb(result), 'plan'::pg_catalog.text)))
-    FROM scd_internal.load(shard, scd_internal.part_options(options, part, input, is_source)) result
+    SELECT pg_catalog.to_jsonb(result) FROM scd_internal.load(shard, scd_internal.part_options(options, part, input, is_source)) result
 $$;
 COMMENT ON FUNCTION scd_internal.load_part IS 'loads the part of a source that belongs to a shard, and gives the counts';

@@ -10,7 +10,6 @@
 #include "layout/sharded.h"
 #include "miscadmin.h"
 #include "recovery/recovery.h"
-#include "shard/call.h"
 #include "storage/activity.h"
 #include "storage/locks.h"
 #include "utils/memutils.h"
@@ -32,8 +31,8 @@ begin(Oid relid, const char *operation, void (*check_caller)(Oid))
 		scd_activity_begin(scd_lock_out_writers(relid), operation, GetCurrentCommandId(false));
 	/* The owner may have changed during the wait. */
 	check_caller(relid);
-	if (scd_dimension(relid)->is_sharded)
-		(void) scd_shards_open(scd_dimension(relid));
+	recovery.shards =
+		scd_dimension(relid)->is_sharded ? scd_shards_open(scd_dimension(relid)) : NULL;
 	recovery.reading = scd_reading_begin(relid);
 	PushCopiedSnapshot(recovery.reading.snapshot);
 	return recovery;

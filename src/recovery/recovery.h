@@ -5,12 +5,13 @@
 #ifndef SCD_RECOVERY_H
 #define SCD_RECOVERY_H
 
-#include "audit/reading.h"
+#include "audit/sharded.h"
 
 typedef struct ScdRecovery
 {
 	ScdReading reading;
 	MemoryContext activity;
+	const ScdShards *shards; /* NULL unless the dimension is distributed */
 } ScdRecovery;
 
 /* For the owner: keeps all other writers out. "operation" is such as "a restore". */

@@ -24,7 +24,7 @@ scd_relay(FunctionCallInfo fcinfo, const char *operation, int key)
 	if (!dim->is_sharded)
 		return false;
 	recovery = scd_recovery_begin_anywhere(dim->relid, operation);
-	shards = scd_shards_open(recovery.reading.dim);
+	shards = recovery.shards;
 	if (key != 0 && !PG_ARGISNULL(key))
 		only =
 			scd_shard_of(shards, scd_given_key(shards->dim, PG_GETARG_DATUM(key), "business_key"));

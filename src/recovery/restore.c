@@ -59,9 +59,8 @@ scd_restore(PG_FUNCTION_ARGS)
 	if (reading.dim->is_sharded)
 		(void) scd_trail_spread(trail, scd_call_on_shard(fcinfo), SCD_ALL_SHARDS);
 	scd_history_restore(reading, trail, revision, moves, scd_facts_restore);
-	if (!reading.dim->is_sharded)
-		require_sound_rows(relid, revision);
-	if (!reading.dim->is_shard && !reading.dim->is_sharded &&
+	require_sound_rows(relid, revision);
+	if (!reading.dim->is_shard &&
 		(reading.dim->surrogate == SCD_SURROGATE_IDENTITY || scd_derives(reading.dim)))
 		advance_identity(reading.dim);
 	scd_details_add_json(details, "revision", psprintf(INT64_FORMAT, revision));

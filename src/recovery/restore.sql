@@ -11,6 +11,13 @@ DECLARE
     d scd_internal.dimensions := scd_internal.registered(relation);
     altered bigint;
 BEGIN
+    -- Each shard checks its own rows. Citus cannot take a fact to another shard.
+    IF d.shard_tables IS NOT NULL THEN
+        PERFORM scd_internal.fail('0A000', format('cannot take distributed facts past the change of key in revision %s of %s', revisions[1], relation),
+                                  hint => 'Unlink the tables, restore, give their rows the right keys, and link them again.')
+        FROM scd_internal.links, scd_internal.key_moves(dimension, revision) WHERE dimension = relation;
+        RETURN;
+    END IF;
     EXECUTE format('SELECT max(revision) FROM %s WHERE revision > $1 AND operation IN (''ALTER'', ''REGISTER'')', d.log_table)
     INTO altered USING revision;
     PERFORM scd_internal.fail('22000', format('the rows of revision %s do not fit the present settings of dimension %s', revision, relation),

@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "base/json.h"
-#include "base/release.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
@@ -14,16 +13,13 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/fmgrprotos.h"
-#include "utils/guc.h"
 #include "utils/json.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 #include "utils/typcache.h"
 
-SCD_FUNCTION_INFO(scd_shard_settings);
-
-static ScdShards *
-find_shards(const ScdDimension *dim, bool to_write)
+ScdShards *
+scd_shards_find(const ScdDimension *dim)
 {
 	ScdShards *shards = palloc0(sizeof(ScdShards));
 	MemoryContext caller = CurrentMemoryContext;
@@ -32,9 +28,7 @@ find_shards(const ScdDimension *dim, bool to_write)
 	bool isnull;
 
 	SPI_connect();
-	SPI_execute(psprintf("SELECT * FROM scd_internal.open_shards(%u, %s)", dim->relid,
-						 to_write ? "true" : "false"),
-				false, 0);
+	SPI_execute(psprintf("SELECT * FROM scd_internal.shards(%u)", dim->relid), false, 0);
 	MemoryContextSwitchTo(caller);
 	shards->calls = SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1);
 	column = SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 2);
@@ -49,12 +43,6 @@ find_shards(const ScdDimension *dim, bool to_write)
 			&lookup_type_cache(shards->dim->columns[shards->column].type, TYPECACHE_HASH_PROC_FINFO)
 				 ->hash_proc_finfo;
 	return shards;
-}
-
-ScdShards *
-scd_shards_open(const ScdDimension *dim)
-{
-	return find_shards(dim, true);
 }
 
 int
@@ -77,43 +65,20 @@ scd_shard_of(const ScdShards *shards, const ScdRow *key)
 	return low;
 }
 
-/* Those by which a shard must read values and names as the caller's session does. */
-static char *
-settings(void)
-{
-	static const char *const names[] = {"timezone",		"datestyle",	"intervalstyle",
-										"search_path",	"lc_monetary",	"lc_numeric",
-										"lc_time",		"bytea_output", "scd.actor",
-										"scd.shortcuts"};
-	StringInfoData object;
-
-	initStringInfo(&object);
-	for (size_t i = 0; i < lengthof(names); i++)
-	{
-		appendStringInfo(&object, "%s\"%s\": ", i == 0 ? "{" : ", ", names[i]);
-		escape_json(&object, GetConfigOption(names[i], false, false));
-	}
-	return psprintf("%s}", object.data);
-}
-
-Datum
-scd_shard_settings(PG_FUNCTION_ARGS)
-{
-	return DirectFunctionCall1(jsonb_in, CStringGetDatum(settings()));
-}
-
 List *
-scd_shards_write(const ScdDimension *dim, const char *statement, int64 revision, int only)
+scd_shards_call(const char *function, const ScdDimension *dim, const char *statement,
+				int64 revision, int only)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	List *answers = NIL;
 	bool isnull;
 
 	SPI_connect();
-	SPI_execute(psprintf("SELECT scd_internal.write_shards(%u, %s, %s, " INT64_FORMAT ", %d)",
-						 dim->relid, quote_literal_cstr(statement), quote_literal_cstr(settings()),
-						 revision, only),
-				false, 0);
+	SPI_execute(
+		psprintf("SELECT scd_internal.%s(%u, %s, scd_internal.shard_settings(), " INT64_FORMAT
+				 ", %d)",
+				 function, dim->relid, quote_literal_cstr(statement), revision, only),
+		false, 0);
 	MemoryContextSwitchTo(caller);
 	for (uint64 i = 0; i < SPI_processed; i++)
 		answers =
@@ -127,9 +92,10 @@ char *
 scd_shards_reading(const ScdDimension *dim, const char *statement, int64 revision,
 				   const ScdRow *key)
 {
-	return psprintf("scd_internal.read_shards(%u, %s, %s, " INT64_FORMAT ", %d)", dim->relid,
-					quote_literal_cstr(statement), quote_literal_cstr(settings()), revision,
-					key ? scd_shard_of(find_shards(dim, false), key) : SCD_ALL_SHARDS);
+	return psprintf("scd_internal.read_shards(%u, %s, scd_internal.shard_settings(), " INT64_FORMAT
+					", %d)",
+					dim->relid, quote_literal_cstr(statement), revision,
+					key ? scd_shard_of(scd_shards_find(dim), key) : SCD_ALL_SHARDS);
 }
 
 char *
@@ -192,12 +158,40 @@ scd_member_integer(Jsonb *object, const char *name)
 	return digits ? pg_strtoint64(digits) : 0;
 }
 
-void
-scd_member_add(StringInfo object, const char *name, int64 value)
+static void
+add_member(JsonbParseState **object, const char *name, JsonbValue value)
 {
-	appendStringInfoString(object, ", ");
-	escape_json(object, name);
-	appendStringInfo(object, ": " INT64_FORMAT, value);
+	if (*object == NULL)
+		(void) pushJsonbValue(object, WJB_BEGIN_OBJECT, NULL);
+	scd_json_push_member(object, name, value);
+}
+
+void
+scd_member_add(JsonbParseState **object, const char *name, int64 value)
+{
+	add_member(object, name,
+			   (JsonbValue){.type = jbvNumeric, .val.numeric = int64_to_numeric(value)});
+}
+
+void
+scd_member_add_text(JsonbParseState **object, const char *name, const char *text)
+{
+	add_member(object, name, text ? scd_json_string(text) : (JsonbValue){.type = jbvNull});
+}
+
+Jsonb *
+scd_members_end(JsonbParseState *object)
+{
+	return JsonbValueToJsonb(pushJsonbValue(&object, WJB_END_OBJECT, NULL));
+}
+
+void
+scd_served_remark(JsonbParseState *object)
+{
+	const ReturnSetInfo *result = scd_served->result;
+
+	tuplestore_putvalues(result->setResult, result->setDesc,
+						 &(Datum){JsonbPGetDatum(scd_members_end(object))}, &(bool){false});
 }
 
 int64

@@ -6,7 +6,6 @@
 #define SCD_CALL_H
 
 #include "layout/row.h"
-#include "lib/stringinfo.h"
 #include "utils/jsonb.h"
 
 /* As a revision: the request makes none. */
@@ -23,16 +22,17 @@ typedef struct ScdShards
 	FmgrInfo *hash;
 } ScdShards;
 
-/* For a writer that has queued. It takes up a split, which moves the audit's horizon. */
-extern ScdShards *scd_shards_open(const ScdDimension *dim);
+extern ScdShards *scd_shards_find(const ScdDimension *dim);
 extern int scd_shard_of(const ScdShards *shards, const ScdRow *key);
 
 /*
  * A statement is a format, in which %1$s is the shard's name, $1 the shard and $2 its anchor.
  * This has one shard or all run it, and returns the JSON objects that they answer.
  */
-extern List *scd_shards_write(const ScdDimension *dim, const char *statement, int64 revision,
-							  int only);
+#define scd_shards_write(...) scd_shards_call("write_shards", __VA_ARGS__)
+/* The same through another SQL function with those arguments. */
+extern List *scd_shards_call(const char *function, const ScdDimension *dim, const char *statement,
+							 int64 revision, int only);
 /* A FROM item with the columns "anchor" and "answer". It waits for loads that are committing. */
 extern char *scd_shards_reading(const ScdDimension *dim, const char *statement, int64 revision,
 								const ScdRow *key);
@@ -45,8 +45,12 @@ extern char *scd_shard_literal(const char *text);
 /* A member of a JSON object: NULL, or 0, if it is missing or null. */
 extern char *scd_member_text(Jsonb *object, const char *name);
 extern int64 scd_member_integer(Jsonb *object, const char *name);
-/* Appends a comma and a member to an object that is being written. */
-extern void scd_member_add(StringInfo object, const char *name, int64 value);
+/* An object that is being built starts as NULL. Its texts must last until its end. */
+extern void scd_member_add(JsonbParseState **object, const char *name, int64 value);
+extern void scd_member_add_text(JsonbParseState **object, const char *name, const char *text);
+extern Jsonb *scd_members_end(JsonbParseState *object);
+/* On a shard: ends an object, and adds it to the answers. */
+extern void scd_served_remark(JsonbParseState *object);
 extern int64 scd_answers_sum(const List *answers, const char *name);
 
 #endif

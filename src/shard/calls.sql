@@ -8,8 +8,10 @@
 -- Citus writes constants in the session's date style and reads them in the worker's, so whatever sends it one sets ISO.
 
 CREATE FUNCTION scd_internal.shard_settings() RETURNS jsonb
-    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'scd_shard_settings';
-COMMENT ON FUNCTION scd_internal.shard_settings IS 'the settings of this session that shards take over';
+LANGUAGE sql STABLE
+RETURN (SELECT jsonb_object_agg(name, current_setting(name))
+        FROM unnest('{timezone,datestyle,intervalstyle,search_path,lc_monetary,lc_numeric,lc_time,bytea_output,scd.actor,scd.shortcuts}'::text[]) name);
+COMMENT ON FUNCTION scd_internal.shard_settings IS 'the settings by which a shard must read values and names as this session does';
 
 CREATE FUNCTION scd_internal.as_shard(d scd_internal.dimensions, anchor anyelement, request jsonb, settings jsonb, statement text)
 RETURNS SETOF jsonb
@@ -90,23 +92,30 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.distributed IS 'the catalog row of a distributed dimension, if the caller may call its shards';
 
+-- A shard that was made after a column was added does not know what that gave the rows.
 CREATE FUNCTION scd_internal.shard_request(d scd_internal.dimensions, statement text, settings jsonb, revision bigint) RETURNS jsonb
-LANGUAGE sql SET search_path = pg_catalog, pg_temp SET intervalstyle = iso_8601 AS $$
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET intervalstyle = iso_8601 SET datestyle = 'ISO' SET extra_float_digits = 1 AS $$
     SELECT jsonb_build_object('statement', statement, 'settings', settings, 'revision', revision,
         'now', (extract(epoch FROM clock_timestamp() - '2000-01-01Z') * 1000000)::bigint,
         'entry', to_jsonb(d) - '{marks_table,state_table,log_table,changes_table,rejects_table,members_table}'::text[])
+        || coalesce(jsonb_object_agg('missing ' || attname, array_to_string(attmissingval, '')), '{}')
+    FROM pg_attribute WHERE attrelid = d.dimension AND atthasmissing AND NOT atthasdef
 $$;
 COMMENT ON FUNCTION scd_internal.shard_request IS 'all that a shard needs to run a statement';
 
-CREATE FUNCTION scd_internal.require_same_shards(d scd_internal.dimensions) RETURNS void
+CREATE FUNCTION scd_internal.require_same_shards(d scd_internal.dimensions, anchors bigint) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT scd_internal.fail('40001', format('a shard of dimension %s was split', d.dimension),
                              hint => 'The next load takes that up, and so does scd_maintain. Then try again.')
-    FROM scd_internal.citus_table(d.dimension) WHERE bounds IS DISTINCT FROM d.shard_bounds
+    FROM scd_internal.citus_table(d.dimension) WHERE bounds IS DISTINCT FROM d.shard_bounds;
+    SELECT scd_internal.fail('55000', format('%s of the %s shards of %s answered', anchors, cardinality(d.shard_bounds), d.dimension),
+                             format('A split is still being committed, or the rows of %s were changed by hand.', d.shard_tables[1]),
+                             'Try again, or restore them from a backup.')
+    WHERE anchors <> cardinality(d.shard_bounds);
 $$;
 COMMENT ON FUNCTION scd_internal.require_same_shards IS 'raises unless each shard has an anchor';
 
-CREATE FUNCTION scd_internal.write_shards(relation regclass, statement text, settings jsonb, revision bigint = 0, place integer = -1)
+CREATE FUNCTION scd_internal.write_shards(relation regclass, statement text, settings jsonb, revision bigint = 0, place integer = -1, more jsonb = '{}')
 RETURNS SETOF jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -120,15 +129,12 @@ DECLARE
     heard integer := 0;
 BEGIN
     FOR answer IN EXECUTE format('UPDATE %s SET message = $1 WHERE n = 0 RETURNING message', d.shard_tables[1])
-        USING (scd_internal.shard_request(d, statement, settings, revision) || numbers || jsonb_build_object('only', place))::text
+        USING (scd_internal.shard_request(d, statement, settings, revision) || numbers || more || jsonb_build_object('only', place))::text
     LOOP
         answers := answers || answer;
         heard := heard + 1;
     END LOOP;
-    PERFORM scd_internal.require_same_shards(d);
-    PERFORM scd_internal.fail('55000', format('%s of the %s shards of %s answered', heard, cardinality(d.shard_bounds), relation),
-                              format('The rows of %s were changed by hand.', d.shard_tables[1]), 'Restore them from a backup.')
-    WHERE heard <> cardinality(d.shard_bounds);
+    PERFORM scd_internal.require_same_shards(d, heard);
     PERFORM setval(value, used) FROM jsonb_each_text(sequences),
          LATERAL (SELECT max((a ->> key)::bigint) FROM jsonb_array_elements(answers) a) shards(used)
     WHERE used > (numbers ->> key)::bigint AND used <> 0;
@@ -142,11 +148,14 @@ RETURNS TABLE (anchor text, answer jsonb)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     d scd_internal.dimensions := scd_internal.distributed(relation);
+    anchors bigint;
 BEGIN
+    -- The coordinator shows that a split was taken up before the workers do.
+    EXECUTE format('SELECT count(*) FROM %s WHERE n = 0', d.shard_tables[1]) INTO anchors;
     settings := settings || jsonb_build_object('datestyle', 'ISO,' || split_part(settings ->> 'datestyle', ',', 2), 'extra_float_digits', '1');
     RETURN QUERY EXECUTE format('SELECT anchor::text COLLATE "default", scd_internal.serve($1, anchor) FROM %s WHERE n = 0', d.shard_tables[1])
         USING scd_internal.shard_request(d, statement, settings, revision) || jsonb_build_object('reads', true, 'only', place);
-    PERFORM scd_internal.require_same_shards(d);
+    PERFORM scd_internal.require_same_shards(d, anchors);
 END
 $$;
 COMMENT ON FUNCTION scd_internal.read_shards IS 'the rows of a query on each shard, which reads up to a revision';

@@ -61,13 +61,14 @@ await_writer(const ScdDimension *dim)
 }
 
 static void
-run(FunctionCallInfo fcinfo, Jsonb *request)
+run(FunctionCallInfo fcinfo)
 {
-	const ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	const ReturnSetInfo *result = scd_served->result;
+	JsonbParseState *numbers = NULL;
 	SPIExecuteOptions options = {makeParamList(2), .dest = CreateDestReceiver(DestTuplestore)};
 
 	scd_served->dim = scd_dimension_describe(scd_served->relid);
-	if (scd_member_text(request, "reads") != NULL)
+	if (scd_member_text(scd_served->request, "reads") != NULL)
 		await_writer(scd_served->dim);
 	options.params->params[0] =
 		(ParamExternData){ObjectIdGetDatum(scd_served->relid), false, 0, REGCLASSOID};
@@ -78,17 +79,11 @@ run(FunctionCallInfo fcinfo, Jsonb *request)
 	SPI_connect();
 	SPI_execute_extended(TextDatumGetCString(PG_GETARG_DATUM(4)), &options);
 	SPI_finish();
-	if (scd_served->surrogates.last != 0 || scd_served->entities.last != 0)
-		scd_served_remark(psprintf("{\"surrogate\": " INT64_FORMAT ", \"entity\": " INT64_FORMAT
-								   "}",
-								   scd_served->surrogates.last, scd_served->entities.last));
-	for (int i = 0; i < list_length(scd_served->remarks); i++)
-	{
-		Datum remark =
-			DirectFunctionCall1(jsonb_in, CStringGetDatum(list_nth(scd_served->remarks, i)));
-
-		tuplestore_putvalues(result->setResult, result->setDesc, &remark, &(bool){false});
-	}
+	if (scd_served->surrogates.last == 0 && scd_served->entities.last == 0)
+		return;
+	scd_member_add(&numbers, "surrogate", scd_served->surrogates.last);
+	scd_member_add(&numbers, "entity", scd_served->entities.last);
+	scd_served_remark(numbers);
 }
 
 /* Its arguments are the catalog row, the anchor, the request, its settings and the statement. */
@@ -104,11 +99,13 @@ scd_as_shard(PG_FUNCTION_ARGS)
 
 	*served = (ScdServed){DatumGetObjectId(GetAttributeByName(entry, "dimension", &isnull)),
 						  PointerGetDatum(entry),
+						  request,
 						  .anchor = PG_GETARG_DATUM(1),
 						  .revision = scd_member_integer(request, "revision"),
 						  .now = scd_member_integer(request, "now"),
 						  .surrogates = stride_of(request, "surrogate"),
-						  .entities = stride_of(request, "entity")};
+						  .entities = stride_of(request, "entity"),
+						  .result = (ReturnSetInfo *) fcinfo->resultinfo};
 	if (get_typlen(get_fn_expr_argtype(fcinfo->flinfo, 1)) == -1)
 		served->anchor = PointerGetDatum(PG_DETOAST_DATUM(served->anchor));
 	scd_require_ownership(served->relid);
@@ -117,7 +114,7 @@ scd_as_shard(PG_FUNCTION_ARGS)
 	scd_served = served;
 	PG_TRY();
 	{
-		run(fcinfo, request);
+		run(fcinfo);
 	}
 	PG_FINALLY();
 	{

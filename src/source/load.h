@@ -44,7 +44,7 @@ typedef struct ScdLoad
 	List *reasons;			  /* see rejects.c */
 	const char *first_advice; /* may be NULL */
 	ScdCounts counts;
-	List *tallies; /* on a shard: for each round, what the limits go by */
+	int tallies; /* on a shard: how many rounds it has reported */
 } ScdLoad;
 
 /*

@@ -161,17 +161,17 @@ count_reason(ScdLoad *load, const ScdFault *fault, int64 count)
 }
 
 void
-scd_rejects_report_reasons(const ScdLoad *load, StringInfo report)
+scd_rejects_report_reasons(const ScdLoad *load)
 {
 	for (int i = 0; i < list_length(load->reasons); i++)
 	{
 		const Reason *reason = list_nth(load->reasons, i);
+		JsonbParseState *remark = NULL;
 
-		appendStringInfoString(report, ", {\"reason\": ");
-		escape_json(report, reason->first_message);
-		scd_member_add(report, "sqlstate", reason->sqlstate);
-		scd_member_add(report, "count", reason->count);
-		appendStringInfoChar(report, '}');
+		scd_member_add_text(&remark, "reason", reason->first_message);
+		scd_member_add(&remark, "sqlstate", reason->sqlstate);
+		scd_member_add(&remark, "count", reason->count);
+		scd_served_remark(remark);
 	}
 }
 

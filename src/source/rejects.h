@@ -15,7 +15,7 @@ extern void scd_rejects_check_share(const ScdLoad *load);
 extern void scd_rejects_finish(ScdLoad *load);
 
 /* A shard appends its reasons to a JSON array, and the coordinator adds them to its own. */
-extern void scd_rejects_report_reasons(const ScdLoad *load, StringInfo report);
+extern void scd_rejects_report_reasons(const ScdLoad *load);
 extern void scd_rejects_hear_reasons(ScdLoad *load, const List *answers);
 
 extern Datum scd_row_as_jsonb(TupleDesc desc, const ScdRow *row);

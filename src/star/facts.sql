@@ -190,6 +190,31 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.append_distributed IS 'in_batches for a fact table of Citus';
 
+CREATE FUNCTION scd_internal.fetched(query text) RETURNS SETOF record
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY EXECUTE query;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.fetched IS 'the rows of a query, which the planner cannot look into';
+
+-- Or Citus would hand the conversions and the digest to its workers, which know nothing of a local table.
+CREATE FUNCTION scd_internal.local_query(fact regclass, query text, types regtype[]) RETURNS text
+LANGUAGE plpgsql AS $$
+DECLARE
+    plan pg_catalog.jsonb;
+BEGIN
+    IF pg_catalog.to_regclass('pg_catalog.pg_dist_partition') IS NOT NULL AND (scd_internal.citus_table(fact)).bounds IS NULL THEN
+        EXECUTE pg_catalog.concat('EXPLAIN (FORMAT JSON) ', query) INTO plan;
+    END IF;
+    RETURN CASE WHEN pg_catalog.jsonb_path_exists(plan, '$.**."Custom Plan Provider" ? (@ starts with "Citus")')
+                THEN pg_catalog.format('SELECT * FROM scd_internal.fetched(%L) s(%s)', query, (
+                    SELECT pg_catalog.string_agg(pg_catalog.format('c%s %s', n, pg_catalog.format_type(types[n], -1)), ', ') FROM pg_catalog.generate_subscripts(types, 1) n))
+                ELSE query END;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.local_query IS 'a query with the same rows, which for a local fact table come to the coordinator as they are';
+
 CREATE FUNCTION scd_internal.append_facts(fact regclass, query text, few_facts boolean = false,
                                           checkpoint_column text = NULL, options jsonb = '{}', source text = NULL)
 RETURNS bigint
@@ -201,7 +226,7 @@ DECLARE
 BEGIN
     SELECT s.*, q.names, q.statement INTO load
     FROM scd_internal.describe_query(query) q,
-         scd_internal.fact_load_sql(fact, q.statement, q.names, q.types, few_facts, options) s;
+         scd_internal.fact_load_sql(fact, scd_internal.local_query(fact, q.statement, q.types), q.names, q.types, few_facts, options) s;
     -- A condition must not turn it into anything else.
     PERFORM scd_internal.describe_query(load.read_sql);
     PERFORM scd_internal.require_fact_columns(fact, source, load.columns, pg_catalog.array_remove(load.ignored, checkpoint_column), options);
