@@ -13,7 +13,7 @@ from life.steps.loads import backfill, load_events
 FIRST_SEED = int(os.environ.get("SCD_LIFE_SEED", 0))
 LIVES = int(os.environ.get("SCD_LIVES", 30))
 KEYS = int(os.environ.get("SCD_LIFE_KEYS", 8))
-STEPS = 12
+STEPS = int(os.environ.get("SCD_LIFE_STEPS", 12))
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +49,7 @@ def test_a_life_that_ends_in_a_backfill(new_life, seed):
     life = new_life(seed)
     life.choices = life.choices | {"u": [None]}
     life.partial_share = 0
-    life.live(STEPS // 2)
+    life.live(6)
     if life.dimension.has_history and not life.dimension.is_tracked:
         backfill(life)
         life.settle()

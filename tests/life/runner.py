@@ -34,7 +34,7 @@ class Copy:
 
 class Life:
     def __init__(self, databases, new_db, seed, keys):
-        print(f"-- To repeat it: scripts/lives --seed {seed} --lives 1 --keys {keys}")
+        self.seed = seed
         self.rng = random.Random(seed)
         self.new_db = new_db
         self.plain, self.twin = self.copies = [
@@ -70,6 +70,8 @@ class Life:
         self.settle()
 
     def live(self, steps_to_take):
+        print(f"-- To repeat it: scripts/lives --seed {self.seed} --lives 1"
+              f" --keys {len(self.model.observed)} --steps {steps_to_take}")
         self.begin()
         long_ways = {self.twin.rng.randrange(steps_to_take): way
                      for way, share in detours.BETWEEN_STEPS.items()

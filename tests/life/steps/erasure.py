@@ -4,14 +4,17 @@ from life.registry import step
 from life.sql import call
 
 
-def erase(life, key):
-    erasure = call("scd_forget", "d", life.dimension.key(key), missing_ok=True)
-    # Once the key was converted, it asks for a prune first.
+def run_erasure(life, erasure):
+    """Once the key was converted, it asks for a prune first."""
     life.run(f"""DO $$DECLARE hint text; BEGIN CALL {erasure};
         EXCEPTION WHEN object_not_in_prerequisite_state THEN
             GET STACKED DIAGNOSTICS hint = PG_EXCEPTION_HINT;
             EXECUTE substring(hint FROM 'CALL scd_prune.*[)]'); CALL {erasure};
         END$$""")
+
+
+def erase(life, key):
+    run_erasure(life, call("scd_forget", "d", life.dimension.key(key), missing_ok=True))
     life.keeps_rows = False
     # It follows the key to its former ones, which the model does not.
     if life.has_moved_keys:

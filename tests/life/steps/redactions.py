@@ -4,6 +4,7 @@ from life.dimension import BYTES, HEX
 from life.model import ANY, TYPE2
 from life.registry import step
 from life.sql import call
+from life.steps.erasure import run_erasure
 
 
 def redact_model(life, model, key, values):
@@ -25,7 +26,7 @@ def redact(life):
     keys = [key for key in life.model.observed if life.plain.stored[key]
             and (column not in TYPE2 or life.model.is_whole(key))]
     for key in life.a_few(keys, 2):
-        life.run("CALL " + call("scd_redact", "d", dimension.key(key), dimension.spelled(values)))
+        run_erasure(life, call("scd_redact", "d", dimension.key(key), dimension.spelled(values)))
         # The model follows no former keys, and has no equal neighbours.
         if life.has_moved_keys or column in TYPE2:
             life.saved.clear()
