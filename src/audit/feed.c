@@ -9,7 +9,6 @@
 #include "audit/range.h"
 #include "audit/sharded.h"
 #include "audit/trail.h"
-#include "base/compat.h"
 #include "base/release.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"

@@ -9,10 +9,9 @@
 #include "audit/givers.h"
 #include "audit/range.h"
 #include "audit/trail.h"
-#include "catalog/pg_type.h"
+#include "base/support.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
 
 bool
@@ -41,10 +40,9 @@ scd_details_without_texts(Datum details)
 
 	for (size_t i = 0; i < lengthof(texts); i++)
 	{
-		Datum steps[] = {CStringGetTextDatum("arguments"), CStringGetTextDatum(texts[i])};
-		ArrayType *path = construct_array(steps, lengthof(steps), TEXTOID, -1, false, TYPALIGN_INT);
+		Datum path = scd_text_array(list_make2("arguments", unconstify(char *, texts[i])));
 
-		details = DirectFunctionCall2(jsonb_delete_path, details, PointerGetDatum(path));
+		details = DirectFunctionCall2(jsonb_delete_path, details, path);
 	}
 	return details;
 }

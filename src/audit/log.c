@@ -18,7 +18,6 @@
 #include "layout/time_argument.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
-#include "utils/fmgrprotos.h"
 #include "utils/memutils.h"
 
 SCD_FUNCTION_INFO(scd_log);

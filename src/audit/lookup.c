@@ -9,7 +9,6 @@
 
 #include "audit/lookup.h"
 #include "base/support.h"
-#include "catalog/pg_class.h"
 #include "executor/spi.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"

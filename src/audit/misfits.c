@@ -8,13 +8,11 @@
 #include "postgres.h"
 
 #include "audit/misfits.h"
-#include "base/compat.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
 #include "layout/pack.h"
 #include "mb/pg_wchar.h"
 #include "parser/parse_coerce.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/json.h"

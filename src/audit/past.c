@@ -24,7 +24,6 @@
 #include "access/table.h"
 #include "audit/lookup.h"
 #include "audit/past.h"
-#include "base/compat.h"
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "storage/scan.h"

@@ -14,7 +14,6 @@
 
 #include "access/table.h"
 #include "audit/parse.h"
-#include "audit/range.h"
 #include "audit/trail.h"
 #include "base/owner.h"
 #include "base/release.h"

@@ -16,7 +16,10 @@
 #include "commands/sequence.h"
 #include "common/int.h"
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "rewrite/rewriteHandler.h"
 #include "storage/lmgr.h"
+#include "utils/fmgroids.h"
 #include "utils/fmgrprotos.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -119,4 +122,21 @@ scd_sequence_last(Oid sequence)
 	last = pg_sequence_last_value(call);
 	scd_resume_identity(caller);
 	return call->isnull ? 0 : DatumGetInt64(last);
+}
+
+Oid
+scd_default_sequence(Relation table, AttrNumber column)
+{
+	Node *value = strip_implicit_coercions(build_column_default(table, column));
+
+	if (value != NULL && IsA(value, NextValueExpr))
+		return ((NextValueExpr *) value)->seqid;
+	if (value != NULL && IsA(value, FuncExpr) && ((FuncExpr *) value)->funcid == F_NEXTVAL)
+	{
+		Const *sequence = linitial(((FuncExpr *) value)->args);
+
+		if (IsA(sequence, Const) && !sequence->constisnull)
+			return DatumGetObjectId(sequence->constvalue);
+	}
+	return InvalidOid;
 }

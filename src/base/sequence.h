@@ -5,6 +5,8 @@
 #ifndef SCD_SEQUENCE_H
 #define SCD_SEQUENCE_H
 
+#include "utils/relcache.h"
+
 /* Numbers that were drawn ahead. It starts as zeros. */
 typedef struct ScdNumbers
 {
@@ -20,5 +22,7 @@ extern int64 scd_sequence_draw(Oid sequence);
 extern int64 scd_sequence_next(Oid sequence, ScdNumbers *numbers);
 /* The last number drawn, or 0. Checks no privilege either. */
 extern int64 scd_sequence_last(Oid sequence);
+/* The sequence whose next number is all of a column's default or identity, or InvalidOid. */
+extern Oid scd_default_sequence(Relation table, AttrNumber column);
 
 #endif

@@ -12,7 +12,8 @@
 #include "correct/correction.h"
 #include "layout/instants.h"
 #include "miscadmin.h"
-#include "utils/json.h"
+#include "recovery/facts.h"
+#include "utils/builtins.h"
 
 SCD_FUNCTION_INFO(scd_rekey);
 
@@ -220,19 +221,9 @@ require_mergeable(const ScdDimension *dim, const ScdKeyPlan *old, const ScdKeyPl
 static void
 log_key(const ScdRewrite *rewrite, const char *name, const ScdRow *key)
 {
-	const ScdDimension *dim = rewrite->dim;
-	int level = scd_format_pin_settings();
-	StringInfoData texts;
+	Datum json = DirectFunctionCall1(array_to_json, scd_key_texts(rewrite->dim, key));
 
-	initStringInfo(&texts);
-	for (int i = 0; i < dim->key.count; i++)
-	{
-		appendStringInfoChar(&texts, i > 0 ? ',' : '[');
-		escape_json(&texts, scd_value_text(dim->columns[dim->key.positions[i]].type,
-										   key->values[dim->key.positions[i]]));
-	}
-	scd_format_unpin_settings(level);
-	scd_details_add_json(rewrite->details, name, psprintf("%s]", texts.data));
+	scd_details_add_json(rewrite->details, name, TextDatumGetCString(json));
 }
 
 Datum

@@ -160,11 +160,6 @@ check_columns(DestReceiver *methods, int operation, TupleDesc desc)
 }
 
 static void
-do_nothing(DestReceiver *methods)
-{
-}
-
-static void
 begin_sides(Remainder *remainder, ArrayType *numbers, int nkeys)
 {
 	TupleDesc desc = remainder->result->setDesc;
@@ -176,8 +171,9 @@ begin_sides(Remainder *remainder, ArrayType *numbers, int nkeys)
 	Datum number;
 	bool isnull;
 
-	*source =
-		(Side){{receive_source, check_columns, do_nothing, do_nothing, DestTuplestore}, remainder};
+	*source = (Side){{receive_source, check_columns, None_Receiver->rShutdown,
+					  None_Receiver->rDestroy, DestTuplestore},
+					 remainder};
 	*stored = *source;
 	stored->methods.receiveSlot = receive_stored;
 

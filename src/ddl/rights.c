@@ -12,7 +12,6 @@
 #include "base/support.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
-#include "catalog/pg_type.h"
 #include "commands/event_trigger.h"
 #include "ddl/ddl.h"
 #include "executor/spi.h"

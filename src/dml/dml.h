@@ -74,7 +74,6 @@ typedef struct ScdStatement
 	struct ScdTouched *touched;
 } ScdStatement;
 
-extern int scd_trigger_depth(void);
 extern ScdStatement *scd_statement_begin(Oid relid, int event);
 extern ScdStatement *scd_statement_of_row(Oid relid, int event);
 extern ScdStatement *scd_statement_innermost(Oid relid);
@@ -192,8 +191,6 @@ extern void scd_derived_finish(ScdStatement *statement);
 
 /* edits.c. Call it once the edit is stored and audited. */
 extern void scd_follow_edit(ScdStatement *statement, const ScdEdit *edit, bool assigns_flag);
-/* Call it when the statement has no more rows. */
-extern void scd_finish_edits(ScdStatement *statement);
 
 /* guard.c */
 

@@ -15,10 +15,8 @@
 #include "audit/net.h"
 #include "commands/trigger.h"
 #include "dml/dml.h"
-#include "history/history.h"
 #include "history/marks.h"
 #include "layout/rights.h"
-#include "utils/rel.h"
 #include "utils/resowner.h"
 #include "utils/snapmgr.h"
 
@@ -142,10 +140,4 @@ scd_follow_edit(ScdStatement *statement, const ScdEdit *edit, bool assigns_flag)
 		follow_row(statement, edit);
 	if (edit->after && statement->frame->dim->has_history)
 		follow_period(statement, edit, assigns_flag);
-}
-
-void
-scd_finish_edits(ScdStatement *statement)
-{
-	scd_history_end_moves(statement->writer);
 }

@@ -22,7 +22,6 @@
 #include "storage/locks.h"
 #include "utils/fmgrprotos.h"
 #include "utils/memutils.h"
-#include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 /* In TopTransactionContext. */
@@ -57,8 +56,8 @@ find_frame(Oid relid)
 	return NULL;
 }
 
-int
-scd_trigger_depth(void)
+static int
+trigger_depth(void)
 {
 	return DatumGetInt32(DirectFunctionCall1(pg_trigger_depth, (Datum) 0));
 }
@@ -221,7 +220,7 @@ open_frame(Oid relid)
 	frame->context = CurrentMemoryContext;
 	frame->owner = CurTransactionResourceOwner;
 	frame->command = running_command();
-	frame->trigger_depth = scd_trigger_depth();
+	frame->trigger_depth = trigger_depth();
 	if (dim->audit)
 	{
 		ResourceOwner owner = CurrentResourceOwner;
@@ -243,7 +242,7 @@ static ScdStatement *
 push_statement(Oid relid, int event, bool announced)
 {
 	ScdFrame *frame = find_frame(relid);
-	int statement_depth = scd_trigger_depth();
+	int statement_depth = trigger_depth();
 	MemoryContext context;
 	MemoryContext caller;
 	ScdStatement *statement;

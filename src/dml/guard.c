@@ -22,7 +22,6 @@
 #include "dml/dml.h"
 #include "layout/rights.h"
 #include "miscadmin.h"
-#include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 /* Returns true if it waited, without the key's turn, and so has to look again. */

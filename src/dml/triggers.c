@@ -13,6 +13,7 @@
 #include "base/release.h"
 #include "base/support.h"
 #include "dml/dml.h"
+#include "history/marks.h"
 #include "layout/mirror.h"
 #include "replication/logicalworker.h"
 #include "utils/guc.h"
@@ -167,7 +168,7 @@ scd_end_statement(PG_FUNCTION_ARGS)
 		return PointerGetDatum(NULL);
 	CurrentResourceOwner = CurTransactionResourceOwner;
 	scd_version_put_back(statement);
-	scd_finish_edits(statement);
+	scd_history_end_moves(statement->writer);
 	if (TRIGGER_FIRED_BY_TRUNCATE(call->tg_event))
 		scd_end_truncation(statement);
 	else

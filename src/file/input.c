@@ -12,7 +12,6 @@
 #include "base/compat.h"
 #include "file/rows.h"
 #include "mb/pg_wchar.h"
-#include "storage/fd.h"
 
 #define CHUNK_BYTES 65536
 #define UTF8_MARK "\xEF\xBB\xBF"

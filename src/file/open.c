@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "base/release.h"
 #include "base/support.h"
 #include "catalog/pg_type.h"

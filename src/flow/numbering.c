@@ -13,18 +13,17 @@
 #include "access/relation.h"
 #include "access/tableam.h"
 #include "base/release.h"
+#include "base/sequence.h"
 #include "base/support.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_inherits.h"
 #include "executor/tuptable.h"
 #include "miscadmin.h"
-#include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -58,23 +57,6 @@ open_origin(Oid relid, AttrNumber *column)
 	}
 	relation_close(relation, NoLock);
 	return open_origin(relid, column);
-}
-
-static Oid
-default_sequence(Relation table, AttrNumber column)
-{
-	Node *value = strip_implicit_coercions(build_column_default(table, column));
-
-	if (value != NULL && IsA(value, NextValueExpr))
-		return ((NextValueExpr *) value)->seqid;
-	if (value != NULL && IsA(value, FuncExpr) && ((FuncExpr *) value)->funcid == F_NEXTVAL)
-	{
-		Const *sequence = linitial(((FuncExpr *) value)->args);
-
-		if (IsA(sequence, Const) && !sequence->constisnull)
-			return DatumGetObjectId(sequence->constvalue);
-	}
-	return InvalidOid;
 }
 
 /*
@@ -119,7 +101,7 @@ scd_numbering(PG_FUNCTION_ARGS)
 	origin = open_origin(source, &column);
 	if (origin == NULL)
 		PG_RETURN_NULL();
-	sequence = default_sequence(origin, column);
+	sequence = scd_default_sequence(origin, column);
 	values[0] = ObjectIdGetDatum(RelationGetRelid(origin));
 	values[1] =
 		CStringGetTextDatum(NameStr(TupleDescAttr(RelationGetDescr(origin), column - 1)->attname));
@@ -145,7 +127,7 @@ scd_stray_numbering(PG_FUNCTION_ARGS)
 		Relation member = relation_open(lfirst_oid(cell), AccessShareLock);
 		AttrNumber column = get_attnum(lfirst_oid(cell), name);
 		bool has_default = column > 0 && build_column_default(member, column) != NULL;
-		Oid sequence = has_default ? default_sequence(member, column) : InvalidOid;
+		Oid sequence = has_default ? scd_default_sequence(member, column) : InvalidOid;
 
 		relation_close(member, NoLock);
 		if (foreach_current_index(cell) == 0)

@@ -9,7 +9,6 @@
 
 #include "access/table.h"
 #include "access/xact.h"
-#include "base/compat.h"
 #include "base/release.h"
 #include "funcapi.h"
 #include "history/times.h"

@@ -13,7 +13,6 @@
 #include "catalog/pg_type.h"
 #include "history/history.h"
 #include "history/members.h"
-#include "layout/rights.h"
 #include "link/distributed.h"
 #include "storage/activity.h"
 #include "storage/locks.h"
@@ -243,8 +242,9 @@ derive_shards(const ScdDimension *dim)
 	scd_restate_distributed(trail->dim, trail->counts, 0, false);
 }
 
-void
-scd_derive_dimension(const ScdDimension *dim)
+/* Derives afresh for every key, as one revision. */
+static void
+derive_dimension(const ScdDimension *dim)
 {
 	const char *operation = "filling derived columns";
 	MemoryContext activity;
@@ -264,6 +264,6 @@ scd_derive_dimension(const ScdDimension *dim)
 Datum
 scd_derive_all(PG_FUNCTION_ARGS)
 {
-	scd_derive_dimension(scd_dimension_argument(fcinfo, 0));
+	derive_dimension(scd_dimension_argument(fcinfo, 0));
 	PG_RETURN_VOID();
 }

@@ -7,7 +7,6 @@
 #include "history/history.h"
 #include "history/marks.h"
 #include "utils/memutils.h"
-#include "utils/snapmgr.h"
 
 typedef struct Drop
 {

@@ -93,9 +93,6 @@ extern void scd_touched_add(ScdTouched *touched, ScdWriter *writer, const ScdEdi
 
 extern void scd_touched_finish(ScdTouched *touched, ScdWriter *writer);
 
-/* Derives afresh for every key, as one revision. */
-extern void scd_derive_dimension(const ScdDimension *dim);
-
 /* instants.c */
 
 typedef struct ScdInstant

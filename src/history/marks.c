@@ -8,7 +8,6 @@
 #include "history/history.h"
 #include "history/marks.h"
 #include "storage/bufmgr.h"
-#include "utils/rel.h"
 
 /* Scanning a block of marks costs about as much as this many look-ups. */
 #define LOOKUPS_PER_BLOCK 4

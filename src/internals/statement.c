@@ -12,7 +12,6 @@
 #include "tcop/pquery.h"
 #include "tcop/tcopprot.h"
 #include "utils/lsyscache.h"
-#include "utils/rls.h"
 
 /* The extended protocol commits at a Sync message, and a pipeline sends more statements first. */
 static bool

@@ -11,6 +11,7 @@
 
 #include "access/relation.h"
 #include "base/release.h"
+#include "base/sequence.h"
 #include "base/support.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_type.h"
@@ -19,11 +20,7 @@
 #include "layout/derived.h"
 #include "layout/period.h"
 #include "layout/sharded.h"
-#include "nodes/nodeFuncs.h"
-#include "rewrite/rewriteHandler.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -214,20 +211,12 @@ static Oid
 surrogate_sequence(const ScdDimension *dim, Relation table)
 {
 	Oid type = dim->columns[dim->surrogate_key].type;
-	Node *value = strip_implicit_coercions(build_column_default(table, dim->surrogate_key + 1));
-	const Const *sequence;
+	Oid sequence = scd_default_sequence(table, (AttrNumber) (dim->surrogate_key + 1));
 
-	if (value == NULL || (type != INT8OID && type != INT4OID && type != INT2OID))
-		return InvalidOid;
-	if (IsA(value, NextValueExpr))
-		return ((NextValueExpr *) value)->seqid;
-	if (!IsA(value, FuncExpr) || ((FuncExpr *) value)->funcid != F_NEXTVAL)
-		return InvalidOid;
-	sequence = linitial(((FuncExpr *) value)->args);
-	if (IsA(sequence, Const) &&
-		list_member_oid(getOwnedSequences(dim->relid), DatumGetObjectId(sequence->constvalue)))
-		return DatumGetObjectId(sequence->constvalue);
-	return InvalidOid;
+	return (type == INT8OID || type == INT4OID || type == INT2OID) &&
+				   list_member_oid(getOwnedSequences(dim->relid), sequence)
+			   ? sequence
+			   : InvalidOid;
 }
 
 static Oid

@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "base/compat.h"
 #include "layout/instants.h"
 #include "utils/builtins.h"
 #include "utils/jsonb.h"

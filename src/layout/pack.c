@@ -6,7 +6,6 @@
  */
 #include "postgres.h"
 
-#include "base/compat.h"
 #include "base/release.h"
 #include "catalog/pg_type.h"
 #include "common/string.h"

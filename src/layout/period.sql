@@ -25,12 +25,6 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.period_time IS 'SQL for the time that a value stands for';
 
-CREATE FUNCTION scd_internal.period_cut(d scd_internal.dimensions, at_sql text) RETURNS text
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT scd_internal.period_time(d, scd_internal.period_value(d, at_sql))
-$$;
-COMMENT ON FUNCTION scd_internal.period_cut IS 'SQL for a time, cut down to the grain';
-
 CREATE FUNCTION scd_internal.value_cut(d scd_internal.dimensions, value_sql text) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT scd_internal.period_value(d, scd_internal.period_time(d, value_sql))

@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "base/compat.h"
 #include "base/support.h"
 #include "catalog/pg_type.h"
 #include "layout/row.h"

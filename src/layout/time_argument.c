@@ -14,7 +14,6 @@
 #include "catalog/pg_type.h"
 #include "layout/time_argument.h"
 #include "utils/builtins.h"
-#include "utils/date.h"
 #include "utils/datetime.h"
 #include "utils/json.h"
 

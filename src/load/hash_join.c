@@ -10,12 +10,10 @@
 #include "postgres.h"
 
 #include "common/hashfn.h"
-#include "executor/nodeHash.h"
 #include "load/hash_join.h"
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
 #include "source/packed.h"
-#include "utils/memutils.h"
 
 #define FIRST_BUFFER_BYTES (128 * 1024UL)
 #define MOST_BUFFER_BYTES (4 * 1024 * 1024UL)

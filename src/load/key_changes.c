@@ -16,7 +16,6 @@
 #include "source/rejects.h"
 #include "utils/datum.h"
 #include "utils/hsearch.h"
-#include "utils/memutils.h"
 
 typedef struct Move
 {

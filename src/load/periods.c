@@ -12,7 +12,6 @@
 #include "postgres.h"
 
 #include "common/hashfn.h"
-#include "layout/tiebreak.h"
 #include "load/batch.h"
 #include "load/churn.h"
 #include "load/compare.h"

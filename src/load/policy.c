@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "base/compat.h"
 #include "layout/position.h"
 #include "load/policy.h"
 #include "source/intake.h"

@@ -17,7 +17,6 @@
 #include "source/intake.h"
 #include "source/kept.h"
 #include "source/rejects.h"
-#include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "values/names.h"
 

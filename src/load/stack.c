@@ -11,7 +11,6 @@
 #include "access/xact.h"
 #include "load/round.h"
 #include "load/stack.h"
-#include "load/state.h"
 #include "source/entries.h"
 #include "source/intake.h"
 #include "source/packed.h"

@@ -14,7 +14,6 @@
 #include "load/log_order.h"
 #include "load/stream.h"
 #include "source/entries.h"
-#include "source/kept.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
 

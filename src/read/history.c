@@ -9,7 +9,6 @@
 #include <math.h>
 
 #include "audit/lookup.h"
-#include "base/compat.h"
 #include "base/release.h"
 #include "base/support.h"
 #include "funcapi.h"

@@ -14,7 +14,6 @@
 #include "base/support.h"
 #include "parser/analyze.h"
 #include "parser/parser.h"
-#include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
 #define BODY "SELECT * FROM scd_internal.scan_as_of($1, $2)"

@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "audit/format.h"
 #include "base/release.h"
 #include "base/support.h"
 #include "recovery/facts.h"

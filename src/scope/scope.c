@@ -7,11 +7,7 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "scope/scope.h"
-#include "utils/builtins.h"
-#include "utils/json.h"
-#include "utils/lsyscache.h"
 #include "values/arguments.h"
 #include "values/convert.h"
 #include "values/names.h"
@@ -157,45 +153,6 @@ scd_scope_read(const ScdDimension *dim, Jsonb *argument)
 		report_shape("it must name a column");
 	scope->last_match = linitial(scope->cells);
 	return scope;
-}
-
-static void
-append_cell(StringInfo json, const ScdDimension *dim, const ScdCell *cell)
-{
-	for (int i = 0; i < cell->columns.count; i++)
-	{
-		int position = cell->columns.positions[i];
-
-		appendStringInfoString(json, i > 0 ? ", " : "{");
-		escape_json(json, dim->columns[position].name);
-		appendStringInfoString(json, ": ");
-		if (cell->values->isnull[position])
-			appendStringInfoString(json, "null");
-		else if (getBaseType(dim->columns[position].type) == JSONBOID ||
-				 getBaseType(dim->columns[position].type) == JSONOID)
-			appendStringInfo(json, "[%s]",
-							 scd_value_text(dim->columns[position].type,
-											cell->values->values[position]));
-		else
-			escape_json(json, scd_value_text(dim->columns[position].type,
-											 cell->values->values[position]));
-	}
-	appendStringInfoChar(json, '}');
-}
-
-char *
-scd_scope_json(const ScdScope *scope)
-{
-	StringInfoData json;
-
-	initStringInfo(&json);
-	for (int i = 0; i < list_length(scope->cells); i++)
-	{
-		appendStringInfoString(&json, i > 0 ? ", " : "[");
-		append_cell(&json, scope->dim, list_nth(scope->cells, i));
-	}
-	appendStringInfoChar(&json, ']');
-	return json.data;
 }
 
 static bool

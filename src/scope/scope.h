@@ -27,9 +27,6 @@ typedef struct ScdScope
 /* From an object of values or arrays of values, or from an array of such objects. */
 extern ScdScope *scd_scope_read(const ScdDimension *dim, Jsonb *argument);
 
-/* As an argument that scd_scope_read reads back the same, if the settings are the same. */
-extern char *scd_scope_json(const ScdScope *scope);
-
 /* A NULL scope covers every row. The "unknown" positions match any value. */
 extern bool scd_scope_covers(ScdScope *scope, const ScdRow *row, const Bitmapset *unknown);
 

@@ -12,7 +12,6 @@
 #include "base/try.h"
 #include "catalog/heap.h"
 #include "catalog/pg_type.h"
-#include "layout/rights.h"
 #include "source/drift.h"
 #include "source/scoping.h"
 #include "utils/builtins.h"

@@ -4,9 +4,6 @@
  */
 #include "postgres.h"
 
-#include "base/compat.h"
-#include "base/json.h"
-#include "catalog/pg_type.h"
 #include "source/fields.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"

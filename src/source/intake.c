@@ -10,7 +10,6 @@
 #include "postgres.h"
 
 #include "access/detoast.h"
-#include "base/compat.h"
 #include "base/try.h"
 #include "source/intake.h"
 #include "utils/builtins.h"

@@ -10,7 +10,6 @@
 #include "access/detoast.h"
 #include "access/heaptoast.h"
 #include "access/toast_internals.h"
-#include "base/compat.h"
 #include "catalog/pg_type.h"
 #include "source/intake.h"
 #include "utils/builtins.h"

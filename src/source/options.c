@@ -16,7 +16,6 @@
 #include "layout/time_argument.h"
 #include "source/options.h"
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 SCD_FUNCTION_INFO(scd_load_options);

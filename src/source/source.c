@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "base/settings.h"
+#include "base/support.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
 #include "source/fragments.h"
@@ -29,14 +30,11 @@ typedef struct Receiver
 char *
 scd_qualified_name(Oid relid)
 {
-	const char *name;
-
 	LockRelationOid(relid, AccessShareLock);
-	name = get_rel_name(relid);
-	if (name == NULL)
+	if (get_rel_name(relid) == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 				errmsg("relation with OID %u does not exist", relid));
-	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)), name);
+	return scd_relation_sql(relid);
 }
 
 /* The plan is never parallel, because the load writes while it runs. */
@@ -149,11 +147,6 @@ source_sql(const ScdSource *source)
 	return psprintf("SELECT %s FROM %s", list.data, source->from_item);
 }
 
-static void
-start_receiving(DestReceiver *receiver, int operation, TupleDesc desc)
-{
-}
-
 static bool
 receive_row(TupleTableSlot *slot, DestReceiver *methods)
 {
@@ -164,11 +157,6 @@ receive_row(TupleTableSlot *slot, DestReceiver *methods)
 	receiver->reader(receiver->context, slot);
 	MemoryContextSwitchTo(executor);
 	return true;
-}
-
-static void
-stop_receiving(DestReceiver *receiver)
-{
 }
 
 static void
@@ -195,8 +183,8 @@ prepare_with_conditions(const ScdSource *source)
 static void
 run_query(const ScdSource *source, ScdSourceReader reader, void *context)
 {
-	Receiver receiver = {{receive_row, start_receiving, stop_receiving, stop_receiving,
-						  DestTuplestore},
+	Receiver receiver = {{receive_row, None_Receiver->rStartup, None_Receiver->rShutdown,
+						  None_Receiver->rDestroy, DestTuplestore},
 						 reader,
 						 context,
 						 CurrentMemoryContext};

@@ -18,7 +18,6 @@
 #include "miscadmin.h"
 #include "star/batches.h"
 #include "tcop/pquery.h"
-#include "utils/builtins.h"
 #include "utils/queryenvironment.h"
 #include "utils/tuplestore.h"
 

@@ -7,7 +7,6 @@
 #include "access/htup_details.h"
 #include "base/release.h"
 #include "executor/executor.h"
-#include "layout/rights.h"
 #include "recovery/given.h"
 #include "recovery/rewrite.h"
 #include "utils/array.h"

@@ -156,8 +156,9 @@ scd_table_close(ScdTable *table)
 	FreeExecutorState(estate);
 }
 
-ResultRelInfo *
-scd_table_route(ScdTable *table, const ScdRow *row)
+/* For a partitioned table: the partition of a row, which may be foreign. */
+static ResultRelInfo *
+route(ScdTable *table, const ScdRow *row)
 {
 	MemoryContext caller = MemoryContextSwitchTo(table->context);
 	ResultRelInfo *info;
@@ -182,7 +183,7 @@ scd_table_leaf(ScdTable *table, const ScdRow *row)
 		return table->only_leaf;
 
 	caller = MemoryContextSwitchTo(table->context);
-	info = scd_table_route(table, row);
+	info = route(table, row);
 	entry = hash_search(table->leaves, &RelationGetRelid(info->ri_RelationDesc), HASH_FIND, NULL);
 	if (entry == NULL)
 	{

@@ -94,8 +94,6 @@ extern Oid scd_table_relid(const ScdDimension *dim, ScdTableKind kind);
 extern ScdLocator scd_table_locator(const ScdDimension *dim, ScdTableKind kind);
 extern ScdTable *scd_table_open(const ScdDimension *dim, ScdTableKind kind, ScdFiring firing);
 extern void scd_table_close(ScdTable *table);
-/* For a partitioned table: the partition of a row, which may be foreign. */
-extern ResultRelInfo *scd_table_route(ScdTable *table, const ScdRow *row);
 extern ScdLeaf *scd_table_leaf(ScdTable *table, const ScdRow *row);
 extern bool scd_table_is_empty(ScdTable *table);
 /* A version's start, or the time of a mark or state row. */

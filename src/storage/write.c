@@ -17,7 +17,6 @@
 #include "layout/rights.h"
 #include "layout/sharded.h"
 #include "storage/table.h"
-#include "tcop/utility.h"
 #include "utils/inval.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"

@@ -16,7 +16,6 @@
  */
 #include "postgres.h"
 
-#include "base/compat.h"
 #include "catalog/pg_type.h"
 #include "layout/instants.h"
 #include "layout/tiebreak.h"

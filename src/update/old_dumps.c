@@ -10,7 +10,6 @@
 
 #include "base/release.h"
 #include "base/support.h"
-#include "catalog/dependency.h"
 #include "catalog/pg_proc.h"
 #include "commands/event_trigger.h"
 #include "commands/extension.h"

@@ -14,7 +14,6 @@
 #include "utils/datetime.h"
 #include "utils/formatting.h"
 #include "values/convert.h"
-#include "values/spelling.h"
 
 /* No number in this date is the 1 that to_timestamp takes for a missing part. */
 #define SAMPLE_DAY ((date2j(2033, 12, 28) - POSTGRES_EPOCH_JDATE) * USECS_PER_DAY)

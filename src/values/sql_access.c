@@ -7,7 +7,6 @@
 #include "base/release.h"
 #include "base/support.h"
 #include "pgtime.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "values/convert.h"
