@@ -146,7 +146,7 @@ BEGIN
         d.log_table, coalesce(nullif(current_setting('role'), 'none'), session_user), arguments || jsonb_build_object('cause', cause)));
 END
 $$;
-COMMENT ON FUNCTION scd_internal.log_alteration IS 'makes a revision that only says how older changes are to be read; see alterations.h';
+COMMENT ON FUNCTION scd_internal.log_alteration IS 'makes a revision that only says how older changes are to be read; see audit/reading.h';
 
 CREATE FUNCTION scd_internal.capture_partitions(relation regclass, leaves regclass[], arrive boolean, cause text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

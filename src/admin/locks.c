@@ -9,7 +9,6 @@
 #include "postgres.h"
 
 #include "admin/locks.h"
-#include "base/owner.h"
 #include "base/release.h"
 #include "base/support.h"
 #include "catalog/pg_class.h"

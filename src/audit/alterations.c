@@ -4,8 +4,8 @@
  */
 #include "postgres.h"
 
-#include "audit/alterations.h"
 #include "audit/range.h"
+#include "audit/reading.h"
 #include "audit/trail.h"
 #include "base/json.h"
 #include "utils/builtins.h"

@@ -7,7 +7,7 @@
 
 #include "access/htup_details.h"
 #include "access/table.h"
-#include "audit/defaults.h"
+#include "audit/past.h"
 #include "executor/executor.h"
 #include "layout/sharded.h"
 #include "nodes/makefuncs.h"

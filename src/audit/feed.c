@@ -5,7 +5,7 @@
 #include "postgres.h"
 
 #include "access/toast_internals.h"
-#include "audit/defaults.h"
+#include "audit/past.h"
 #include "audit/range.h"
 #include "audit/sharded.h"
 #include "audit/trail.h"

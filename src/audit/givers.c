@@ -6,8 +6,8 @@
  */
 #include "postgres.h"
 
-#include "audit/givers.h"
 #include "audit/range.h"
+#include "audit/reading.h"
 #include "audit/trail.h"
 #include "base/support.h"
 #include "miscadmin.h"

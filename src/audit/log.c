@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "access/xlog.h"
-#include "audit/givers.h"
 #include "audit/range.h"
 #include "audit/reading.h"
 #include "audit/sharded.h"

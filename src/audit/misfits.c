@@ -7,7 +7,7 @@
  */
 #include "postgres.h"
 
-#include "audit/misfits.h"
+#include "audit/reading.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
 #include "layout/pack.h"

@@ -7,6 +7,8 @@
 
 #include "audit/trail.h"
 
+/* net.c */
+
 typedef struct ScdNet ScdNet;
 
 /* It lives in the current memory context and resource owner. */
@@ -24,5 +26,20 @@ extern ScdTrail *scd_net_finish_disjoint(ScdNet *net, ScdTrail *trail);
  * or the audit is off: then they get a number, but no row in the log.
  */
 extern void scd_net_finish_moves(ScdNet *net, ScdTrail *trail);
+
+/* nets.c */
+
+typedef struct ScdNets ScdNets;
+
+/* They live under the current memory context and resource owner. */
+extern ScdNets *scd_nets_begin(const ScdDimension *dim);
+extern void scd_nets_add(ScdNets *nets, ScdTableKind kind, const ScdEdit *edits, int count);
+extern bool scd_nets_are_empty(const ScdNets *nets);
+extern void scd_nets_roll_back(ScdNets *nets, SubTransactionId aborted);
+/*
+ * Records their net effect, and frees them. Given no trail, it begins one in their memory
+ * if anything changed. Returns the trail. Disjoint writes, of which no two concern one row, need no sort.
+ */
+extern ScdTrail *scd_nets_finish(ScdNets *nets, ScdTrail *trail, bool are_disjoint);
 
 #endif

@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "audit/net.h"
-#include "audit/nets.h"
 #include "utils/memutils.h"
 #include "utils/resowner.h"
 

@@ -6,7 +6,7 @@
 #define SCD_PARSE_H
 
 #include "audit/format.h"
-#include "audit/misfits.h"
+#include "audit/reading.h"
 
 typedef struct ScdParser ScdParser;
 

@@ -8,6 +8,8 @@
 
 #include "audit/parse.h"
 
+/* past.c */
+
 /* A line of the trail, without its fields. */
 typedef struct ScdEvent
 {
@@ -50,5 +52,20 @@ extern void scd_visit_key_past(ScdReading reading, int64 revision, const ScdRow 
  */
 extern void scd_visit_changes(ScdReading reading, int64 revision, int64 last, ScdStayVisitor visit,
 							  void *argument);
+
+/* defaults.c */
+
+typedef struct ScdDefaults ScdDefaults;
+
+typedef enum ScdRowUse
+{
+	SCD_TO_SHOW, /* with virtual columns, and null for a volatile default such as nextval */
+	SCD_TO_STORE
+} ScdRowUse;
+
+extern ScdDefaults *scd_defaults_begin(const ScdDimension *dim, ScdRowUse use);
+/* Fills those of the image's first "width" fields that need it. Lasts until the next call. */
+extern const ScdRow *scd_defaults_fill(ScdDefaults *defaults, const ScdStay *stay, int width);
+extern void scd_defaults_end(ScdDefaults *defaults);
 
 #endif

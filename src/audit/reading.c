@@ -10,15 +10,14 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "audit/alterations.h"
 #include "audit/range.h"
 #include "audit/reading.h"
 #include "audit/trail.h"
 #include "base/support.h"
 #include "catalog/pg_inherits.h"
 #include "layout/rights.h"
-#include "storage/activity.h"
 #include "storage/lmgr.h"
+#include "storage/locks.h"
 #include "utils/snapmgr.h"
 
 const ScdDimension *

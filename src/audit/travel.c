@@ -4,9 +4,9 @@
  */
 #include "postgres.h"
 
-#include "audit/defaults.h"
+#include "audit/past.h"
+#include "audit/reading.h"
 #include "audit/sharded.h"
-#include "audit/travel.h"
 #include "base/release.h"
 #include "funcapi.h"
 

@@ -10,7 +10,6 @@
 
 #include "access/htup_details.h"
 #include "access/xact.h"
-#include "base/owner.h"
 #include "base/support.h"
 #include "catalog/pg_class.h"
 #include "miscadmin.h"

@@ -5,7 +5,7 @@
 #include "postgres.h"
 
 #include "base/compat.h"
-#include "base/owner.h"
+#include "base/support.h"
 #include "catalog/objectaddress.h"
 #include "executor/spi.h"
 #include "utils/guc.h"

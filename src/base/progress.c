@@ -7,7 +7,7 @@
  */
 #include "postgres.h"
 
-#include "base/progress.h"
+#include "base/support.h"
 #include "lib/stringinfo.h"
 #include "tcop/tcopprot.h"
 #include "utils/backend_status.h"

@@ -10,8 +10,8 @@
 
 #include "access/relation.h"
 #include "access/tableam.h"
-#include "base/owner.h"
 #include "base/sequence.h"
+#include "base/support.h"
 #include "catalog/pg_sequence.h"
 #include "commands/sequence.h"
 #include "common/int.h"

@@ -45,4 +45,37 @@ extern void scd_hold(Oid relid, LOCKMODE mode);
 /* equality.c. Neither value is null. */
 extern bool scd_values_same(Oid type, Datum a, Datum b);
 
+/* owner.c */
+
+/* Raises 42501. */
+extern void scd_require_ownership(Oid relid);
+
+typedef struct ScdIdentity
+{
+	Oid user;
+	int security;
+} ScdIdentity;
+
+/* Borrows the rights of a relation's owner, until the result is resumed or an error occurs. */
+extern ScdIdentity scd_become_owner(Oid relid);
+extern void scd_resume_identity(ScdIdentity identity);
+
+/*
+ * The one value of a query over a strict function's arguments, for the owner of the table
+ * that the first names. FORCE ROW LEVEL SECURITY hides nothing from it.
+ */
+extern Datum scd_ask_as_owner(FunctionCallInfo fcinfo, const char *sql);
+
+/* progress.c */
+
+/* A NULL phase ends the report. */
+extern void scd_report_progress(const char *phase, int64 rows);
+
+static inline void
+scd_count_progress(const char *phase, int64 rows)
+{
+	if (rows % 8192 == 0)
+		scd_report_progress(phase, rows);
+}
+
 #endif

@@ -11,7 +11,7 @@
 
 #include "base/release.h"
 #include "correct/correction.h"
-#include "recovery/relay.h"
+#include "recovery/recovery.h"
 #include "utils/timestamp.h"
 
 SCD_FUNCTION_INFO(scd_correct);

@@ -11,7 +11,7 @@
 #include "catalog/pg_type.h"
 #include "correct/correction.h"
 #include "layout/time_argument.h"
-#include "recovery/facts.h"
+#include "recovery/recovery.h"
 #include "utils/builtins.h"
 
 static const char *

@@ -6,7 +6,7 @@
 #define SCD_CORRECTION_H
 
 #include "recovery/given.h"
-#include "recovery/rewrite.h"
+#include "recovery/recovery.h"
 
 /* For the dimension in the first argument. "operation" is such as "a rewind". */
 extern ScdRewrite *scd_correction_begin(FunctionCallInfo fcinfo, const char *operation);

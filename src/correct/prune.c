@@ -4,8 +4,8 @@
  */
 #include "postgres.h"
 
-#include "base/owner.h"
 #include "base/release.h"
+#include "base/support.h"
 #include "catalog/pg_type.h"
 #include "correct/correction.h"
 #include "executor/spi.h"

@@ -12,7 +12,7 @@
 #include "correct/correction.h"
 #include "layout/instants.h"
 #include "miscadmin.h"
-#include "recovery/facts.h"
+#include "recovery/recovery.h"
 #include "utils/builtins.h"
 
 SCD_FUNCTION_INFO(scd_rekey);

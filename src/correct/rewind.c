@@ -9,7 +9,7 @@
 
 #include "base/release.h"
 #include "correct/correction.h"
-#include "recovery/relay.h"
+#include "recovery/recovery.h"
 
 SCD_FUNCTION_INFO(scd_rewind);
 

@@ -4,8 +4,8 @@
  */
 #include "postgres.h"
 
-#include "base/owner.h"
 #include "base/release.h"
+#include "base/support.h"
 #include "layout/dimension.h"
 
 SCD_FUNCTION_INFO(scd_undo_obstacle);

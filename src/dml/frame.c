@@ -17,7 +17,6 @@
 #include "commands/trigger.h"
 #include "dml/dml.h"
 #include "replication/logicalworker.h"
-#include "storage/activity.h"
 #include "storage/lmgr.h"
 #include "storage/locks.h"
 #include "utils/fmgrprotos.h"

@@ -15,7 +15,7 @@
 
 #include "access/xact.h"
 #include "base/memory.h"
-#include "base/owner.h"
+#include "base/support.h"
 #include "catalog/pg_type.h"
 #include "commands/trigger.h"
 #include "dml/dml.h"

@@ -7,7 +7,7 @@
 
 #include "erase/subject.h"
 #include "nodes/bitmapset.h"
-#include "recovery/rewrite.h"
+#include "recovery/recovery.h"
 #include "utils/hsearch.h"
 
 typedef struct ScdErasure ScdErasure;

@@ -11,7 +11,7 @@
 #include "base/sequence.h"
 #include "erase/erasure.h"
 #include "executor/spi.h"
-#include "link/distributed.h"
+#include "link/links.h"
 #include "shard/call.h"
 #include "source/source.h"
 

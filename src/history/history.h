@@ -11,6 +11,7 @@
 #include "audit/reading.h"
 #include "audit/trail.h"
 #include "history/members.h"
+#include "history/restate.h"
 #include "history/times.h"
 #include "history/writer.h"
 #include "layout/pack.h"
@@ -149,5 +150,16 @@ extern void scd_transition_edit(ScdTransition *transition, const ScdRow *before,
 extern void scd_transition_write(ScdTransition *transition);
 /* Checks the foreign keys, and fires the AFTER triggers. */
 extern void scd_transition_end(ScdTransition *transition);
+
+/* restore.c */
+
+/* Is called once the versions are restored, and before their facts are restated. */
+typedef void (*ScdKeyRestorer)(const ScdDimension *dim, int64 revision);
+
+extern void scd_history_restore(ScdReading reading, ScdTrail *trail, int64 revision,
+								ScdMoves *moves, ScdKeyRestorer restore_keys);
+
+/* Derives afresh, as a further revision, if the columns were not derived so back then. */
+extern void scd_derive_after_restore(const ScdDimension *dim, int64 revision);
 
 #endif

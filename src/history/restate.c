@@ -22,7 +22,6 @@
 #include "history/moves.h"
 #include "layout/rights.h"
 #include "miscadmin.h"
-#include "storage/activity.h"
 #include "storage/locks.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"

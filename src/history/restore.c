@@ -9,13 +9,12 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "audit/defaults.h"
+#include "audit/past.h"
 #include "base/support.h"
 #include "catalog/pg_type.h"
 #include "derive/derive.h"
 #include "history/history.h"
 #include "history/moves.h"
-#include "history/restore.h"
 #include "storage/sort.h"
 #include "utils/rel.h"
 

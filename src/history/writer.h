@@ -9,7 +9,7 @@
 #ifndef SCD_WRITER_H
 #define SCD_WRITER_H
 
-#include "audit/nets.h"
+#include "audit/net.h"
 #include "base/sequence.h"
 #include "derive/derive.h"
 #include "history/restate.h"

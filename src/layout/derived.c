@@ -5,7 +5,7 @@
 #include "postgres.h"
 
 #include "catalog/dependency.h"
-#include "layout/derived.h"
+#include "layout/dimension.h"
 
 static void
 add_column(ScdDimension *dim, const char *kind, int position, int source)

@@ -17,7 +17,7 @@
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "executor/spi.h"
-#include "layout/derived.h"
+#include "layout/dimension.h"
 #include "layout/period.h"
 #include "layout/sharded.h"
 #include "utils/builtins.h"

@@ -11,6 +11,9 @@
 #include "layout/clock.h"
 #include "layout/roles.h"
 #include "pgtime.h"
+#include "utils/jsonb.h"
+
+/* dimension.c */
 
 /* Stands for a column that the dimension does not have. */
 #define SCD_NO_COLUMN (-1)
@@ -175,5 +178,9 @@ scd_column_traits(const ScdDimension *dim, int position)
 {
 	return &scd_roles[dim->columns[position].role];
 }
+
+/* derived.c */
+/* For describe.c, once the lists are known. "given" is NULL in a catalog that lacks it. */
+extern void scd_describe_derived(ScdDimension *dim, ScdColumnList type1_all, Jsonb *given);
 
 #endif

@@ -5,7 +5,7 @@
 #ifndef SCD_RIGHTS_H
 #define SCD_RIGHTS_H
 
-#include "base/owner.h"
+#include "base/support.h"
 #include "layout/row.h"
 #include "nodes/parsenodes.h"
 

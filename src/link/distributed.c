@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "base/support.h"
-#include "link/distributed.h"
 #include "link/links.h"
 
 /* Beyond this, a scan of the facts on all workers is no slower than a list of keys. */

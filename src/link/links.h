@@ -5,7 +5,8 @@
 #ifndef SCD_LINKS_H
 #define SCD_LINKS_H
 
-#include "base/owner.h"
+#include "audit/trail.h"
+#include "base/support.h"
 #include "executor/execdesc.h"
 #include "layout/dimension.h"
 #include "layout/row.h"
@@ -52,5 +53,10 @@ extern QueryDesc *scd_parents_begin(const ScdDimension *dim);
 /* scd_plan_next then gives, latest first, a time from which the links may have other values, and those. */
 extern void scd_parents_seek(QueryDesc *lookup, const ScdDimension *dim, const ScdRow *row);
 extern void scd_parents_end(QueryDesc *lookup);
+
+/* distributed.c */
+/* After the shards have made these changes. Without a revision, its trail does not name their keys. */
+extern void scd_restate_distributed(const ScdDimension *dim, ScdCounts counts, int64 revision,
+									bool manual_links_too);
 
 #endif

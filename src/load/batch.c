@@ -8,9 +8,7 @@
 #include "postgres.h"
 
 #include "layout/rights.h"
-#include "load/batch.h"
-#include "load/churn.h"
-#include "load/indexing.h"
+#include "load/stages.h"
 #include "utils/memutils.h"
 
 static void

@@ -6,7 +6,10 @@
 #define SCD_CHANGES_H
 
 #include "layout/position.h"
+#include "source/entries.h"
 #include "source/load.h"
+
+/* changes.c */
 
 typedef enum ScdChangeOrigin
 {
@@ -89,5 +92,70 @@ typedef struct ScdEntrySink
 	void (*add)(void *context, const ScdRow *entry);
 	void *context;
 } ScdEntrySink;
+
+/* held.c */
+
+typedef struct ScdHeld ScdHeld;
+
+extern ScdHeld *scd_held_begin(const ScdDimension *dim, ScdPacker *packer);
+/* For a plain entry. Returns whether the scan pays now. */
+extern bool scd_held_add(ScdHeld *held, const ScdRow *entry);
+/* Hands the entries on, and frees them. */
+extern void scd_held_release(ScdHeld *held, ScdEntrySink sink);
+
+/* truncations.c */
+
+typedef struct ScdTruncations ScdTruncations;
+
+/* Reads those that earlier loads gave. */
+extern ScdTruncations *scd_truncations_begin(const ScdPast *past);
+extern void scd_truncations_add(ScdTruncations *truncations, TimestampTz at, Datum tiebreak);
+/* After the last: hands on an end for each stored key that one of the added may concern. */
+extern void scd_truncations_probe(ScdTruncations *truncations, ScdEntrySink sink);
+/* Takes a key's changes in the order of the log. Returns them with just the truncations that end it. */
+extern List *scd_truncations_insert(ScdTruncations *truncations, List *changes);
+/* After the last key: judges the share that was ended, and remembers the added. */
+extern void scd_truncations_finish(ScdTruncations *truncations);
+
+/* log_order.c */
+/* Takes all of the load's changes of one key, and hands on the entries that follow from them. */
+extern void scd_log_order(const ScdPast *past, ScdTruncations *truncations, List *given,
+						  ScdEntrySink sink);
+
+/* swaps.c */
+/*
+ * Takes a key's changes in the order of the log, of which "first" to "last" take effect at one time.
+ * Returns a change that outranks them all, or NULL if the last one says all.
+ */
+extern ScdChange *scd_swaps_outcome(const ScdPast *past, const List *changes, int first, int last);
+
+/* key_changes.c */
+
+typedef struct ScdKeyChanges ScdKeyChanges;
+
+extern ScdKeyChanges *scd_key_changes_begin(const ScdPast *past);
+/* For each event that inherits. "has_end" is false unless its other half is surely in the load. */
+extern void scd_key_changes_expect(ScdKeyChanges *moves, uint64 pair, TimestampTz at, bool has_end);
+/* After the last: hands on again the other halves that earlier loads had. */
+extern void scd_key_changes_recall(ScdKeyChanges *moves, ScdEntrySink sink);
+
+/* Takes the changes of one key. Returns whether it has kept a copy, because they must wait. */
+extern bool scd_key_changes_hold(ScdKeyChanges *moves, const List *changes);
+/* After the last key: returns the lists that were held, with their values. */
+extern List *scd_key_changes_complete(ScdKeyChanges *moves);
+
+/* Takes a key's changes in the order of the log. Refuses those that are too late to be passed on. */
+extern List *scd_key_changes_guard(const ScdPast *past, List *changes);
+
+/* wire_format.c */
+
+typedef struct ScdWireFormat ScdWireFormat;
+
+/* Both ends agree in their columns' names and types, but not in their positions. */
+extern ScdWireFormat *scd_wire_format(const ScdDimension *dim);
+
+extern void scd_wire_encode(const ScdWireFormat *format, StringInfo message, const ScdRow *entry);
+/* Overwrites the message. Returns how many entries it had. */
+extern int64 scd_wire_decode(ScdWireFormat *format, char *message, ScdEntrySink sink);
 
 #endif

@@ -8,8 +8,8 @@
  */
 #include "postgres.h"
 
-#include "load/churn.h"
-#include "scope/versions.h"
+#include "load/stages.h"
+#include "scope/scope.h"
 #include "shard/call.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"

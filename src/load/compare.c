@@ -16,9 +16,9 @@
 #include "postgres.h"
 
 #include "base/settings.h"
-#include "load/compare.h"
 #include "load/hash_join.h"
-#include "scope/versions.h"
+#include "load/stages.h"
+#include "scope/scope.h"
 #include "utils/memutils.h"
 
 /* How many rows in a row one side may miss before the other moves on, too. */

@@ -12,9 +12,8 @@
  */
 #include "postgres.h"
 
-#include "load/compare.h"
-#include "load/diff.h"
-#include "load/held.h"
+#include "load/changes.h"
+#include "load/stages.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 

@@ -5,7 +5,7 @@
 #include "postgres.h"
 
 #include "base/settings.h"
-#include "load/held.h"
+#include "load/changes.h"
 #include "source/packed.h"
 #include "storage/scan.h"
 #include "utils/memutils.h"

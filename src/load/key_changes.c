@@ -12,8 +12,8 @@
 #include "postgres.h"
 
 #include "layout/instants.h"
-#include "load/key_changes.h"
-#include "source/rejects.h"
+#include "load/changes.h"
+#include "source/intake.h"
 #include "utils/datum.h"
 #include "utils/hsearch.h"
 

@@ -12,9 +12,8 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "load/lists.h"
-#include "load/state.h"
-#include "scope/versions.h"
+#include "load/stages.h"
+#include "scope/scope.h"
 #include "storage/sort.h"
 #include "utils/array.h"
 #include "utils/builtins.h"

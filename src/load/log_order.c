@@ -12,10 +12,8 @@
  */
 #include "postgres.h"
 
-#include "load/key_changes.h"
-#include "load/log_order.h"
-#include "load/swaps.h"
-#include "source/rejects.h"
+#include "load/changes.h"
+#include "source/intake.h"
 
 static ScdChange *
 nth(const List *changes, int index)

@@ -8,10 +8,8 @@
 #include "postgres.h"
 
 #include "layout/position.h"
-#include "load/policy.h"
+#include "load/stages.h"
 #include "source/intake.h"
-#include "source/rejects.h"
-#include "source/scoping.h"
 #include "timeline/carry.h"
 
 /* A snapshot may always lack this many keys, unless it is empty. */

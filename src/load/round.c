@@ -6,12 +6,7 @@
  */
 #include "postgres.h"
 
-#include "load/churn.h"
-#include "load/indexing.h"
-#include "load/policy.h"
-#include "load/round.h"
-#include "load/settle.h"
-#include "load/state.h"
+#include "load/stages.h"
 #include "shard/call.h"
 
 void

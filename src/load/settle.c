@@ -11,12 +11,9 @@
 
 #include "history/history.h"
 #include "layout/position.h"
-#include "load/batch.h"
-#include "load/policy.h"
-#include "load/settle.h"
+#include "load/stages.h"
 #include "source/intake.h"
 #include "source/kept.h"
-#include "source/rejects.h"
 #include "utils/memutils.h"
 #include "values/names.h"
 

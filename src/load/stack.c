@@ -9,8 +9,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "load/round.h"
-#include "load/stack.h"
+#include "load/stages.h"
 #include "source/entries.h"
 #include "source/intake.h"
 #include "source/packed.h"

@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "load/state.h"
+#include "load/stages.h"
 #include "source/intake.h"
 
 /* A load without a scope has one cell, which is NULL. */

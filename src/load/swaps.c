@@ -13,7 +13,7 @@
  */
 #include "postgres.h"
 
-#include "load/swaps.h"
+#include "load/changes.h"
 #include "utils/datum.h"
 
 #define MOST_LISTED 64

@@ -10,7 +10,7 @@
 #include "postgres.h"
 
 #include "load/hash_join.h"
-#include "load/touches.h"
+#include "load/stages.h"
 #include "source/packed.h"
 #include "storage/sort.h"
 #include "utils/memutils.h"

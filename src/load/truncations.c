@@ -8,8 +8,8 @@
  */
 #include "postgres.h"
 
-#include "load/policy.h"
-#include "load/truncations.h"
+#include "load/changes.h"
+#include "load/stages.h"
 #include "storage/scan.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"

@@ -11,7 +11,7 @@
 
 #include "base/settings.h"
 #include "catalog/pg_type.h"
-#include "load/wire_format.h"
+#include "load/changes.h"
 #include "parser/parse_coerce.h"
 #include "source/kept.h"
 #include "utils/builtins.h"

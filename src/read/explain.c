@@ -9,7 +9,7 @@
 #include "funcapi.h"
 #include "history/history.h"
 #include "recovery/given.h"
-#include "source/rejects.h"
+#include "source/intake.h"
 #include "utils/builtins.h"
 
 SCD_FUNCTION_INFO(scd_explain);

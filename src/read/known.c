@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "audit/travel.h"
+#include "audit/reading.h"
 #include "base/release.h"
 #include "layout/sharded.h"
 #include "recovery/given.h"

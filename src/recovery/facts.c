@@ -7,7 +7,7 @@
 #include "audit/format.h"
 #include "base/support.h"
 #include "link/links.h"
-#include "recovery/facts.h"
+#include "recovery/recovery.h"
 
 Datum
 scd_key_texts(const ScdDimension *dim, const ScdRow *key)

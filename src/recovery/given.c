@@ -6,8 +6,8 @@
 
 #include "base/release.h"
 #include "base/support.h"
-#include "recovery/facts.h"
 #include "recovery/given.h"
+#include "recovery/recovery.h"
 #include "utils/builtins.h"
 #include "utils/json.h"
 #include "values/arguments.h"

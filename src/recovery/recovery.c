@@ -10,7 +10,6 @@
 #include "layout/sharded.h"
 #include "miscadmin.h"
 #include "recovery/recovery.h"
-#include "storage/activity.h"
 #include "storage/locks.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"

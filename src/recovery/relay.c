@@ -5,10 +5,9 @@
 #include "postgres.h"
 
 #include "audit/sharded.h"
-#include "link/distributed.h"
+#include "link/links.h"
 #include "recovery/given.h"
 #include "recovery/recovery.h"
-#include "recovery/relay.h"
 #include "utils/fmgrprotos.h"
 
 bool

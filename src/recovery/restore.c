@@ -8,9 +8,8 @@
 #include "base/release.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
-#include "history/restore.h"
-#include "link/distributed.h"
-#include "recovery/facts.h"
+#include "history/history.h"
+#include "link/links.h"
 #include "recovery/recovery.h"
 
 SCD_FUNCTION_INFO(scd_restore);

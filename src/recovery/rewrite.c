@@ -9,7 +9,7 @@
 #include "postgres.h"
 
 #include "layout/instants.h"
-#include "recovery/rewrite.h"
+#include "recovery/recovery.h"
 #include "storage/scan.h"
 #include "storage/sort.h"
 #include "utils/memutils.h"

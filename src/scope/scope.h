@@ -7,7 +7,10 @@
 
 #include "layout/row.h"
 #include "nodes/bitmapset.h"
+#include "storage/scan.h"
 #include "utils/jsonb.h"
+
+/* scope.c */
 
 /* The rows that have these values in these columns. */
 typedef struct ScdCell
@@ -29,5 +32,9 @@ extern ScdScope *scd_scope_read(const ScdDimension *dim, Jsonb *argument);
 
 /* A NULL scope covers every row. The "unknown" positions match any value. */
 extern bool scd_scope_covers(ScdScope *scope, const ScdRow *row, const Bitmapset *unknown);
+
+/* versions.c */
+/* It may give others too, so test each. For a NULL scope it reads the whole dimension. */
+extern ScdScan *scd_scope_scan(const ScdDimension *dim, const ScdScope *scope, Snapshot snapshot);
 
 #endif

@@ -7,9 +7,9 @@
  */
 #include "postgres.h"
 
-#include "base/owner.h"
 #include "base/release.h"
 #include "base/settings.h"
+#include "base/support.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "executor/spi.h"

@@ -6,9 +6,29 @@
 #define SCD_BINDING_H
 
 #include "source/load.h"
-#include "source/missing.h"
+#include "source/options.h"
 #include "source/source.h"
 #include "values/convert.h"
+
+/* missing.c */
+
+typedef struct ScdMissingValues
+{
+	bool has_null;
+	bool trims_text;
+	List *texts;
+	ScdConversion **to_text; /* by source column */
+} ScdMissingValues;
+
+/* NULL if the load lists none. */
+extern ScdMissingValues *scd_missing_values_make(const ScdOptions *options, TupleDesc source,
+												 pg_tz *zone);
+
+/* Both judge a value by its text, before it is converted. */
+extern bool scd_column_is_missing(const ScdMissingValues *missing, int column, NullableDatum value);
+extern bool scd_field_is_missing(const ScdMissingValues *missing, const JsonbValue *value);
+
+/* binding.c */
 
 /* A value that the load wants from each source row. */
 typedef struct ScdTarget

@@ -8,9 +8,9 @@
 #include "base/support.h"
 #include "catalog/pg_type.h"
 #include "layout/tiebreak.h"
+#include "source/binding.h"
 #include "source/intake.h"
 #include "source/kept.h"
-#include "source/missing.h"
 #include "utils/builtins.h"
 #include "utils/date.h"
 

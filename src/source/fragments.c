@@ -8,7 +8,7 @@
 
 #include "nodes/nodeFuncs.h"
 #include "parser/parser.h"
-#include "source/fragments.h"
+#include "source/source.h"
 
 typedef struct Fragment
 {

@@ -9,6 +9,7 @@
 #include "source/fault.h"
 #include "source/intake_row.h"
 #include "source/load.h"
+#include "timeline/timeline.h"
 #include "values/connect.h"
 
 /* checks.c */
@@ -68,5 +69,66 @@ typedef struct ScdIntakeHooks
 
 /* Reads the whole source. Returns the number of its rows. */
 extern int64 scd_intake_run(const ScdBinding *binding, ScdIntakeHooks hooks);
+
+/* drift.c */
+
+typedef struct ScdDrift
+{
+	const ScdLoad *load;
+	const ScdNameMap *formats;
+	List *ignored; /* names */
+	bool ignored_more;
+} ScdDrift;
+
+/*
+ * For new_columns => 'add'. It may spool the source, and leaves load->dim out of date.
+ * Returns the names of the columns that it added for JSON fields.
+ */
+extern List *scd_drift_add_columns(const ScdLoad *load, ScdSource *source);
+/* Once the rows are written: a row can turn out bad only against the stored history. */
+extern void scd_drift_require_sound_rows(const ScdLoad *load, const List *added_fields);
+
+/* Whatever is still new after that is ignored, or is an error. */
+extern ScdDrift *scd_drift_begin(const ScdBinding *binding);
+extern ScdFault *scd_drift_check_fields(ScdDrift *drift, const ScdIntakeRow *row);
+extern void scd_drift_finish(const ScdDrift *drift);
+
+/* rejects.c */
+
+extern void scd_refuse_row(ScdLoad *load, const ScdBinding *binding, const ScdIntakeRow *row);
+/* For a row that proves bad only beside its key's history. */
+extern void scd_refuse_entry(ScdLoad *load, const ScdRow *entry, const ScdFault *fault);
+/* Refuses the load if it is past max_reject_fraction. Finishing checks that again. */
+extern void scd_rejects_check_share(const ScdLoad *load);
+extern void scd_rejects_finish(ScdLoad *load);
+
+/* A shard appends its reasons to a JSON array, and the coordinator adds them to its own. */
+extern void scd_rejects_report_reasons(const ScdLoad *load);
+extern void scd_rejects_hear_reasons(ScdLoad *load, const List *answers);
+
+extern Datum scd_row_as_jsonb(TupleDesc desc, const ScdRow *row);
+
+/* scoping.c */
+
+/* NULL if the entry lies in the load's scope, as far as it tells. */
+extern ScdFault *scd_scoping_fault(const ScdLoad *load, const ScdRow *entry);
+
+/* The same for a partial row, once it has the values that it left out. */
+extern ScdFault *scd_scoping_fault_of_completed(const ScdLoad *load, const ScdRow *row);
+
+/* Whether the key in hand is in another scope at that time, so that this one cannot delete it. */
+extern bool scd_scoping_lies_elsewhere(const ScdLoad *load, const ScdTimeline *timeline,
+									   TimestampTz at);
+
+/* For a snapshot's row whose key would end at another scope's later snapshot. */
+extern ScdFault *scd_scoping_fault_of_late_move(const ScdLoad *load, const ScdTimeline *timeline,
+												TimestampTz at);
+
+/* If it brings a key into the scope at the instant at which it left another: its version there. */
+extern const ScdRow *scd_scoping_moved_from(const ScdLoad *load, const ScdTimeline *timeline,
+											const ScdObservation *observation);
+/* Makes such an observation outrank the stored absence, and keep the values that it leaves out. */
+extern void scd_scoping_bridge_move(const ScdLoad *load, const ScdTimeline *timeline,
+									ScdObservation *observation, const ScdObservation *stored);
 
 #endif

@@ -6,7 +6,7 @@
 #define SCD_LOAD_H
 
 #include "base/memory.h"
-#include "base/progress.h"
+#include "base/support.h"
 #include "history/marks.h"
 #include "miscadmin.h"
 #include "source/options.h"

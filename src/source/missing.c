@@ -6,7 +6,7 @@
 
 #include "base/json.h"
 #include "catalog/pg_type.h"
-#include "source/missing.h"
+#include "source/binding.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "values/names.h"

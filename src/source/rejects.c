@@ -10,7 +10,7 @@
 #include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "shard/call.h"
-#include "source/rejects.h"
+#include "source/intake.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/json.h"

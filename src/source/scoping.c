@@ -4,8 +4,8 @@
  */
 #include "postgres.h"
 
+#include "source/intake.h"
 #include "source/kept.h"
-#include "source/scoping.h"
 
 static Bitmapset *
 columns_not_given(const ScdDimension *dim, const ScdRow *entry)

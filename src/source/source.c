@@ -11,7 +11,6 @@
 #include "base/support.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
-#include "source/fragments.h"
 #include "source/source.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"

@@ -7,9 +7,12 @@
 
 #include "executor/tuptable.h"
 #include "file/file.h"
+#include "nodes/pg_list.h"
 #include "source/options.h"
 #include "utils/tuplestore.h"
 #include "values/names.h"
+
+/* source.c */
 
 typedef struct ScdSource
 {
@@ -50,5 +53,14 @@ extern char *scd_source_explain(const ScdSource *source);
 
 /* Locks the relation, so that the name stays right. */
 extern char *scd_qualified_name(Oid relid);
+
+/* fragments.c */
+
+/* Returns the query without its semicolon. */
+extern char *scd_fragment_query(const char *query);
+
+/* Appends the names of the columns and JSON fields that the condition, if any, uses. */
+extern void scd_fragment_condition(const char *argument, const char *condition, List **columns,
+								   List **fields);
 
 #endif

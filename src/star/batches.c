@@ -11,7 +11,6 @@
  */
 #include "postgres.h"
 
-#include "base/progress.h"
 #include "base/release.h"
 #include "base/support.h"
 #include "executor/tstoreReceiver.h"

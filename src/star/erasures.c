@@ -7,7 +7,7 @@
  */
 #include "postgres.h"
 
-#include "audit/alterations.h"
+#include "audit/reading.h"
 #include "base/release.h"
 
 SCD_FUNCTION_INFO(scd_erased_after);

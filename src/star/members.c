@@ -8,7 +8,7 @@
 #include "base/release.h"
 #include "executor/executor.h"
 #include "recovery/given.h"
-#include "recovery/rewrite.h"
+#include "recovery/recovery.h"
 #include "utils/array.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"

@@ -5,8 +5,8 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "audit/givers.h"
 #include "audit/range.h"
+#include "audit/reading.h"
 #include "base/compat.h"
 #include "base/release.h"
 #include "base/support.h"

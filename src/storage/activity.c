@@ -6,7 +6,7 @@
 
 #include "internals/internals.h"
 #include "lib/ilist.h"
-#include "storage/activity.h"
+#include "storage/locks.h"
 #include "utils/memutils.h"
 
 typedef struct Activity

@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "base/owner.h"
 #include "base/release.h"
 #include "base/support.h"
 #include "catalog/pg_inherits.h"
@@ -17,8 +16,8 @@
 #include "funcapi.h"
 #include "layout/rights.h"
 #include "miscadmin.h"
-#include "storage/activity.h"
 #include "storage/lmgr.h"
+#include "storage/locks.h"
 #include "storage/scan.h"
 #include "storage/sort.h"
 #include "track/live.h"
