@@ -60,6 +60,13 @@ def test_the_history_is_that_of_the_committed_states(db, deferral):
                    WHERE a.k = b.k AND a.ctid {rng.choice("<>")} b.ctid; COMMIT""")
         db.run("""CALL scd_merge('loaded', 'live', mode => 'snapshot', as_of => to_timestamp(%s),
                                  max_delete_fraction => 1)""", at)
+    # Equal versions touch only where the key went to another row.
+    assert db.rows(r"""SELECT b.k, b.valid_from FROM h a JOIN h b USING (k, n)
+        WHERE a.valid_to = b.valid_from AND NOT EXISTS (SELECT FROM h_scd_changes,
+            regexp_matches(lines, '\t(.)\t(.*)', 'gn') field
+            WHERE relation = 't' AND (field[1]::int, field[2]::timestamptz) = (b.k, b.valid_from))
+        """) == []
+    db.run("CALL scd_compact('h')")
     periods = "SELECT k, n, valid_from, valid_to FROM {} ORDER BY k, valid_from".format
     assert db.rows(periods("h")) == db.rows(periods("loaded"))
     assert_in_step(db)
@@ -440,6 +447,13 @@ def test_a_subscriber_records_the_times_of_its_source(cluster):
     wait_until(lambda: subscriber.one("SELECT max(k) FROM live") == 3)
     assert subscriber.rows("SELECT k, n, valid_from, valid_to FROM h ORDER BY valid_from") == [
         (1, 0, times[0], times[1]), (1, 1, times[1], times[2]), (3, 0, times[2], None)]
+
+    db.run("UPDATE live SET k = 4; INSERT INTO live VALUES (3, 7)")
+    db.run("DELETE FROM live WHERE k = 4")
+    wait_until(lambda: subscriber.rows("TABLE live") == [(3, 7)] and (4, 0, False) in
+               versions(subscriber))
+    subscriber.run("""CALL scd_forget('live', '{"k": 4}')""")
+    assert versions(subscriber) == [(1, 0, False), (1, 1, False), (3, 7, True)]
 
 
 def test_the_guide_for_managed_databases(cluster):

@@ -37,6 +37,7 @@
  */
 #define SCD_MOVES_BY_REKEY 'w'
 #define SCD_MOVES_BY_EDIT 'e'
+#define SCD_HANDOVERS 't'	   /* of tracked rows, whose versions stay: each key has a time */
 #define SCD_MOVES_UNDONE 'u'   /* stands for a pruned restore, and holds just its target */
 #define SCD_KEYS_REDEFINED 'x' /* under revision 0: when that last happened, in microseconds */
 

@@ -17,6 +17,7 @@
 #include "catalog/pg_collation.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
+#include "layout/instants.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
@@ -443,6 +444,21 @@ scd_net_finish_disjoint(ScdNet *net, ScdTrail *trail)
 	return trail;
 }
 
+static const char *
+key_and_start(ScdTrail *trail, const ScdRow *row)
+{
+	const ScdDimension *dim = trail->dim;
+	ScdFormat *format = scd_trail_format(trail, SCD_TABLE_MARKS);
+	ScdRow *mark =
+		scd_mark_make(dim, row,
+					  row->isnull[dim->period.from] ? SCD_FOREVER : scd_row_start(dim, row));
+	int level = scd_format_pin_settings();
+	const char *text = scd_format_text(format, format->locator, mark);
+
+	scd_format_unpin_settings(level);
+	return text;
+}
+
 void
 scd_net_finish_moves(ScdNet *net, ScdTrail *trail)
 {
@@ -460,7 +476,12 @@ scd_net_finish_moves(ScdNet *net, ScdTrail *trail)
 			const ScdRow *to = next_spooled(net, slot);
 
 			CHECK_FOR_INTERRUPTS();
-			if (!((Span *) lfirst(cell))->rolled_back)
+			if (((Span *) lfirst(cell))->rolled_back)
+				continue;
+			if (OidIsValid(net->dim->live_table))
+				scd_trail_record_move_text(trail, SCD_HANDOVERS, key_and_start(trail, from),
+										   key_and_start(trail, to));
+			else
 				scd_trail_record_move(trail, SCD_MOVES_BY_EDIT, from, to);
 			MemoryContextReset(net->scratch);
 		}

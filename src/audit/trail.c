@@ -211,7 +211,8 @@ scd_trail_record_text(ScdTrail *trail, ScdTableKind kind, const ScdRowText *imag
 void
 scd_trail_record_move_text(ScdTrail *trail, char relation, const char *from, const char *to)
 {
-	ScdChunk *chunk = extra_chunk(trail, relation, trail->dim->key.count);
+	ScdChunk *chunk =
+		extra_chunk(trail, relation, trail->dim->key.count + (relation == SCD_HANDOVERS));
 
 	Assert(trail->changes != NULL && chunk->relation == relation);
 	appendStringInfo(&chunk->lines, "%c%s\n%c%s\n", SCD_LINE_BEFORE, from, SCD_LINE_AFTER, to);

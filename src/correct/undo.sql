@@ -297,6 +297,7 @@ BEGIN
     IF scd_internal.undo_statement(steps) IS NULL THEN
         RAISE EXCEPTION 'no history holds a change of transaction % that could be undone', transaction USING ERRCODE = 'no_data_found';
     END IF;
+    PERFORM scd_internal.return_to(at OPERATOR(pg_catalog.-) interval '1 microsecond');
     EXECUTE scd_internal.undo_statement(steps) INTO is_whole;
     PERFORM scd_internal.refuse_undo(at, 'A trigger or a policy kept a row from being written.') WHERE NOT is_whole;
 
@@ -306,6 +307,7 @@ BEGIN
         CONTINUE WHEN columns OPERATOR(pg_catalog.=) '{}';
         EXECUTE scd_internal.put_back_sql(d, scd_internal.undo_source(d, at), columns);
     END LOOP;
+    PERFORM scd_internal.return_to(NULL);
 END
 $$;
 COMMENT ON PROCEDURE scd_undo IS 'takes back, in all tracked tables, a transaction that scd_activity names; other later edits stay';
@@ -337,6 +339,7 @@ BEGIN
         RAISE EXCEPTION '% had no row % at that time', d.live_table, business_key USING ERRCODE = 'no_data_found',
             HINT = 'scd_history shows when it was there.';
     ELSIF change OPERATOR(pg_catalog.=) 'removed' THEN
+        PERFORM scd_internal.return_to(scd_internal.instant(at, d.time_zone));
         EXECUTE scd_internal.bring_back_sql(d, source, fill);
     ELSIF columns OPERATOR(pg_catalog.<>) '{}' THEN
         EXECUTE scd_internal.put_back_sql(d, source, columns);
@@ -344,6 +347,7 @@ BEGIN
         RETURN;
     END IF;
     GET DIAGNOSTICS written = ROW_COUNT;
+    PERFORM scd_internal.return_to(NULL);
     IF written OPERATOR(pg_catalog.=) 0 THEN
         RAISE EXCEPTION 'row % of % was not reverted', business_key, d.live_table USING ERRCODE = 'object_not_in_prerequisite_state',
             DETAIL = 'A trigger, a policy or another writer kept it from being written.';

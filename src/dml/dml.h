@@ -164,6 +164,8 @@ extern bool (*scd_record_at_commit)(void);
 extern bool scd_version_before(ScdStatement *statement, ScdEdit *edit);
 /* Stores and audits what goes with the edit. */
 extern void scd_version_after(ScdStatement *statement, const ScdEdit *edit);
+/* For an erasure: a row went from one key to another. */
+extern void scd_note_move(ScdFrame *frame, const ScdEdit *edit);
 /* Call it when the statement has no more rows. */
 extern void scd_version_put_back(ScdStatement *statement);
 

@@ -66,8 +66,8 @@ follow_period(ScdStatement *statement, const ScdEdit *edit, bool assigns_flag)
 	scd_writer_write_one(statement->writer, SCD_TABLE_DIMENSION, row, flagged);
 }
 
-static void
-note_move(ScdFrame *frame, const ScdEdit *edit)
+void
+scd_note_move(ScdFrame *frame, const ScdEdit *edit)
 {
 	MemoryContext caller = MemoryContextSwitchTo(frame->context);
 	ResourceOwner owner = CurrentResourceOwner;
@@ -107,7 +107,7 @@ follow_row(ScdStatement *statement, const ScdEdit *edit)
 	if (scd_version_from(statement->writer, before, SCD_FOREVER) != NULL)
 		extent = (ScdExtent){before, scd_row_start(dim, before), scd_row_end(dim, before)};
 	statement->frame->may_overlap = true;
-	note_move(statement->frame, edit);
+	scd_note_move(statement->frame, edit);
 	scd_history_move(statement->writer, extent, edit->after);
 }
 

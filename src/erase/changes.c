@@ -36,7 +36,7 @@ cut_pack(const ScdErasure *erasure, ScdRow *row, int64 revision)
 	{
 		const ScdAlias *alias = list_nth(subject->aliases, i);
 
-		if (scd_alias_holds(alias, revision))
+		if (scd_alias_holds(alias, revision, scd_state_time(row)))
 			row = scd_pack_without(subject->dim, row, alias->key);
 	}
 	return row;
@@ -53,7 +53,12 @@ what_remains(const Filter *filter, const ScdLine *line)
 							  : filter->kind == SCD_TABLE_MARKS ? erasure->overwrite_mark
 																: NULL;
 	int64 revision = line->revision - is_origin;
+	TimestampTz at = scd_time_of_line(erasure->subject.dim, line, filter->kind);
 
+	/* The handover of a row that was deleted at once. */
+	if (filter->kind == SCD_TABLE_MARKS && line->letter == SCD_LINE_AFTER && at == SCD_ANY_TIME &&
+		erasure->subject.has_stretches)
+		return filter->before_at < 0 ? NULL : line->row;
 	if (filter->kind == SCD_TABLE_STATE)
 	{
 		if (scd_erasure_takes_cell(erasure, line->row))
@@ -61,7 +66,7 @@ what_remains(const Filter *filter, const ScdLine *line)
 		return scd_erasure_removes(erasure) ? cut_pack(erasure, line->row, revision) : line->row;
 	}
 	if (!scd_subject_owns(&erasure->subject,
-						  scd_key_of_line(erasure->subject.dim, line, !is_version), revision))
+						  scd_key_of_line(erasure->subject.dim, line, !is_version), revision, at))
 		return line->row;
 	scd_erasure_touch(erasure, line->revision);
 	if (scd_erasure_removes(erasure))
@@ -125,17 +130,19 @@ filter_chunk(ScdErasure *erasure, ScdRow *chunk, void *filters)
 	const ScdDimension *dim = erasure->reading.dim;
 	char kind = DatumGetChar(chunk->values[SCD_CHANGES_RELATION]);
 	bool reads_moves = scd_holds_moves(kind);
+	bool ties_keys = reads_moves || kind == SCD_HANDOVERS;
 	Filter *filter = filters;
 	ScdRow *rest;
 
 	if (kind == SCD_MOVES_UNDONE || kind == SCD_KEYS_REDEFINED ||
-		(reads_moves && !scd_erasure_removes(erasure)))
+		(ties_keys && !scd_erasure_removes(erasure)))
 		return chunk;
 	/* Nothing else is read behind the horizon, and it may no longer parse. */
-	if (!reads_moves && DatumGetInt64(chunk->values[SCD_CHANGES_REVISION]) <= dim->audit_from)
+	if (!ties_keys && DatumGetInt64(chunk->values[SCD_CHANGES_REVISION]) <= dim->audit_from)
 		return NULL;
-	while (filter->kind != SCD_TABLE_DIMENSION &&
-		   (char) filter->kind != (reads_moves ? SCD_TABLE_MEMBERS : kind))
+	if (ties_keys)
+		kind = reads_moves ? SCD_TABLE_MEMBERS : SCD_TABLE_MARKS;
+	while (filter->kind != SCD_TABLE_DIMENSION && (char) filter->kind != kind)
 		filter++;
 	filter->reads_moves = reads_moves;
 	filter->before_at = -1;
@@ -163,7 +170,8 @@ scd_erase_changes(ScdErasure *erasure)
 	{
 		filter->parser =
 			scd_parser_make(dim, filter->kind,
-							scd_erasure_removes(erasure) && filter->kind != SCD_TABLE_STATE);
+							scd_erasure_removes(erasure) && filter->kind != SCD_TABLE_STATE &&
+								!erasure->subject.has_stretches);
 		filter->format = scd_format_make(dim, filter->kind);
 		/* Packs hide their keys, and the fields of a dropped column go for every key. */
 		if (filter->kind != SCD_TABLE_STATE &&

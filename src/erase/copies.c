@@ -27,6 +27,7 @@ typedef struct Erased
 	HTAB *keys;			/* their hashes; NULL for every key */
 	Bitmapset *columns; /* NULL for all */
 	const ScdRow *values;
+	const ScdSubject *subject; /* if only some stretches of the keys are erased */
 } Erased;
 
 typedef struct Link
@@ -67,26 +68,55 @@ hash_as(const ScdColumn *key, Oid type, Datum value)
 	return hash_bytes_extended((const unsigned char *) text, (int) strlen(text), 0);
 }
 
+static uint64
+hash_key(const Erased *erased, const ScdDimension *dim, ScdColumnList key, const ScdRow *row)
+{
+	uint64 hash = 0;
+
+	for (int i = 0; i < key.count; i++)
+		hash = hash_combine64(hash, hash_as(&erased->dim->columns[erased->dim->key.positions[i]],
+											dim->columns[key.positions[i]].type,
+											row->values[key.positions[i]]));
+	return hash;
+}
+
 /* Looks up or enters the key that these columns of a row hold, and tells whether it was there. */
 static bool
 search(const Erased *erased, HASHACTION action, const ScdDimension *dim, ScdColumnList key,
 	   const ScdRow *row)
 {
-	uint64 hash = 0;
-	bool found = true;
+	uint64 hash;
+	bool found;
 
-	for (int i = 0; erased->keys != NULL && i < key.count; i++)
-	{
-		int position = key.positions[i];
-
-		if (row->isnull[position])
+	if (erased->keys == NULL)
+		return true;
+	for (int i = 0; i < key.count; i++)
+		if (row->isnull[key.positions[i]])
 			return false;
-		hash = hash_combine64(hash, hash_as(&erased->dim->columns[erased->dim->key.positions[i]],
-											dim->columns[position].type, row->values[position]));
-	}
-	if (erased->keys != NULL)
-		(void) hash_search(erased->keys, &hash, action, &found);
+	hash = hash_key(erased, dim, key, row);
+	(void) hash_search(erased->keys, &hash, action, &found);
 	return found;
+}
+
+/* A version has the values that its parent had at its start. */
+static bool
+lies_in_stretch(const Link *link, const ScdRow *row)
+{
+	const Erased *parent = link->parent;
+	const ScdDimension *dim = link->child.dim;
+
+	if (parent->subject == NULL || !dim->has_history || row->isnull[dim->period.from])
+		return true;
+	for (int i = 0; i < list_length(parent->subject->aliases); i++)
+	{
+		const ScdAlias *alias = list_nth(parent->subject->aliases, i);
+
+		if (scd_alias_holds(alias, alias->last, scd_row_start(dim, row)) &&
+			hash_key(parent, parent->dim, parent->dim->key, alias->key) ==
+				hash_key(parent, dim, link->parent_key, row))
+			return true;
+	}
+	return false;
 }
 
 static ScdRow *
@@ -95,7 +125,7 @@ overwrite_copies(ScdErasure *erasure, ScdRow *row)
 	const Link *link = erasure->argument;
 	const ScdDimension *dim = link->child.dim;
 
-	if (!search(link->parent, HASH_FIND, dim, link->parent_key, row))
+	if (!search(link->parent, HASH_FIND, dim, link->parent_key, row) || !lies_in_stretch(link, row))
 		return row;
 	(void) search(&link->child, HASH_ENTER, dim, dim->key, row);
 	row = scd_row_copy(row, dim->desc->natts);
@@ -196,7 +226,8 @@ void
 scd_erase_copies(const ScdErasure *erasure, const ScdRow *values)
 {
 	const ScdSubject *subject = &erasure->subject;
-	Erased erased = {subject->dim, subject->aliases ? make_keys() : NULL, erasure->columns, values};
+	Erased erased = {subject->dim, subject->aliases ? make_keys() : NULL, erasure->columns, values,
+					 subject->has_stretches ? subject : NULL};
 	int level = scd_format_pin_settings();
 
 	for (int i = 0; i < list_length(subject->aliases); i++)

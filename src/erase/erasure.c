@@ -13,6 +13,7 @@
 #include "catalog/pg_type.h"
 #include "erase/erasure.h"
 #include "executor/spi.h"
+#include "layout/instants.h"
 #include "layout/rights.h"
 #include "recovery/given.h"
 #include "shard/call.h"
@@ -52,8 +53,12 @@ overwrite_key(ScdRewrite *rewrite, ScdKeyPlan *plan, void *context)
 	erasure->found |= plan->versions != NIL || plan->marks != NIL;
 	foreach (cell, plan->versions)
 	{
-		ScdRow *row = erasure->overwrite_version(erasure, lfirst(cell));
+		ScdRow *row;
 
+		if (!scd_subject_owns(&erasure->subject, plan->key, PG_INT64_MAX,
+							  scd_row_start(rewrite->dim, lfirst(cell))))
+			continue;
+		row = erasure->overwrite_version(erasure, lfirst(cell));
 		if (deriver != NULL)
 			row = scd_row_copy(scd_derive_restored(deriver, lfirst(cell), row),
 							   rewrite->dim->desc->natts);
@@ -63,7 +68,8 @@ overwrite_key(ScdRewrite *rewrite, ScdKeyPlan *plan, void *context)
 	{
 		ScdRow *mark = erasure->overwrite_mark(erasure, lfirst(cell));
 
-		if (mark != lfirst(cell))
+		if (mark != lfirst(cell) && scd_subject_owns(&erasure->subject, plan->key, PG_INT64_MAX,
+													 scd_mark_instant(rewrite->dim, mark)))
 			scd_edits_add(&plan->edits.marks, lfirst(cell), mark);
 	}
 }
@@ -73,20 +79,26 @@ scd_erasure_overwrite(ScdErasure *erasure, ScdRecovery recovery)
 {
 	ScdRewrite *rewrite = scd_rewrite_begin(recovery);
 	Overwriting overwriting = {erasure, rewrite->writer->deriver};
+	ScdSubject done = {rewrite->dim};
 
 	erasure->revision = rewrite->trail->revision;
 	rewrite->writer->deriver = NULL;
 	rewrite->writer->follows_live = true;
 	rewrite->writer->follows_parents = false;
-	if (erasure->subject.aliases != NIL)
+	for (int i = 0; i < list_length(erasure->subject.aliases); i++)
 	{
-		ScdKeyPlan *plan =
-			scd_rewrite_read(rewrite, ((ScdAlias *) linitial(erasure->subject.aliases))->key);
+		ScdAlias *alias = list_nth(erasure->subject.aliases, i);
+		ScdKeyPlan *plan;
 
+		if (!scd_alias_is_stored(alias) ||
+			(i > 0 && scd_subject_owns(&done, alias->key, PG_INT64_MAX, SCD_ANY_TIME)))
+			continue;
+		done.aliases = lappend(done.aliases, alias);
+		plan = scd_rewrite_read(rewrite, alias->key);
 		overwrite_key(rewrite, plan, &overwriting);
 		scd_rewrite_write(rewrite, plan);
 	}
-	else if (erasure->columns != NULL)
+	if (erasure->subject.aliases == NIL && erasure->columns != NULL)
 		scd_rewrite_all_keys(rewrite, SCD_NEVER, overwrite_key, &overwriting);
 	scd_rewrite_finish(rewrite, "REDACT");
 	return rewrite;

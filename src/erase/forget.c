@@ -26,7 +26,15 @@ scd_forget(PG_FUNCTION_ARGS)
 
 	scd_require_shared_shard(dim, key);
 	scd_lock_fact_rejects(dim);
-	erasure.found = scd_history_forget(dim, key);
+	for (int i = 0; i < list_length(erasure.subject.aliases); i++)
+	{
+		const ScdAlias *alias = list_nth(erasure.subject.aliases, i);
+
+		if (scd_alias_is_stored(alias))
+			erasure.found |=
+				scd_history_forget(dim, (ScdExtent){alias->key, alias->since.at, alias->until.at,
+													alias->until.at == SCD_FOREVER});
+	}
 	scd_trail_finish(scd_trail_begin(dim), "FORGET", details);
 	scd_recovery_end(recovery);
 	scd_erase_on_shards(&erasure, fcinfo);

@@ -142,8 +142,8 @@ tells_of_subject(const ScdErasure *erasure, const ScdRow *logged, const Member *
 		case NAMES_KEY:
 			key = logged_key(dim, scd_logged_arguments(logged), member->name);
 			return scd_erasure_removes(erasure) &&
-				   (key == NULL || scd_subject_owns(subject, key, revision) ||
-					scd_subject_owns(subject, key, revision - 1));
+				   (key == NULL || scd_subject_owns(subject, key, revision, SCD_ANY_TIME) ||
+					scd_subject_owns(subject, key, revision - 1, SCD_ANY_TIME));
 		case NAMES_ACTOR:
 			return false;
 		default:

@@ -306,8 +306,15 @@ scd_redact(PG_FUNCTION_ARGS)
 	scd_rewrite_end(rewrite);
 	scd_erase_copies(&erasure, redaction.values);
 	ExecDropSingleTupleTableSlot(redaction.context->ecxt_scantuple);
-	if (OidIsValid(dim->live_table))
-		scd_redact_live_rows(dim, key, redaction.values, redaction.named);
+	if (OidIsValid(dim->live_table) && key == NULL)
+		scd_redact_live_rows(dim, NULL, redaction.values, redaction.named);
+	for (int i = 0; OidIsValid(dim->live_table) && i < list_length(erasure.subject.aliases); i++)
+	{
+		const ScdAlias *alias = list_nth(erasure.subject.aliases, i);
+
+		if (scd_alias_is_stored(alias) && alias->until.at == SCD_FOREVER)
+			scd_redact_live_rows(dim, alias->key, redaction.values, redaction.named);
+	}
 	scd_erasure_require_found(&erasure, fcinfo, 3);
 	PG_RETURN_VOID();
 }

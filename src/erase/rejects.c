@@ -127,7 +127,8 @@ fits(const Clues *clues, const ScdRow *key)
 
 /* "read" has the key that the load read, if any. Facts have no revision of the dimension. */
 static bool
-is_subjects(const ScdSubject *subject, const Clues *read, int64 revision, Datum reason, Datum data)
+is_subjects(const ScdSubject *subject, const Clues *read, int64 revision, TimestampTz at,
+			Datum reason, Datum data)
 {
 	Clues fields = {subject->dim, read->names};
 	Jsonb *row = DatumGetJsonbP(data);
@@ -144,7 +145,7 @@ is_subjects(const ScdSubject *subject, const Clues *read, int64 revision, Datum 
 	{
 		const ScdAlias *alias = list_nth(subject->aliases, i);
 
-		if (alias->is_taken && !scd_alias_holds(alias, revision))
+		if (alias->is_taken && !scd_alias_holds(alias, revision, at))
 			continue;
 		if (whole != NULL ? scd_text_mentions(whole, alias->words)
 			: read->nknown == 0
@@ -221,8 +222,8 @@ filter_reject(ScdErasure *erasure, ScdRow *reject, void *names)
 	for (int i = 0; count == dim->key.count && i < count; i++)
 		if (!isnull[i])
 			add_clue(&read, i, DatumGetTextPP(texts[i]));
-	if (is_subjects(&erasure->subject, &read, revision, reject->values[SCD_REJECTS_REASON],
-					reject->values[SCD_REJECTS_DATA]))
+	if (is_subjects(&erasure->subject, &read, revision, SCD_ANY_TIME,
+					reject->values[SCD_REJECTS_REASON], reject->values[SCD_REJECTS_DATA]))
 		scd_erasure_touch(erasure, revision);
 	else if (count == 0)
 		(void) hash_search(erasure->touched, &revision, HASH_ENTER, NULL);
@@ -279,7 +280,7 @@ erase_fact_rejects(ScdErasure *erasure, const List *link)
 			(void) blank_fields(erasure, data, &missing);
 		if (scd_erasure_removes(erasure) || !bms_equal(missing, erasure->given))
 		{
-			bool is_theirs = is_subjects(subject, &(Clues){subject->dim, names}, PG_INT64_MAX,
+			bool is_theirs = is_subjects(subject, &(Clues){subject->dim, names}, PG_INT64_MAX, at,
 										 column_value(row, desc, "reason", TEXTOID), data);
 
 			if (is_theirs || at < subject->keys_from)

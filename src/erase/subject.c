@@ -16,14 +16,11 @@
 #include "audit/parse.h"
 #include "audit/range.h"
 #include "audit/trail.h"
-#include "base/try.h"
 #include "catalog/pg_type.h"
 #include "erase/subject.h"
-#include "layout/instants.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "values/arguments.h"
 #include "values/envelope.h"
 
 typedef struct Search
@@ -34,6 +31,7 @@ typedef struct Search
 	int64 last_restore; /* -1 if there was none */
 	int64 oldest_restored;
 	bool must_repeat;
+	bool has_handovers;
 
 	int64 revision;
 	bool is_rekey;
@@ -43,58 +41,6 @@ typedef struct Search
 	MemoryContext origin_context;
 	const ScdRow *origin; /* the key of the latest B line */
 } Search;
-
-typedef struct Input
-{
-	const ScdColumn *column;
-	NullableDatum value; /* text, converted in place */
-} Input;
-
-static void
-read_input(void *argument)
-{
-	Input *input = argument;
-
-	input->value = scd_convert_argument(input->column, SCD_TO_FIND, input->value);
-}
-
-bool
-scd_key_take_text(const ScdDimension *dim, ScdRow *key, int part, const char *text)
-{
-	Input input = {&dim->columns[dim->key.positions[part]], {CStringGetTextDatum(text)}};
-
-	if (scd_try(read_input, &input) != NULL)
-		return false;
-	scd_row_set(key, dim->key.positions[part], input.value.value);
-	return true;
-}
-
-ScdRow *
-scd_key_of_mark(const ScdDimension *dim, const ScdRow *mark)
-{
-	ScdRow *key = scd_row_make(dim->desc->natts);
-
-	scd_side_row_key(dim, mark, key);
-	return key;
-}
-
-/* A key that its type reads otherwise today, such as 007, is that key still. */
-const ScdRow *
-scd_key_of_line(const ScdDimension *dim, const ScdLine *line, bool is_side_row)
-{
-	ScdRow *key = is_side_row	  ? scd_key_of_mark(dim, line->row)
-				  : line->misfits ? scd_row_copy(line->row, dim->desc->natts)
-								  : line->row;
-
-	for (int i = 0; line->misfits != NULL && i < dim->key.count; i++)
-	{
-		const char *text = scd_misfit_at(line->misfits, is_side_row ? i : dim->key.positions[i]);
-
-		if (text != NULL)
-			(void) scd_key_take_text(dim, key, i, text);
-	}
-	return key;
-}
 
 /* Each run of quotes and escapes becomes one space. */
 static char *
@@ -156,20 +102,6 @@ scd_subject_is_mentioned(const ScdSubject *subject, const char *text)
 	return subject->aliases == NIL;
 }
 
-bool
-scd_subject_owns(const ScdSubject *subject, const ScdRow *row, int64 revision)
-{
-	for (int i = 0; i < list_length(subject->aliases); i++)
-	{
-		const ScdAlias *alias = list_nth(subject->aliases, i);
-
-		if (scd_alias_holds(alias, revision) &&
-			scd_rows_equal(subject->dim, subject->dim->key, alias->key, row))
-			return true;
-	}
-	return subject->aliases == NIL;
-}
-
 /* A time has too many spellings to look for, unless the key has nothing else. */
 static List *
 words_of(const ScdDimension *dim, const ScdRow *key)
@@ -215,7 +147,7 @@ add_alias(Search *search, const ScdRow *key, int64 last)
 	search->must_repeat |= last >= search->revision;
 	caller = MemoryContextSwitchTo(search->context);
 	alias = palloc(sizeof(ScdAlias));
-	*alias = (ScdAlias){scd_row_project(dim, key, dim->key), 0, last, .words = words_of(dim, key)};
+	*alias = SCD_ALIAS(scd_row_project(dim, key, dim->key), last);
 	search->subject.aliases = lappend(search->subject.aliases, alias);
 	scd_parser_seek(search->versions, key);
 	MemoryContextSwitchTo(caller);
@@ -230,16 +162,16 @@ follow_move(Search *search, const ScdRow *from, const ScdRow *to)
 
 	if (scd_rows_equal(subject->dim, subject->dim->key, from, to))
 		return;
-	if (scd_subject_owns(subject, to, revision))
+	if (scd_subject_owns(subject, to, revision, SCD_ANY_TIME))
 		add_alias(search, from, (is_undone ? search->last_restore : revision) - 1);
-	else if (is_undone && scd_subject_owns(subject, from, revision))
+	else if (is_undone && scd_subject_owns(subject, from, revision, SCD_ANY_TIME))
 		add_alias(search, to, search->last_restore - 1);
 	else if (search->is_rekey)
 		for (int i = search->fixed; i < list_length(subject->aliases); i++)
 		{
 			ScdAlias *alias = list_nth(subject->aliases, i);
 
-			if (scd_alias_holds(alias, revision) &&
+			if (scd_alias_holds(alias, revision, SCD_ANY_TIME) &&
 				scd_rows_equal(subject->dim, subject->dim->key, alias->key, from))
 				alias->first = revision;
 		}
@@ -281,6 +213,7 @@ follow_chunk(Search *search, const ScdRow *chunk, const ScdRow *logged)
 
 	search->is_rekey = relation == SCD_MOVES_BY_REKEY || strcmp(operation, "REKEY") == 0;
 	search->reads_moves = scd_holds_moves(relation);
+	search->has_handovers |= relation == SCD_HANDOVERS;
 	if (relation == SCD_MOVES_UNDONE && !chunk->isnull[SCD_CHANGES_LINES])
 		follow_restore(search, TextDatumGetCString(chunk->values[SCD_CHANGES_LINES]));
 	else if (relation == SCD_KEYS_REDEFINED && !chunk->isnull[SCD_CHANGES_LINES])
@@ -365,6 +298,8 @@ ScdSubject
 scd_subject_find(ScdReading reading, const ScdRow *key, bool for_all_time)
 {
 	Search search = {{reading.dim, .keys_from = SCD_NEVER}, CurrentMemoryContext, for_all_time};
+	List *stretches;
+	ListCell *cell;
 	int level;
 
 	if (key == NULL)
@@ -378,8 +313,16 @@ scd_subject_find(ScdReading reading, const ScdRow *key, bool for_all_time)
 	do
 		follow_revisions(&search, reading);
 	while (search.must_repeat);
-	scd_format_unpin_settings(level);
 	if (list_length(search.subject.aliases) > 1)
 		find_taken_keys(&search.subject, reading.snapshot);
+	stretches =
+		search.has_handovers ? scd_stretches_find(reading, linitial(search.subject.aliases)) : NIL;
+	search.subject.has_stretches = stretches != NIL;
+	if (stretches != NIL)
+		search.subject.aliases = list_concat(stretches, list_delete_first(search.subject.aliases));
+	foreach (cell, search.subject.aliases)
+		((ScdAlias *) lfirst(cell))->words =
+			words_of(reading.dim, ((ScdAlias *) lfirst(cell))->key);
+	scd_format_unpin_settings(level);
 	return search.subject;
 }

@@ -7,8 +7,15 @@
 
 #include "audit/parse.h"
 #include "audit/reading.h"
-#include "layout/row.h"
+#include "layout/period.h"
 #include "nodes/pg_list.h"
+
+/* In a key's history. The revision tells apart the rows that had the key within one instant. */
+typedef struct ScdPoint
+{
+	TimestampTz at;
+	int64 revision;
+} ScdPoint;
 
 /* A key, and the revisions after which its rows may have been the subject's. */
 typedef struct ScdAlias
@@ -16,15 +23,22 @@ typedef struct ScdAlias
 	const ScdRow *key;
 	int64 first;
 	int64 last;
+	ScdPoint since; /* the stretch of its history, if tracked rows have handed the key over */
+	ScdPoint until;
 	bool is_taken; /* a former key that has versions today, so what names it now is another's */
 	List *words;   /* for scd_text_mentions */
 } ScdAlias;
+
+#define SCD_ALIAS(key, last) ((ScdAlias){key, 0, last, {SCD_NEVER, PG_INT64_MIN}, {SCD_FOREVER}})
+/* For what has no time, and so may lie in any stretch. */
+#define SCD_ANY_TIME SCD_FOREVER
 
 typedef struct ScdSubject
 {
 	const ScdDimension *dim;
 	List *aliases;		   /* the given key first; NIL for every key */
 	TimestampTz keys_from; /* what was rejected before has keys of another meaning */
+	bool has_stretches;
 } ScdSubject;
 
 /*
@@ -34,17 +48,30 @@ typedef struct ScdSubject
 extern ScdSubject scd_subject_find(ScdReading reading, const ScdRow *key, bool for_all_time);
 
 /* Whether a row of the dimension, as it was after a revision, was the subject's. */
-extern bool scd_subject_owns(const ScdSubject *subject, const ScdRow *row, int64 revision);
+extern bool scd_subject_owns(const ScdSubject *subject, const ScdRow *row, int64 revision,
+							 TimestampTz at);
 extern bool scd_subject_is_mentioned(const ScdSubject *subject, const char *text);
 
 /* Whether each of the words stands alone in the text, in any letter case and however quoted. */
 extern bool scd_text_mentions(const char *text, const List *words);
 
+/* stretches.c. The aliases that take the given one's place, the last of its key first; or NIL. */
+extern List *scd_stretches_find(ScdReading reading, const ScdAlias *given);
+
+extern TimestampTz scd_time_of_line(const ScdDimension *dim, const ScdLine *line,
+									ScdTableKind kind);
 extern ScdRow *scd_key_of_mark(const ScdDimension *dim, const ScdRow *mark);
 /* Sets a key column from stored text. False if that is no value of its type. */
 extern bool scd_key_take_text(const ScdDimension *dim, ScdRow *key, int part, const char *text);
 extern const ScdRow *scd_key_of_line(const ScdDimension *dim, const ScdLine *line,
 									 bool is_side_row);
+
+/* Whether the key's stored rows are the subject's, and not just those that the audit has. */
+static inline bool
+scd_alias_is_stored(const ScdAlias *alias)
+{
+	return alias->last == PG_INT64_MAX;
+}
 
 static inline bool
 scd_holds_moves(char relation)
@@ -53,9 +80,19 @@ scd_holds_moves(char relation)
 }
 
 static inline bool
-scd_alias_holds(const ScdAlias *alias, int64 revision)
+scd_point_precedes(ScdPoint a, ScdPoint b)
 {
-	return alias->first <= revision && revision <= alias->last;
+	return a.at < b.at || (a.at == b.at && a.revision < b.revision);
+}
+
+static inline bool
+scd_alias_holds(const ScdAlias *alias, int64 revision, TimestampTz at)
+{
+	ScdPoint point = {at, revision};
+
+	return alias->first <= Max(revision, 0) && revision <= alias->last &&
+		   (at == SCD_ANY_TIME ||
+			(!scd_point_precedes(point, alias->since) && scd_point_precedes(point, alias->until)));
 }
 
 #endif

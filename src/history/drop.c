@@ -26,6 +26,8 @@ takes(void *context, ScdRow *row)
 	if (drop->kind == SCD_TABLE_MARKS)
 		is_inside &= scd_mark_time(drop->writer->dim, row) >= extent->from &&
 					 scd_mark_time(drop->writer->dim, row) < extent->to;
+	else if (drop->kind == SCD_TABLE_DIMENSION && extent->to != SCD_FOREVER)
+		is_inside &= scd_row_start(drop->writer->dim, row) < extent->to;
 	drop->found |= is_inside;
 	return is_inside;
 }
@@ -94,9 +96,9 @@ scd_history_clear(ScdWriter *writer)
 
 /* Foreign keys are checked once all versions are gone. */
 bool
-scd_history_forget(const ScdDimension *dim, const ScdRow *key)
+scd_history_forget(const ScdDimension *dim, ScdExtent extent)
 {
-	Drop drop = {scd_writer_begin(dim, SCD_WRITE_OBSERVED, NULL), SCD_ALL_OF(key)};
+	Drop drop = {scd_writer_begin(dim, SCD_WRITE_OBSERVED, NULL), extent};
 	ScdTable *versions = scd_writer_versions(drop.writer);
 
 	scd_table_begin_statement(versions);

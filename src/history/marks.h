@@ -25,8 +25,8 @@ typedef struct ScdExtent
 extern bool scd_history_drop(ScdWriter *writer, ScdExtent extent);
 /* Removes all but the versions, so that the dimension starts afresh. */
 extern void scd_history_clear(ScdWriter *writer);
-/* Removes a key's versions too. The user's triggers see that, and cannot stop it. */
-extern bool scd_history_forget(const ScdDimension *dim, const ScdRow *key);
+/* Removes the versions that start in it too. The user's triggers see that, and cannot stop it. */
+extern bool scd_history_forget(const ScdDimension *dim, ScdExtent extent);
 /* Removes the times of the cells that the function picks, by their rows in the state table. */
 extern void scd_history_forget_cells(const ScdDimension *dim,
 									 bool (*picks)(void *context, const ScdRow *state),

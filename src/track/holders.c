@@ -16,15 +16,20 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "base/memory.h"
+#include "base/release.h"
+#include "catalog/index.h"
 #include "catalog/pg_type.h"
 #include "commands/trigger.h"
 #include "dml/dml.h"
 #include "layout/rights.h"
 #include "storage/sort.h"
+#include "track/handovers.h"
 #include "track/record.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
+
+SCD_FUNCTION_INFO(scd_return_to);
 
 /* The columns of a note that follow those of the key. */
 enum
@@ -34,8 +39,16 @@ enum
 	NOTE_IS_TRUNCATED,
 	NOTE_ACTOR,
 	NOTE_MASKED, /* one such column that changed, or a negative number */
+	NOTE_RETURNS_TO,
+	NOTE_ARRIVES, /* these three are a ScdPassage, or null */
+	NOTE_MOVE,
+	NOTE_TUPLE,
 	NOTE_COLUMNS
 };
+
+/* While scd_undo or scd_revert writes. Void once the subtransaction that set it has rolled back. */
+static TimestampTz returns_to;
+static TransactionId returner;
 
 typedef struct Recording
 {
@@ -44,14 +57,26 @@ typedef struct Recording
 	MemoryContext context;
 	List *tables; /* ScdLive, for each partition met */
 	ScdEdits batch;
-	Bitmapset *masked; /* of the present key */
+	Bitmapset *masked;		 /* of the present key */
+	ScdHandovers *handovers; /* NULL if no key was changed */
 } Recording;
+
+Datum
+scd_return_to(PG_FUNCTION_ARGS)
+{
+	returner = PG_ARGISNULL(0) ? InvalidTransactionId : GetCurrentTransactionId();
+	returns_to = PG_ARGISNULL(0) ? SCD_NEVER : PG_GETARG_TIMESTAMPTZ(0);
+	PG_RETURN_VOID();
+}
 
 void
 scd_notes_begin(ScdNotes *notes, const ScdDimension *history)
 {
 	notes->history = history;
-	notes->desc = scd_key_desc(history, list_make5_oid(OIDOID, XIDOID, BOOLOID, TEXTOID, INT4OID));
+	notes->desc =
+		scd_key_desc(history,
+					 list_concat(list_make5_oid(OIDOID, XIDOID, BOOLOID, TEXTOID, INT4OID),
+								 list_make4_oid(TIMESTAMPTZOID, BOOLOID, INT4OID, INT8OID)));
 	notes->store = tuplestore_begin_heap(false, false, work_mem);
 }
 
@@ -62,6 +87,7 @@ scd_notes_add(ScdNotes *notes, const ScdLive *live, const ScdRow *row, ScdWrite 
 	Datum values[INDEX_MAX_KEYS + NOTE_COLUMNS];
 	bool nulls[INDEX_MAX_KEYS + NOTE_COLUMNS] = {0};
 	Datum *rest = values + dim->key.count;
+	bool *lacks = nulls + dim->key.count;
 	int masked = bms_next_member(write.masked, -1);
 
 	scd_key_values(dim, row, values);
@@ -69,10 +95,23 @@ scd_notes_add(ScdNotes *notes, const ScdLive *live, const ScdRow *row, ScdWrite 
 	rest[NOTE_WRITER] = TransactionIdGetDatum(GetCurrentTransactionId());
 	rest[NOTE_IS_TRUNCATED] = BoolGetDatum(write.event == TRIGGER_EVENT_TRUNCATE);
 	rest[NOTE_ACTOR] = CStringGetTextDatum(write.actor);
+	rest[NOTE_RETURNS_TO] = TimestampTzGetDatum(returns_to);
+	lacks[NOTE_RETURNS_TO] = !TransactionIdIsCurrentTransactionId(returner);
+	lacks[NOTE_ARRIVES] = lacks[NOTE_MOVE] = lacks[NOTE_TUPLE] = write.tuple == NULL;
+	if (write.tuple != NULL)
+	{
+		notes->moves += write.moves_on;
+		rest[NOTE_ARRIVES] = BoolGetDatum(write.arrives);
+		rest[NOTE_MOVE] =
+			Int32GetDatum((write.arrives ? notes->is_moving : write.moves_on) ? notes->moves : 0);
+		rest[NOTE_TUPLE] = Int64GetDatum(itemptr_encode(write.tuple));
+		notes->is_moving = write.moves_on;
+	}
 	do
 	{
 		rest[NOTE_MASKED] = Int32GetDatum(masked);
 		tuplestore_putvalues(notes->store, notes->desc, values, nulls);
+		lacks[NOTE_TUPLE] = true;
 	} while (masked >= 0 && (masked = bms_next_member(write.masked, masked)) >= 0);
 }
 
@@ -145,8 +184,26 @@ has_rivals(const ScdLive *live, const ScdRow *key)
 	return holders.count > (holders.is_own ? 1 : 0);
 }
 
+/* "row" is NULL if no live row has the key. */
 static void
-record_contested(Recording *recording, const ScdLive *live, ScdRow *key)
+record_holder(Recording *recording, const ScdRow *note, ScdRow *key, ScdRow *last, ScdRow *row,
+			  ScdEdits *batch)
+{
+	ScdStatement *statement = recording->statement;
+	int earlier = statement->frame->dim->key.count + NOTE_RETURNS_TO;
+	bool changes_hands = recording->handovers != NULL &&
+						 scd_handovers_record(recording->handovers, key, last, row == NULL);
+
+	if (row != NULL && !note->isnull[earlier])
+		scd_record_return(statement, key, last, DatumGetTimestampTz(note->values[earlier]));
+	if (row != NULL && changes_hands)
+		scd_record_other_row(statement, last, with_masked(recording, row), batch);
+	else
+		scd_record(statement, last, row ? with_masked(recording, row) : key, row == NULL, batch);
+}
+
+static void
+record_contested(Recording *recording, const ScdLive *live, const ScdRow *note, ScdRow *key)
 {
 	ScdStatement *statement = recording->statement;
 	ScdHolders holders;
@@ -166,8 +223,7 @@ record_contested(Recording *recording, const ScdLive *live, ScdRow *key)
 				scd_errdetail_key(live->history, key),
 				errhint("Keep the key unique, or call scd_untrack and track into a new history."));
 	if (holders.count == 0 || holders.is_own || (last && scd_row_is_open(live->history, last)))
-		scd_record(statement, last, holders.row ? with_masked(recording, holders.row) : key,
-				   holders.count == 0, NULL);
+		record_holder(recording, note, key, last, holders.row, NULL);
 	scd_end_turn(statement);
 }
 
@@ -188,12 +244,71 @@ record_note(Recording *recording, const ScdRow *note)
 		writer->deriver->actor = TextDatumGetCString(rest[NOTE_ACTOR]);
 	if (!is_truncated && (live->defers_key || !OidIsValid(live->key_index)))
 	{
-		record_contested(recording, live, key);
+		record_contested(recording, live, note, key);
 		return;
 	}
 	row = is_truncated ? NULL : scd_live_holders(live, key, false).row;
-	scd_record(recording->statement, scd_version_from(writer, key, SCD_FOREVER),
-			   row ? with_masked(recording, row) : key, row == NULL, &recording->batch);
+	record_holder(recording, note, key, scd_version_from(writer, key, SCD_FOREVER), row,
+				  &recording->batch);
+}
+
+/* Moves are recorded once, so a key with rivals makes all wait. */
+static void
+match_note(Recording *recording, const ScdRow *note)
+{
+	const ScdDimension *dim = recording->statement->frame->dim;
+	const ScdLive *live =
+		live_table(recording, DatumGetObjectId(note->values[dim->key.count + NOTE_TABLE]));
+	ScdRow *key = scd_key_row(dim, note->values);
+	const ScdRow *last = scd_version_from(recording->statement->writer, key, SCD_FOREVER);
+
+	scd_handovers_match(recording->handovers, last != NULL && scd_row_is_open(dim, last));
+	if (live != NULL && !recording->notes->at_commit && live->defers_key)
+		recording->notes->has_rivals |= has_rivals(live, key);
+}
+
+/* Visits the last note of each key. */
+static void
+visit_keys(Recording *recording, void (*visit)(Recording *recording, const ScdRow *note))
+{
+	const ScdDimension *dim = recording->statement->frame->dim;
+	ScdSort *sort = sort_notes(recording->notes);
+	MemoryContext batch =
+		AllocSetContextCreate(CurrentMemoryContext, "scd noted keys", ALLOCSET_DEFAULT_SIZES);
+	const ScdRow *note = scd_sort_next(sort);
+
+	MemoryContextSwitchTo(batch);
+	while (note != NULL)
+	{
+		const ScdRow *next = scd_sort_next(sort);
+		const Datum *rest = note->values + dim->key.count;
+		int masked = DatumGetInt32(rest[NOTE_MASKED]);
+		bool ends_key = next == NULL || !scd_sort_ties(sort, dim->key.count, note, next);
+
+		if (masked >= 0)
+			recording->masked = bms_add_member(recording->masked, masked);
+		if (recording->handovers != NULL && !note->isnull[dim->key.count + NOTE_TUPLE])
+			scd_handovers_add(recording->handovers, (ScdPassage){DatumGetBool(rest[NOTE_ARRIVES]),
+																 DatumGetInt32(rest[NOTE_MOVE]),
+																 DatumGetInt64(rest[NOTE_TUPLE])});
+		if (ends_key)
+		{
+			visit(recording, note);
+			recording->masked = NULL;
+			if (recording->handovers != NULL)
+				scd_handovers_end_key(recording->handovers);
+		}
+		if (next == NULL ||
+			(ends_key && MemoryContextMemAllocated(batch, false) > scd_batch_bytes()))
+		{
+			scd_writer_write(recording->statement->writer, SCD_TABLE_DIMENSION, &recording->batch);
+			recording->batch = (ScdEdits){0};
+			MemoryContextReset(batch);
+		}
+		note = next;
+	}
+	MemoryContextSwitchTo(recording->context);
+	scd_sort_end(sort);
 }
 
 void
@@ -201,40 +316,20 @@ scd_record_notes(ScdStatement *statement, void *notes)
 {
 	Recording recording = {statement, notes, CurrentMemoryContext};
 	const ScdDimension *dim = statement->frame->dim;
-	ScdSort *sort = sort_notes(notes);
-	MemoryContext batch =
-		AllocSetContextCreate(CurrentMemoryContext, "scd noted keys", ALLOCSET_DEFAULT_SIZES);
-	const ScdRow *note = scd_sort_next(sort);
 	ListCell *cell;
 
 	if (!scd_same_key_types(recording.notes->history, dim))
 		elog(ERROR, "the key of history %s changed before its writes were recorded", dim->name);
 	recording.notes->has_rivals = false;
-	MemoryContextSwitchTo(batch);
-	while (note != NULL)
+	if (recording.notes->moves > 0)
 	{
-		const ScdRow *next = scd_sort_next(sort);
-		int masked = DatumGetInt32(note->values[dim->key.count + NOTE_MASKED]);
-		bool ends_key = next == NULL || !scd_sort_ties(sort, dim->key.count, note, next);
-
-		if (masked >= 0)
-			recording.masked = bms_add_member(recording.masked, masked);
-		if (ends_key)
-		{
-			record_note(&recording, note);
-			recording.masked = NULL;
-		}
-		if (next == NULL ||
-			(ends_key && MemoryContextMemAllocated(batch, false) > scd_batch_bytes()))
-		{
-			scd_writer_write(statement->writer, SCD_TABLE_DIMENSION, &recording.batch);
-			recording.batch = (ScdEdits){0};
-			MemoryContextReset(batch);
-		}
-		note = next;
+		recording.handovers = scd_handovers_begin(statement, recording.notes->moves);
+		visit_keys(&recording, match_note);
 	}
-	MemoryContextSwitchTo(recording.context);
-	scd_sort_end(sort);
+	if (!recording.notes->has_rivals)
+		visit_keys(&recording, record_note);
+	if (recording.handovers != NULL)
+		scd_handovers_end(recording.handovers);
 	foreach (cell, recording.tables)
 	{
 		scd_live_end_search(lfirst(cell));

@@ -32,6 +32,9 @@ typedef struct ScdWrite
 	int event; /* TRIGGER_EVENT_* */
 	char *actor;
 	Bitmapset *masked; /* those that may have changed, by position in the history */
+	ItemPointer tuple; /* NULL unless the row comes to the key, or leaves it */
+	bool arrives;
+	bool moves_on; /* to the key that the next arrival has */
 } ScdWrite;
 
 /* The rows that have a key. */

@@ -91,22 +91,24 @@ write_versions(ScdStatement *statement, const ScdRow *row, ScdEdits *edits, bool
 }
 
 static void
-observe(ScdStatement *statement, ScdRow *last, ScdRow *row, bool gone, ScdEdits *batch)
+observe(ScdStatement *statement, ScdRow *last, ScdRow *row, bool gone, bool is_other,
+		ScdEdits *batch)
 {
 	ScdFrame *frame = statement->frame;
 	const ScdDimension *dim = frame->dim;
 	ScdTimelineEdits edits;
 	ScdMoment moment;
 
-	if (last != NULL && !gone && dim->tracked.count < dim->key.count + dim->loaded.count)
+	if (last != NULL && !gone && !is_other &&
+		dim->tracked.count < dim->key.count + dim->loaded.count)
 		keep_lost_columns(dim, row, last);
 	moment = scd_choose_moment(statement, row, scd_row_last_end(dim, last), NULL);
 	if (moment.exact != scd_recording_time())
 		scd_written_note(frame, row, moment.exact);
 	date_masked_columns(dim, row, last, moment.exact);
-	edits = scd_consult_timeline(statement, last, row, gone, &moment);
+	edits = scd_consult_timeline(statement, is_other ? NULL : last, row, gone, &moment);
 
-	write_versions(statement, row, &edits.versions, last == NULL,
+	write_versions(statement, row, &edits.versions, last == NULL || is_other,
 				   edits.type1_for_earlier ? NULL : batch);
 	scd_writer_put_marks(statement->writer, &edits);
 	if (edits.type1_for_earlier != NULL)
@@ -125,7 +127,20 @@ scd_record(ScdStatement *statement, ScdRow *last, ScdRow *row, bool gone, ScdEdi
 	if (gone
 			? is_open
 			: !is_open || changes_masked(dim, row) || !scd_rows_equal(dim, dim->tracked, last, row))
-		observe(statement, last, row, gone, batch);
+		observe(statement, last, row, gone, false, batch);
+	scd_end_turn(statement);
+}
+
+void
+scd_record_other_row(ScdStatement *statement, ScdRow *last, ScdRow *row, ScdEdits *batch)
+{
+	const ScdDimension *dim = statement->frame->dim;
+
+	statement->frame->may_overlap = true;
+	if (last != NULL && scd_row_is_open(dim, last))
+		observe(statement, last, scd_row_project(dim, row, dim->key), true, false, NULL);
+	observe(statement, scd_version_from(statement->writer, row, SCD_FOREVER), row, false, true,
+			batch);
 	scd_end_turn(statement);
 }
 

@@ -16,6 +16,9 @@
  */
 extern void scd_record(ScdStatement *statement, ScdRow *last, ScdRow *row, bool gone,
 					   ScdEdits *batch);
+/* For a row that has taken the key from another. It gets a version even if their values are equal. */
+extern void scd_record_other_row(ScdStatement *statement, ScdRow *last, ScdRow *row,
+								 ScdEdits *batch);
 /* For a key of which nothing is known yet. */
 extern void scd_record_first(ScdStatement *statement, ScdRow *row, TimestampTz start);
 /* Gives the open version the row's values in these columns, and makes no version. */
@@ -29,6 +32,8 @@ typedef struct ScdNotes
 	const ScdDimension *history; /* as it was at the first */
 	TupleDesc desc;
 	Tuplestorestate *store;
+	int32 moves;	/* how many changes of a key were noted */
+	bool is_moving; /* the last of them has yet to arrive */
 	bool at_commit;
 	bool has_rivals; /* so some keys were left for later */
 } ScdNotes;

@@ -16,6 +16,10 @@ CREATE FUNCTION scd_internal.record_pending() RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_sql_record_pending';
 COMMENT ON FUNCTION scd_internal.record_pending IS 'records now what the transaction has written to tracked tables';
 
+CREATE FUNCTION scd_internal.return_to(at timestamptz) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'scd_return_to';
+COMMENT ON FUNCTION scd_internal.return_to IS 'until NULL is given, each row that is written counts as the one that had its key at that time';
+
 CREATE FUNCTION scd_internal.catch_up(history regclass, new_columns text[], start timestamptz) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_catch_up';
 COMMENT ON FUNCTION scd_internal.catch_up IS 'makes the open versions equal the live rows; new columns are filled in place, and only an empty history takes a start';

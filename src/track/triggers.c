@@ -52,7 +52,15 @@ note_update(const ScdLive *live, const TriggerData *call, const ScdRow *before)
 									keeps_key ? call->tg_trigslot : NULL, call->tg_newslot);
 
 	if (!keeps_key)
-		scd_pending_add(live, before, write);
+	{
+		ScdWrite departure = write;
+
+		departure.tuple = &call->tg_trigslot->tts_tid;
+		departure.moves_on = true;
+		scd_pending_add(live, before, departure);
+		write.tuple = &call->tg_newslot->tts_tid;
+		write.arrives = true;
+	}
 	if (write.masked != NULL || !scd_rows_equal(dim, dim->tracked, before, after))
 		scd_pending_add(live, after, write);
 }
@@ -80,9 +88,17 @@ scd_track_row(PG_FUNCTION_ARGS)
 	if (event == TRIGGER_EVENT_UPDATE)
 		note_update(live, call, row);
 	else
-		scd_pending_add(live, row,
-						scd_live_write(live, event, NULL,
-									   event == TRIGGER_EVENT_INSERT ? call->tg_trigslot : NULL));
+	{
+		bool arrives = event == TRIGGER_EVENT_INSERT;
+		ScdWrite write = scd_live_write(live, event, NULL, arrives ? call->tg_trigslot : NULL);
+
+		write.tuple = &call->tg_trigslot->tts_tid;
+		write.arrives = arrives;
+		/* An update that leads to another partition is a deletion and then an insertion. */
+		write.moves_on =
+			!arrives && HeapTupleHeaderIndicatesMovedPartitions(call->tg_trigtuple->t_data);
+		scd_pending_add(live, row, write);
+	}
 	return PointerGetDatum(NULL);
 }
 

@@ -50,6 +50,7 @@ class Life:
         self.compared = {}
         self.saved = []  # of (each copy's revision, the model then), for restores
         self.has_moved_keys = False
+        self.handed_over = set()  # keys whose versions may be of several live rows
         self.loads = []  # that can come again
         self.link = None
 

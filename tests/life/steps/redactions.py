@@ -24,7 +24,7 @@ def redact(life):
     column = life.rng.choice([each for each in dimension.columns if each != "v"])
     values = life.values([column])
     keys = [key for key in life.model.observed if life.plain.stored[key]
-            and (column not in TYPE2 or life.model.is_whole(key))]
+            and key not in life.handed_over and (column not in TYPE2 or life.model.is_whole(key))]
     for key in life.a_few(keys, 2):
         run_erasure(life, call("scd_redact", "d", dimension.key(key), dimension.spelled(values)))
         # The model follows no former keys, and has no equal neighbours.

@@ -31,6 +31,7 @@ def change_live_key(life):
     if life.model.state(old) and not life.model.state(new):
         at_time(life, life.now - 1,
                 [update("live", life.dimension.key(new), life.dimension.is_key(old))])
+        life.handed_over |= {old, new}
         given = {column: life.stored(old)[-1].values[column] for column in life.dimension.columns}
         life.observe([(old, Observation(life.now - 1, 0, None)),
                       (new, Observation(life.now - 1, 0, given))])

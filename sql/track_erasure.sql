@@ -1,0 +1,212 @@
+-- Erasure follows a tracked row to its former keys, and spares the other rows that had those.
+\set SHOW_CONTEXT never
+\pset tuples_only on
+\pset format unaligned
+SET timezone = 'UTC';
+SET client_min_messages = warning;
+CREATE SCHEMA track_erasure;
+SET search_path = track_erasure, public;
+-- The versions, the values of all revisions, the keys in changes and marks, and whatever scd_check finds.
+CREATE FUNCTION kept(name text = 'a_history') RETURNS SETOF text LANGUAGE plpgsql AS $$
+DECLARE
+    history regclass := name;
+    d scd_internal.dimensions := scd_internal.registered(history);
+BEGIN
+    RETURN QUERY EXECUTE format($q$SELECT 'table: ' || coalesce(string_agg(k || ':' || v, ' ' ORDER BY k, valid_from), '') FROM %s$q$, history);
+    RETURN QUERY EXECUTE format($q$SELECT 'revisions: ' || coalesce(string_agg(DISTINCT k || ':' || v, ' '), '')
+                                   FROM %s l, scd_at_revision(NULL::%s, l.revision) WHERE l.revision >= $1$q$, d.log_table, history) USING d.audit_from;
+    RETURN QUERY EXECUTE format($q$SELECT 'stored keys: ' || coalesce(string_agg(DISTINCT k, ' '), '')
+                                   FROM (SELECT (regexp_matches(lines, '\t([1-9]01)\t', 'g'))[1] FROM %s UNION SELECT substring(m::text FROM '[0-9]+') FROM %s m) s(k)$q$,
+                                d.changes_table, d.marks_table);
+    RETURN QUERY SELECT concat_ws(' ', problem, business_key, detail) FROM scd_check(history) WHERE severity <> 'info';
+END $$;
+CREATE PROCEDURE afresh(definition text = 'k int PRIMARY KEY, v text)', options jsonb = '{}') LANGUAGE plpgsql AS $$ BEGIN
+    DROP TABLE IF EXISTS a, a_history CASCADE;
+    EXECUTE 'CREATE TABLE a (' || definition;
+    PERFORM scd_track('a', options => options);
+END $$;
+CREATE PROCEDURE forget(k int) LANGUAGE plpgsql AS $$ BEGIN CALL scd_forget('a', jsonb_build_object('k', k)); END $$;
+CREATE PROCEDURE redact(k int) LANGUAGE plpgsql AS $$ BEGIN CALL scd_redact('a', jsonb_build_object('k', k), '{"v": "x"}'); END $$;
+CREATE PROCEDURE undo() LANGUAGE plpgsql AS $$
+DECLARE last text := (SELECT transaction FROM scd_activity(live => 'a') ORDER BY at DESC LIMIT 1);
+BEGIN CALL scd_undo(last); END $$;
+
+-- A chain of moves, with an earlier and a later holder of the first key.
+CALL afresh();
+INSERT INTO a VALUES (101, 'early');
+DELETE FROM a;
+INSERT INTO a VALUES (101, 'ann1');
+UPDATE a SET v = 'ann2';
+UPDATE a SET k = 201;
+INSERT INTO a VALUES (101, 'late');
+UPDATE a SET k = 301 WHERE k = 201;
+CALL redact(301);
+SELECT kept();
+TABLE a;
+DELETE FROM a WHERE k = 301;
+CALL forget(301);
+SELECT kept();
+
+-- A key does not mean a row that has moved on, unless that was its last.
+CALL afresh();
+INSERT INTO a VALUES (101, 'ann');
+UPDATE a SET k = 201;
+INSERT INTO a VALUES (101, 'bob');
+DELETE FROM a WHERE k = 101;
+CALL forget(101);
+SELECT kept();
+CALL forget(101);
+SELECT kept();
+
+-- Swaps: by a spare key, and at once with equal values.
+CALL afresh('k int PRIMARY KEY DEFERRABLE INITIALLY DEFERRED, v text)');
+INSERT INTO a VALUES (101, 'ann'), (201, 'bob');
+BEGIN;
+UPDATE a SET k = 901 WHERE k = 101;
+UPDATE a SET k = 101 WHERE k = 201;
+UPDATE a SET k = 201 WHERE k = 901;
+COMMIT;
+UPDATE a SET v = 'same';
+UPDATE a SET k = 302 - k;
+CALL redact(101);
+SELECT kept();
+DELETE FROM a WHERE k = 101;
+CALL forget(101);
+SELECT kept();
+
+-- A shift, a row that passes through a taken key, and a move that is rolled back.
+CALL afresh('k int PRIMARY KEY DEFERRABLE INITIALLY DEFERRED, v text)');
+INSERT INTO a VALUES (101, 'ann'), (201, 'bob'), (301, 'cy');
+UPDATE a SET k = k + 100;
+BEGIN;
+UPDATE a SET k = 401 WHERE v = 'bob';
+UPDATE a SET k = 501 WHERE v = 'bob';
+SAVEPOINT s;
+UPDATE a SET k = 301 WHERE v = 'ann';
+ROLLBACK TO s;
+COMMIT;
+DELETE FROM a WHERE v = 'bob';
+CALL forget(501);
+SELECT kept();
+
+-- In one transaction: a new row that moves, and an old one that moves and goes.
+CALL afresh();
+INSERT INTO a VALUES (101, 'ann'), (301, 'cy');
+BEGIN;
+DELETE FROM a WHERE k = 101;
+INSERT INTO a VALUES (101, 'bob');
+UPDATE a SET k = k + 100;
+DELETE FROM a WHERE k = 401;
+COMMIT;
+INSERT INTO a VALUES (401, 'dee');
+UPDATE a SET k = 501 WHERE k = 401;
+DELETE FROM a;
+CALL forget(201);
+CALL forget(501);
+SELECT kept();
+CALL forget(401);
+SELECT kept();
+
+-- Recorded early, and erased before the commit or after it.
+CALL afresh();
+INSERT INTO a VALUES (101, 'ann'), (301, 'cy');
+BEGIN;
+UPDATE a SET k = k + 100;
+SET CONSTRAINTS ALL IMMEDIATE;
+INSERT INTO a VALUES (101, 'bob');
+DELETE FROM a WHERE k = 401;
+CALL forget(401);
+COMMIT;
+DELETE FROM a WHERE k = 201;
+CALL forget(201);
+SELECT kept();
+
+-- To another partition, and past a prune.
+CALL afresh('k int PRIMARY KEY, v text) PARTITION BY RANGE (k);
+             CREATE TABLE a1 PARTITION OF a FOR VALUES FROM (0) TO (200); CREATE TABLE a2 PARTITION OF a DEFAULT');
+INSERT INTO a VALUES (101, 'ann');
+UPDATE a SET k = 201;
+INSERT INTO a VALUES (101, 'bob');
+CALL scd_prune('a_history', audit_before => now());
+DELETE FROM a WHERE k = 201;
+CALL forget(201);
+SELECT kept();
+
+-- What is undone or reverted is the same row: a deletion, a move and a swap.
+CALL afresh('k int PRIMARY KEY DEFERRABLE, v text)');
+INSERT INTO a VALUES (101, 'ann'), (301, 'cy');
+DELETE FROM a WHERE k = 101;
+CALL undo();
+UPDATE a SET k = 201 WHERE k = 101;
+CALL undo();
+UPDATE a SET k = 402 - k;
+CALL undo();
+SELECT now() AS earlier \gset
+DELETE FROM a WHERE k = 101;
+CALL scd_revert('a', '{"k": 101}', :'earlier');
+UPDATE a SET k = 401 WHERE k = 101;
+DELETE FROM a WHERE k = 401;
+CALL forget(401);
+SELECT kept();
+
+-- Without audit.
+CALL afresh(options => '{"audit": false}');
+INSERT INTO a VALUES (101, 'ann');
+UPDATE a SET k = 201;
+INSERT INTO a VALUES (101, 'bob');
+DELETE FROM a WHERE k = 201;
+CALL forget(201);
+SELECT k, v FROM a_history;
+SELECT count(*) FROM a_history_scd_changes WHERE lines <> '';
+
+-- Within one grain, only the audit has the first row's last value.
+CALL afresh('k int PRIMARY KEY DEFERRABLE, v text)', '{"grain": "day"}');
+SET scd.effective_time = '2020-01-01 09:00';
+INSERT INTO a VALUES (101, 'ann1'), (201, 'bob');
+SET scd.effective_time = '2020-01-02 09:00';
+UPDATE a SET v = 'ann2' WHERE k = 101;
+SET scd.effective_time = '2020-01-02 10:00';
+UPDATE a SET k = 302 - k;
+SET scd.effective_time = '2020-01-03 10:00';
+DELETE FROM a WHERE k = 201;
+RESET scd.effective_time;
+CALL forget(201);
+SELECT kept();
+
+-- A linked dimension's copies.
+CALL afresh();
+CREATE TABLE child (k int, parent int, parent_sk bigint, v text);
+SELECT scd_register('child', '{k}');
+SELECT scd_link('child', 'parent_sk', 'a_history', '{parent}', copy => '{"v": "v"}');
+INSERT INTO a VALUES (101, 'ann');
+DO $$ BEGIN CALL scd_merge('child', query => 'SELECT 1 AS k, 101 AS parent'); END $$;
+BEGIN;
+UPDATE a SET k = 201;
+INSERT INTO a VALUES (101, 'bob');
+COMMIT;
+UPDATE a SET v = 'bob2' WHERE k = 101;
+CALL redact(201);
+SELECT kept('child');
+DELETE FROM a WHERE k = 201;
+CALL forget(201);
+SELECT kept('child');
+DROP TABLE child CASCADE;
+
+-- Refused: a version that two rows share, and columns that pass between them.
+CALL afresh('k int PRIMARY KEY DEFERRABLE, v text)');
+INSERT INTO a VALUES (101, 'same'), (201, 'same');
+UPDATE a SET k = k + 100;
+CALL scd_compact('a_history');
+\set VERBOSITY terse
+CALL redact(301);
+CALL afresh();
+ALTER TABLE a_history ADD last_v text;
+SELECT scd_alter('a_history', derived => '{"last_v": {"previous": "v"}}');
+INSERT INTO a VALUES (101, 'ann');
+UPDATE a SET k = 201;
+INSERT INTO a VALUES (101, 'bob');
+CALL redact(201);
+ALTER TABLE a_history DROP last_v;
+CALL redact(201);
+SELECT kept();
+DROP SCHEMA track_erasure CASCADE;
