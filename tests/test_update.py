@@ -159,6 +159,15 @@ def test_a_pause_and_changed_keys_of_1_1(released):
     assert db.rows("SELECT data ->> 'v' FROM scd_rejects('d')") == [("other",)]
 
 
+def test_the_open_index_of_1_1_goes_with_its_triggers(released):
+    db = released.copy("v1_1")
+    db.run(UPDATE)
+    indexes = "SELECT count(*) FROM pg_class WHERE relname = 'customer_scd_open'"
+    assert db.one(indexes) == 1
+    db.run("""SELECT scd_disable_triggers('"Gold".customer')""")
+    assert db.one(indexes) == 0
+
+
 def test_the_migration_can_be_repeated(released):
     db = released.copy("v1_1")
     db.run(UPDATE)
