@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import psycopg
 
-from harness import Connection, Figure, database, load_snapshot, race, register, stage
+from harness import Connection, Figure, database, load_snapshot, progress, race, register, stage
 
 AS_TEXT = "sku::text, title, category, supplier, url"
 
@@ -65,8 +65,23 @@ def unrelated_ddl() -> Iterator[Figure]:
         other.close()
 
 
+def schedule() -> Iterator[Figure]:
+    with psycopg.connect(dbname="postgres") as db, db.transaction(force_rollback=True):
+        if not db.execute("SELECT FROM pg_settings WHERE name = 'cron.database_name'").rowcount:
+            progress("skipped scd_schedule, since this PostgreSQL lacks pg_cron")
+            return
+        db.execute("""CREATE EXTENSION scd; CREATE EXTENSION pg_cron; CREATE TABLE s (k int, v int);
+                      CREATE TABLE d (LIKE s); SELECT scd_register('d', '{k}');
+                      SELECT scd_create_flow('w', 'd', 's')""")
+        work = "scd_schedule, scd_unschedule / those of pg_cron"
+        ours = "SELECT scd_schedule('w', '0 5 * * *'), scd_unschedule('w')"
+        theirs = "SELECT cron.unschedule(cron.schedule('0 5 * * *', 'SELECT'))"
+        yield Figure(work, race(work, lambda _: db.execute(ours), lambda _: db.execute(theirs), 21))
+
+
 def measure(keys: int) -> Iterator[Figure]:
     yield from unrelated_ddl()
+    yield from schedule()
     plain = Setup("plain")
     yield from compare(keys, "with audit / without", (
         plain, Setup("unaudited", registration="guard => 'trigger', audit => false")), 1.15)

@@ -1,32 +1,42 @@
-"""scd_track beside a PL/pgSQL trigger that only copies the old row to a table with one index."""
+"""scd_track beside triggers that only copy the old row to a table with one index."""
 
 from collections.abc import Iterator
 from functools import partial
 
-from harness import COLUMNS, Connection, Figure, database, race, require_same_rows, stage
+from harness import COLUMNS, Connection, Figure, database, progress, race, require_same_rows, stage
 
 SINGLE_UPDATES = 1000
 SETUPS = {"defaults": "", "no activity indexes": ", index_activity => false",
           "nor audit": """, index_activity => false, options => '{"audit": false}'"""}
+PLPGSQL = """
+    ALTER TABLE theirs ADD since timestamptz DEFAULT now();
+    CREATE TABLE past (LIKE theirs, until timestamptz);
+    CREATE INDEX ON past (sku, since);
+    CREATE FUNCTION remember() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        INSERT INTO past VALUES (old.*, now());
+        new.since := now();
+        RETURN new;
+    END $$;
+    CREATE TRIGGER remember BEFORE UPDATE ON theirs FOR EACH ROW EXECUTE FUNCTION remember()"""
+TEMPORAL_TABLES = """
+    CREATE EXTENSION temporal_tables;
+    ALTER TABLE theirs ADD during tstzrange NOT NULL DEFAULT tstzrange(now(), NULL);
+    CREATE TABLE past (LIKE theirs);
+    CREATE INDEX ON past (sku, lower(during));
+    CREATE TRIGGER remember BEFORE INSERT OR UPDATE OR DELETE ON theirs
+        FOR EACH ROW EXECUTE FUNCTION versioning('during', 'past', true)"""
 
 
-def set_up(db: Connection, keys: int, arguments: str) -> None:
+def set_up(db: Connection, keys: int, arguments: str, peer: str) -> None:
     stage(db, keys)
     db.execute(f"""
         SET synchronous_commit = off;
-        CREATE TABLE ours WITH (fillfactor = 90) AS TABLE staged;
-        CREATE TABLE theirs WITH (fillfactor = 90) AS SELECT *, now() AS since FROM staged;
-        ALTER TABLE ours ADD PRIMARY KEY (sku);
-        ALTER TABLE theirs ADD PRIMARY KEY (sku), ALTER since SET DEFAULT now();
-        SELECT scd_track('ours' {arguments});
-        CREATE TABLE past (LIKE theirs, until timestamptz);
-        CREATE INDEX ON past (sku, since);
-        CREATE FUNCTION remember() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-            INSERT INTO past VALUES (old.*, now());
-            new.since := now();
-            RETURN new;
-        END $$;
-        CREATE TRIGGER remember BEFORE UPDATE ON theirs FOR EACH ROW EXECUTE FUNCTION remember()""")
+        CREATE TABLE ours (LIKE staged, PRIMARY KEY (sku)) WITH (fillfactor = 90);
+        CREATE TABLE theirs (LIKE ours INCLUDING ALL) WITH (fillfactor = 90);
+        {peer};
+        INSERT INTO theirs TABLE staged;
+        INSERT INTO ours TABLE staged;
+        SELECT scd_track('ours' {arguments})""")
     db.execute("VACUUM ANALYZE")
 
 
@@ -58,8 +68,13 @@ def compare(db: Connection, keys: int, label: str) -> Iterator[Figure]:
 
 
 def measure(keys: int) -> Iterator[Figure]:
-    for label, arguments in SETUPS.items():
+    cases = [(label, arguments, PLPGSQL) for label, arguments in SETUPS.items()]
+    for label, arguments, peer in [*cases, ("against temporal_tables", "", TEMPORAL_TABLES)]:
         with database() as db:
-            set_up(db, keys, arguments)
+            if peer is TEMPORAL_TABLES and not db.execute(
+                    "SELECT FROM pg_available_extensions WHERE name = 'temporal_tables'").rowcount:
+                progress("skipped temporal_tables, which this PostgreSQL lacks")
+                return
+            set_up(db, keys, arguments, peer)
             yield from compare(db, keys, label)
             require_same_rows(db, "ours_history WHERE NOT is_current", "past", COLUMNS)
