@@ -192,6 +192,26 @@ CALL forget(201);
 SELECT kept('child');
 DROP TABLE child CASCADE;
 
+-- Retention drops former keys with their versions. One that a fact keeps may have been anybody's.
+CALL afresh();
+CREATE TABLE fact (k int, at timestamptz, sk bigint);
+SELECT scd_link('fact', 'sk', 'a_history', '{k}', at => 'at');
+SET scd.effective_time = '2020-01-01';
+INSERT INTO a VALUES (101, 'ann1');
+SET scd.effective_time = '2020-01-02';
+UPDATE a SET v = 'ann2';
+SET scd.effective_time = '2020-01-03';
+UPDATE a SET k = 201;
+RESET scd.effective_time;
+INSERT INTO fact SELECT k, valid_from, scd_key FROM a_history WHERE v = 'ann1';
+SELECT scd_alter('a_history', keep_versions => '1 year');
+CALL scd_internal.expire_versions(scd_internal.registered('a_history'));
+CALL redact(201);
+DELETE FROM fact;
+CALL scd_internal.expire_versions(scd_internal.registered('a_history'));
+SELECT kept();
+DROP TABLE fact;
+
 -- Refused: a version that two rows share, and columns that pass between them.
 CALL afresh('k int PRIMARY KEY DEFERRABLE, v text)');
 INSERT INTO a VALUES (101, 'same'), (201, 'same');

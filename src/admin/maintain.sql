@@ -56,6 +56,7 @@ BEGIN
             d.dimension::pg_catalog.oid, batch.leaf, batch.first, batch.last, checked), longest);
         CALL scd_internal.commit_if_allowed();
     END LOOP;
+    PERFORM scd_internal.run_unless_busy(d.dimension, pg_catalog.format('scd_internal.expire_handovers(%s)', d.dimension::pg_catalog.oid), longest);
 END
 $$;
 COMMENT ON PROCEDURE scd_internal.expire_versions IS 'applies keep_versions, and commits after each batch';

@@ -88,3 +88,20 @@ COMMENT ON FUNCTION scd_internal.find_expired_batches IS 'where the expired vers
 CREATE FUNCTION scd_internal.expired_batches(relation regclass) RETURNS jsonb
     LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'scd_expired_batches';
 COMMENT ON FUNCTION scd_internal.expired_batches IS 'find_expired_batches, with no row hidden by a policy';
+
+-- A handover is later than the versions that it leads to; see audit/format.h.
+CREATE FUNCTION scd_internal.expire_handovers(relation regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    d scd_internal.dimensions := scd_internal.registered(relation);
+BEGIN
+    IF scd_internal.is_sharded(relation) THEN
+        RETURN;
+    END IF;
+    PERFORM scd_internal.queue(relation);
+    EXECUTE format($sql$UPDATE %s SET lines = '' WHERE relation = 't' AND lines <> '' AND (SELECT least($1, min(%s)) FROM %s) > ALL (
+                            SELECT at[1]::timestamptz FROM regexp_matches(lines, $2, 'gn') at)$sql$,
+                   d.changes_table, scd_internal.period_end(d), relation) USING d.versions_from, E'\t([0-9][^\t]*)$';
+END
+$$;
+COMMENT ON FUNCTION scd_internal.expire_handovers IS 'drops the former keys of tracked rows, once no version from their time is left';

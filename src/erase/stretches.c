@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "audit/range.h"
+#include "base/support.h"
 #include "derive/derive.h"
 #include "erase/subject.h"
 #include "layout/instants.h"
@@ -206,6 +207,12 @@ is_found(const Walk *walk, const ScdRow *key, ScdPoint point)
 		   scd_subject_owns(&(ScdSubject){walk->dim, walk->found}, key, point.revision, point.at);
 }
 
+static bool
+has_version(const Walk *walk, const Key *key, const Period *period)
+{
+	return is_found(walk, key->row, (ScdPoint){period->start, PG_INT64_MAX});
+}
+
 static ScdPoint
 just_before(ScdPoint point)
 {
@@ -268,7 +275,7 @@ require_apart(const Walk *walk, const Key *key)
 	{
 		const Period *period = lfirst(cell);
 
-		own += is_found(walk, key->row, (ScdPoint){period->start, PG_INT64_MAX});
+		own += has_version(walk, key, period);
 		for (int i = 0; i < list_length(key->handovers); i++)
 		{
 			const Handover *each = list_nth(key->handovers, i);
@@ -290,6 +297,38 @@ require_apart(const Walk *walk, const Key *key)
 					   walk->dim->name),
 				errdetail("Some columns take their values from the key's other versions."),
 				errhint("Drop those columns first, or prune the earlier row's versions."));
+}
+
+/* Versions that facts use outlast their neighbours, whose absence then looks like that of a row. */
+static void
+require_no_hole(const Walk *walk, const Key *key)
+{
+	for (int i = 0; i < list_length(key->periods); i++)
+	{
+		const Period *period = list_nth(key->periods, i);
+		const Period *next = period != llast(key->periods) ? list_nth(key->periods, i + 1) : NULL;
+		bool is_doubtful = next ? next->start > period->end &&
+									  has_version(walk, key, period) != has_version(walk, key, next)
+								: key != linitial(walk->keys) && has_version(walk, key, period);
+
+		for (int k = 0; k < list_length(key->handovers); k++)
+		{
+			const Handover *each = list_nth(key->handovers, k);
+
+			is_doubtful &= !leaves(walk, each, key) || each->left.at <= period->start ||
+						   each->left.at > period->end;
+		}
+		if (is_doubtful &&
+			scd_query(
+				SCD_READ_LATEST,
+				"SELECT FROM scd_internal.dimensions WHERE dimension = %u::regclass AND versions_from > '%s'",
+				walk->dim->relid, scd_time_text(next ? next->start - 1 : period->end)) != NIL)
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("cannot tell whose an expired version in %s is", walk->dim->name),
+					errdetail("It ended at %s, and keep_versions has dropped what came next.",
+							  scd_time_text(period->end)),
+					errhint("Delete the facts that keep it, and call scd_maintain."));
+	}
 }
 
 List *
@@ -320,6 +359,9 @@ scd_stretches_find(ScdReading reading, const ScdAlias *given)
 		point = just_before(stretch.since);
 	}
 	foreach (cell, walk.keys)
+	{
 		require_apart(&walk, lfirst(cell));
+		require_no_hole(&walk, lfirst(cell));
+	}
 	return walk.found;
 }
