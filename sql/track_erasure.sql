@@ -192,6 +192,21 @@ CALL forget(201);
 SELECT kept('child');
 DROP TABLE child CASCADE;
 
+-- A new primary key keeps the moves, and makes others of the changes in its new column.
+CALL afresh('k int PRIMARY KEY, v text, site text NOT NULL)');
+INSERT INTO a VALUES (101, 'ann', E'a\t\\');
+UPDATE a SET site = 'b';
+BEGIN;
+UPDATE a SET k = 201;
+INSERT INTO a VALUES (101, 'bob', 'c');
+COMMIT;
+ALTER TABLE a DROP CONSTRAINT a_pkey, ADD PRIMARY KEY (site, k);
+DELETE FROM a WHERE k = 201;
+SELECT kept();
+CALL scd_prune('a_history', audit_before => now());
+CALL scd_forget('a', '{"k": 201, "site": "b"}');
+SELECT kept();
+
 -- Retention drops former keys with their versions. One that a fact keeps may have been anybody's.
 CALL afresh();
 CREATE TABLE fact (k int, at timestamptz, sk bigint);

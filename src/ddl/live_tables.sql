@@ -39,6 +39,7 @@ DECLARE
     former text[] := ARRAY(SELECT unnest(d.business_key) EXCEPT SELECT unnest(key));
     settings jsonb;
     has_readers boolean;
+    handovers text;
     reason text;
 BEGIN
     IF key IS NULL OR NOT current_setting('check_function_bodies')::boolean
@@ -50,6 +51,7 @@ BEGIN
     settings := scd_internal.settings(d) || jsonb_build_object('business_key', key,
         'type1', ARRAY(SELECT unnest(d.type1) EXCEPT SELECT unnest(key)), 'type1_all', ARRAY(SELECT unnest(d.type1_all) EXCEPT SELECT unnest(key)),
         'type2', ARRAY(SELECT unnest(d.type2 || former) EXCEPT SELECT unnest(key)));
+    handovers := scd_internal.handovers_by_key(d, key);
     UPDATE scd_internal.dimensions SET (live_table, live_columns) = (NULL, '{}') WHERE dimension = d.dimension;
     has_readers := EXISTS (SELECT FROM scd_internal.readers(d));
     BEGIN
@@ -74,6 +76,10 @@ BEGIN
         (d.live_table, d.live_columns, d.live_excluded, d.live_masks, d.live_masked, d.live_actor, d.live_since, d.live_partitions,
          d.added_columns, d.keep_audit, d.keep_marks, d.keep_versions, d.versions_from)
     WHERE dimension = d.dimension;
+    PERFORM scd_internal.as_owner(changes_table, format($sql$INSERT INTO %s VALUES (0, -2, 't', %s, %L) ON CONFLICT (revision, chunk)
+                                                             DO UPDATE SET (columns, lines) = (excluded.columns, excluded.lines)$sql$,
+                                                        changes_table, cardinality(key) + 1, handovers))
+    FROM scd_internal.registered(d.dimension) WHERE handovers IS NOT NULL;
     PERFORM scd_internal.follow_rights(d.live_table);
     IF has_readers THEN
         EXECUTE 'SELECT ' || scd_internal.call_sql('scd_create_views', d.dimension, '{}');

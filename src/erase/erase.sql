@@ -149,3 +149,40 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION scd_internal.require_searchable_changes IS 'refuses an erasure while the audit has changes from before the key was redefined';
+
+CREATE FUNCTION scd_internal.fields_sql(columns text[]) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT string_agg(format($sql$E'\t' || replace(replace(replace(concat(%I) COLLATE "C", E'\\', E'\\\\'), E'\t', E'\\t'), E'\n', E'\\n')$sql$, name), ' || ' ORDER BY n)
+    FROM unnest(columns) WITH ORDINALITY c(name, n)
+$$;
+COMMENT ON FUNCTION scd_internal.fields_sql IS 'SQL for these columns as the fields of a stored line, unless they are null';
+
+-- A row whose values changed in a column of the new key has thereby moved too.
+CREATE FUNCTION scd_internal.handovers_by_key(d scd_internal.dimensions, key text[]) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET datestyle = 'ISO, MDY' SET intervalstyle = postgres SET timezone = 'GMT'
+SET extra_float_digits = 1 SET bytea_output = 'hex' SET lc_monetary = 'C' AS $$
+DECLARE
+    lines text;
+BEGIN
+    EXECUTE format($sql$
+        WITH version AS (
+            SELECT *, lag(key) OVER w AS prior_key, lag(since) OVER w AS prior_since, lag(until) OVER w AS prior_until
+            FROM (SELECT %s, %s, %s, %s FROM %s) v(former, key, since, until) WINDOW w AS (PARTITION BY former ORDER BY since)),
+        stored AS (
+            SELECT m[1] AS origin, m[2]::timestamptz AS left_at, m[3] AS goal, m[4]::timestamptz AS came_at
+            FROM %s, regexp_matches(lines, E'^B(.*)\t([^\t]*)\nA(.*)\t([^\t]*)$', 'gn') m WHERE relation = 't')
+        SELECT string_agg(concat('B', origin, E'\t', left_at, E'\nA', goal, E'\t', came_at, E'\n'), '') FROM (
+            SELECT a.key, left_at, b.key, came_at FROM stored
+            JOIN version a ON a.former = origin COLLATE "C" AND CASE WHEN origin = goal THEN a.since = left_at ELSE a.since < left_at AND a.until >= left_at END
+            JOIN version b ON b.former = goal COLLATE "C" AND b.since >= came_at AND (b.prior_since < came_at) IS NOT FALSE
+            UNION ALL
+            SELECT prior_key, since, key, since FROM version WHERE prior_until = since AND prior_key <> key AND NOT EXISTS (
+                SELECT FROM stored, LATERAL (VALUES (origin, left_at), (goal, came_at)) side(key, at)
+                WHERE side.key = former COLLATE "C" AND origin <> goal AND at > prior_since AND at <= since)
+        ) handover(origin, left_at, goal, came_at)$sql$,
+        scd_internal.fields_sql(d.business_key), scd_internal.fields_sql(key),
+        scd_internal.period_start(d), scd_internal.period_end(d), d.dimension, d.changes_table) INTO lines;
+    RETURN lines;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.handovers_by_key IS 'the lines of a history''s handovers, as they are under another key; see audit/format.h';
