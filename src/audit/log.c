@@ -11,7 +11,7 @@
 #include "audit/trail.h"
 #include "base/compat.h"
 #include "base/release.h"
-#include "base/sequence.h"
+#include "base/support.h"
 #include "funcapi.h"
 #include "layout/rights.h"
 #include "layout/time_argument.h"

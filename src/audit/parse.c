@@ -13,7 +13,7 @@
 #include "audit/parse.h"
 #include "audit/range.h"
 #include "audit/trail.h"
-#include "base/try.h"
+#include "base/support.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "parser/parse_coerce.h"

@@ -8,7 +8,7 @@
 #include "postgres.h"
 
 #include "audit/trail.h"
-#include "base/sequence.h"
+#include "base/support.h"
 #include "layout/sharded.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"

@@ -10,7 +10,6 @@
 
 #include "access/relation.h"
 #include "access/tableam.h"
-#include "base/sequence.h"
 #include "base/support.h"
 #include "catalog/pg_sequence.h"
 #include "commands/sequence.h"

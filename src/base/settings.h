@@ -5,6 +5,8 @@
 #ifndef SCD_SETTINGS_H
 #define SCD_SETTINGS_H
 
+#include "miscadmin.h"
+
 typedef enum ScdShortcuts
 {
 	SCD_SHORTCUTS_AUTO,
@@ -24,5 +26,12 @@ extern char *scd_actor(void);
 extern void scd_set_nested(const char *name, const char *value);
 /* Whether the session has the settings with which every dump begins. */
 extern bool scd_restores_dump(void);
+
+/* What a stage may hold before it hands its rows on. More would only outgrow the CPU's cache. */
+static inline Size
+scd_batch_bytes(void)
+{
+	return (Size) Min(Max(work_mem, 256), 2048) * 1024;
+}
 
 #endif

@@ -9,6 +9,7 @@
 #include "nodes/params.h"
 #include "nodes/plannodes.h"
 #include "storage/lockdefs.h"
+#include "utils/relcache.h"
 
 typedef enum ScdQuerying
 {
@@ -77,5 +78,31 @@ scd_count_progress(const char *phase, int64 rows)
 	if (rows % 8192 == 0)
 		scd_report_progress(phase, rows);
 }
+
+/* try.c */
+/* Runs the work in a subtransaction. Returns its error, if bad data can have caused that. */
+extern ErrorData *scd_try(void (*work)(void *), void *context);
+/* The same for every error, a cancellation included. */
+extern ErrorData *scd_catch(void (*work)(void *), void *context);
+
+/* sequence.c */
+
+/* Numbers that were drawn ahead. It starts as zeros. */
+typedef struct ScdNumbers
+{
+	int64 used;
+	int64 spare;
+	int64 last;
+	int64 increment;
+} ScdNumbers;
+
+/* Neither checks a privilege. Nobody may be calling nextval on the sequence meanwhile. */
+extern int64 scd_sequence_draw(Oid sequence);
+/* For many numbers: it leaves up to an eighth as many unused. */
+extern int64 scd_sequence_next(Oid sequence, ScdNumbers *numbers);
+/* The last number drawn, or 0. Checks no privilege either. */
+extern int64 scd_sequence_last(Oid sequence);
+/* The sequence whose next number is all of a column's default or identity, or InvalidOid. */
+extern Oid scd_default_sequence(Relation table, AttrNumber column);
 
 #endif

@@ -5,7 +5,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "base/try.h"
+#include "base/support.h"
 #include "utils/resowner.h"
 
 /* Input functions use all sorts of codes, so this names the errors that are not about data. */

@@ -9,7 +9,7 @@
 #include "postgres.h"
 
 #include "base/release.h"
-#include "base/sequence.h"
+#include "base/support.h"
 #include "catalog/pg_type.h"
 #include "commands/sequence.h"
 #include "derive/derive.h"

@@ -14,7 +14,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "base/memory.h"
+#include "base/settings.h"
 #include "base/support.h"
 #include "catalog/pg_type.h"
 #include "commands/trigger.h"

@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "base/try.h"
+#include "base/support.h"
 #include "erase/subject.h"
 #include "layout/instants.h"
 #include "utils/builtins.h"

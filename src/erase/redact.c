@@ -18,7 +18,6 @@
 #include "layout/instants.h"
 #include "layout/position.h"
 #include "layout/rights.h"
-#include "layout/tiebreak.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"

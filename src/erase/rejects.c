@@ -13,7 +13,7 @@
 #include "access/xact.h"
 #include "base/json.h"
 #include "base/settings.h"
-#include "base/try.h"
+#include "base/support.h"
 #include "catalog/pg_type.h"
 #include "erase/erasure.h"
 #include "executor/spi.h"

@@ -8,7 +8,7 @@
 #include "postgres.h"
 
 #include "audit/sharded.h"
-#include "base/sequence.h"
+#include "base/support.h"
 #include "erase/erasure.h"
 #include "executor/spi.h"
 #include "link/links.h"

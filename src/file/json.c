@@ -7,7 +7,7 @@
  */
 #include "postgres.h"
 
-#include "base/try.h"
+#include "base/support.h"
 #include "file/rows.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"

@@ -13,7 +13,6 @@
 #include "access/relation.h"
 #include "access/tableam.h"
 #include "base/release.h"
-#include "base/sequence.h"
 #include "base/support.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_inherits.h"

@@ -10,7 +10,7 @@
 
 #include "access/xact.h"
 #include "base/release.h"
-#include "base/try.h"
+#include "base/support.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
 #include "miscadmin.h"

@@ -9,7 +9,6 @@
 #include "audit/trail.h"
 #include "base/release.h"
 #include "base/support.h"
-#include "base/try.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"

@@ -12,7 +12,6 @@
 #include "base/json.h"
 #include "base/release.h"
 #include "base/support.h"
-#include "base/try.h"
 #include "catalog/pg_type.h"
 #include "history/times.h"
 #include "utils/builtins.h"

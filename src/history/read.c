@@ -7,7 +7,7 @@
  */
 #include "postgres.h"
 
-#include "base/memory.h"
+#include "base/settings.h"
 #include "history/history.h"
 #include "history/marks.h"
 #include "miscadmin.h"

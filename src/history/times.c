@@ -13,7 +13,7 @@
 #include "catalog/pg_type.h"
 #include "history/times.h"
 #include "layout/pack.h"
-#include "layout/tiebreak.h"
+#include "layout/position.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 

@@ -10,7 +10,7 @@
 #define SCD_WRITER_H
 
 #include "audit/net.h"
-#include "base/sequence.h"
+#include "base/support.h"
 #include "derive/derive.h"
 #include "history/restate.h"
 #include "utils/tuplestore.h"

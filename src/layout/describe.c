@@ -11,7 +11,6 @@
 
 #include "access/relation.h"
 #include "base/release.h"
-#include "base/sequence.h"
 #include "base/support.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_type.h"

@@ -11,7 +11,6 @@
 #include "base/compat.h"
 #include "catalog/pg_type.h"
 #include "layout/position.h"
-#include "layout/tiebreak.h"
 #include "libpq/pqformat.h"
 #include "utils/builtins.h"
 

@@ -8,6 +8,22 @@
 #include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
 
+/* tiebreak.c */
+
+/* Takes int8, numeric, pg_lsn, timestamptz, bytea and text. */
+extern Datum scd_tiebreak_of(Oid type, Datum value);
+
+/* For two that are no positions; position.c compares any. */
+extern int scd_tiebreak_compare_plain(Datum first, Datum second);
+
+/* The bigint that scd_tiebreak_of turns into this tiebreak. Null if it is wide, and has none. */
+extern NullableDatum scd_tiebreak_narrow(NullableDatum tiebreak);
+
+/* Whether it is kept as the bytes of a value, rather than as a number. */
+extern bool scd_tiebreak_is_text(Datum tiebreak);
+
+/* position.c */
+
 /* Only positions in one log can be compared. Each server's binary log has a number of its own. */
 #define SCD_LOG_NONE 0	   /* the event has no position */
 #define SCD_LOG_ANY 1	   /* the event does not say, or scd 1.1 stored it */

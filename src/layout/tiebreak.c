@@ -16,7 +16,7 @@
 
 #include "base/compat.h"
 #include "catalog/pg_type.h"
-#include "layout/tiebreak.h"
+#include "layout/position.h"
 #include "libpq/pqformat.h"
 #include "port/pg_bswap.h"
 #include "utils/builtins.h"

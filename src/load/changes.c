@@ -6,7 +6,7 @@
 
 #include "layout/instants.h"
 #include "load/changes.h"
-#include "source/kept.h"
+#include "source/load.h"
 #include "timeline/observation.h"
 
 ScdPast

@@ -18,7 +18,6 @@
 #include "base/compat.h"
 #include "base/settings.h"
 #include "base/support.h"
-#include "base/try.h"
 #include "catalog/index.h"
 #include "catalog/pg_trigger.h"
 #include "load/stages.h"

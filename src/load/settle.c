@@ -13,7 +13,7 @@
 #include "layout/position.h"
 #include "load/stages.h"
 #include "source/intake.h"
-#include "source/kept.h"
+#include "source/load.h"
 #include "utils/memutils.h"
 #include "values/names.h"
 

@@ -13,7 +13,7 @@
 #include "catalog/pg_type.h"
 #include "load/changes.h"
 #include "parser/parse_coerce.h"
-#include "source/kept.h"
+#include "source/load.h"
 #include "utils/builtins.h"
 #include "utils/float.h"
 #include "utils/guc.h"

@@ -7,10 +7,10 @@
 #include "base/json.h"
 #include "base/support.h"
 #include "catalog/pg_type.h"
-#include "layout/tiebreak.h"
+#include "layout/position.h"
 #include "source/binding.h"
 #include "source/intake.h"
-#include "source/kept.h"
+#include "source/load.h"
 #include "utils/builtins.h"
 #include "utils/date.h"
 

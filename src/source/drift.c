@@ -9,7 +9,6 @@
 #include "postgres.h"
 
 #include "base/support.h"
-#include "base/try.h"
 #include "catalog/heap.h"
 #include "catalog/pg_type.h"
 #include "source/intake.h"

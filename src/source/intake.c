@@ -10,7 +10,7 @@
 #include "postgres.h"
 
 #include "access/detoast.h"
-#include "base/try.h"
+#include "base/support.h"
 #include "source/intake.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"

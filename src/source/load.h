@@ -5,7 +5,8 @@
 #ifndef SCD_LOAD_H
 #define SCD_LOAD_H
 
-#include "base/memory.h"
+#include "base/compat.h"
+#include "base/settings.h"
 #include "base/support.h"
 #include "history/marks.h"
 #include "miscadmin.h"
@@ -53,7 +54,7 @@ typedef struct ScdLoad
  */
 #define SCD_ENTRY_AT(dim) ((dim)->desc->natts)
 #define SCD_ENTRY_KIND(dim) ((dim)->desc->natts + 1)
-#define SCD_ENTRY_TIEBREAK(dim) ((dim)->desc->natts + 2) /* bytea: see layout/tiebreak.h */
+#define SCD_ENTRY_TIEBREAK(dim) ((dim)->desc->natts + 2) /* bytea: see layout/tiebreak.c */
 #define SCD_ENTRY_KEPT(dim) ((dim)->desc->natts + 3)	 /* bytea: the int positions to keep */
 #define SCD_ENTRY_AS_OF(dim) ((dim)->desc->natts + 4)	 /* only until stack.c has read it */
 #define SCD_ENTRY_END(dim) SCD_ENTRY_AS_OF(dim)			 /* of a period; those come in no stack */
@@ -107,6 +108,44 @@ static inline bool
 scd_is_part(const ScdLoad *load)
 {
 	return !load->options.part.isnull;
+}
+
+/* The columns that an entry gives no value. */
+
+/* The entry must have none yet, or only such as this gave it. */
+static inline void
+scd_entry_keep(const ScdDimension *dim, ScdRow *entry, int position)
+{
+	int column = SCD_ENTRY_KEPT(dim);
+	bytea *kept;
+
+	if (entry->isnull[column])
+	{
+		kept = palloc(VARHDRSZ + dim->desc->natts * sizeof(int));
+		SET_VARSIZE(kept, VARHDRSZ);
+		scd_row_set(entry, column, PointerGetDatum(kept));
+	}
+	kept = (bytea *) DatumGetPointer(entry->values[column]);
+	memcpy((char *) kept + VARSIZE(kept), &position, sizeof(int));
+	SET_VARSIZE(kept, VARSIZE(kept) + sizeof(int));
+}
+
+static inline Bitmapset *
+scd_entry_kept(const ScdDimension *dim, const ScdRow *entry)
+{
+	const char *kept = DatumGetPointer(entry->values[SCD_ENTRY_KEPT(dim)]);
+	Bitmapset *positions = NULL;
+
+	if (entry->isnull[SCD_ENTRY_KEPT(dim)])
+		return NULL;
+	for (Size offset = 0; offset < VARSIZE_ANY_EXHDR(kept); offset += sizeof(int))
+	{
+		int position;
+
+		memcpy(&position, VARDATA_ANY(kept) + offset, sizeof(int));
+		positions = bms_add_member(positions, position);
+	}
+	return positions;
 }
 
 #endif

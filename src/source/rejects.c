@@ -6,7 +6,7 @@
 
 #include "access/htup_details.h"
 #include "base/json.h"
-#include "base/try.h"
+#include "base/support.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "shard/call.h"

@@ -5,7 +5,7 @@
 #include "postgres.h"
 
 #include "source/intake.h"
-#include "source/kept.h"
+#include "source/load.h"
 
 static Bitmapset *
 columns_not_given(const ScdDimension *dim, const ScdRow *entry)

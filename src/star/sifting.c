@@ -12,7 +12,6 @@
 #include "access/htup_details.h"
 #include "base/release.h"
 #include "base/support.h"
-#include "base/try.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "source/intake.h"

@@ -18,7 +18,7 @@
 
 #include "catalog/pg_type.h"
 #include "layout/instants.h"
-#include "layout/tiebreak.h"
+#include "layout/position.h"
 #include "libpq/pqformat.h"
 #include "timeline/observation.h"
 #include "utils/builtins.h"

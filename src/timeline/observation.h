@@ -11,7 +11,7 @@
 typedef struct ScdRank
 {
 	int64 elapsed;			/* from the instant to the exact time; 0 unless the grain is coarse */
-	NullableDatum tiebreak; /* see layout/tiebreak.h */
+	NullableDatum tiebreak; /* see layout/tiebreak.c */
 } ScdRank;
 
 /* In place of a time that has elapsed. */

@@ -15,8 +15,8 @@
 
 #include "access/table.h"
 #include "access/xact.h"
-#include "base/memory.h"
 #include "base/release.h"
+#include "base/settings.h"
 #include "catalog/index.h"
 #include "catalog/pg_type.h"
 #include "commands/trigger.h"

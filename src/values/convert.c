@@ -16,7 +16,6 @@
 #include "base/json.h"
 #include "base/settings.h"
 #include "base/support.h"
-#include "base/try.h"
 #include "catalog/pg_type.h"
 #include "layout/row.h"
 #include "miscadmin.h"

@@ -10,7 +10,7 @@
 #include "base/json.h"
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
-#include "layout/tiebreak.h"
+#include "layout/position.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 #include "values/envelope.h"

@@ -6,7 +6,7 @@
 
 #include "base/json.h"
 #include "catalog/pg_type.h"
-#include "layout/tiebreak.h"
+#include "layout/position.h"
 #include "utils/builtins.h"
 #include "values/envelope.h"
 

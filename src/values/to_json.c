@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "base/try.h"
+#include "base/support.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
