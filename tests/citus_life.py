@@ -27,14 +27,17 @@ class Twins:
         self.is_reference = is_reference
         self.is_distributed = self.is_linked = self.has_moved_keys = False
         self.revisions = []
-        self.settings = f"""'{{{self.key}}}', type2 => '{{v}}',
-                            derived => '{{"n": "version", "e": "entity"}}'"""
+        self.derived = {"n": "version", "e": "entity"}
         self.each(f"""CREATE TABLE @ ({self.columns}, v text, w int CHECK (w <> 13));
-                      SELECT scd_register('@', {self.settings});
+                      {self.registration()};
                       CREATE TABLE @_facts ({self.columns}, t date, sk bigint)""")
         for table in ("near", "far"):
             db.run(f"""CREATE TABLE {table} ({self.columns}, v text, w text, t timestamp, gone bool,
                                              x int, y int, ends timestamp, seq int)""")
+
+    def registration(self):
+        return f"""SELECT FROM scd_register('@', '{{{self.key}}}', type2 => '{{v}}',
+                                            derived => '{json.dumps(self.derived)}')"""
 
     def each(self, sql):
         for table in TABLES:
@@ -52,7 +55,7 @@ class Twins:
                 outcomes.append(error.sqlstate)
                 failure = error
         # A statement that is malformed would fail alike.
-        assert outcomes[0] not in ("42601", "42883", "XX000"), (sql, failure)
+        assert outcomes[0] not in ("22023", "42601", "42703", "42883", "XX000"), (sql, failure)
         assert outcomes[0] == outcomes[1], (sql, revisions, failure, differences(*outcomes))
         return outcomes[0]
 
@@ -94,14 +97,14 @@ class Twins:
             ("effective => 't', delete_when => 'gone'", 3),
             ("effective => 't', delete_when => 'gone', late => 'skip'", 3),
             ("effective => 't', tiebreak => 'seq', reject_when => 'gone'", 2),
-            ("effective => 't', effective_to => 'ends'", 2),
+            ("effective => 't', effective_to => 'ends', effective_to_inclusive => false", 2),
             ("effective => 't', complete_by => '{k}'", 2),
             ("effective => 't', mode => 'replace'", 2),
             ("effective => 't', max_reject_fraction => 0.05", 1)])
         source = self.fill_source(times)
         given = chance.choice([f"'{source}'"] * 4 + [
             f"query => 'TABLE {source}'",
-            f"query => 'SELECT to_jsonb(s) AS doc FROM {source} s', json_column => 'doc'"])
+            f"query => 'SELECT to_jsonb(s) AS doc, gone FROM {source} s', json_column => 'doc'"])
         self.both(f"""SELECT source_rows, inserted, closed, updated, deleted, late, rejected
             FROM scd_apply('@', {given}, {options},
                            on_error => 'reject', corrections => 'apply')""")
@@ -109,8 +112,9 @@ class Twins:
     def touch(self):
         """Unchanged rows with later times, whose marks one server packs."""
         self.both(f"""SELECT inserted, updated FROM scd_apply('@', effective => 't', query => $$
-            SELECT *, timestamp '2020-01-21' + interval '{len(self.revisions)} hours' AS t
-            FROM @ WHERE is_current$$, on_error => 'reject')""")
+            WITH r AS MATERIALIZED (TABLE @) SELECT {self.key}, v, w,
+                timestamp '2020-01-21' + interval '{len(self.revisions)} hours' AS t
+            FROM r WHERE is_current$$, missing_columns => 'keep')""")
 
     def stream(self):
         self.both(f"""SELECT source_rows, inserted, closed, updated, deleted, rejected
@@ -151,12 +155,17 @@ class Twins:
             self.both("CALL scd_prune('@', marks_before => '2020-01-03')")
 
     def alter(self):
-        self.both(self.chance.choice([
-            "ALTER TABLE @ ADD x int DEFAULT 5", "ALTER TABLE @ DROP IF EXISTS y",
-            "ALTER TABLE @ RENAME x TO y",
-            "ALTER TABLE @ ADD x int DEFAULT 6, ALTER x DROP DEFAULT",
-            "SELECT scd_alter('@', type2 => '{w}')", "SELECT scd_alter('@', type1 => '{w}')",
-            """SELECT scd_alter('@', derived => '{"p": "previous v"}')"""]))
+        add = "ALTER TABLE @ ADD IF NOT EXISTS x int DEFAULT 5"
+        for sql in self.chance.choice([
+                [add], [add, "ALTER TABLE @ ALTER x DROP DEFAULT"],
+                [add, "ALTER TABLE @ DROP IF EXISTS y", "ALTER TABLE @ RENAME x TO y"],
+                ["SELECT scd_alter('@', type2 => '{w}')"],
+                ["SELECT scd_alter('@', type1 => '{w}')"]]):
+            self.each(sql)
+
+    def derive(self):
+        self.derived["p"] = {"previous": "v"}
+        self.each(f"SELECT scd_alter('@', derived => '{json.dumps(self.derived)}')")
 
     def change_locally(self):
         """What only one server can do, and the audit must take along."""
@@ -164,15 +173,17 @@ class Twins:
         typed = f"SELECT {self.key} FROM jsonb_populate_record(NULL::@, '%s')"
         moves = [f"CALL scd_rekey('@', '{key}', '{other}', merge => true)",
                  f"UPDATE @ SET ({self.key}) = ({typed % other.replace('key', 'other')}) "
-                 f"WHERE ({self.key}) = ({typed % key})"]
+                 f"WHERE ({self.key}) = ({typed % key})",
+                 # A restore then pairs rows of different keys by their surrogate key.
+                 "TRUNCATE @ RESTART IDENTITY"]
         sql = self.chance.choice(moves + [
-            f"SELECT scd_reserve('@', '{key}')", "TRUNCATE @ RESTART IDENTITY",
+            f"SELECT scd_reserve('@', '{key}')", "TRUNCATE @",
             f"DELETE FROM @ WHERE ({self.key}) = ({typed % key})",
             "ALTER TABLE @ ALTER v TYPE text USING replace(v, 'b', 'c')",
             "ALTER TABLE @ DISABLE TRIGGER USER; UPDATE @ SET w = 3 WHERE v = 'b'; "
-            "SELECT FROM scd_register('@', " + self.settings + ")",
+            + self.registration(),
             "SELECT scd_unregister('@'); UPDATE @ SET w = 4 WHERE v = 'b'; "
-            "SELECT FROM scd_register('@', " + self.settings + ")"])
+            + self.registration()])
         self.has_moved_keys |= self.both(sql) is None and sql in moves
 
     def load_facts(self):
@@ -198,6 +209,8 @@ class Twins:
         self.db.run("""SELECT citus_split_shard_by_split_points(%s, ARRAY[%s],
             ARRAY(SELECT nodeid FROM pg_dist_node WHERE groupid > 0), 'block_writes')""",
                     shard, str(middle))
+        # Any write takes the split up, unless it fails.
+        self.chance.choice([self.load, self.restore, self.correct, self.erase, self.derive])()
         self.db.run("CALL scd_maintain()")
         self.compare_past(self.revisions)
 
@@ -231,7 +244,8 @@ class Twins:
 
     def live(self, steps):
         menu = [self.load] * 7 + [self.correct, self.restore] * 3 + [
-            self.touch, self.touch, self.stream, self.erase, self.erase, self.prune, self.alter]
+            self.touch, self.touch, self.stream, self.erase, self.erase, self.prune, self.alter,
+            self.derive]
         menu += [self.load_facts] * 2 if self.is_distributed else [self.change_locally] * 5
         for _ in range(steps):
             self.chance.choice(menu)()

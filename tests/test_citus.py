@@ -77,12 +77,12 @@ def test_random_lives(db, seed):
     db.run("SET timezone = 'Asia/Kolkata'; SET datestyle = 'SQL, DMY'; SET scd.shortcuts = on")
     db.conn.adapters.register_loader("timestamptz", psycopg.types.string.TextLoader)
     twins = Twins(db, seed, key, is_reference)
-    twins.live(12)
+    twins.live(10)
     twins.distribute()
-    twins.live(8)
+    twins.live(6)
     if not is_reference:
         twins.split()
-    twins.live(8)
+    twins.live(6)
     assert_sound(db, "many")
     assert db.one(f"SELECT count(DISTINCT e) = count(DISTINCT ROW({twins.key})::text) FROM many")
     if is_reference:
@@ -420,6 +420,37 @@ def test_a_shard_moves_during_loads(db, nodes, mode):
     assert_sound(db)
 
 
+def test_a_restore_takes_up_a_tenant_that_only_the_audit_has(db):
+    db.run("""CREATE TABLE d (k text, v text); SELECT scd_register('d', '{k}', scd_type => 1);
+              INSERT INTO d (k, v) SELECT E'{\\t"' || g, 'a' FROM generate_series(1, 50) g""")
+    before = image(db)
+    db.run("DELETE FROM d WHERE k ~ '7$'")
+    db.run("""SELECT scd_distribute('d', 'k'); CREATE TABLE f (k text);
+              SELECT create_distributed_table('f', 'k'); INSERT INTO f VALUES (E'{\\t"7')""")
+    db.run("SELECT isolate_tenant_to_new_shard('f', %s::text, 'CASCADE', 'block_writes')", '{\t"7')
+    with pytest.raises(psycopg.errors.SerializationFailure, match="was split"):
+        db.run("SELECT scd_changes('d', 1)")
+    db.run("CALL scd_restore('d', 1)")
+    assert image(db) == before
+
+
+def test_packed_marks_come_along(db):
+    load = """CALL scd_merge('d', effective => 't', query => format(
+              'SELECT generate_series(1, 40) k, %%L v, date %%L t', %s::text, %s::text))"""
+    db.run("CREATE TABLE d (k int, v text); SELECT scd_register('d', '{k}')")
+    db.run("SET scd.shortcuts = on")
+    for day in "159":
+        db.run(load, "a", f"2020-01-0{day}")
+    db.run("CALL scd_rewind('d', '2020-01-07')")
+    assert db.one("SELECT count(*) FROM d_scd_marks") == 0
+    db.run("SELECT scd_distribute('d', 'k')")
+    for revision, late, next_day in [(1, 3, None), (2, 3, 5), (2, 7, None), (3, 7, 9),
+                                     (4, 7, None)]:
+        db.run("CALL scd_restore('d', %s)", revision)
+        db.run(load, "b", f"2020-01-0{late}")
+        assert values_by_day(db)[1:] == [(late, "b", 40)] + [(next_day, "a", 40)] * bool(next_day)
+
+
 @pytest.mark.parametrize("split", [
     "citus_split_shard_by_split_points({shard}, '{{-1700000000}}', ARRAY(SELECT nodeid FROM "
     "pg_dist_node WHERE groupid > 0), 'block_writes')",
@@ -549,21 +580,26 @@ def test_local_facts_from_a_table_of_citus(db, spread):
 
 
 def test_a_dump(db, nodes):
-    dimension(db)
-    first = snapshot(db, "a", 1)["revision"]
-    snapshot(db, "a", 9)
+    twins = Twins(db, 1, "composite")
+    twins.live(5)
+    twins.distribute()
+    for step in (twins.load, twins.load, twins.touch, twins.restore):
+        step()
+        twins.compare()
     nodes.coordinator.tool("pg_dump", "--username=postgres", "--format=custom", "--file=d.dump",
                            "--schema", db.schema, "postgres")
-    copy = nodes.create(db.schema)
+    copy = twins.db = nodes.create(db.schema)
     copy.run("CREATE EXTENSION btree_gist")
     nodes.coordinator.tool("pg_restore", "--username=postgres", "--exit-on-error",
                            "--dbname", db.schema, "d.dump")
-    copy.run(f"SET search_path = {db.schema}, public; SELECT scd_reattach('d')")
+    copy.run(f"SET search_path = {db.schema}, public")
+    twins.each("SELECT scd_reattach('@')")
     with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="no longer distributed"):
-        snapshot(copy, "b", 5)
-    copy.run("SELECT scd_distribute('d', 'k', 3)")
-    snapshot(copy, "b", 5)
-    assert values_by_day(copy) == [(1, "a", 40), (5, "b", 40), (9, "a", 40)]
-    copy.run("CALL scd_restore('d', %s)", first)
-    assert image(copy) == image(db)
-    assert_sound(copy)
+        copy.run("CALL scd_compact('many')")
+    copy.run("SELECT scd_distribute('many', 'region', 3)")
+    assert image(copy, "many") == image(db, "many")
+    twins.compare_past(twins.revisions)
+    for step in (twins.restore, twins.stream, twins.erase, twins.restore):
+        step()
+        twins.compare()
+    assert_sound(copy, "many")

@@ -174,7 +174,7 @@ BEGIN
     UPDATE scd_internal.dimensions stored SET audit = d.audit, audit_from = d.audit_from WHERE stored.dimension = d.dimension;
     EXECUTE format('INSERT INTO %1$s TABLE %2$s; DELETE FROM %2$s; INSERT INTO %3$s TABLE %4$s; DELETE FROM %4$s',
                    d.shard_tables[2], d.marks_table, d.shard_tables[7], d.members_table);
-    PERFORM scd_internal.fill_new_shards(dimension);
+    PERFORM scd_internal.fill_new_shards(dimension, (scd_internal.citus_table(dimension)).bounds);
 END
 $$;
 COMMENT ON FUNCTION scd_internal.distribute IS 'scd_distribute, once colocate_with has been looked up';

@@ -17,6 +17,7 @@
 #include "shard/call.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 
 SCD_FUNCTION_INFO(scd_mark_stays);
 SCD_FUNCTION_INFO(scd_routed_changes);
@@ -230,8 +231,9 @@ route_chunks(Router *router, ScdReading reading)
 Datum
 scd_routed_changes(PG_FUNCTION_ARGS)
 {
-	ScdReading reading = scd_reading_begin(PG_GETARG_OID(0));
-	const ScdShards *shards = scd_shards_find(reading.dim);
+	const ScdShards *shards = scd_shards_find(scd_dimension_argument(fcinfo, 0));
+	/* A reader's snapshot would leave out what the running call has just gathered. */
+	ScdReading reading = {shards->dim, RegisterSnapshot(GetLatestSnapshot())};
 	Router router = {fcinfo,
 					 shards,
 					 Max(0, Min(PG_GETARG_INT32(1), shards->count - 1)),

@@ -53,15 +53,17 @@ $$;
 COMMENT ON FUNCTION scd_internal.gather_shards IS 'moves the changes and the state of the anchors that pass a test to the coordinator, and drops those anchors';
 
 -- Nothing but the moves is read behind the horizon.
-CREATE FUNCTION scd_internal.fill_new_shards(relation regclass) RETURNS void
+CREATE FUNCTION scd_internal.fill_new_shards(relation regclass, bounds integer[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET datestyle = 'ISO' AS $$
 DECLARE
     d scd_internal.dimensions;
     anchors text[];
     anchor_type text;
     targets text;
+    bytes CONSTANT text := $sql$SELECT coalesce(sum(octet_length(lines)), 0) FROM %s WHERE relation IN ('d', 'm', 'k') AND revision > $1$sql$;
+    lost bigint;
 BEGIN
-    UPDATE scd_internal.dimensions SET shard_bounds = (scd_internal.citus_table(relation)).bounds WHERE dimension = relation RETURNING * INTO d;
+    UPDATE scd_internal.dimensions SET shard_bounds = bounds WHERE dimension = relation RETURNING * INTO d;
     SELECT * INTO anchors, anchor_type FROM scd_internal.add_anchors(d);
     targets := format('unnest(%L::%s[]) anchor', array_remove(anchors, NULL), anchor_type);
     EXECUTE format($sql$INSERT INTO %1$s SELECT * FROM %2$s, %3$s WHERE NOT starts_with(name, 'checkpoint:');
@@ -80,11 +82,16 @@ BEGIN
                               FROM %4$s WHERE anchor = ANY (%5$L) GROUP BY revision, anchor) counted
                         WHERE (log.revision, log.anchor) = (counted.revision, counted.anchor)$sql$,
                    d.shard_tables[4], d.log_table, targets, d.shard_tables[5], array_remove(anchors, NULL));
+    EXECUTE format('SELECT (%s) - (%s AND anchor = ANY (%L))', format(bytes, d.changes_table), format(bytes, d.shard_tables[5]), array_remove(anchors, NULL))
+        INTO lost USING d.audit_from;
+    PERFORM scd_internal.fail('XX000', format('%s bytes of the audit of %s did not reach its shards', lost, relation)) WHERE lost <> 0;
     EXECUTE format($sql$DELETE FROM %1$s WHERE chunk >= 1e9 OR relation IN ('d', 'm', 'k');
                         UPDATE %1$s SET lines = regexp_replace(lines, $1, '', 'gn') WHERE relation = 's' AND regexp_like(lines, $1, 'n');
                         DELETE FROM %1$s WHERE relation = 's' AND lines = '';
                         UPDATE %2$s log SET details = jsonb_set(details, '{chunks}', (SELECT to_jsonb(count(*)) FROM %1$s WHERE revision = log.revision))
                         WHERE (details ->> 'chunks')::integer > 0$sql$, d.changes_table, d.log_table) USING E'^.\t(?!checkpoint:|marks_before\t).*\n';
+    -- Citus may have split another shard meanwhile.
+    PERFORM scd_internal.require_same_shards(d, cardinality(anchors));
 END
 $$;
 COMMENT ON FUNCTION scd_internal.fill_new_shards IS 'moves the audit and the state from the coordinator to the shards that have no anchor yet';
@@ -101,7 +108,7 @@ BEGIN
                        'width_bucket(hash, $1) was, width_bucket(hash, $2) now WHERE $1[was:was + 1] <> $2[now:now + 1]', d.shard_tables[1])
             INTO split USING d.shard_bounds, bounds;
         PERFORM scd_internal.gather_shards(d, format('anchor = ANY (%L)', split));
-        PERFORM scd_internal.fill_new_shards(relation);
+        PERFORM scd_internal.fill_new_shards(relation, bounds);
     END IF;
 END
 $$;

@@ -9,6 +9,7 @@
 
 #include "audit/range.h"
 #include "audit/sharded.h"
+#include "base/support.h"
 #include "executor/spi.h"
 #include "funcapi.h"
 #include "utils/fmgroids.h"
@@ -18,9 +19,7 @@
 ScdShards *
 scd_shards_open(const ScdDimension *dim)
 {
-	SPI_connect();
-	SPI_execute(psprintf("SELECT scd_internal.follow_splits(%u)", dim->relid), false, 0);
-	SPI_finish();
+	(void) scd_query(SCD_MAY_WRITE, "SELECT scd_internal.follow_splits(%u)", dim->relid);
 	return scd_shards_find(dim);
 }
 

@@ -26,12 +26,13 @@ begin(Oid relid, const char *operation, void (*check_caller)(Oid))
 	scd_require_read_committed(operation);
 	scd_require_idle(scd_dimension(relid), operation);
 	scd_lock_queue(relid);
+	/* Before the activity, whose writes the reading leaves out. */
+	recovery.shards =
+		scd_dimension(relid)->is_sharded ? scd_shards_open(scd_dimension(relid)) : NULL;
 	recovery.activity =
 		scd_activity_begin(scd_lock_out_writers(relid), operation, GetCurrentCommandId(false));
 	/* The owner may have changed during the wait. */
 	check_caller(relid);
-	recovery.shards =
-		scd_dimension(relid)->is_sharded ? scd_shards_open(scd_dimension(relid)) : NULL;
 	recovery.reading = scd_reading_begin(relid);
 	PushCopiedSnapshot(recovery.reading.snapshot);
 	return recovery;

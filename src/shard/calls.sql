@@ -152,6 +152,7 @@ DECLARE
 BEGIN
     -- The coordinator shows that a split was taken up before the workers do.
     EXECUTE format('SELECT count(*) FROM %s WHERE n = 0', d.shard_tables[1]) INTO anchors;
+    PERFORM scd_internal.require_same_shards(d, anchors);
     settings := settings || jsonb_build_object('datestyle', 'ISO,' || split_part(settings ->> 'datestyle', ',', 2), 'extra_float_digits', '1');
     RETURN QUERY EXECUTE format('SELECT anchor::text COLLATE "default", scd_internal.serve($1, anchor) FROM %s WHERE n = 0', d.shard_tables[1])
         USING scd_internal.shard_request(d, statement, settings, revision) || jsonb_build_object('reads', true, 'only', place);
