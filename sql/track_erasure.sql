@@ -47,7 +47,7 @@ DELETE FROM a WHERE k = 301;
 CALL forget(301);
 SELECT kept();
 
--- A key does not mean a row that has moved on, unless that was its last.
+-- A key does not mean a row that has moved on, unless it has no other.
 CALL afresh();
 INSERT INTO a VALUES (101, 'ann');
 UPDATE a SET k = 201;
@@ -55,7 +55,38 @@ INSERT INTO a VALUES (101, 'bob');
 DELETE FROM a WHERE k = 101;
 CALL forget(101);
 SELECT kept();
-CALL forget(101);
+CALL scd_forget('a', '{"k": 101}', missing_ok => true);
+SELECT kept();
+UPDATE a SET k = 301;
+SELECT max(revision) AS earlier FROM a_history_scd_log \gset
+INSERT INTO a VALUES (201, 'cy');
+UPDATE a SET k = 401 WHERE k = 201;
+CALL scd_forget('a', '{"k": 201}', missing_ok => true);
+
+-- No restore or rekey may put the moves out of step with the versions.
+CALL scd_rekey('a_history', '{"k": 201}', '{"k": 901}');
+DELETE FROM a WHERE k = 401;
+CALL scd_restore('a_history', :earlier);
+CALL forget(401);
+
+-- A rekey before a move is followed, also in the audit. A gap that it leaves is reported.
+INSERT INTO a VALUES (501, 'dee1');
+BEGIN;
+DELETE FROM a WHERE k = 501;
+INSERT INTO a VALUES (601, 'dee2');
+COMMIT;
+CALL scd_rekey('a_history', '{"k": 501}', '{"k": 601}', merge => true);
+UPDATE a SET k = 701 WHERE k = 601;
+DELETE FROM a WHERE k = 701;
+CALL forget(701);
+SELECT kept();
+INSERT INTO a VALUES (501, 'eve1');
+DELETE FROM a WHERE k = 501;
+INSERT INTO a VALUES (601, 'eve2');
+CALL scd_rekey('a_history', '{"k": 501}', '{"k": 601}', merge => true);
+UPDATE a SET k = 701 WHERE k = 601;
+CALL redact(701);
+CALL redact(601);
 SELECT kept();
 
 -- Swaps: by a spare key, and at once with equal values.
@@ -74,12 +105,13 @@ DELETE FROM a WHERE k = 101;
 CALL forget(101);
 SELECT kept();
 
--- A shift, a row that passes through a taken key, and a move that is rolled back.
+-- A shift, a row that is updated while it shares a key, and a move that is rolled back.
 CALL afresh('k int PRIMARY KEY DEFERRABLE INITIALLY DEFERRED, v text)');
 INSERT INTO a VALUES (101, 'ann'), (201, 'bob'), (301, 'cy');
 UPDATE a SET k = k + 100;
 BEGIN;
 UPDATE a SET k = 401 WHERE v = 'bob';
+UPDATE a SET v = v WHERE v = 'bob';
 UPDATE a SET k = 501 WHERE v = 'bob';
 SAVEPOINT s;
 UPDATE a SET k = 301 WHERE v = 'ann';
@@ -178,19 +210,27 @@ CALL afresh();
 CREATE TABLE child (k int, parent int, parent_sk bigint, v text);
 SELECT scd_register('child', '{k}');
 SELECT scd_link('child', 'parent_sk', 'a_history', '{parent}', copy => '{"v": "v"}');
+CREATE TABLE flat (k int, parent int, parent_sk bigint, v text);
+SELECT scd_register('flat', '{k}', scd_type => 1), scd_link('flat', 'parent_sk', 'a_history', '{parent}', copy => '{"v": "v"}');
 INSERT INTO a VALUES (101, 'ann');
-DO $$ BEGIN CALL scd_merge('child', query => 'SELECT 1 AS k, 101 AS parent'); END $$;
+DO $$ BEGIN
+    CALL scd_merge('child', query => 'SELECT 1 AS k, 101 AS parent');
+    CALL scd_merge('flat', query => 'SELECT 1 AS k, 101 AS parent');
+END $$;
 BEGIN;
 UPDATE a SET k = 201;
 INSERT INTO a VALUES (101, 'bob');
 COMMIT;
+DO $$ BEGIN CALL scd_merge('flat', query => 'SELECT 2 AS k, 101 AS parent'); END $$;
 UPDATE a SET v = 'bob2' WHERE k = 101;
+DELETE FROM flat;
 CALL redact(201);
 SELECT kept('child');
+SELECT DISTINCT k, v FROM flat_scd_log, scd_at_revision(NULL::flat, revision) WHERE revision >= 0 ORDER BY 1, 2;
 DELETE FROM a WHERE k = 201;
 CALL forget(201);
 SELECT kept('child');
-DROP TABLE child CASCADE;
+DROP TABLE child, flat CASCADE;
 
 -- A new primary key keeps the moves, and makes others of the changes in its new column.
 CALL afresh('k int PRIMARY KEY, v text, site text NOT NULL)');
@@ -224,6 +264,27 @@ CALL scd_internal.expire_versions(scd_internal.registered('a_history'));
 CALL redact(201);
 DELETE FROM fact;
 CALL scd_internal.expire_versions(scd_internal.registered('a_history'));
+SELECT kept();
+
+-- So it is after scd_prune. A row whose versions are gone leaves the next holder's alone.
+DROP TABLE fact;
+CALL afresh();
+CREATE TABLE fact (k int, at timestamptz, sk bigint);
+SELECT scd_link('fact', 'sk', 'a_history', '{k}', at => 'at');
+SET scd.effective_time = '2020-01-01';
+INSERT INTO a VALUES (101, 'ann1');
+SET scd.effective_time = '2020-01-02';
+UPDATE a SET v = 'ann2';
+SET scd.effective_time = '2020-01-03';
+UPDATE a SET k = 201;
+RESET scd.effective_time;
+INSERT INTO a VALUES (101, 'bob');
+INSERT INTO fact SELECT k, valid_from, scd_key FROM a_history WHERE v = 'ann1';
+CALL scd_prune('a_history', versions_before => '2020-01-04');
+CALL redact(201);
+DELETE FROM fact;
+CALL scd_prune('a_history', versions_before => '2020-01-04');
+CALL redact(201);
 SELECT kept();
 DROP TABLE fact;
 

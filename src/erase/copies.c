@@ -35,6 +35,7 @@ typedef struct Link
 	const Erased *parent;
 	ScdColumnList parent_key; /* in the linked dimension */
 	Erased child;
+	int surrogate; /* likewise */
 } Link;
 
 static HTAB *
@@ -98,25 +99,29 @@ search(const Erased *erased, HASHACTION action, const ScdDimension *dim, ScdColu
 	return found;
 }
 
-/* A version has the values that its parent had at its start. */
+/* A version has the values that its parent had at its start. A row without history names them. */
 static bool
 lies_in_stretch(const Link *link, const ScdRow *row)
 {
 	const Erased *parent = link->parent;
 	const ScdDimension *dim = link->child.dim;
+	bool has_start = dim->has_history && !row->isnull[dim->period.from];
 
-	if (parent->subject == NULL || !dim->has_history || row->isnull[dim->period.from])
+	if (parent->subject == NULL || (!has_start && row->isnull[link->surrogate]))
 		return true;
 	for (int i = 0; i < list_length(parent->subject->aliases); i++)
 	{
 		const ScdAlias *alias = list_nth(parent->subject->aliases, i);
 
-		if (scd_alias_holds(alias, alias->last, scd_row_start(dim, row)) &&
+		for (int k = 0; !has_start && k < list_length(alias->others); k++)
+			if (strcmp(list_nth(alias->others, k), scd_key_text_at(dim, row, link->surrogate)) == 0)
+				return false;
+		if (has_start && scd_alias_holds(alias, alias->last, scd_row_start(dim, row)) &&
 			hash_key(parent, parent->dim, parent->dim->key, alias->key) ==
 				hash_key(parent, dim, link->parent_key, row))
 			return true;
 	}
-	return false;
+	return !has_start;
 }
 
 static ScdRow *
@@ -164,7 +169,7 @@ column_of(const ScdDimension *dim, const char *name)
 	return position;
 }
 
-/* "names" are the link's business key, and then each copy before its source. */
+/* "names" are the link's business key, its key column, and then each copy before its source. */
 static Link
 read_link(const Erased *parent, Oid relid, const List *names)
 {
@@ -173,11 +178,12 @@ read_link(const Erased *parent, Oid relid, const List *names)
 	ScdRow *values = scd_row_make(dim->desc->natts);
 	Link link = {parent,
 				 {count, palloc(count * sizeof(int))},
-				 {dim, parent->keys ? make_keys() : NULL, NULL, values}};
+				 {dim, parent->keys ? make_keys() : NULL, NULL, values},
+				 column_of(dim, list_nth(names, count))};
 
 	for (int i = 0; i < count; i++)
 		link.parent_key.positions[i] = column_of(dim, list_nth(names, i));
-	for (int i = count; i + 1 < list_length(names); i += 2)
+	for (int i = count + 1; i + 1 < list_length(names); i += 2)
 	{
 		int copy = column_of(dim, list_nth(names, i));
 		int source = column_of(parent->dim, list_nth(names, i + 1));

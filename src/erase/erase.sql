@@ -81,13 +81,13 @@ CREATE FUNCTION scd_internal.copying_links(parent regclass) RETURNS SETOF text[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN QUERY
-    SELECT l.fact::oid::text || l.business_key || ARRAY(SELECT unnest(ARRAY[key, value]) FROM jsonb_each_text(l.copy))
+    SELECT l.fact::oid::text || l.business_key || l.key_column::text || ARRAY(SELECT unnest(ARRAY[key, value]) FROM jsonb_each_text(l.copy))
     FROM scd_internal.links l JOIN scd_internal.dimensions d ON d.dimension = l.dimension
     WHERE l.dimension = parent AND l.copy <> '{}' AND scd_internal.is_registered(l.fact) AND cardinality(l.business_key) = cardinality(d.business_key)
     ORDER BY l.fact, l.key_column;
 END
 $$;
-COMMENT ON FUNCTION scd_internal.copying_links IS 'each dimension that copies columns from this one, its columns for the key, and each copy before its source';
+COMMENT ON FUNCTION scd_internal.copying_links IS 'each dimension that copies columns from this one, its columns for the business and the surrogate key, and each copy before its source';
 
 -- A message can quote any value of a row without its key, and is noted for all flows of its run.
 CREATE FUNCTION scd_internal.erase_run_messages(dimension regclass, keys text[]) RETURNS void

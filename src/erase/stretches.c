@@ -4,7 +4,7 @@
  *
  * Its versions stay under each of those, beside those of other rows. So a key's history is
  * cut into stretches: at each handover, and wherever it had no row. Handovers join the
- * stretches of one row. A key means the rows that ended with it, and its last row up to there.
+ * stretches of one row. A key means the rows that ended with it, or else the one that left it.
  */
 #include "postgres.h"
 
@@ -30,6 +30,7 @@ typedef struct Period
 {
 	TimestampTz start;
 	TimestampTz end;
+	const char *surrogate;
 } Period;
 
 typedef struct Key
@@ -37,7 +38,8 @@ typedef struct Key
 	const ScdRow *row;
 	List *handovers;
 	List *periods;
-	List *cuts; /* of ScdPoint, in no order */
+	List *cuts;		  /* of ScdPoint, in no order */
+	List *departures; /* likewise */
 } Key;
 
 typedef struct Walk
@@ -116,7 +118,8 @@ cut_at_gaps(Walk *walk, Key *key)
 	scd_table_seek(versions, key->row, SCD_NEVER, ForwardScanDirection, walk->reading.snapshot);
 	while ((row = scd_table_next(versions)) != NULL)
 	{
-		Period period = {scd_row_start(walk->dim, row), scd_row_end(walk->dim, row)};
+		Period period = {scd_row_start(walk->dim, row), scd_row_end(walk->dim, row),
+						 scd_key_text_at(walk->dim, row, walk->dim->surrogate_key)};
 		ScdPoint start = {period.start};
 		bool follows_row = key->periods != NIL;
 		bool is_cut = false;
@@ -161,6 +164,8 @@ key_named(Walk *walk, const ScdRow *row)
 	{
 		Handover *handover = lfirst(cell);
 
+		if (leaves(walk, handover, key))
+			key->departures = lappend(key->departures, &handover->left);
 		if (is_key(walk, handover->to, row))
 			key->cuts = lappend(key->cuts, &handover->came);
 		else if (has_version_from(key, handover->left.at))
@@ -174,6 +179,10 @@ has_anything_before(const Key *key, ScdPoint point)
 {
 	for (int i = 0; i < list_length(key->cuts); i++)
 		if (scd_point_precedes(*(ScdPoint *) list_nth(key->cuts, i), point))
+			return true;
+	/* The row that left may have no version any more. */
+	for (int i = 0; i < list_length(key->departures); i++)
+		if (!scd_point_precedes(point, *(ScdPoint *) list_nth(key->departures, i)))
 			return true;
 	return key->periods != NIL && ((const Period *) linitial(key->periods))->start < point.at;
 }
@@ -311,24 +320,53 @@ require_no_hole(const Walk *walk, const Key *key)
 									  has_version(walk, key, period) != has_version(walk, key, next)
 								: key != linitial(walk->keys) && has_version(walk, key, period);
 
-		for (int k = 0; k < list_length(key->handovers); k++)
+		for (int k = 0; k < list_length(key->departures); k++)
 		{
-			const Handover *each = list_nth(key->handovers, k);
+			const ScdPoint *left = list_nth(key->departures, k);
 
-			is_doubtful &= !leaves(walk, each, key) || each->left.at <= period->start ||
-						   each->left.at > period->end;
+			is_doubtful &= left->at <= period->start || left->at > period->end;
 		}
 		if (is_doubtful &&
 			scd_query(
 				SCD_READ_LATEST,
 				"SELECT FROM scd_internal.dimensions WHERE dimension = %u::regclass AND versions_from > '%s'",
-				walk->dim->relid, scd_time_text(next ? next->start - 1 : period->end)) != NIL)
+				walk->dim->relid,
+				scd_time_text(has_version(walk, key, period) ? period->end : next->start - 1)) !=
+				NIL)
 			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("cannot tell whose an expired version in %s is", walk->dim->name),
-					errdetail("It ended at %s, and keep_versions has dropped what came next.",
+					errdetail("It ended at %s, and what came next may have been dropped.",
 							  scd_time_text(period->end)),
-					errhint("Delete the facts that keep it, and call scd_maintain."));
+					errhint("Delete the facts that keep it, and prune the versions again."));
 	}
+}
+
+/* Of the versions that stay under a key. A row that left may have only its handover. */
+static List *
+others_of(const Walk *walk, const Key *key)
+{
+	List *others = NIL;
+	ListCell *cell;
+
+	foreach (cell, key->periods)
+		if (!has_version(walk, key, lfirst(cell)))
+			others = lappend(others, unconstify(char *, ((Period *) lfirst(cell))->surrogate));
+	foreach (cell, key->departures)
+		if (!is_found(walk, key->row, just_before(*(ScdPoint *) lfirst(cell))))
+			others = lappend(others, "");
+	return others;
+}
+
+static bool
+has_found_a_version(const Walk *walk)
+{
+	ListCell *cell;
+
+	foreach (cell, walk->keys)
+		for (int i = 0; i < list_length(((Key *) lfirst(cell))->periods); i++)
+			if (has_version(walk, lfirst(cell), list_nth(((Key *) lfirst(cell))->periods, i)))
+				return true;
+	return false;
 }
 
 List *
@@ -336,27 +374,40 @@ scd_stretches_find(ScdReading reading, const ScdAlias *given)
 {
 	Walk walk = {reading, reading.dim, CurrentMemoryContext};
 	const Key *key = key_named(&walk, given->key);
-	ScdPoint point = {SCD_FOREVER - 1};
+	const ScdPoint end = {SCD_FOREVER - 1};
+	ScdPoint point = end;
 	ListCell *cell;
 
 	if (key->handovers == NIL)
 		return NIL;
-	for (bool is_last = true;; is_last = false)
+	for (;;)
 	{
 		ScdAlias stretch = stretch_at(key, point);
 		int count = list_length(walk.found);
 		const Handover *last = follow(&walk, key->row, point, given->until, NULL);
 
 		if (last != NULL && !is_key(&walk, last->to, key->row))
-		{
 			walk.found = list_truncate(walk.found, count);
-			if (is_last)
-				(void) follow(&walk, key->row, point,
-							  (ScdPoint){stretch.since.at, stretch.since.revision + 1}, NULL);
-		}
 		if (!scd_point_precedes(given->since, stretch.since))
 			break;
 		point = just_before(stretch.since);
+	}
+	if (!has_found_a_version(&walk))
+	{
+		ScdPoint since = stretch_at(key, end).since;
+
+		(void) follow(&walk, key->row, end, (ScdPoint){since.at, since.revision + 1}, NULL);
+		if (others_of(&walk, key) != NIL)
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("several rows in %s have had that key, and each went on to another",
+						   walk.dim->name),
+					errhint("Give the last key of the row that you mean."));
+	}
+	foreach (cell, walk.found)
+	{
+		ScdAlias *stretch = lfirst(cell);
+
+		stretch->others = others_of(&walk, key_named(&walk, stretch->key));
 	}
 	foreach (cell, walk.keys)
 	{

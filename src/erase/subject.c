@@ -32,6 +32,7 @@ typedef struct Search
 	int64 oldest_restored;
 	bool must_repeat;
 	bool has_handovers;
+	bool has_moves;
 
 	int64 revision;
 	bool is_rekey;
@@ -213,6 +214,7 @@ follow_chunk(Search *search, const ScdRow *chunk, const ScdRow *logged)
 
 	search->is_rekey = relation == SCD_MOVES_BY_REKEY || strcmp(operation, "REKEY") == 0;
 	search->reads_moves = scd_holds_moves(relation);
+	search->has_moves |= search->is_rekey || search->reads_moves;
 	search->has_handovers |= relation == SCD_HANDOVERS;
 	if (relation == SCD_MOVES_UNDONE && !chunk->isnull[SCD_CHANGES_LINES])
 		follow_restore(search, TextDatumGetCString(chunk->values[SCD_CHANGES_LINES]));
@@ -294,6 +296,56 @@ find_taken_keys(const ScdSubject *subject, Snapshot snapshot)
 	scd_table_close(versions);
 }
 
+/* The key first, and then those that its versions were stored under before. */
+static List *
+find_aliases(Search *search, ScdReading reading, const ScdRow *key)
+{
+	search->subject.aliases = NIL;
+	add_alias(search, key, PG_INT64_MAX);
+	do
+		follow_revisions(search, reading);
+	while (search->must_repeat);
+	if (list_length(search->subject.aliases) > 1)
+		find_taken_keys(&search->subject, reading.snapshot);
+	return search->subject.aliases;
+}
+
+/* A rekey keeps the times of versions, so a stretch is the same under the key before it. */
+static List *
+with_rekeyed(Search *search, ScdReading reading, List *stretches)
+{
+	const ScdAlias *given = linitial(stretches);
+	List *aliases = list_copy(stretches);
+	bool is_unsure = false;
+	ListCell *cell;
+
+	foreach (cell, search->has_moves ? stretches : NIL)
+	{
+		const ScdAlias *stretch = lfirst(cell);
+		List *former = list_delete_first(find_aliases(search, reading, stretch->key));
+
+		for (int i = 0; i < list_length(former); i++)
+		{
+			ScdAlias *alias = list_nth(former, i);
+
+			alias->since = stretch->since;
+			alias->until = stretch->until;
+			aliases = lappend(aliases, alias);
+			is_unsure |= stretch->others != NIL;
+		}
+	}
+	if (given->others != NIL)
+		ereport(WARNING,
+				errmsg("that key stays in %s as the former key of another row", reading.dim->name),
+				errhint("To erase that row too, give its last key."));
+	else if (is_unsure)
+		ereport(WARNING,
+				errmsg("other versions stay in %s under a former key that scd_rekey wrote to",
+					   reading.dim->name),
+				errhint("If they are this row's, erase that key too."));
+	return aliases;
+}
+
 ScdSubject
 scd_subject_find(ScdReading reading, const ScdRow *key, bool for_all_time)
 {
@@ -309,17 +361,13 @@ scd_subject_find(ScdReading reading, const ScdRow *key, bool for_all_time)
 	search.origin_context =
 		AllocSetContextCreate(CurrentMemoryContext, "scd origin", ALLOCSET_SMALL_SIZES);
 	level = scd_format_pin_settings();
-	add_alias(&search, key, PG_INT64_MAX);
-	do
-		follow_revisions(&search, reading);
-	while (search.must_repeat);
-	if (list_length(search.subject.aliases) > 1)
-		find_taken_keys(&search.subject, reading.snapshot);
+	if (list_length(find_aliases(&search, reading, key)) > 1)
+		search.has_moves = true;
 	stretches =
 		search.has_handovers ? scd_stretches_find(reading, linitial(search.subject.aliases)) : NIL;
 	search.subject.has_stretches = stretches != NIL;
 	if (stretches != NIL)
-		search.subject.aliases = list_concat(stretches, list_delete_first(search.subject.aliases));
+		search.subject.aliases = with_rekeyed(&search, reading, stretches);
 	foreach (cell, search.subject.aliases)
 		((ScdAlias *) lfirst(cell))->words =
 			words_of(reading.dim, ((ScdAlias *) lfirst(cell))->key);

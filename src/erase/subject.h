@@ -26,6 +26,7 @@ typedef struct ScdAlias
 	ScdPoint since; /* the stretch of its history, if tracked rows have handed the key over */
 	ScdPoint until;
 	bool is_taken; /* a former key that has versions today, so what names it now is another's */
+	List *others;  /* if other rows stay under the key, their versions' surrogate keys as text */
 	List *words;   /* for scd_text_mentions */
 } ScdAlias;
 
@@ -60,6 +61,8 @@ extern List *scd_stretches_find(ScdReading reading, const ScdAlias *given);
 
 extern TimestampTz scd_time_of_line(const ScdDimension *dim, const ScdLine *line,
 									ScdTableKind kind);
+/* Empty for a null, or for no column. */
+extern char *scd_key_text_at(const ScdDimension *dim, const ScdRow *row, int position);
 extern ScdRow *scd_key_of_mark(const ScdDimension *dim, const ScdRow *mark);
 /* Sets a key column from stored text. False if that is no value of its type. */
 extern bool scd_key_take_text(const ScdDimension *dim, ScdRow *key, int part, const char *text);

@@ -18,6 +18,10 @@ BEGIN
         FROM scd_internal.links, scd_internal.key_moves(dimension, revision) WHERE dimension = relation;
         RETURN;
     END IF;
+    -- The handovers would stay, and lead an erasure to the wrong versions; see audit/format.h.
+    EXECUTE format($sql$SELECT max(revision) FROM %s WHERE revision > $1 AND relation = 't' AND lines <> ''$sql$, d.changes_table) INTO altered USING revision;
+    PERFORM scd_internal.fail('55000', format('cannot restore %s past revision %s, in which a tracked row changed its key or was brought back', relation, altered),
+                              hint => 'Restore that revision or a later one, or use scd_undo, scd_revert or scd_correct.') WHERE altered IS NOT NULL;
     EXECUTE format('SELECT max(revision) FROM %s WHERE revision > $1 AND operation IN (''ALTER'', ''REGISTER'')', d.log_table)
     INTO altered USING revision;
     PERFORM scd_internal.fail('22000', format('the rows of revision %s do not fit the present settings of dimension %s', revision, relation),

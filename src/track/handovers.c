@@ -60,7 +60,7 @@ take_arrival(List **arrivals, int index)
 }
 
 void
-scd_handovers_match(ScdHandovers *handovers, bool had_row)
+scd_handovers_match(ScdHandovers *handovers, bool had_row, bool is_deferred)
 {
 	List *arrivals = handovers->passages[true];
 	int32 key = ++handovers->keys;
@@ -72,7 +72,7 @@ scd_handovers_match(ScdHandovers *handovers, bool had_row)
 		const ScdPassage *departure = lfirst(cell);
 		const ScdPassage *arrival = NULL;
 
-		for (int i = 0; arrival == NULL && i < list_length(arrivals) && i < 2; i++)
+		for (int i = 0; is_deferred && arrival == NULL && i < list_length(arrivals); i++)
 			if (((const ScdPassage *) list_nth(arrivals, i))->tuple == departure->tuple)
 				arrival = take_arrival(&arrivals, i);
 		if (arrival == NULL && had_row)
@@ -80,7 +80,7 @@ scd_handovers_match(ScdHandovers *handovers, bool had_row)
 			handovers->moves[departure->move].origin = key;
 			had_row = false;
 		}
-		else if (arrival == NULL && arrivals != NIL)
+		else if (arrival == NULL && arrivals != NIL && !is_deferred)
 			arrival = take_arrival(&arrivals, 0);
 		if (arrival != NULL && departure->move == 0)
 			last = arrival->move;

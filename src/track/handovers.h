@@ -20,7 +20,7 @@ typedef struct ScdHandovers ScdHandovers;
 extern ScdHandovers *scd_handovers_begin(ScdStatement *statement, int32 moves);
 /* Two rounds over the keys. In each, a key's passages are added, oldest first, before its call. */
 extern void scd_handovers_add(ScdHandovers *handovers, ScdPassage passage);
-extern void scd_handovers_match(ScdHandovers *handovers, bool had_row);
+extern void scd_handovers_match(ScdHandovers *handovers, bool had_row, bool is_deferred);
 /* Whether a move makes the key another row's than before. */
 extern bool scd_handovers_record(ScdHandovers *handovers, const ScdRow *key, const ScdRow *last,
 								 bool gone);

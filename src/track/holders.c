@@ -262,7 +262,8 @@ match_note(Recording *recording, const ScdRow *note)
 	ScdRow *key = scd_key_row(dim, note->values);
 	const ScdRow *last = scd_version_from(recording->statement->writer, key, SCD_FOREVER);
 
-	scd_handovers_match(recording->handovers, last != NULL && scd_row_is_open(dim, last));
+	scd_handovers_match(recording->handovers, last != NULL && scd_row_is_open(dim, last),
+						live == NULL || live->defers_key);
 	if (live != NULL && !recording->notes->at_commit && live->defers_key)
 		recording->notes->has_rivals |= has_rivals(live, key);
 }

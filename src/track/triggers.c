@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "base/release.h"
 #include "base/settings.h"
 #include "dml/dml.h"
@@ -51,7 +52,10 @@ note_update(const ScdLive *live, const TriggerData *call, const ScdRow *before)
 	ScdWrite write = scd_live_write(live, TRIGGER_EVENT_UPDATE,
 									keeps_key ? call->tg_trigslot : NULL, call->tg_newslot);
 
-	if (!keeps_key)
+	/* Only its tuples tell a row that this transaction wrote from another with the same key. */
+	if (!keeps_key ||
+		(live->defers_key &&
+		 TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(call->tg_trigtuple->t_data))))
 	{
 		ScdWrite departure = write;
 
@@ -61,7 +65,7 @@ note_update(const ScdLive *live, const TriggerData *call, const ScdRow *before)
 		write.tuple = &call->tg_newslot->tts_tid;
 		write.arrives = true;
 	}
-	if (write.masked != NULL || !scd_rows_equal(dim, dim->tracked, before, after))
+	if (write.arrives || write.masked != NULL || !scd_rows_equal(dim, dim->tracked, before, after))
 		scd_pending_add(live, after, write);
 }
 
