@@ -135,6 +135,12 @@ SELECT region('us', 'us', 9), region('eu', '2:eu', 10), history();
 ROLLBACK;
 SELECT region('eu', '2:eu', 10), region('us', 'us', 9), history();
 
+-- An unchanged row of a snapshot completes a partial one of its time, which then takes no late values.
+CALL fresh(:both);
+SELECT sparse('a/p@1 a@5');
+SELECT snapshot(5, 'a/p');
+SELECT sparse('null/q@3');
+
 SET client_min_messages = warning;
 DROP SCHEMA loading CASCADE;
 DROP ROLE regress_partial_loader;

@@ -99,6 +99,7 @@ scd_marks_scan(ScdWriter *writer, void (*visit)(void *context, ScdRow *mark), vo
 typedef struct Search
 {
 	const ScdDimension *dim;
+	TimestampTz at;
 	bool found;
 } Search;
 
@@ -107,13 +108,14 @@ look_for_detail(void *context, ScdRow *mark)
 {
 	Search *search = context;
 
-	search->found |= scd_mark_has_detail(search->dim, mark);
+	search->found |= scd_mark_has_detail(search->dim, mark) &&
+					 (search->at == SCD_NEVER || search->at == scd_mark_time(search->dim, mark));
 }
 
 bool
-scd_marks_may_have_detail(ScdWriter *writer)
+scd_marks_may_have_detail(ScdWriter *writer, TimestampTz at, int64 load_blocks)
 {
-	Search search = {writer->dim, blocks_of_marks(writer) > SEARCHED_BLOCKS};
+	Search search = {writer->dim, at, blocks_of_marks(writer) > SEARCHED_BLOCKS + load_blocks};
 
 	if (!search.found)
 		scd_writer_scan(writer, SCD_TABLE_MARKS, look_for_detail, &search);

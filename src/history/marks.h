@@ -73,7 +73,10 @@ extern TimestampTz scd_marks_visit(ScdWriter *writer, const TimestampTz *times, 
 extern ScdRow *scd_marks_back(ScdWriter *writer, const ScdRow *key);
 extern void scd_marks_scan(ScdWriter *writer, void (*visit)(void *context, ScdRow *mark),
 						   void *context);
-/* False if no mark has a detail. True may only mean that there are too many to look. */
-extern bool scd_marks_may_have_detail(ScdWriter *writer);
+/*
+ * False if no mark of that time, or with SCD_NEVER of any, has a detail. True may only
+ * mean that there are too many to look, for a load that reads this many blocks anyway.
+ */
+extern bool scd_marks_may_have_detail(ScdWriter *writer, TimestampTz at, int64 load_blocks);
 
 #endif

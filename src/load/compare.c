@@ -58,10 +58,14 @@ scd_compare_can_drop(const ScdLoad *load)
 		return false;
 	if (scd_rows_have_times(&load->options) || load->options.kind == SCD_LOAD_PERIODS)
 		return true;
-	/* The marks of a partial snapshot must learn of a whole one at the same time. */
-	if (load->as_of == load->newest_snapshot && scd_marks_may_have_detail(load->writer))
+	if (load->options.late != SCD_POLICY_ACCEPT || load->as_of < load->newest_snapshot)
 		return false;
-	return load->options.late == SCD_POLICY_ACCEPT && load->as_of >= load->newest_snapshot;
+	if (load->as_of > load->newest_snapshot &&
+		(!scd_covers_all_keys(&load->options) || scd_rows_leave_marks(load)))
+		return true;
+	/* The mark of a partial row must learn of a whole one at the same time. */
+	return !scd_marks_may_have_detail(load->writer, load->as_of,
+									  load->scope ? 0 : scd_count_blocks(load->dim->relid));
 }
 
 static inline bool
@@ -301,8 +305,8 @@ scd_compare_begin(const ScdLoad *load, Snapshot snapshot, ScdEntrySort *changes,
 	comparison->drops = scd_compare_can_drop(load);
 	comparison->by_period = load->options.kind == SCD_LOAD_PERIODS;
 	/* A version may have started with a partial row, which an event of that time then completes. */
-	comparison->start_is_replay =
-		load->options.kind != SCD_LOAD_EVENTS || !scd_marks_may_have_detail(load->writer);
+	comparison->start_is_replay = load->options.kind != SCD_LOAD_EVENTS ||
+								  !scd_marks_may_have_detail(load->writer, SCD_NEVER, 0);
 	comparison->changes = changes;
 	comparison->touches = touches;
 	comparison->scan = scd_scope_scan(dim, load->scope, snapshot);
