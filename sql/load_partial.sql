@@ -135,9 +135,10 @@ SELECT region('us', 'us', 9), region('eu', '2:eu', 10), history();
 ROLLBACK;
 SELECT region('eu', '2:eu', 10), region('us', 'us', 9), history();
 
--- An unchanged row of a snapshot completes a partial one of its time, which then takes no late values.
+-- An unchanged row of a snapshot completes another scope's partial one of its time, which then takes no late values.
 CALL fresh(:both);
-SELECT sparse('a/p@1 a@5');
+SELECT sparse('a/p@1');
+SELECT apply($$'d', query => 'SELECT k, v FROM parse(''a'')', mode => 'snapshot', as_of => day(5), scope => '{"k": 1}', missing_columns => 'keep'$$);
 SELECT snapshot(5, 'a/p');
 SELECT sparse('null/q@3');
 
