@@ -14,6 +14,7 @@
 #include "history/times.h"
 #include "layout/pack.h"
 #include "layout/position.h"
+#include "storage/scan.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
@@ -209,6 +210,26 @@ TimestampTz
 scd_times_last(ScdWriter *writer, const char *name, const ScdCell *cell)
 {
 	return scd_state_time(last_like(writer, scd_cell_state(writer->dim, name, cell, SCD_NEVER)));
+}
+
+static void
+keep_latest_load(void *latest, ScdRow *state)
+{
+	const char *name = TextDatumGetCString(state->values[SCD_STATE_NAME]);
+
+	if (strcmp(name, SCD_SNAPSHOTS) == 0 || strcmp(name, SCD_LAST_AS_OF) == 0)
+		*(TimestampTz *) latest = Max(*(TimestampTz *) latest, scd_state_time(state));
+}
+
+bool
+scd_times_may_reach(ScdWriter *writer, TimestampTz at)
+{
+	TimestampTz latest = SCD_NEVER;
+
+	if (scd_count_blocks(writer->dim->state_table) > scd_count_blocks(writer->dim->marks_table))
+		return true;
+	scd_writer_scan(writer, SCD_TABLE_STATE, keep_latest_load, &latest);
+	return latest >= at;
 }
 
 void

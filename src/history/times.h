@@ -38,6 +38,8 @@ extern TimestampTz scd_times_newest(ScdWriter *writer, const ScdRow *key);
 
 /* A NULL cell is the whole dimension. SCD_NEVER if there is no such time. */
 extern TimestampTz scd_times_last(ScdWriter *writer, const char *name, const ScdCell *cell);
+/* False if no scope was loaded at that time or later. True also where the marks are quicker to search. */
+extern bool scd_times_may_reach(ScdWriter *writer, TimestampTz at);
 /* For a name that has one time: moves that forward. */
 extern void scd_times_advance(ScdWriter *writer, const char *name, const ScdCell *cell,
 							  TimestampTz at);
