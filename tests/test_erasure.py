@@ -414,6 +414,19 @@ def test_copies_go_by_the_equality_of_the_key(db, key, link, gone, spelled, othe
         (None,), ("bob",)]
 
 
+def test_a_key_edited_after_tracking_is_not_erased_by_half(db):
+    db.run("""CREATE TABLE a (k int PRIMARY KEY, v text); INSERT INTO a VALUES (1, 'ann@v');
+              SELECT scd_track('a', 'd')""")
+    db.run("UPDATE a SET k = 2")
+    db.run("SELECT scd_untrack('a'); DROP TABLE a")
+    db.run("UPDATE d SET k = 3 WHERE k = 2")
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="earlier keys"):
+        forget(db, k=3)
+    db.run("UPDATE d SET k = 2 WHERE k = 3")
+    forget(db, k=2)
+    assert traces(db) == db.rows("TABLE d") == []
+
+
 def test_dropped_columns_leave_the_audit(d):
     d.run("INSERT INTO d (k, v, n) VALUES ('bob', 'ann@v', 1)")
     d.run("UPDATE d SET n = 2; ALTER TABLE d DROP v")

@@ -416,3 +416,25 @@ scd_stretches_find(ScdReading reading, const ScdAlias *given)
 	}
 	return walk.found;
 }
+
+/* An edit by hand moves versions away from the handovers that lead to their earlier keys. */
+void
+scd_stretches_require_none(ScdReading reading, const ScdAlias *former)
+{
+	Walk walk = {reading, reading.dim, CurrentMemoryContext};
+	ListCell *cell;
+
+	foreach (cell, key_named(&walk, former->key)->handovers)
+	{
+		const Handover *each = lfirst(cell);
+
+		if (each->from != NULL && !is_key(&walk, each->from, former->key) &&
+			former->first <= each->came.revision && each->came.revision <= former->last)
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot follow that row in %s to its earlier keys", walk.dim->name),
+				errdetail("Its key changed while it was tracked, and was then edited by hand."),
+				errhint(
+					"Give its versions their former key again with an UPDATE, and erase that key."));
+	}
+}

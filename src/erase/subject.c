@@ -363,6 +363,8 @@ scd_subject_find(ScdReading reading, const ScdRow *key, bool for_all_time)
 	level = scd_format_pin_settings();
 	if (list_length(find_aliases(&search, reading, key)) > 1)
 		search.has_moves = true;
+	for (int i = 1; search.has_handovers && i < list_length(search.subject.aliases); i++)
+		scd_stretches_require_none(reading, list_nth(search.subject.aliases, i));
 	stretches =
 		search.has_handovers ? scd_stretches_find(reading, linitial(search.subject.aliases)) : NIL;
 	search.subject.has_stretches = stretches != NIL;

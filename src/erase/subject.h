@@ -58,6 +58,8 @@ extern bool scd_text_mentions(const char *text, const List *words);
 
 /* stretches.c. The aliases that take the given one's place, the last of its key first; or NIL. */
 extern List *scd_stretches_find(ScdReading reading, const ScdAlias *given);
+/* Raises 55000 if a tracked row came to this former key of the subject. */
+extern void scd_stretches_require_none(ScdReading reading, const ScdAlias *former);
 
 extern TimestampTz scd_time_of_line(const ScdDimension *dim, const ScdLine *line,
 									ScdTableKind kind);
