@@ -482,3 +482,17 @@ def test_the_brokerage_example(new_db):
     assert account == [["north desk", "basic", "2024-01-05"], ["west desk", "basic", "2024-02-15"],
                        ["west desk", "gold", "2024-05-01"]]
     assert corrected == [settled, ["2", "completed", "west desk", "Acme", "basic"], arrived]
+
+
+def test_a_merged_parents_boundary_leaves_no_mark_in_its_child(db):
+    db.run("""CREATE TABLE p (k int, v text); SELECT scd_register('p', '{k}');
+              CREATE TABLE c (id int, k int, sk bigint); SELECT scd_register('c', '{id}');
+              SELECT scd_link('c', 'sk', 'p', '{k}')""")
+    for table, row, day in [("p", "1 k, 'a' v", 10), ("p", "1 k, 'b' v", 20),
+                            ("p", "2 k, 'c' v", 2), ("c", "7 id, 1 k", 1)]:
+        db.run(f"""CALL scd_merge('{table}', effective => 't',
+                                  query => $$SELECT {row}, date '2020-01-{day}' t$$)""")
+    db.run("""CALL scd_rekey('p', '{"k": 1}', '{"k": 2}', merge => true)""")
+    db.run("""CALL scd_merge('c', query => $$SELECT 7 id, 2 k, date '2020-01-05' t$$,
+                             effective => 't', delete_when => 'true')""")
+    assert db.rows("SELECT k, valid_to::date::text FROM c") == [(2, "2020-01-05")]

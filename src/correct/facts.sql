@@ -27,8 +27,8 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.execute_each IS 'runs the statements that a query gives';
 
--- An UPDATE would leave a linked dimension's marks and facts under its former key. And where a merge makes
--- two of its versions equal, only a correction keeps the instant between them.
+-- An UPDATE would leave a linked dimension's marks and facts under its former key. And only a correction tells
+-- the instants of its own from its former parent's boundaries, which must leave no mark.
 CREATE FUNCTION scd_internal.rekeys_of_children(dimension regclass, key text[], new_key text[]) RETURNS TABLE (fact oid, sql text)
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT l.fact, format('SELECT scd_internal.execute_each(%L)', CASE WHEN is_key THEN
@@ -38,7 +38,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     ELSE
         format('SELECT pg_catalog.format(%L, own_key, %L, pg_catalog.lower(stay), pg_catalog.upper(stay)) FROM ('
                'SELECT own_key, pg_catalog.unnest(pg_catalog.range_agg(period)) FROM (%s) versions(own_key, period, is_old) GROUP BY own_key'
-               ' HAVING pg_catalog.bool_or(is_old) AND NOT pg_catalog.bool_and(is_old)) stays(own_key, stay)',
+               ' HAVING pg_catalog.bool_or(is_old)) stays(own_key, stay)',
                format('CALL %s.scd_correct(%s, %%L, %%L, %%L::pg_catalog.timestamptz, %%L::pg_catalog.timestamptz)', home, l.fact::oid), changes,
                (SELECT string_agg(format('SELECT (SELECT pg_catalog.to_jsonb(k.*) FROM (SELECT %s) k), pg_catalog.tstzrange(%s, %s), %L::boolean FROM %s f, %s',
                                          (SELECT string_agg(format('f.%I', c), ', ') FROM unnest(child.business_key) c),
