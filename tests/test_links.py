@@ -496,3 +496,5 @@ def test_a_merged_parents_boundary_leaves_no_mark_in_its_child(db):
     db.run("""CALL scd_merge('c', query => $$SELECT 7 id, 2 k, date '2020-01-05' t$$,
                              effective => 't', delete_when => 'true')""")
     assert db.rows("SELECT k, valid_to::date::text FROM c") == [(2, "2020-01-05")]
+    with pytest.raises(psycopg.errors.ForeignKeyViolation, match="past the change of key"):
+        db.run("CALL scd_restore('p', 3)")

@@ -98,7 +98,7 @@ COMMENT ON FUNCTION scd_internal.rekeys_of_facts IS 'the statements that give fa
 -- Restores make the revisions a tree. The way leads back from the present to the last state that it
 -- shares with the wanted revision, and on from there. Moves in a row that met no other facts make one.
 CREATE FUNCTION scd_internal.key_moves(relation regclass, wanted bigint)
-RETURNS TABLE (from_key text[], to_key text[], revisions bigint[], is_mixed boolean)
+RETURNS TABLE (from_key text[], to_key text[], revisions bigint[], is_mixed boolean, is_merge boolean)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     side regclass := (scd_internal.registered(relation)).log_table;
@@ -110,6 +110,7 @@ DECLARE
     onward jsonb := '[]';
     moves jsonb := '[]';
     move jsonb;
+    merges bigint[] := '{}';
 BEGIN
     EXECUTE format('SELECT min(revision) FROM %s WHERE revision >= 0', side) INTO oldest;
     LOOP
@@ -121,6 +122,7 @@ BEGIN
         ends[later] := coalesce((entry.given ->> 'revision')::bigint, entry.revision - 1);
         CONTINUE WHEN jsonb_typeof(entry.given -> 'old_key') IS DISTINCT FROM 'array' OR jsonb_typeof(entry.given -> 'new_key') IS DISTINCT FROM 'array';
         move := jsonb_build_object('revisions', ARRAY[entry.revision], 'is_alone', entry.given -> 'other_facts' = '0');
+        merges := merges || CASE WHEN entry.given -> 'merge' = 'true' THEN ARRAY[entry.revision] END;
         IF later = 1 THEN
             back := back || (move || jsonb_build_object('from_key', entry.given -> 'new_key', 'to_key', entry.given -> 'old_key'));
         ELSE
@@ -143,12 +145,13 @@ BEGIN
         END IF;
         moves := moves || move;
     END LOOP;
-    RETURN QUERY SELECT m.from_key, m.to_key, m.revisions, (is_alone OR is_onward) IS NOT TRUE
+    RETURN QUERY SELECT m.from_key, m.to_key, m.revisions, (is_alone OR is_onward) IS NOT TRUE, m.revisions && merges
     FROM jsonb_to_recordset(moves) m(from_key text[], to_key text[], revisions bigint[], is_alone boolean, is_onward boolean);
 END
 $$;
 COMMENT ON FUNCTION scd_internal.key_moves IS 'the changes of key that take facts to a revision, and whether each had joined them with others';
 
+-- Past a merge, the parent's boundaries would stay in a linked history as its own instants.
 CREATE FUNCTION scd_internal.restores_of_facts(dimension regclass, wanted bigint) RETURNS TABLE (fact oid, sql text)
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT fact, sql FROM scd_internal.key_moves(dimension, wanted) WITH ORDINALITY move, LATERAL (
@@ -157,7 +160,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
             format('cannot take facts past the change of key in revision %s of %s', revisions[1], dimension),
             format('The rows of %s that have the key are not just those that it moved.', fact),
             'Change the key back with scd_rekey first. After a merge, unlink the tables, restore, give their rows the right keys, and link them again.',
-            scd_internal.key_digests_sql(l, from_key, revisions), is_mixed, fact::oid), 0
+            scd_internal.key_digests_sql(l, from_key, revisions),
+            is_mixed OR is_merge AND EXISTS (SELECT FROM scd_internal.dimensions child WHERE child.dimension = fact AND scd_type = 2), fact::oid), 0
         FROM scd_internal.links l WHERE l.dimension = $1
         UNION ALL
         SELECT * FROM scd_internal.rekeys_of_facts(dimension, from_key, to_key) WITH ORDINALITY) steps(fact, sql, step)
