@@ -86,7 +86,8 @@ INSERT INTO a VALUES (601, 'eve2');
 CALL scd_rekey('a_history', '{"k": 501}', '{"k": 601}', merge => true);
 UPDATE a SET k = 701 WHERE k = 601;
 CALL redact(701);
-CALL redact(601);
+CALL forget(601);
+CALL redact(701);
 SELECT kept();
 
 -- Swaps: by a spare key, and at once with equal values.

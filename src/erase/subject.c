@@ -316,7 +316,6 @@ with_rekeyed(Search *search, ScdReading reading, List *stretches)
 {
 	const ScdAlias *given = linitial(stretches);
 	List *aliases = list_copy(stretches);
-	bool is_unsure = false;
 	ListCell *cell;
 
 	foreach (cell, search->has_moves ? stretches : NIL)
@@ -324,6 +323,15 @@ with_rekeyed(Search *search, ScdReading reading, List *stretches)
 		const ScdAlias *stretch = lfirst(cell);
 		List *former = list_delete_first(find_aliases(search, reading, stretch->key));
 
+		/* A merge can have put this row's versions before a gap, where they look like another's. */
+		if (former != NIL && stretch->others != NIL && stretch->since.at != SCD_NEVER &&
+			!scd_rows_equal(reading.dim, reading.dim->key, stretch->key, given->key))
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot tell whose the earlier versions under a former key in %s are",
+					   reading.dim->name),
+				errdetail("scd_rekey wrote to that key before the row left it."),
+				errhint("If they are this row's, forget that key first. Otherwise prune them."));
 		for (int i = 0; i < list_length(former); i++)
 		{
 			ScdAlias *alias = list_nth(former, i);
@@ -331,18 +339,12 @@ with_rekeyed(Search *search, ScdReading reading, List *stretches)
 			alias->since = stretch->since;
 			alias->until = stretch->until;
 			aliases = lappend(aliases, alias);
-			is_unsure |= stretch->others != NIL;
 		}
 	}
 	if (given->others != NIL)
 		ereport(WARNING,
 				errmsg("that key stays in %s as the former key of another row", reading.dim->name),
 				errhint("To erase that row too, give its last key."));
-	else if (is_unsure)
-		ereport(WARNING,
-				errmsg("other versions stay in %s under a former key that scd_rekey wrote to",
-					   reading.dim->name),
-				errhint("If they are this row's, erase that key too."));
 	return aliases;
 }
 
