@@ -129,6 +129,9 @@ TABLE history;
 SELECT load('debezium', ARRAY[change('r', 90000, '{"snapshot": "incremental"}', 1, 'new')]);
 SELECT load('debezium', ARRAY[change('r', 90000, '{"snapshot": "incremental"}', 3, 'missed')]);
 
+-- A bad read fails its load, since the last read would end its key.
+SELECT load('debezium', ARRAY[change('r', 9, '{"lsn": 300, "snapshot": "first"}', 1, 'new') || '{"after": {"k": 1}}'],
+            ', mode => ''snapshot'', on_error => ''reject''');
 -- The last read of a snapshot ends the keys that no read had, also in an earlier load.
 SELECT load('debezium', ARRAY[change('r', 9, '{"lsn": 300, "snapshot": "first"}', 1, 'new')], ', mode => ''snapshot''');
 SELECT load('debezium', ARRAY[change('r', 9, '{"lsn": 300, "snapshot": "last"}', 3, 'new'), change('r', 9, '{"lsn": 300}', NULL, 'bad')],
@@ -137,6 +140,23 @@ SELECT load('debezium', ARRAY[change('r', 9, '{"lsn": 300, "snapshot": "last"}',
 TABLE history;
 SELECT load('debezium', ARRAY(SELECT change('c', 10, '{"lsn": 400}', k, 'a') FROM generate_series(10, 29) k));
 SELECT load('debezium', ARRAY[change('r', 11, '{"lsn": 500, "snapshot": "last"}', 3, 'new')], ', mode => ''snapshot''');
+TRUNCATE d;
+
+-- A read that was sent after a change which is later in the log is of a restored source, in either order of arrival.
+CREATE FUNCTION sent(at int, event jsonb) RETURNS jsonb[] LANGUAGE sql RETURN ARRAY[event || jsonb_build_object('ts_ms', at * 1000)];
+SELECT load('debezium', sent(11, change('c', 10, '{"lsn": 900}', 1, 'lost')));
+SELECT load('debezium', sent(4001, change('r', 4000, '{"lsn": 500, "snapshot": "last"}', 1, 'restored')));
+SELECT load('debezium', sent(4001, change('r', 4000, '{"snapshot": "incremental"}', 1, 'restored')));
+SELECT load('debezium', sent(4001, change('r', 4000, '{"lsn": 500, "snapshot": "last"}', 2, 'restored')), ', mode => ''snapshot''');
+SELECT load('debezium', sent(4001, change('r', 4000, '{"lsn": 500, "snapshot": "last"}', 2, 'restored')));
+SELECT load('debezium', sent(11, change('u', 10, '{"lsn": 901}', 2, 'lost')));
+-- A slow read was sent first.
+SELECT load('debezium', sent(4002, change('u', 10, '{"lsn": 902}', 3, 'changed')));
+SELECT load('debezium', sent(4001, change('r', 4000, '{"lsn": 500, "snapshot": "last"}', 3, 'slow')));
+TABLE history;
+CALL scd_prune('d', marks_before => to_timestamp(100));
+SELECT load('debezium', sent(4001, change('r', 4000, '{"lsn": 500, "snapshot": "last"}', 1, 'restored')));
+TABLE history;
 TRUNCATE d;
 
 -- The halves of a changed key may come in two loads. An event that is too late for the new key must come with them.

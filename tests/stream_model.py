@@ -49,7 +49,8 @@ class Source:
     def emit(self, op, before=None, after=None, snapshot="false"):
         source = {"ts_ms": self.second * 1000, "snapshot": snapshot, **self.place(op, snapshot)}
         if not self.is_lost:
-            self.events.append({"op": op, "before": before, "after": after, "source": source})
+            self.events.append({"op": op, "before": before, "after": after, "source": source,
+                                "ts_ms": 1709510400000 + 100000 * len(self.events)})
 
     def read(self, markers):
         """A read has a later time than the state that it shows."""

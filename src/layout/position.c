@@ -22,6 +22,7 @@
 #define HAS_PAIR 0x08
 #define HAS_TIME 0x10
 #define HAS_REVISION 0x20
+#define HAS_SENT 0x40
 
 #define FIXED_SIZE 64
 
@@ -41,7 +42,7 @@ scd_position_tiebreak(const ScdPosition *position)
 	uint8 parts = (position->offset ? HAS_OFFSET : 0) | (position->visible ? HAS_VISIBLE : 0) |
 				  (position->old_row || position->new_row ? HAS_HASHES : 0) |
 				  (position->pair ? HAS_PAIR : 0) | (position->time ? HAS_TIME : 0) |
-				  (position->revision ? HAS_REVISION : 0);
+				  (position->revision ? HAS_REVISION : 0) | (position->sent_ms ? HAS_SENT : 0);
 
 	pq_sendint8(&out, CLASS_POSITION);
 	pq_sendint16(&out, position->flags);
@@ -57,6 +58,8 @@ scd_position_tiebreak(const ScdPosition *position)
 		pq_sendint64(&out, position->pair);
 	if (parts & HAS_TIME)
 		pq_sendint64(&out, position->time);
+	if (parts & HAS_SENT)
+		pq_sendint64(&out, position->sent_ms);
 	if (parts & HAS_REVISION)
 	{
 		pq_sendint64(&out, position->revision);
@@ -156,6 +159,8 @@ scd_position_of(Datum tiebreak)
 		position.pair = read_number(&in, sizeof(uint64));
 	if (parts & HAS_TIME)
 		position.time = (TimestampTz) read_number(&in, sizeof(int64));
+	if (parts & HAS_SENT)
+		position.sent_ms = (int64) read_number(&in, sizeof(int64));
 	if (parts & HAS_REVISION)
 	{
 		position.revision = (int64) read_number(&in, sizeof(int64));

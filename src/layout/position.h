@@ -66,6 +66,7 @@ typedef struct ScdPosition
 	 */
 	int64 visible;
 	TimestampTz time; /* of a change; it decides where the offsets are equal. 0 if unknown */
+	int64 sent_ms;	  /* when the connector passed the event on, by its own clock; 0 if unknown */
 	uint32 old_row;	  /* hashes of the values; 0 if unknown */
 	uint32 new_row;
 	uint64 pair;	  /* the same for both halves of a changed key; even if only within one load */

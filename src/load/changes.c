@@ -197,6 +197,18 @@ scd_change_compare(const ScdChange *a, const ScdChange *b)
 }
 
 /*
+ * A connector sends a snapshot's reads before the changes that follow them, however slow it is.
+ * That holds in any order of arrival, and goes by one clock.
+ */
+bool
+scd_read_is_of_new_log(const ScdChange *read, const ScdChange *higher)
+{
+	return scd_change_is(read, SCD_POSITION_SNAPSHOT) && read->time > higher->time &&
+		   higher->position.sent_ms != 0 &&
+		   read->position.sent_ms - higher->position.sent_ms > USECS_PER_MINUTE / 1000;
+}
+
+/*
  * A feed keeps a key's events in order, so one that also arrives later has two witnesses against
  * the log. But a read's clock can be hours ahead of the changes that follow it.
  */
@@ -209,6 +221,8 @@ scd_change_is_far_behind(const ScdChange *change, const ScdChange *higher)
 		change->position.offset != NULL && (!scd_change_is(change, SCD_POSITION_SNAPSHOT) ||
 											scd_change_is(higher, SCD_POSITION_SNAPSHOT));
 
+	if (scd_read_is_of_new_log(change, higher))
+		return true;
 	return change->position.log != SCD_LOG_TIEBREAK &&
 		   change->time - higher->time >
 			   (came_later && clock_tells ? USECS_PER_MINUTE : USECS_PER_DAY);

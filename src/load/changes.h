@@ -80,6 +80,7 @@ scd_changes_are_one_event(const ScdChange *a, const ScdChange *b)
 
 /* Whether a change that is lower in the log is so late, that more likely the log began anew. */
 extern bool scd_change_is_far_behind(const ScdChange *change, const ScdChange *higher);
+extern bool scd_read_is_of_new_log(const ScdChange *read, const ScdChange *higher);
 extern void scd_refuse_order(const ScdPast *past, const ScdChange *change, const ScdChange *higher);
 
 /* An entry that says that the key of a row is gone. */

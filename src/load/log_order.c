@@ -105,7 +105,9 @@ check_skew(const ScdPast *past, const List *changes, int index)
 	bool is_given = change->origin == SCD_CHANGE_GIVEN;
 
 	if (!scd_change_is_far_behind(change, higher) || scd_changes_are_one_event(change, higher) ||
-		(!is_given && (change->position.offset != NULL || higher->origin != SCD_CHANGE_GIVEN)))
+		(!is_given &&
+		 (higher->origin != SCD_CHANGE_GIVEN ||
+		  (change->position.offset != NULL && !scd_read_is_of_new_log(change, higher)))))
 		return;
 	/* It was loaded before: an outcome lists it, or what overtook it has its mark now. */
 	for (int i = 0; is_given && i < list_length(changes); i++)

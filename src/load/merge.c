@@ -124,17 +124,17 @@ take_row(void *context, ScdIntakeRow *row)
 	else if (row->fault != NULL && !load->options.complete_by.isnull)
 		send_to_lists(call, row);
 	if (row->fault != NULL)
-	{
 		scd_refuse_row(load, call->binding, row);
-		if ((!scd_covers_all_keys(&load->options) && load->options.kind != SCD_LOAD_PERIODS) ||
-			row->nconverted < load->dim->key.count)
-			return;
-		scd_entry_stamp(load->dim, row->entry, load->as_of, SCD_ENTRY_REJECTED);
-	}
 	if (call->stream != NULL)
 		scd_stream_add(call->stream, row);
-	else
+	else if (row->fault == NULL)
 		add_entry(call, row->entry);
+	else if ((scd_covers_all_keys(&load->options) || load->options.kind == SCD_LOAD_PERIODS) &&
+			 row->nconverted >= load->dim->key.count)
+	{
+		scd_entry_stamp(load->dim, row->entry, load->as_of, SCD_ENTRY_REJECTED);
+		add_entry(call, row->entry);
+	}
 }
 
 static void

@@ -191,6 +191,7 @@ typedef struct ScdStream ScdStream;
 
 /* NULL for a load without an envelope. */
 extern ScdStream *scd_stream_begin(ScdLoad *load, const ScdBinding *binding, ScdEntrySink sink);
+/* For every row, also a bad one. */
 extern void scd_stream_add(ScdStream *stream, const ScdIntakeRow *row);
 /* Call it after the last row. It hands on the entries. */
 extern void scd_stream_finish(ScdStream *stream);

@@ -21,6 +21,7 @@ typedef struct Reading
 {
 	Datum before; /* the tiebreak just below theirs */
 	TimestampTz since;
+	int64 sent_ms;
 	bool is_complete;
 } Reading;
 
@@ -175,6 +176,7 @@ note_read(ScdStream *stream, const ScdEvent *event, ScdPosition position)
 	ListCell *cell;
 
 	position.flags |= SCD_POSITION_ENDS | SCD_POSITION_RESETS | SCD_POSITION_ALL_KEYS;
+	position.sent_ms = 0;
 	before = scd_position_tiebreak(&position);
 	foreach (cell, stream->readings)
 		if (datum_image_eq(((Reading *) lfirst(cell))->before, before, false, -1))
@@ -183,7 +185,7 @@ note_read(ScdStream *stream, const ScdEvent *event, ScdPosition position)
 	if (reading == NULL)
 	{
 		reading = palloc(sizeof(Reading));
-		*reading = (Reading){datumCopy(before, false, -1), event->at};
+		*reading = (Reading){datumCopy(before, false, -1), event->at, event->position.sent_ms};
 		stream->readings = lappend(stream->readings, reading);
 	}
 	MemoryContextSwitchTo(caller);
@@ -225,17 +227,23 @@ scd_stream_add(ScdStream *stream, const ScdIntakeRow *row)
 	const ScdLoad *load = stream->past.load;
 	const ScdDimension *dim = load->dim;
 	const ScdEvent *event = row->event;
-	ScdPosition position = event->position;
+	ScdPosition position;
 
+	if (event == NULL)
+		return;
+	position = event->position;
+	position.time = position.flags & SCD_POSITION_SNAPSHOT ? 0 : event->at;
+	if (load->options.mode == SCD_MODE_SNAPSHOT && event->is_of_whole_table)
+		note_read(stream, event, position);
+	if (row->fault != NULL)
+		return;
 	require_one_table(stream, row);
 	if (!row->entry->isnull[SCD_ENTRY_TIEBREAK(dim)])
 		position = (ScdPosition){position.flags & SCD_POSITION_SNAPSHOT, SCD_LOG_TIEBREAK,
-								 DatumGetByteaPP(row->entry->values[SCD_ENTRY_TIEBREAK(dim)])};
-	position.time = position.flags & SCD_POSITION_SNAPSHOT ? 0 : event->at;
+								 DatumGetByteaPP(row->entry->values[SCD_ENTRY_TIEBREAK(dim)]),
+								 .time = position.time};
 	if (event->is_of_whole_table)
 		stream->last_read = Max(stream->last_read, event->at);
-	if (load->options.mode == SCD_MODE_SNAPSHOT && event->is_of_whole_table)
-		note_read(stream, event, position);
 	if (row->former_key != NULL)
 	{
 		ScdPosition end = position;
@@ -277,14 +285,11 @@ end_absent_keys(const ScdStream *stream)
 	foreach (cell, stream->readings)
 	{
 		const Reading *reading = lfirst(cell);
+		ScdPosition before = scd_position_of(reading->before);
 
 		require_unsharded(stream, "a snapshot in a stream");
-		if (!reading->is_complete)
-			ereport(
-				NOTICE,
-				errmsg("the snapshot of %s ends no key, because its last read is not in the source",
-					   scd_time_text(reading->since)));
-		else if (load->rejected > 0)
+		/* Also if its last read is still to come, which would end the keys of the bad rows. */
+		if (load->rejected > 0)
 			ereport(
 				ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 				errmsg(
@@ -292,8 +297,15 @@ end_absent_keys(const ScdStream *stream)
 					load->dim->name),
 				errdetail("The first bad row: %s.", load->first_rejection),
 				errhint("Mend the rows, or load the events with mode => 'upsert'."));
+		before.sent_ms = reading->sent_ms;
+		if (reading->is_complete)
+			scd_truncations_add(stream->truncations, reading->since,
+								scd_position_tiebreak(&before));
 		else
-			scd_truncations_add(stream->truncations, reading->since, reading->before);
+			ereport(
+				NOTICE,
+				errmsg("the snapshot of %s ends no key, because its last read is not in the source",
+					   scd_time_text(reading->since)));
 	}
 }
 

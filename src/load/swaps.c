@@ -323,6 +323,7 @@ static bool
 says_the_same(ScdPosition outcome, const ScdChange *stored)
 {
 	outcome.revision = stored->position.revision;
+	outcome.sent_ms = stored->position.sent_ms;
 	return scd_position_is_outcome(&stored->position) &&
 		   datum_image_eq(scd_position_tiebreak(&outcome), stored->tiebreak, false, -1);
 }
@@ -380,7 +381,7 @@ scd_swaps_outcome(const ScdPast *past, const List *changes, int first, int last)
 		ScdPosition event = change->position;
 
 		event.flags &= ~((stands_for_row(change) ? 0 : SCD_POSITION_HELD) | SCD_POSITION_WAS_HELD);
-		event.revision = 0;
+		event.revision = event.sent_ms = 0;
 		earlier = lappend(earlier, DatumGetPointer(scd_position_tiebreak(&event)));
 	}
 	scd_position_set_earlier(&position, earlier);

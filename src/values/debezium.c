@@ -289,6 +289,7 @@ unpack(JsonbContainer *document, ScdEvent *event)
 {
 	JsonbContainer *payload = payload_of(document);
 	JsonbContainer *source;
+	JsonbValue sent;
 
 	event->kind = payload ? kind_of(payload) : SCD_EVENT_NONE;
 	if (event->kind == SCD_EVENT_NONE)
@@ -302,6 +303,8 @@ unpack(JsonbContainer *document, ScdEvent *event)
 	if (scd_json_letter(payload, "op") == 'r')
 		read_snapshot_marker(source, event);
 	read_position(source, event);
+	sent = scd_json_member(payload, "ts_ms");
+	event->position.sent_ms = sent.type == jbvNumeric ? integer_of(sent) : 0;
 	scd_event_name_table(event, source, "db");
 	scd_event_name_table(event, source, "schema");
 	scd_event_name_table(event, source, "table");
