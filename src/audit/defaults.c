@@ -8,13 +8,13 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "audit/past.h"
+#include "base/support.h"
 #include "executor/executor.h"
 #include "layout/sharded.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
 #include "shard/call.h"
-#include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 struct ScdDefaults
@@ -52,14 +52,11 @@ missing_value(const ScdDimension *dim, int position, bool *isnull)
 	char *text = dim->is_shard
 					 ? scd_member_text(scd_served->request, psprintf("missing %s", column->name))
 					 : NULL;
-	Oid input;
-	Oid parameter;
 
 	if (text == NULL)
 		return getmissingattr(dim->desc, position + 1, isnull);
 	*isnull = false;
-	getTypeInputInfo(column->type, &input, &parameter);
-	return OidInputFunctionCall(input, text, parameter, column->typmod);
+	return scd_text_value(column->type, column->typmod, text);
 }
 
 static Expr *

@@ -184,7 +184,10 @@ scd_changes(PG_FUNCTION_ARGS)
 		scd_return_from_shards(fcinfo, feed.reading,
 							   scd_newest_revision(feed.reading, PG_INT64_MAX, SCD_FOREVER), NULL);
 	else if (first <= feed.last)
-		scd_visit_changes(feed.reading, Max(first, 1) - 1, feed.last, add_changes, &feed);
+		scd_visit_past(feed.reading,
+					   (ScdPast){SCD_TABLE_DIMENSION, Max(first, 1) - 1, SCD_CHANGES,
+								 .last = feed.last},
+					   add_changes, &feed);
 	return_changes(&feed, first, (ReturnSetInfo *) fcinfo->resultinfo);
 	scd_sort_end(feed.found);
 	scd_defaults_end(feed.defaults);

@@ -98,7 +98,7 @@ scd_lookup_row(ScdLookup *lookup, int number)
 }
 
 int
-scd_lookup(ScdLookup *lookup, const ScdRow *like, const ScdRow **found)
+scd_lookup(ScdLookup *lookup, const ScdRow *like)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	Datum values[INDEX_MAX_KEYS];
@@ -115,8 +115,6 @@ scd_lookup(ScdLookup *lookup, const ScdRow *like, const ScdRow **found)
 		elog(ERROR, "could not look up a row");
 	MemoryContextSwitchTo(caller);
 	lookup->result = SPI_tuptable;
-	if (SPI_processed > 0)
-		*found = scd_lookup_row(lookup, 0);
 	return (int) SPI_processed;
 }
 

@@ -13,9 +13,9 @@ typedef struct ScdLookup ScdLookup;
 /* SPI stays connected until the end, so look-ups and other uses of SPI must nest. */
 extern ScdLookup *scd_lookup_begin(Oid relid, TupleDesc desc, ScdColumnList locator, bool with_tid,
 								   Snapshot snapshot);
-/* Returns the number of rows found. The first lasts until the next call. */
-extern int scd_lookup(ScdLookup *lookup, const ScdRow *like, const ScdRow **found);
-/* One of the rows that the last look-up found. */
+/* Returns the number of rows found. */
+extern int scd_lookup(ScdLookup *lookup, const ScdRow *like);
+/* One of those. It lasts until the next call. */
 extern const ScdRow *scd_lookup_row(ScdLookup *lookup, int number);
 extern void scd_lookup_end(ScdLookup *lookup);
 

@@ -1,6 +1,6 @@
 /*
  * net.c
- *		Reduces any number of writes to a dimension to their net effect.
+ *		Reduces any number of writes to a dimension and its side tables to their net effect.
  *
  * AFTER triggers report nested statements before the outer one, so the order of
  * arrival says nothing. Instead each write takes one image away and adds
@@ -13,48 +13,33 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "audit/net.h"
-#include "base/compat.h"
-#include "catalog/pg_collation.h"
-#include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "layout/instants.h"
+#include "miscadmin.h"
+#include "storage/sort.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
-#include "utils/tuplesort.h"
+#include "utils/resowner.h"
 #include "utils/tuplestore.h"
 
 #define BATCH_EDITS 256
 
-/* A spooled image is the row and one more column, which holds one of these. */
+/* A spooled image is the row's columns, then these. */
+enum
+{
+	SPOOLED_PART,
+	SPOOLED_XID, /* of the subtransaction that wrote it */
+	SPOOLED_COLUMNS
+};
+
 typedef enum Part
 {
 	PART_ADDED,
 	PART_REMOVED,
 	PART_REPLACED /* by the next image */
 } Part;
-
-struct ScdNet
-{
-	const ScdDimension *dim;
-	ScdTableKind kind;
-	int ncolumns;
-	ScdColumnList identity;
-	MemoryContext context;
-	MemoryContext scratch;
-	TupleDesc spool_desc;
-	Tuplestorestate *spool;
-	List *spans;
-};
-
-/* Consecutive images that one subtransaction wrote. */
-typedef struct Span
-{
-	SubTransactionId subtransaction;
-	int64 count;
-	bool rolled_back;
-} Span;
 
 enum
 {
@@ -66,126 +51,167 @@ enum
 	SORTED_COLUMNS
 };
 
-/* One distinct image, and how many more times it was added than taken away. */
-typedef struct Image
+/* The writes to one table. */
+typedef struct Net
 {
-	char *identity;
-	ScdRowText image;
-	ScdRowText locator;
-	int64 balance;
-} Image;
+	ScdTableKind kind;
+	int ncolumns;
+	ScdColumnList identity;
+	TupleDesc desc;
+	TupleTableSlot *slot;
+	Tuplestorestate *spool;
+} Net;
 
-static ScdNet *
-make_net(const ScdDimension *dim, ScdTableKind kind, TupleDesc desc)
+struct ScdNets
 {
-	ScdNet *net = palloc0(sizeof(ScdNet));
+	const ScdDimension *dim;
+	MemoryContext context;
+	MemoryContext scratch;
+	ResourceOwner owner;
+	Net *of[SCD_STORES]; /* made on first use */
+	ScdTrail *trail;
+	MemoryContext trail_context;
+};
 
-	net->dim = dim;
+ScdNets *
+scd_nets_begin(const ScdDimension *dim)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "scd nets", ALLOCSET_DEFAULT_SIZES);
+	ScdNets *nets = MemoryContextAlloc(context, sizeof(ScdNets));
+
+	*nets = (ScdNets){dim, context,
+					  AllocSetContextCreate(context, "scd net rows", ALLOCSET_DEFAULT_SIZES),
+					  CurrentResourceOwner};
+	return nets;
+}
+
+static Net *
+make_net(const ScdNets *nets, ScdTableKind kind)
+{
+	const ScdDimension *dim = nets->dim;
+	MemoryContext caller = MemoryContextSwitchTo(nets->context);
+	ResourceOwner owner = CurrentResourceOwner;
+	Relation side = kind == SCD_TABLE_DIMENSION
+						? NULL
+						: table_open(scd_table_relid(dim, kind), RowExclusiveLock);
+	Net *net = palloc(sizeof(Net));
+
 	net->kind = kind;
-	net->ncolumns = desc->natts;
+	net->desc =
+		scd_widen_desc(side ? RelationGetDescr(side) : dim->desc, list_make2_oid(CHAROID, XIDOID));
+	if (side)
+		table_close(side, NoLock);
+	net->ncolumns = net->desc->natts - SPOOLED_COLUMNS;
 	net->identity = kind == SCD_TABLE_DIMENSION && dim->surrogate == SCD_SURROGATE_IDENTITY
 						? (ScdColumnList){1, unconstify(int *, &dim->surrogate_key)}
 						: scd_format_locator(dim, kind);
-	net->context = CurrentMemoryContext;
-	net->scratch = AllocSetContextCreate(net->context, "scd net", ALLOCSET_DEFAULT_SIZES);
-	net->spool_desc = scd_widen_desc(desc, list_make1_oid(CHAROID));
+	net->slot = MakeSingleTupleTableSlot(net->desc, &TTSOpsMinimalTuple);
+	CurrentResourceOwner = nets->owner;
 	net->spool = tuplestore_begin_heap(false, false, work_mem);
-	return net;
-}
-
-ScdNet *
-scd_net_begin(const ScdDimension *dim)
-{
-	return make_net(dim, SCD_TABLE_DIMENSION, dim->desc);
-}
-
-ScdNet *
-scd_net_begin_side(const ScdDimension *dim, ScdTableKind kind)
-{
-	Relation table = table_open(scd_table_relid(dim, kind), RowExclusiveLock);
-	ScdNet *net = make_net(dim, kind, RelationGetDescr(table));
-
-	table_close(table, NoLock);
+	CurrentResourceOwner = owner;
+	MemoryContextSwitchTo(caller);
 	return net;
 }
 
 static void
-spool_image(ScdNet *net, const ScdRow *row, Part part)
+spool_image(const Net *net, const ScdRow *row, Part part)
 {
-	ScdRow *wide = scd_row_make(net->ncolumns + 1);
+	ScdRow *wide = scd_row_make(net->desc->natts);
 
 	memcpy(wide->values, row->values, net->ncolumns * sizeof(Datum));
 	memcpy(wide->isnull, row->isnull, net->ncolumns * sizeof(bool));
-	scd_row_set(wide, net->ncolumns, CharGetDatum((char) part));
+	scd_row_set(wide, net->ncolumns + SPOOLED_PART, CharGetDatum((char) part));
+	scd_row_set(wide, net->ncolumns + SPOOLED_XID,
+				TransactionIdGetDatum(GetCurrentTransactionId()));
 	/* Flat, because a TRUNCATE takes the toasted values with it. */
 	for (int i = 0; i < net->ncolumns; i++)
-		if (!wide->isnull[i] && TupleDescAttr(net->spool_desc, i)->attlen == -1 &&
+		if (!wide->isnull[i] && TupleDescAttr(net->desc, i)->attlen == -1 &&
 			VARATT_IS_EXTERNAL(DatumGetPointer(wide->values[i])))
 			wide->values[i] =
 				PointerGetDatum(detoast_external_attr((struct varlena *)
 														  DatumGetPointer(wide->values[i])));
-	tuplestore_putvalues(net->spool, net->spool_desc, wide->values, wide->isnull);
-	((Span *) llast(net->spans))->count++;
+	tuplestore_putvalues(net->spool, net->desc, wide->values, wide->isnull);
 }
 
 void
-scd_net_add(ScdNet *net, const ScdRow *before, const ScdRow *after)
+scd_nets_add(ScdNets *nets, ScdTableKind kind, const ScdEdit *edits, int count)
 {
-	MemoryContext caller = MemoryContextSwitchTo(net->context);
-	Span *span = net->spans ? llast(net->spans) : NULL;
+	Net **net = &nets->of[scd_store_index(kind)];
+	MemoryContext caller = MemoryContextSwitchTo(nets->scratch);
 
-	if (span == NULL || span->subtransaction != GetCurrentSubTransactionId())
+	if (*net == NULL && count > 0)
+		*net = make_net(nets, kind);
+	for (const ScdEdit *edit = edits; edit < edits + count; edit++)
 	{
-		span = palloc0(sizeof(Span));
-		span->subtransaction = GetCurrentSubTransactionId();
-		net->spans = lappend(net->spans, span);
+		if (edit->before)
+			spool_image(*net, edit->before, edit->after ? PART_REPLACED : PART_REMOVED);
+		if (edit->after)
+			spool_image(*net, edit->after, PART_ADDED);
+		MemoryContextReset(nets->scratch);
 	}
-	MemoryContextSwitchTo(net->scratch);
-	if (before)
-		spool_image(net, before, after ? PART_REPLACED : PART_REMOVED);
-	if (after)
-		spool_image(net, after, PART_ADDED);
 	MemoryContextSwitchTo(caller);
-	MemoryContextReset(net->scratch);
 }
 
-/* Subtransactions are numbered as they start, so the later ones were its children. */
-void
-scd_net_roll_back(ScdNet *net, SubTransactionId aborted)
+bool
+scd_nets_are_empty(const ScdNets *nets)
 {
-	for (int i = list_length(net->spans) - 1; i >= 0; i--)
-	{
-		Span *span = list_nth(net->spans, i);
+	for (int i = 0; i < SCD_STORES; i++)
+		if (nets->of[i] != NULL)
+			return false;
+	return true;
+}
 
-		if (span->subtransaction < aborted)
-			break;
-		span->rolled_back = true;
+void
+scd_nets_clear(ScdNets *nets)
+{
+	for (int i = 0; i < SCD_STORES; i++)
+	{
+		if (nets->of[i] != NULL)
+			tuplestore_end(nets->of[i]->spool);
+		nets->of[i] = NULL;
 	}
 }
 
-static Datum
-fields_as_text(ScdFormat *format, ScdColumnList fields, const ScdRow *row)
+/* A copy of the next image that was not rolled back, or NULL. */
+static ScdRow *
+next_image(const ScdNets *nets, const Net *net)
 {
-	return CStringGetTextDatum(scd_format_text(format, fields, row));
+	for (;;)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(nets->context);
+		bool found = tuplestore_gettupleslot(net->spool, true, false, net->slot);
+		bool isnull;
+
+		MemoryContextSwitchTo(caller);
+		CHECK_FOR_INTERRUPTS();
+		if (!found)
+			return NULL;
+		if (TransactionIdIsCurrentTransactionId(DatumGetTransactionId(slot_getattr(net->slot,
+																				   net->ncolumns +
+																					   SPOOLED_XID +
+																					   1,
+																				   &isnull))))
+			return scd_row_from_slot(net->slot, NULL);
+	}
 }
 
-static void
-describe_image(const ScdNet *net, ScdFormat *format, TupleTableSlot *spooled,
-			   TupleTableSlot *sorted)
+static Part
+part_of(const Net *net, const ScdRow *image)
 {
-	ScdRow row = {.values = spooled->tts_values, .isnull = spooled->tts_isnull};
-	Datum *values = sorted->tts_values;
+	return (Part) DatumGetChar(image->values[net->ncolumns + SPOOLED_PART]);
+}
 
-	slot_getallattrs(spooled);
-	ExecClearTuple(sorted);
-	memset(sorted->tts_isnull, false, SORTED_COLUMNS);
-	values[SORTED_LOCATOR] = fields_as_text(format, format->locator, &row);
-	values[SORTED_IDENTITY] = fields_as_text(format, net->identity, &row);
-	values[SORTED_IMAGE] = fields_as_text(format, format->image, &row);
-	values[SORTED_IS_OPEN] =
-		BoolGetDatum(net->kind == SCD_TABLE_DIMENSION && scd_row_is_open(net->dim, &row));
-	values[SORTED_IS_ADDED] = BoolGetDatum(DatumGetChar(row.values[net->ncolumns]) == PART_ADDED);
-	ExecStoreVirtualTuple(sorted);
+/* A statement that changes nothing draws no number. */
+static ScdTrail *
+trail_of(ScdNets *nets)
+{
+	MemoryContext caller = MemoryContextSwitchTo(nets->trail_context);
+
+	if (nets->trail == NULL)
+		nets->trail = scd_trail_begin(nets->dim);
+	MemoryContextSwitchTo(caller);
+	return nets->trail;
 }
 
 static ScdColumnList
@@ -199,157 +225,82 @@ all_columns(const ScdDimension *dim)
 	return list;
 }
 
-static Tuplesortstate *
-sort_images(ScdNet *net, TupleDesc desc)
+static ScdSort *
+sort_images(const ScdNets *nets, const Net *net)
 {
-	AttrNumber keys[] = {SORTED_IDENTITY + 1, SORTED_IMAGE + 1};
-	Oid operators[] = {TextLessOperator, TextLessOperator};
-	Oid collations[] = {C_COLLATION_OID, C_COLLATION_OID};
-	bool nulls_first[] = {false, false};
-	Tuplesortstate *sort = tuplesort_begin_heap(desc, lengthof(keys), keys, operators, collations,
-												nulls_first, work_mem, NULL, TUPLESORT_NONE);
-	TupleTableSlot *spooled = MakeSingleTupleTableSlot(net->spool_desc, &TTSOpsMinimalTuple);
-	TupleTableSlot *sorted = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
-	ScdFormat *format = scd_format_make(net->dim, net->kind);
+	MemoryContext caller = MemoryContextSwitchTo(nets->context);
+	List *types = list_make5_oid(BYTEAOID, BYTEAOID, BYTEAOID, BOOLOID, BOOLOID);
+	ScdSort *sort = scd_sort_begin(scd_widen_desc(CreateTemplateTupleDesc(0), types),
+								   list_make2_int(SORTED_IDENTITY, SORTED_IMAGE));
+	ScdFormat *format = scd_format_make(nets->dim, net->kind);
+	bool is_version = net->kind == SCD_TABLE_DIMENSION;
 	int level = scd_format_pin_settings();
-	ListCell *cell;
+	const ScdRow *row;
 
 	/* Without audit the changes are still counted, so images must still cancel. */
-	if (net->kind == SCD_TABLE_DIMENSION && !net->dim->captures_changes)
-		format->image = all_columns(net->dim);
-	foreach (cell, net->spans)
+	if (is_version && !nets->dim->captures_changes)
+		format->image = all_columns(nets->dim);
+	MemoryContextSwitchTo(caller);
+	while ((row = next_image(nets, net)) != NULL)
 	{
-		const Span *span = lfirst(cell);
+		Datum sorted[] = {CStringGetTextDatum(scd_format_text(format, net->identity, row)),
+						  CStringGetTextDatum(scd_format_text(format, format->image, row)),
+						  CStringGetTextDatum(scd_format_text(format, format->locator, row)),
+						  BoolGetDatum(is_version && scd_row_is_open(nets->dim, row)),
+						  BoolGetDatum(part_of(net, row) == PART_ADDED)};
 
-		for (int64 i = 0; i < span->count; i++)
-		{
-			CHECK_FOR_INTERRUPTS();
-			(void) tuplestore_gettupleslot(net->spool, true, false, spooled);
-			if (span->rolled_back)
-				continue;
-			MemoryContextSwitchTo(net->scratch);
-			describe_image(net, format, spooled, sorted);
-			tuplesort_puttupleslot(sort, sorted);
-			MemoryContextSwitchTo(net->context);
-			MemoryContextReset(net->scratch);
-		}
+		scd_sort_put(sort, NULL, sorted, SORTED_COLUMNS);
+		MemoryContextReset(nets->scratch);
 	}
 	scd_format_unpin_settings(level);
-	ExecDropSingleTupleTableSlot(spooled);
-	ExecDropSingleTupleTableSlot(sorted);
-	tuplesort_performsort(sort);
 	return sort;
 }
 
-static Image *
-read_image(TupleTableSlot *slot)
+static ScdRowText *
+row_text(const ScdRow *sorted, int column)
 {
-	Image *image = palloc0(sizeof(Image));
-	const Datum *values = slot->tts_values;
+	ScdRowText *part = palloc(sizeof(ScdRowText));
 
-	slot_getallattrs(slot);
-	image->identity = TextDatumGetCString(values[SORTED_IDENTITY]);
-	image->image.fields = TextDatumGetCString(values[SORTED_IMAGE]);
-	image->locator.fields = TextDatumGetCString(values[SORTED_LOCATOR]);
-	image->image.is_open = image->locator.is_open = DatumGetBool(values[SORTED_IS_OPEN]);
-	image->balance = DatumGetBool(values[SORTED_IS_ADDED]) ? 1 : -1;
-	return image;
+	*part = (ScdRowText){TextDatumGetCString(sorted->values[column]),
+						 DatumGetBool(sorted->values[SORTED_IS_OPEN])};
+	return part;
 }
 
 static void
-free_image(Image *image)
+record_sorted(ScdNets *nets, const Net *net)
 {
-	pfree(image->identity);
-	pfree((char *) image->image.fields);
-	pfree((char *) image->locator.fields);
-	pfree(image);
-}
+	ScdSort *sort = sort_images(nets, net);
+	int64 balance = 0; /* how many more times an image was added than taken away */
+	List *removed = NIL;
+	List *added = NIL;
+	const ScdRow *next;
 
-/* Uses up one image whose balance has this sign. */
-static const Image *
-take(List *images, int sign)
-{
-	ListCell *cell;
-
-	foreach (cell, images)
+	for (const ScdRow *row = scd_sort_next(sort); row != NULL; row = next)
 	{
-		Image *image = lfirst(cell);
-
-		if (image->balance * sign > 0)
-		{
-			image->balance -= sign;
-			return image;
-		}
-	}
-	return NULL;
-}
-
-static ScdTrail *
-record_identity(ScdNet *net, List *images, ScdTrail *trail)
-{
-	for (;;)
-	{
-		const Image *before = take(images, -1);
-		const Image *after = take(images, 1);
-
-		if (before == NULL && after == NULL)
-			return trail;
-		if (trail == NULL)
-			trail = scd_trail_begin(net->dim);
-		scd_trail_record_text(trail, net->kind, before ? &before->image : NULL,
-							  after ? &after->locator : NULL);
-	}
-}
-
-ScdTrail *
-scd_net_finish(ScdNet *net, ScdTrail *trail)
-{
-	MemoryContext caller = MemoryContextSwitchTo(net->context);
-	TupleDesc desc = scd_widen_desc(CreateTemplateTupleDesc(0),
-									list_make5_oid(TEXTOID, TEXTOID, TEXTOID, BOOLOID, BOOLOID));
-	Tuplesortstate *sort = sort_images(net, desc);
-	TupleTableSlot *slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
-	List *images = NIL;
-	Image *next;
-
-	tuplestore_end(net->spool);
-	do
-	{
-		Image *last = images ? llast(images) : NULL;
-
-		CHECK_FOR_INTERRUPTS();
-		next = tuplesort_gettupleslot(sort, true, false, slot, NULL) ? read_image(slot) : NULL;
-		if (last && next && strcmp(last->image.fields, next->image.fields) == 0)
-		{
-			last->balance += next->balance;
-			free_image(next);
-			if (last->balance != 0)
-				continue;
-			free_image(last);
-			images = list_delete_last(images);
+		next = scd_sort_next(sort);
+		balance += DatumGetBool(row->values[SORTED_IS_ADDED]) ? 1 : -1;
+		if (next != NULL && scd_sort_ties(sort, SORTED_IMAGE + 1, row, next))
 			continue;
-		}
-		if (last && (next == NULL || strcmp(last->identity, next->identity) != 0))
-		{
-			trail = record_identity(net, images, trail);
-			for (; images != NIL; images = list_delete_last(images))
-				free_image(llast(images));
-		}
-		if (next)
-			images = lappend(images, next);
-	} while (next != NULL);
-
-	ExecDropSingleTupleTableSlot(slot);
-	tuplesort_end(sort);
-	MemoryContextDelete(net->scratch);
-	MemoryContextSwitchTo(caller);
-	return trail;
+		for (; balance < 0; balance++)
+			removed = lappend(removed, row_text(row, SORTED_IMAGE));
+		for (; balance > 0; balance--)
+			added = lappend(added, row_text(row, SORTED_LOCATOR));
+		if (next != NULL && scd_sort_ties(sort, SORTED_IDENTITY + 1, row, next))
+			continue;
+		for (int i = 0; i < Max(list_length(removed), list_length(added)); i++)
+			scd_trail_record_text(trail_of(nets), net->kind,
+								  i < list_length(removed) ? list_nth(removed, i) : NULL,
+								  i < list_length(added) ? list_nth(added, i) : NULL);
+		removed = added = NIL;
+		MemoryContextReset(nets->scratch);
+	}
+	scd_sort_end(sort);
 }
 
 static bool
-identical_at(const ScdNet *net, int position, const ScdRow *a, const ScdRow *b)
+identical_at(const Net *net, int position, const ScdRow *a, const ScdRow *b)
 {
-	Form_pg_attribute column = TupleDescAttr(net->spool_desc, position);
+	Form_pg_attribute column = TupleDescAttr(net->desc, position);
 
 	if (a->isnull[position] || b->isnull[position])
 		return a->isnull[position] == b->isnull[position];
@@ -358,7 +309,7 @@ identical_at(const ScdNet *net, int position, const ScdRow *a, const ScdRow *b)
 }
 
 static void
-add_replacement(const ScdNet *net, ScdEdits *edits, ScdRow *before, ScdRow *after)
+add_replacement(const Net *net, ScdEdits *edits, ScdRow *before, ScdRow *after)
 {
 	for (int i = 0; i < net->identity.count; i++)
 		if (!identical_at(net, net->identity.positions[i], before, after))
@@ -376,71 +327,52 @@ add_replacement(const ScdNet *net, ScdEdits *edits, ScdRow *before, ScdRow *afte
 		}
 }
 
-static ScdRow *
-next_spooled(ScdNet *net, TupleTableSlot *slot)
+static void
+record_disjoint(ScdNets *nets, const Net *net)
 {
-	MemoryContext caller = MemoryContextSwitchTo(net->context);
-	bool found = tuplestore_gettupleslot(net->spool, true, false, slot);
+	ScdRow *row;
 
-	MemoryContextSwitchTo(caller);
-	return found ? scd_row_from_slot(slot, NULL) : NULL;
-}
-
-/* Reads edits into the scratch memory. Returns false once the spool is exhausted. */
-static bool
-read_batch(ScdNet *net, TupleTableSlot *slot, ScdEdits *edits)
-{
-	for (int i = 0; i < BATCH_EDITS; i++)
-	{
-		ScdRow *row = next_spooled(net, slot);
-		Part part;
-
-		if (row == NULL)
-			return false;
-		part = (Part) DatumGetChar(row->values[net->ncolumns]);
-		if (part == PART_REPLACED)
-			add_replacement(net, edits, row, next_spooled(net, slot));
-		else
-			scd_edits_add(edits, part == PART_REMOVED ? row : NULL,
-						  part == PART_ADDED ? row : NULL);
-		if (MemoryContextMemAllocated(net->scratch, false) > (Size) work_mem * 1024)
-			break;
-	}
-	return true;
-}
-
-ScdTrail *
-scd_net_finish_disjoint(ScdNet *net, ScdTrail *trail)
-{
-	MemoryContext caller;
-	TupleTableSlot *slot;
-	bool more = true;
-
-	if (list_length(net->spans) != 1 || ((Span *) linitial(net->spans))->rolled_back)
-		return scd_net_finish(net, trail);
-
-	caller = MemoryContextSwitchTo(net->context);
-	slot = MakeSingleTupleTableSlot(net->spool_desc, &TTSOpsMinimalTuple);
-	while (more)
+	do
 	{
 		ScdEdits edits = {0};
 
-		CHECK_FOR_INTERRUPTS();
-		MemoryContextSwitchTo(net->scratch);
-		more = read_batch(net, slot, &edits);
-		MemoryContextSwitchTo(net->context);
-		if (edits.count > 0)
+		while ((row = next_image(nets, net)) != NULL)
 		{
-			if (trail == NULL)
-				trail = scd_trail_begin(net->dim);
-			scd_trail_record(trail, net->kind, edits.items, edits.count);
+			Part part = part_of(net, row);
+
+			if (part == PART_REPLACED)
+				add_replacement(net, &edits, row, next_image(nets, net));
+			else
+				scd_edits_add(&edits, part == PART_REMOVED ? row : NULL,
+							  part == PART_ADDED ? row : NULL);
+			if (edits.count >= BATCH_EDITS ||
+				MemoryContextMemAllocated(nets->scratch, false) > (Size) work_mem * 1024)
+				break;
 		}
-		MemoryContextReset(net->scratch);
-	}
-	ExecDropSingleTupleTableSlot(slot);
-	tuplestore_end(net->spool);
-	MemoryContextDelete(net->scratch);
-	MemoryContextSwitchTo(caller);
+		if (edits.count > 0)
+			scd_trail_record(trail_of(nets), net->kind, edits.items, edits.count);
+		MemoryContextReset(nets->scratch);
+	} while (row != NULL);
+}
+
+static void
+free_nets(ScdNets *nets)
+{
+	scd_nets_clear(nets);
+	MemoryContextDelete(nets->context);
+}
+
+ScdTrail *
+scd_nets_finish(ScdNets *nets, ScdTrail *trail, bool are_disjoint)
+{
+	nets->trail = trail;
+	nets->trail_context = MemoryContextSwitchTo(nets->scratch);
+	for (int i = 0; i < SCD_STORES; i++)
+		if (nets->of[i] != NULL)
+			(are_disjoint ? record_disjoint : record_sorted)(nets, nets->of[i]);
+	MemoryContextSwitchTo(nets->trail_context);
+	trail = nets->trail;
+	free_nets(nets);
 	return trail;
 }
 
@@ -460,34 +392,27 @@ key_and_start(ScdTrail *trail, const ScdRow *row)
 }
 
 void
-scd_net_finish_moves(ScdNet *net, ScdTrail *trail)
+scd_nets_finish_moves(ScdNets *nets, ScdTrail *trail)
 {
-	MemoryContext caller = MemoryContextSwitchTo(net->context);
-	TupleTableSlot *slot = MakeSingleTupleTableSlot(net->spool_desc, &TTSOpsMinimalTuple);
-	ScdTrail *unlogged = trail == NULL && !net->dim->audit ? scd_trail_begin(net->dim) : NULL;
-	ListCell *cell;
+	const Net *net = nets->of[scd_store_index(SCD_TABLE_DIMENSION)];
+	ScdTrail *unlogged = trail == NULL && !nets->dim->audit ? scd_trail_begin(nets->dim) : NULL;
+	MemoryContext caller = MemoryContextSwitchTo(nets->scratch);
+	const ScdRow *from;
 
 	trail = trail ? trail : unlogged;
-	MemoryContextSwitchTo(net->scratch);
-	foreach (cell, trail ? net->spans : NIL)
-		for (int64 i = 0; i < ((Span *) lfirst(cell))->count; i += 2)
-		{
-			const ScdRow *from = next_spooled(net, slot);
-			const ScdRow *to = next_spooled(net, slot);
+	while (trail != NULL && net != NULL && (from = next_image(nets, net)) != NULL)
+	{
+		const ScdRow *to = next_image(nets, net);
 
-			CHECK_FOR_INTERRUPTS();
-			if (((Span *) lfirst(cell))->rolled_back)
-				continue;
-			if (OidIsValid(net->dim->live_table))
-				scd_trail_record_move_text(trail, SCD_HANDOVERS, key_and_start(trail, from),
-										   key_and_start(trail, to));
-			else
-				scd_trail_record_move(trail, SCD_MOVES_BY_EDIT, from, to);
-			MemoryContextReset(net->scratch);
-		}
+		if (OidIsValid(nets->dim->live_table))
+			scd_trail_record_move_text(trail, SCD_HANDOVERS, key_and_start(trail, from),
+									   key_and_start(trail, to));
+		else
+			scd_trail_record_move(trail, SCD_MOVES_BY_EDIT, from, to);
+		MemoryContextReset(nets->scratch);
+	}
 	if (unlogged != NULL)
 		scd_trail_flush(unlogged);
 	MemoryContextSwitchTo(caller);
-	ExecDropSingleTupleTableSlot(slot);
-	tuplestore_end(net->spool);
+	free_nets(nets);
 }

@@ -602,9 +602,10 @@ revision_of(const ScdRow *row)
 }
 
 void
-scd_parse_revisions(ScdParser *parser, Snapshot snapshot, int64 first, int64 last,
+scd_parse_revisions(ScdParser *parser, Snapshot snapshot, int64 after, int64 last,
 					ScdLineVisitor visit, void *argument)
 {
+	int64 first = Min(after, PG_INT64_MAX - 1) + 1;
 	ScdRange *log = scd_range_begin(parser->dim->log_table, first, last, snapshot);
 	ScdRange *chunks = scd_range_begin(parser->dim->changes_table, first, last, snapshot);
 	const ScdRow *chunk = scd_range_next(chunks, ForwardScanDirection);
@@ -636,12 +637,4 @@ scd_parse_revisions(ScdParser *parser, Snapshot snapshot, int64 first, int64 las
 	scd_format_unpin_settings(level);
 	scd_range_end(chunks);
 	scd_range_end(log);
-}
-
-void
-scd_parse_after(ScdParser *parser, Snapshot snapshot, int64 revision, ScdLineVisitor visit,
-				void *argument)
-{
-	if (revision < PG_INT64_MAX)
-		scd_parse_revisions(parser, snapshot, revision + 1, PG_INT64_MAX, visit, argument);
 }

@@ -37,13 +37,11 @@ extern bool scd_parse_chunk(ScdParser *parser, const ScdRow *chunk, ScdLineVisit
 							void *argument);
 
 /*
- * Visits, in order and with the settings pinned, each line of some revisions.
+ * Visits, in order and with the settings pinned, each line of the revisions after one, up to "last".
  * Raises 22000 for a revision whose stored changes are not what its log row says.
  */
-extern void scd_parse_revisions(ScdParser *parser, Snapshot snapshot, int64 first, int64 last,
+extern void scd_parse_revisions(ScdParser *parser, Snapshot snapshot, int64 after, int64 last,
 								ScdLineVisitor visit, void *argument);
-extern void scd_parse_after(ScdParser *parser, Snapshot snapshot, int64 revision,
-							ScdLineVisitor visit, void *argument);
 
 /* What the log says about the revisions that the parser has read. */
 extern const ScdAlterations *scd_parser_alterations(const ScdParser *parser);

@@ -3,21 +3,20 @@
  *		Works out, from the trail and the present rows, each row that a table
  *		has held since some revision.
  *
- * The later lines are sorted by locator and revision. For one locator they form
- * a chain in which results (I, A) and origins (D, B) take turns, and the present
- * row counts as a last origin. So a result's values are those of the next link,
- * and a chain that starts with an origin starts with the row at the revision.
- * An origin that leaves out the values which its row kept waits for the next one.
+ * The later lines are sorted by locator, and from the present backward. For one locator
+ * they form a chain in which origins (D, B) and results (I, A) take turns, and the present
+ * row counts as the first origin. So an origin has the values of the result that follows
+ * it, and a chain that ends with an origin ends with the row at the revision.
  *
  * A dimension's chain that does not alternate shows a write that the audit
  * missed, and is refused. Marks and state are not held to that, because
- * scd_prune removes some without a revision. Their first link still says what
+ * scd_prune removes some without a revision. Their oldest link still says what
  * there was.
  *
  * A Bloom filter of the lines' locators lets most present rows bypass the sort.
  *
  * Lines whose locator today's table cannot have are sorted apart, by its text.
- * Their chains end in the revision that redefined it.
+ * Their chains start in the revision that redefined it.
  */
 #include "postgres.h"
 
@@ -47,8 +46,8 @@
 /* A link is the row's columns, then these. */
 enum
 {
-	LINK_REVISION,
-	LINK_IS_RESULT,
+	LINK_AGE, /* the revision, negated */
+	LINK_IS_ORIGIN,
 	LINK_ORDINAL,
 	LINK_WIDTH,
 	LINK_LETTER,
@@ -69,20 +68,10 @@ typedef struct Link
 	const ScdMisfits *kept;
 } Link;
 
-typedef struct Waiting
-{
-	ScdStay stay;
-	ScdEvent began;
-	Link link;
-} Waiting;
-
 typedef struct Walk
 {
 	ScdReading reading;
-	ScdTableKind kind;
-	ScdExtent extent;
-	int64 last_revision; /* stays that no revision up to it began or ended are left out */
-	const ScdRow *key;	 /* NULL for every key */
+	ScdPast past;
 	ScdStayVisitor visit;
 	void *argument;
 
@@ -90,17 +79,19 @@ typedef struct Walk
 	const ScdFormat *format;
 	ScdParser *parser;
 	ScdSort *links;
-	ScdSort *aliased; /* NULL until a line needs it */
-	MemoryContext context;
+	ScdSort *aliased;
 	Datum empty; /* a bytea */
 	int64 lines;
+	bool has_kept;	   /* some origin leaves out the values that its row kept */
 	uint8 *filter;	   /* NULL for one key */
 	FmgrInfo **hashes; /* for each column of the locator; NULL where its type has none */
 
-	bool in_chain;
-	ScdEvent last; /* the chain's latest link */
-	Waiting *waiting;
-	MemoryContext waiting_context;
+	/* Of the current chain. */
+	int present_rows;
+	bool has_origin; /* whose result is still to come */
+	Link origin;
+	Link *later; /* the row that an older origin may take values from */
+	MemoryContext chain_context;
 } Walk;
 
 static ScdSort *
@@ -109,8 +100,8 @@ sort_for_links(const Walk *walk, List *order)
 	List *types = list_concat(list_make5_oid(INT8OID, BOOLOID, INT8OID, INT4OID, CHAROID),
 							  list_make5_oid(INT4OID, TIDOID, BYTEAOID, BYTEAOID, BYTEAOID));
 
-	order = lappend_int(order, walk->desc->natts + LINK_REVISION);
-	order = lappend_int(order, walk->desc->natts + LINK_IS_RESULT);
+	order = lappend_int(order, walk->desc->natts + LINK_AGE);
+	order = lappend_int(order, walk->desc->natts + LINK_IS_ORIGIN);
 	return scd_sort_begin(scd_widen_desc(walk->desc, types), order);
 }
 
@@ -121,8 +112,8 @@ add_link(Walk *walk, const ScdRow *row, ScdEvent event, const ScdLine *line, int
 	const char *alias = line ? line->alias : NULL;
 	const void *misfits = line && offset < 0 ? line->misfits : NULL;
 	const void *kept = line ? line->kept : NULL;
-	Datum rest[LINK_COLUMNS] = {[LINK_REVISION] = Int64GetDatum(event.revision),
-								[LINK_IS_RESULT] = BoolGetDatum(!scd_line_is_origin(event.letter)),
+	Datum rest[LINK_COLUMNS] = {[LINK_AGE] = Int64GetDatum(-event.revision),
+								[LINK_IS_ORIGIN] = BoolGetDatum(scd_line_is_origin(event.letter)),
 								[LINK_ORDINAL] = Int64GetDatum(event.ordinal),
 								[LINK_WIDTH] = Int32GetDatum(event.width),
 								[LINK_LETTER] = CharGetDatum(event.letter),
@@ -132,21 +123,14 @@ add_link(Walk *walk, const ScdRow *row, ScdEvent event, const ScdLine *line, int
 								[LINK_KEPT] = kept ? PointerGetDatum(kept) : walk->empty,
 								[LINK_ALIAS] = alias ? CStringGetTextDatum(alias) : walk->empty};
 
-	if (alias != NULL && walk->aliased == NULL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(walk->context);
-
-		walk->aliased = sort_for_links(walk, list_make1_int(walk->desc->natts + LINK_ALIAS));
-		MemoryContextSwitchTo(caller);
-	}
 	scd_sort_put(alias ? walk->aliased : walk->links, row, rest, LINK_COLUMNS);
 }
 
 static bool
 is_sought(const Walk *walk, const ScdRow *row)
 {
-	return walk->key == NULL ||
-		   scd_rows_equal(walk->reading.dim, walk->reading.dim->key, walk->key, row);
+	return walk->past.key == NULL ||
+		   scd_rows_equal(walk->reading.dim, walk->reading.dim->key, walk->past.key, row);
 }
 
 static void
@@ -201,6 +185,7 @@ add_line(const ScdLine *line, void *argument)
 	if (line->alias == NULL && !is_sought(walk, line->row))
 		return;
 	walk->lines++;
+	walk->has_kept |= line->kept != NULL && walk->past.kind == SCD_TABLE_DIMENSION;
 	if (walk->filter != NULL)
 	{
 		uint32 bit = filter_bit(walk, line->row);
@@ -244,7 +229,7 @@ add_present_rows(Walk *walk, Oid relid)
 		if (walk->filter[bit / BITS_PER_BYTE] & (1 << (bit % BITS_PER_BYTE)))
 			add_link(walk, walk->visit == pass_over ? locator_of(walk, row) : row, presence(walk),
 					 NULL, -1);
-		else if (walk->extent == SCD_ALL_ROWS)
+		else if (walk->past.extent == SCD_ALL_ROWS)
 			walk->visit(&(ScdStay){row, walk->format->image.count, .is_original = true},
 						walk->argument);
 		MemoryContextReset(scratch);
@@ -258,18 +243,11 @@ add_rows_of_key(Walk *walk, Oid relid)
 {
 	ScdLookup *lookup =
 		scd_lookup_begin(relid, walk->desc, walk->reading.dim->key, false, walk->reading.snapshot);
-	const ScdRow *first;
-	int count = scd_lookup(lookup, walk->key, &first);
+	int count = scd_lookup(lookup, walk->past.key);
 
 	for (int i = 0; i < count; i++)
 		add_link(walk, scd_lookup_row(lookup, i), presence(walk), NULL, -1);
 	scd_lookup_end(lookup);
-}
-
-static bool
-awaits_origin(const Walk *walk)
-{
-	return walk->in_chain && walk->last.letter != PRESENT && !scd_line_is_origin(walk->last.letter);
 }
 
 /* The feed goes on where the log explains the break: rows were lost, or their keys renamed. */
@@ -282,20 +260,24 @@ is_excused(const Walk *walk)
 
 	foreach (cell, alterations->items)
 		excused |= ((const ScdAlteration *) lfirst(cell))->slots != NIL;
-	return walk->extent == SCD_CHANGES && excused;
+	return walk->past.extent == SCD_CHANGES && excused;
 }
 
 static void
-require_sound_chain(const Walk *walk, const ScdRow *row, bool sound)
+require_sound_chain(const Walk *walk, const Link *link, bool sound)
 {
 	const ScdDimension *dim = walk->reading.dim;
 
-	if (!sound && walk->kind == SCD_TABLE_DIMENSION && !is_excused(walk))
-		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("the audit of dimension %s does not agree with its rows", dim->name),
-				errdetail("Key %s was written without a record after revision %lld.",
-						  scd_row_key_text(dim, row), (long long) walk->last.revision),
-				errhint("Only revisions after that write can be rebuilt."));
+	if (sound || walk->past.kind != SCD_TABLE_DIMENSION || is_excused(walk))
+		return;
+	/* No present row has a locator that does not fit. */
+	if (!scd_line_is_origin(link->event.letter))
+		scd_refuse_misfits(link->misfits, walk->desc, dim, walk->past.revision);
+	ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+			errmsg("the audit of dimension %s does not agree with its rows", dim->name),
+			errdetail("Key %s was written without a record after revision %lld.",
+					  scd_row_key_text(dim, &link->row), (long long) link->event.revision),
+			errhint("Only revisions after that write can be rebuilt."));
 }
 
 static ScdMisfits *
@@ -305,54 +287,79 @@ copy_misfits(const ScdMisfits *misfits)
 }
 
 static void
-make_wait(Walk *walk, const ScdStay *stay, const Link *link)
+take_kept_values(const Walk *walk, Link *origin)
 {
-	MemoryContext caller = MemoryContextSwitchTo(walk->waiting_context);
-	Waiting *waiting = walk->waiting = palloc(sizeof(Waiting));
+	ScdMisfits *misfits = copy_misfits(origin->misfits);
 
-	*waiting = (Waiting){*stay,
-						 walk->last,
-						 {*scd_row_materialize(walk->reading.dim, stay->row), link->event, -1,
-						  copy_misfits(stay->misfits), copy_misfits(link->kept)}};
-	waiting->stay.row = &waiting->link.row;
-	waiting->stay.began = stay->began ? &waiting->began : NULL;
-	waiting->stay.ended = &waiting->link.event;
-	MemoryContextSwitchTo(caller);
-}
-
-static void
-end_wait(Walk *walk, const ScdRow *next, const ScdMisfits *next_misfits)
-{
-	Waiting *waiting = walk->waiting;
-	ScdMisfits *misfits = copy_misfits(waiting->link.misfits);
-
+	origin->row = *scd_row_copy(&origin->row, walk->desc->natts);
 	for (int i = 0; i < walk->desc->natts; i++)
-		if (scd_misfit_at(waiting->link.kept, i) != NULL)
+		if (scd_misfit_at(origin->kept, i) != NULL)
 		{
-			scd_row_take(&waiting->link.row, next, (ScdColumnList){1, &i});
-			if (scd_misfit_at(next_misfits, i) != NULL)
-				misfits = scd_misfits_add(misfits, i, scd_misfit_at(next_misfits, i));
+			const char *misfit = scd_misfit_at(walk->later->misfits, i);
+
+			scd_row_take(&origin->row, &walk->later->row, (ScdColumnList){1, &i});
+			if (misfit != NULL)
+				misfits = scd_misfits_add(misfits, i, misfit);
 		}
-	waiting->stay.misfits = misfits;
-	walk->visit(&waiting->stay, walk->argument);
-	walk->waiting = NULL;
-	MemoryContextReset(walk->waiting_context);
+	origin->misfits = misfits;
 }
 
-/* The row that the latest link brought is gone without a trace. */
-static void
-lose_result(Walk *walk, const Link *link)
+static Link *
+copy_for_chain(const Walk *walk, const Link *link)
 {
-	require_sound_chain(walk, &link->row, false);
-	if (walk->waiting != NULL)
+	MemoryContext caller = MemoryContextSwitchTo(walk->chain_context);
+	Link *copy = palloc(sizeof(Link));
+
+	*copy = (Link){*scd_row_materialize(walk->reading.dim, &link->row),
+				   .misfits = copy_misfits(link->misfits)};
+	MemoryContextSwitchTo(caller);
+	return copy;
+}
+
+static bool
+is_wanted(const Walk *walk, const ScdEvent *event)
+{
+	return walk->past.extent != SCD_CHANGES || event->revision <= walk->past.last;
+}
+
+/* Visits the stay that the chain's latest origin ended. */
+static void
+visit_origin(Walk *walk, const ScdEvent *began, bool is_original)
+{
+	Link *origin = &walk->origin;
+	const ScdEvent *ended = origin->event.letter == PRESENT ? NULL : &origin->event;
+	bool shows = began || ended ? is_wanted(walk, began ? began : ended)
+								: !is_original || walk->past.extent == SCD_ALL_ROWS;
+	bool hands_down = walk->has_kept && began != NULL && began->letter == SCD_LINE_AFTER;
+	bool is_lost = origin->kept != NULL && walk->later == NULL;
+
+	if (origin->offset >= 0 && (shows || hands_down))
 	{
-		walk->waiting->stay.is_lost = true;
-		end_wait(walk, scd_row_make(walk->desc->natts), NULL);
+		const ScdLine *line =
+			scd_parse_again(walk->parser, walk->reading.snapshot, origin->row.tid, origin->offset);
+
+		origin->row = *line->row;
+		origin->misfits = line->misfits;
 	}
-	if (walk->extent == SCD_CHANGES && walk->last.revision <= walk->last_revision)
-		walk->visit(&(ScdStay){&link->row, .began = &walk->last, .misfits = link->misfits,
-							   .is_lost = true},
+	require_sound_chain(walk, origin, !is_lost);
+	if (origin->kept != NULL && !is_lost)
+		take_kept_values(walk, origin);
+	walk->later = hands_down && !is_lost ? copy_for_chain(walk, origin) : NULL;
+	if (shows && is_sought(walk, &origin->row))
+		walk->visit(&(ScdStay){&origin->row, origin->event.width, is_original, began, ended,
+							   origin->misfits, is_lost},
 					walk->argument);
+}
+
+/* The row that it brought is gone without a trace. */
+static void
+visit_lost_result(Walk *walk, const Link *link)
+{
+	ScdStay stay = {&link->row, .began = &link->event, .misfits = link->misfits, .is_lost = true};
+
+	if (walk->past.extent == SCD_CHANGES && is_wanted(walk, &link->event))
+		walk->visit(&stay, walk->argument);
+	walk->later = NULL;
 }
 
 static void
@@ -360,65 +367,18 @@ follow_link(Walk *walk, const Link *link)
 {
 	const ScdEvent *event = &link->event;
 	bool is_present = event->letter == PRESENT;
+	bool is_origin = is_present || scd_line_is_origin(event->letter);
 
-	if (is_present || scd_line_is_origin(event->letter))
-	{
-		ScdStay stay = {.row = &link->row,
-						.width = event->width,
-						.is_original = !walk->in_chain,
-						.began = awaits_origin(walk) ? &walk->last : NULL,
-						.ended = is_present ? NULL : event,
-						.misfits = link->misfits};
-		bool is_wanted;
-
-		require_sound_chain(walk, &link->row, stay.is_original || stay.began);
-		if (stay.is_original && is_present)
-		{
-			/* No chain begins, so twins that a dropped guard let in are no obstacle. */
-			if (walk->extent == SCD_ALL_ROWS)
-				walk->visit(&stay, walk->argument);
-			return;
-		}
-		is_wanted = (stay.began ? stay.began : event)->revision <= walk->last_revision;
-		if (link->offset >= 0 && (is_wanted || walk->waiting != NULL))
-		{
-			const ScdLine *line =
-				scd_parse_again(walk->parser, walk->reading.snapshot, link->row.tid, link->offset);
-
-			stay.row = line->row;
-			stay.misfits = line->misfits;
-		}
-		if (walk->waiting != NULL)
-			end_wait(walk, stay.row, stay.misfits);
-		if (is_wanted && is_sought(walk, stay.row))
-		{
-			if (link->kept != NULL && walk->kind == SCD_TABLE_DIMENSION)
-				make_wait(walk, &stay, link);
-			else
-				walk->visit(&stay, walk->argument);
-		}
-	}
-	else if (awaits_origin(walk))
-		lose_result(walk, link);
-	walk->in_chain = true;
-	walk->last = *event;
-}
-
-static void
-end_chain(Walk *walk, const Link *last, ScdLookup *lookup)
-{
-	if (lookup)
-	{
-		const ScdRow *present;
-		int count = scd_lookup(lookup, &last->row, &present);
-
-		require_sound_chain(walk, &last->row, count <= 1);
-		if (count > 0)
-			follow_link(walk, &(Link){*present, presence(walk), -1});
-	}
-	if (awaits_origin(walk) || walk->waiting != NULL)
-		lose_result(walk, last);
-	walk->in_chain = false;
+	/* Twins that a dropped guard let in are no obstacle, unless a line concerns them. */
+	walk->present_rows += is_present;
+	require_sound_chain(walk, link,
+						is_present || (walk->present_rows <= 1 && is_origin != walk->has_origin));
+	if (walk->has_origin)
+		visit_origin(walk, is_origin ? NULL : event, is_present);
+	else if (!is_origin)
+		visit_lost_result(walk, link);
+	walk->has_origin = is_origin;
+	walk->origin = *link;
 }
 
 static Link
@@ -429,7 +389,7 @@ read_link(const Walk *walk, const ScdRow *sorted)
 	const ScdMisfits *kept = DatumGetByteaPP(rest[LINK_KEPT]);
 
 	return (Link){{sorted->values, sorted->isnull, *(ItemPointer) DatumGetPointer(rest[LINK_TID])},
-				  {DatumGetInt64(rest[LINK_REVISION]), DatumGetInt64(rest[LINK_ORDINAL]),
+				  {-DatumGetInt64(rest[LINK_AGE]), DatumGetInt64(rest[LINK_ORDINAL]),
 				   DatumGetInt32(rest[LINK_WIDTH]), DatumGetChar(rest[LINK_LETTER])},
 				  DatumGetInt32(rest[LINK_OFFSET]),
 				  VARSIZE_ANY_EXHDR(misfits) > 0 ? misfits : NULL,
@@ -443,17 +403,28 @@ follow_chains(Walk *walk, ScdSort *links, int identity, ScdLookup *lookup)
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "scd stay", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
-	const ScdRow *next;
+	const ScdRow *sorted = scd_sort_next(links);
 
-	for (const ScdRow *sorted = scd_sort_next(links); sorted != NULL; sorted = next)
+	while (sorted != NULL)
 	{
-		Link link = read_link(walk, sorted);
+		const ScdRow *last;
 
-		follow_link(walk, &link);
-		next = scd_sort_next(links);
-		if (next == NULL || !scd_sort_ties(links, identity, sorted, next))
-			end_chain(walk, &link, lookup);
-		MemoryContextReset(scratch);
+		walk->present_rows = 0;
+		for (int i = lookup ? scd_lookup(lookup, sorted) : 0; i > 0; i--)
+			follow_link(walk, &(Link){*scd_lookup_row(lookup, i - 1), presence(walk), -1});
+		do
+		{
+			Link link = read_link(walk, last = sorted);
+
+			follow_link(walk, &link);
+			MemoryContextReset(scratch);
+			sorted = scd_sort_next(links);
+		} while (sorted != NULL && scd_sort_ties(links, identity, last, sorted));
+		if (walk->has_origin)
+			visit_origin(walk, NULL, true);
+		walk->has_origin = false;
+		walk->later = NULL;
+		MemoryContextReset(walk->chain_context);
 	}
 	MemoryContextSwitchTo(caller);
 	scd_sort_end(links);
@@ -466,58 +437,55 @@ find_present_rows(Walk *walk, Oid relid)
 	/* The image of a pause stands for them. */
 	if (walk->reading.dim->paused_at > 0)
 		return NULL;
-	if (walk->key != NULL)
+	if (walk->past.key != NULL)
 		add_rows_of_key(walk, relid);
-	else if (walk->extent == SCD_ALL_ROWS ||
+	else if (walk->past.extent == SCD_ALL_ROWS ||
 			 walk->lines > LOOKUPS_PER_PAGE * scd_count_blocks(relid))
 		add_present_rows(walk, relid);
 	else if (walk->lines > 0)
 		return scd_lookup_begin(relid, walk->desc, walk->format->locator,
-								walk->extent == SCD_CHANGED_ROWS_WITH_TIDS, walk->reading.snapshot);
+								walk->past.extent == SCD_CHANGED_ROWS_WITH_TIDS,
+								walk->reading.snapshot);
 	return NULL;
 }
 
-static void
-visit_past(ScdReading reading, ScdTableKind kind, int64 revision, int64 last, ScdExtent extent,
-		   const ScdRow *key, ScdStayVisitor visit, void *argument)
+void
+scd_visit_past(ScdReading reading, ScdPast past, ScdStayVisitor visit, void *argument)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "scd past", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
-	Oid relid = scd_table_relid(reading.dim, kind);
+	Oid relid = scd_table_relid(reading.dim, past.kind);
 	Relation table = table_open(relid, AccessShareLock);
 	Walk walk = {.reading = reading,
-				 .kind = kind,
-				 .key = key,
-				 .extent = extent,
-				 .last_revision = last,
+				 .past = past,
 				 .visit = visit ? visit : pass_over,
 				 .argument = argument,
-				 .context = context,
 				 .empty = CStringGetTextDatum(""),
 				 .desc = RelationGetDescr(table),
-				 .format = scd_format_make(reading.dim, kind)};
+				 .format = scd_format_make(reading.dim, past.kind)};
 	const ScdAlteration *incomplete;
 	ScdLookup *lookup;
 
-	walk.waiting_context = AllocSetContextCreate(context, "scd waiting", ALLOCSET_DEFAULT_SIZES);
-	walk.parser = scd_parser_make(reading.dim, kind, false);
-	if (key != NULL)
-		scd_parser_seek(walk.parser, key);
+	walk.chain_context = AllocSetContextCreate(context, "scd chain", ALLOCSET_DEFAULT_SIZES);
+	walk.parser = scd_parser_make(reading.dim, past.kind, false);
+	if (past.key != NULL)
+		scd_parser_seek(walk.parser, past.key);
 	else
 		begin_filter(&walk);
 	walk.links = sort_for_links(&walk, scd_positions(walk.format->locator));
-	scd_parse_after(walk.parser, reading.snapshot, revision, add_line, &walk);
+	walk.aliased = sort_for_links(&walk, list_make1_int(walk.desc->natts + LINK_ALIAS));
+	scd_parse_revisions(walk.parser, reading.snapshot, past.revision, PG_INT64_MAX, add_line,
+						&walk);
 	incomplete = scd_parser_alterations(walk.parser)->incomplete;
-	if (incomplete != NULL && extent != SCD_CHANGES)
+	if (incomplete != NULL && past.extent != SCD_CHANGES)
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("revision %lld of dimension %s cannot be rebuilt", (long long) revision,
+				errmsg("revision %lld of dimension %s cannot be rebuilt", (long long) past.revision,
 					   reading.dim->name),
 				errdetail("Nothing older than revision %lld can be rebuilt because %s.",
 						  (long long) incomplete->revision, incomplete->cause));
 
-	if (walk.aliased)
-		follow_chains(&walk, walk.aliased, 1, NULL);
+	follow_chains(&walk, walk.aliased, 1, NULL);
 	lookup = find_present_rows(&walk, relid);
 	follow_chains(&walk, walk.links, walk.format->locator.count, lookup);
 	if (lookup)
@@ -526,26 +494,4 @@ visit_past(ScdReading reading, ScdTableKind kind, int64 revision, int64 last, Sc
 	table_close(table, NoLock);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
-}
-
-void
-scd_visit_past(ScdReading reading, ScdTableKind kind, int64 revision, ScdExtent extent,
-			   ScdStayVisitor visit, void *argument)
-{
-	visit_past(reading, kind, revision, PG_INT64_MAX, extent, NULL, visit, argument);
-}
-
-void
-scd_visit_key_past(ScdReading reading, int64 revision, const ScdRow *key, ScdStayVisitor visit,
-				   void *argument)
-{
-	visit_past(reading, SCD_TABLE_DIMENSION, revision, PG_INT64_MAX, SCD_ALL_ROWS, key, visit,
-			   argument);
-}
-
-void
-scd_visit_changes(ScdReading reading, int64 revision, int64 last, ScdStayVisitor visit,
-				  void *argument)
-{
-	visit_past(reading, SCD_TABLE_DIMENSION, revision, last, SCD_CHANGES, NULL, visit, argument);
 }

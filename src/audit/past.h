@@ -28,7 +28,7 @@ typedef struct ScdStay
 	const ScdEvent *began; /* NULL for an original row */
 	const ScdEvent *ended; /* NULL for a present row */
 	const ScdMisfits *misfits;
-	bool is_lost; /* only the locator is known; this occurs only in scd_visit_changes */
+	bool is_lost; /* only the locator is known; this occurs only for SCD_CHANGES */
 } ScdStay;
 
 /* What it allocates in the current memory context is freed after the call. */
@@ -41,17 +41,17 @@ typedef enum ScdExtent
 	SCD_CHANGES					/* likewise, and makes do where the log says that rows were lost */
 } ScdExtent;
 
-extern void scd_visit_past(ScdReading reading, ScdTableKind kind, int64 revision, ScdExtent extent,
-						   ScdStayVisitor visit, void *argument);
-/* All rows of one key of the dimension; a NULL key is every key. */
-extern void scd_visit_key_past(ScdReading reading, int64 revision, const ScdRow *key,
-							   ScdStayVisitor visit, void *argument);
-/*
- * Visits the stays of the dimension that the revisions after one, up to "last", began or ended.
- * Without a visitor it only checks the chains.
- */
-extern void scd_visit_changes(ScdReading reading, int64 revision, int64 last, ScdStayVisitor visit,
-							  void *argument);
+typedef struct ScdPast
+{
+	ScdTableKind kind;
+	int64 revision;
+	ScdExtent extent;
+	const ScdRow *key; /* for SCD_ALL_ROWS of the dimension; NULL is every key */
+	int64 last;		   /* for SCD_CHANGES: only stays that a revision up to here began or ended */
+} ScdPast;
+
+/* Without a visitor it only checks the chains. */
+extern void scd_visit_past(ScdReading reading, ScdPast past, ScdStayVisitor visit, void *argument);
 
 /* defaults.c */
 

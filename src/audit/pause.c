@@ -56,8 +56,6 @@ typedef struct Comparison
 	bool shifts_times;
 } Comparison;
 
-typedef void (*RowVisitor)(void *argument, ScdTableKind kind, const ScdRow *row);
-
 /* The caller has locked out the writers. */
 static ScdTrail *
 begin_revision(Oid relid)
@@ -72,13 +70,13 @@ begin_revision(Oid relid)
 	return scd_trail_begin(dim);
 }
 
-/* On the latest snapshot: DDL converts every row, whatever its transaction can see. */
+/* Gives each row's image, on the latest snapshot: DDL converts rows that its transaction cannot see. */
 static void
-visit_rows(const ScdDimension *dim, ScdTableKind kind, Oid relid, RowVisitor visit, void *argument)
+visit_rows(Comparison *join, void (*visit)(Comparison *join, const char *image))
 {
-	Relation table = table_open(scd_table_relid(dim, kind), AccessShareLock);
+	Relation table = table_open(scd_table_relid(join->trail->dim, join->kind), AccessShareLock);
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
-	ScdScan *scan = scd_scan_begin(relid, RelationGetDescr(table), snapshot);
+	ScdScan *scan = scd_scan_begin(RelationGetRelid(table), RelationGetDescr(table), snapshot);
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "scd image", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
@@ -87,7 +85,7 @@ visit_rows(const ScdDimension *dim, ScdTableKind kind, Oid relid, RowVisitor vis
 
 	while ((row = scd_scan_next(scan)) != NULL)
 	{
-		visit(argument, kind, row);
+		visit(join, scd_format_text(join->format, join->format->image, row));
 		MemoryContextReset(scratch);
 	}
 	scd_format_unpin_settings(level);
@@ -99,12 +97,9 @@ visit_rows(const ScdDimension *dim, ScdTableKind kind, Oid relid, RowVisitor vis
 }
 
 static void
-record_removal(void *trail, ScdTableKind kind, const ScdRow *row)
+record_removal(Comparison *join, const char *image)
 {
-	ScdFormat *format = scd_trail_format(trail, kind);
-	ScdRowText image = {scd_format_text(format, format->image, row)};
-
-	scd_trail_record_text(trail, kind, &image, NULL);
+	scd_trail_record_text(join->trail, join->kind, &(ScdRowText){image}, NULL);
 }
 
 /* (dimension, arguments) */
@@ -115,8 +110,8 @@ scd_store_image(PG_FUNCTION_ARGS)
 	ScdTrail *trail = begin_revision(PG_GETARG_OID(0));
 
 	for (int i = 0; i < SCD_STORES; i++)
-		visit_rows(trail->dim, scd_stores[i], scd_table_relid(trail->dim, scd_stores[i]),
-				   record_removal, trail);
+		visit_rows(&(Comparison){trail, scd_stores[i], scd_trail_format(trail, scd_stores[i])},
+				   record_removal);
 	trail->counts = (ScdCounts){0};
 	scd_trail_finish(trail, "PAUSE", details);
 	PG_RETURN_INT64(trail->revision);
@@ -188,11 +183,9 @@ add_side(Comparison *join, const char *image, bool is_present)
 }
 
 static void
-add_present_row(void *argument, ScdTableKind kind, const ScdRow *row)
+add_present_row(Comparison *join, const char *image)
 {
-	Comparison *join = argument;
-
-	add_side(join, scd_format_text(join->format, join->format->image, row), true);
+	add_side(join, image, true);
 }
 
 static void
@@ -341,9 +334,9 @@ join_with_image(ScdTrail *trail, ScdTableKind kind, int64 image, bool pairs, Scd
 		scd_format_unpin_settings(level);
 	}
 	join.sort = sort_of_sides();
-	scd_parse_revisions(parser, snapshot, image, image, add_stored_line, &join);
+	scd_parse_revisions(parser, snapshot, image - 1, image, add_stored_line, &join);
 	UnregisterSnapshot(snapshot);
-	visit_rows(dim, kind, scd_table_relid(dim, kind), add_present_row, &join);
+	visit_rows(&join, add_present_row);
 	merge(&join);
 	scd_sort_end(join.sort);
 	return join;

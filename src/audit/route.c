@@ -95,9 +95,10 @@ scd_mark_stays(PG_FUNCTION_ARGS)
 
 	scd_require_ownership(dim->relid);
 	InitMaterializedSRF(fcinfo, 0);
-	scd_visit_past(reading, SCD_TABLE_STATE, oldest, SCD_ALL_ROWS, visit_pack, &stays);
+	scd_visit_past(reading, (ScdPast){SCD_TABLE_STATE, oldest, SCD_ALL_ROWS}, visit_pack, &stays);
 	if (stays.has_packs)
-		scd_visit_past(reading, SCD_TABLE_MARKS, oldest, SCD_ALL_ROWS, visit_mark, &stays);
+		scd_visit_past(reading, (ScdPast){SCD_TABLE_MARKS, oldest, SCD_ALL_ROWS}, visit_mark,
+					   &stays);
 	scd_format_unpin_settings(level);
 	scd_reading_end(reading);
 	return (Datum) 0;

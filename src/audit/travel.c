@@ -50,7 +50,8 @@ scd_return_revision(FunctionCallInfo fcinfo, ScdReading reading, int64 revision,
 	if (reading.dim->is_sharded)
 		scd_return_from_shards(fcinfo, reading, revision, NULL);
 	else
-		scd_visit_key_past(reading, revision, key, return_original, &travel);
+		scd_visit_past(reading, (ScdPast){SCD_TABLE_DIMENSION, revision, SCD_ALL_ROWS, key},
+					   return_original, &travel);
 	scd_defaults_end(travel.defaults);
 }
 
@@ -81,8 +82,9 @@ scd_changed_keys(PG_FUNCTION_ARGS)
 	if (reading.dim->is_sharded)
 		scd_return_from_shards(fcinfo, reading, PG_INT64_MAX, NULL);
 	else
-		scd_parse_after(scd_parser_make(reading.dim, SCD_TABLE_DIMENSION, true), reading.snapshot,
-						revision, return_key, fcinfo->resultinfo);
+		scd_parse_revisions(scd_parser_make(reading.dim, SCD_TABLE_DIMENSION, true),
+							reading.snapshot, revision, PG_INT64_MAX, return_key,
+							fcinfo->resultinfo);
 	scd_reading_end(reading);
 	return (Datum) 0;
 }

@@ -17,9 +17,11 @@ Datum
 scd_verify_audit(PG_FUNCTION_ARGS)
 {
 	ScdReading reading = scd_reading_begin(PG_GETARG_OID(0));
+	ScdPast past = {SCD_TABLE_DIMENSION, reading.dim->audit_from, SCD_CHANGES,
+					.last = PG_INT64_MAX};
 
 	if (reading.dim->audit_from < PG_INT64_MAX)
-		scd_visit_changes(reading, reading.dim->audit_from, PG_INT64_MAX, NULL, NULL);
+		scd_visit_past(reading, past, NULL, NULL);
 	scd_reading_end(reading);
 	PG_RETURN_VOID();
 }

@@ -29,7 +29,7 @@ typedef struct ScdFrame
 	const char *operation; /* for the log, if the events do not tell */
 	ScdDetails *details;
 	ScdNets *nets;				/* NULL while audit is off */
-	struct ScdNet *rekeyed;		/* the updates that changed a key, audit or not */
+	ScdNets *rekeyed;			/* the updates that changed a key, audit or not */
 	bool may_overlap;			/* two writes may concern one row */
 	ScdTrail *trail;			/* begun early if rows hold their revision */
 	struct ScdDeriver *deriver; /* NULL if no column is derived */

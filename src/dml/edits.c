@@ -74,10 +74,10 @@ scd_note_move(ScdFrame *frame, const ScdEdit *edit)
 
 	CurrentResourceOwner = frame->owner;
 	if (frame->rekeyed == NULL)
-		frame->rekeyed = scd_net_begin(frame->dim);
+		frame->rekeyed = scd_nets_begin(frame->dim);
 	CurrentResourceOwner = owner;
 	MemoryContextSwitchTo(caller);
-	scd_net_add(frame->rekeyed, edit->before, edit->after);
+	scd_nets_add(frame->rekeyed, SCD_TABLE_DIMENSION, edit, 1);
 }
 
 static void

@@ -110,7 +110,7 @@ finish_frame(ScdFrame *frame)
 	if (frame->nets != NULL && !scd_nets_are_empty(frame->nets))
 		trail = scd_nets_finish(frame->nets, frame->trail, !frame->may_overlap);
 	if (frame->rekeyed != NULL)
-		scd_net_finish_moves(frame->rekeyed, trail);
+		scd_nets_finish_moves(frame->rekeyed, trail);
 	if (trail != NULL)
 		scd_trail_finish(trail, operation_of(frame), frame->details);
 	MemoryContextSwitchTo(caller);
@@ -165,12 +165,6 @@ forget_aborted(SubTransactionId aborted)
 			frame->innermost = frame->innermost->outer;
 		if (frame->innermost == NULL)
 			frames = list_delete_nth_cell(frames, i);
-		else
-		{
-			scd_nets_roll_back(frame->nets, aborted);
-			if (frame->rekeyed != NULL)
-				scd_net_roll_back(frame->rekeyed, aborted);
-		}
 	}
 }
 

@@ -78,8 +78,8 @@ scd_end_truncation(ScdStatement *statement)
 
 	if (OidIsValid(dim->live_table))
 		require_empty_live_table(frame);
-	if (lost_trail)
-		scd_nets_roll_back(frame->nets, statement->subtransaction);
+	if (lost_trail && frame->nets != NULL)
+		scd_nets_clear(frame->nets);
 	scd_statement_end(statement);
 	if (lost_trail)
 		(void) scd_query(SCD_MAY_WRITE,

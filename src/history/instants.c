@@ -135,9 +135,11 @@ scd_known_instants(ScdReading reading, const ScdRow *key)
 	const ScdRow *version = NULL;
 	List *instants = NIL;
 
-	scd_visit_key_past(reading, horizon, key, visit_version, &search);
-	scd_visit_past(reading, SCD_TABLE_MARKS, horizon, SCD_ALL_ROWS, visit_mark, &search);
-	scd_visit_past(reading, SCD_TABLE_STATE, horizon, SCD_ALL_ROWS, visit_state, &search);
+	scd_visit_past(reading, (ScdPast){SCD_TABLE_DIMENSION, horizon, SCD_ALL_ROWS, key},
+				   visit_version, &search);
+	scd_visit_past(reading, (ScdPast){SCD_TABLE_MARKS, horizon, SCD_ALL_ROWS}, visit_mark, &search);
+	scd_visit_past(reading, (ScdPast){SCD_TABLE_STATE, horizon, SCD_ALL_ROWS}, visit_state,
+				   &search);
 	list_sort(search.forms, compare_forms);
 	for (int next = 0; next < list_length(search.forms);)
 	{

@@ -80,7 +80,7 @@ find_differences(ScdReading reading, ScdTableKind kind, int64 revision)
 		differences.identity_columns = 1;
 	}
 	differences.sort = scd_sort_begin(desc, order);
-	scd_visit_past(reading, kind, revision, SCD_CHANGED_ROWS_WITH_TIDS, add_difference,
+	scd_visit_past(reading, (ScdPast){kind, revision, SCD_CHANGED_ROWS_WITH_TIDS}, add_difference,
 				   &differences);
 	if (differences.defaults)
 		scd_defaults_end(differences.defaults);

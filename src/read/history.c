@@ -179,7 +179,7 @@ scd_key_history(PG_FUNCTION_ARGS)
 	InitMaterializedSRF(fcinfo, 0);
 	lookup =
 		scd_lookup_begin(dim->relid, compared_columns(dim), dim->key, false, GetActiveSnapshot());
-	count = dim->has_history ? scd_lookup(lookup, row, &row) : 0;
+	count = dim->has_history ? scd_lookup(lookup, row) : 0;
 	versions = palloc(count * sizeof(ScdRow));
 	for (int i = 0; i < count; i++)
 		versions[i] = *scd_row_copy(scd_lookup_row(lookup, i), dim->desc->natts);
