@@ -90,6 +90,14 @@ SELECT v, b, valid_from::date FROM corrected WHERE k = 1 ORDER BY valid_from;
 CALL scd_correct('corrected', '{"k": 2}', '{"v": "fixed"}', '2020-01-05');
 CALL scd_merge('corrected', query => $$SELECT 2 k, NULL v, NULL b, date '2020-01-03' t$$, effective => 't', delete_when => 'true');
 SELECT v, b, valid_from::date, valid_to::date FROM corrected WHERE k = 2 ORDER BY valid_from;
+-- Nor does one below a partial row of its instant, whether the two come together or apart, or again.
+CALL scd_merge('corrected', query => $$SELECT k, 'a' v, 'b0' b FROM generate_series(3, 5) k$$, as_of => '2020-01-01');
+SELECT format($$CALL scd_correct('corrected', '{"k": %s}', '{"v": "fixed"}', '2020-01-05')$$, k) FROM generate_series(3, 5) k \gexec
+CREATE TABLE returns AS SELECT k, 'back' v, date '2020-01-03' t, n FROM generate_series(3, 5) k, generate_series(1, 2) n;
+SELECT count(scd_apply('corrected', query => 'SELECT * FROM returns WHERE ' || part, effective => 't', tiebreak => 'n',
+                       delete_when => 'n = 1', missing_columns => 'keep'))
+FROM unnest('{"k = 3", "k - n = 3", "k + n = 6", true}'::text[]) part;
+SELECT k, string_agg(format('%s/%s', v, b), ' ' ORDER BY valid_from) FROM corrected WHERE k > 2 GROUP BY k ORDER BY k;
 
 -- Only the guard is trusted, whatever another exclusion constraint is called.
 CREATE TABLE named (k int, v int);

@@ -181,6 +181,8 @@ scd_carry_add(ScdCarry *carry, const ScdObservation *observation, const Bitmapse
 	(void) drop_given(carry, observation);
 	carry->columns = bms_add_members(carry->columns, own);
 	carry->wiped = (observation->gone ? bms_add_members : bms_del_members)(carry->wiped, own);
+	if (observation->givers != NULL)
+		carry->wiped = bms_join(carry->wiped, bms_intersect(own, observation->givers->wiped));
 	for (int position = -1; (position = bms_next_member(own, position)) >= 0;)
 	{
 		carry->values->values[position] = observation->row->values[position];

@@ -36,6 +36,7 @@ givers_of(const ScdDimension *dim, const ScdObservation *observation)
 	ScdGivers *givers = palloc(offsetof(ScdGivers, of) + dim->desc->natts * sizeof(ScdRank));
 
 	givers->is_correction = false;
+	givers->wiped = NULL;
 	givers->snapshot = observation->givers ? observation->givers->snapshot : SCD_NOT_GIVEN;
 	for (int i = 0; i < dim->desc->natts; i++)
 		givers->of[i] = scd_observation_rank(dim, observation, i);
@@ -145,11 +146,13 @@ scd_observation_combine(const ScdDimension *dim, ScdObservation *observation,
 		{
 			int position = dim->loaded.positions[i];
 			ScdRank rival = scd_observation_rank(dim, other, position);
+			const ScdObservation *giver =
+				lead_of(givers->of[position], rival) == SCD_BEHIND ? other : observation;
 
 			if (observation->row != NULL)
-				take_value(observation->row,
-						   lead_of(givers->of[position], rival) == SCD_BEHIND ? other : observation,
-						   position);
+				take_value(observation->row, giver, position);
+			if (giver->gone || (giver->givers && bms_is_member(position, giver->givers->wiped)))
+				givers->wiped = bms_add_member(givers->wiped, position);
 			givers->of[position] = higher(givers->of[position], rival);
 			has_one_giver &= scd_ranks_equal(givers->of[position], top);
 		}

@@ -6,6 +6,7 @@
 #define SCD_OBSERVATION_H
 
 #include "layout/period.h"
+#include "nodes/bitmapset.h"
 
 /* Orders the observations of one instant. */
 typedef struct ScdRank
@@ -21,6 +22,7 @@ typedef struct ScdGivers
 {
 	int64 snapshot;		/* the instant's snapshots count no further, up to this elapsed time */
 	bool is_correction; /* so the columns that it lacks keep their values if the key goes before */
+	Bitmapset *wiped;	/* the columns that have the null of a lower "gone"; no mark keeps this */
 	ScdRank of[FLEXIBLE_ARRAY_MEMBER]; /* by position: the row that gave the column */
 } ScdGivers;
 
