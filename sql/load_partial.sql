@@ -142,6 +142,24 @@ SELECT apply($$'d', query => 'SELECT k, v FROM parse(''a'')', mode => 'snapshot'
 SELECT snapshot(5, 'a/p');
 SELECT sparse('null/q@3');
 
+-- The time of a list does not make its partial rows whole, be they changes or not. A whole row of that time does.
+CALL fresh(:both);
+SELECT sparse('a/p@1 2:a/p@1 3:a/p@1');
+SELECT sparse('b@5', $$complete_by => '{k}'$$);
+SELECT apply($$'d', query => 'SELECT k, v FROM parse(''2:a 3:a'')', complete_by => '{k}', as_of => day(5), missing_columns => 'keep'$$);
+SET scd.shortcuts = on;
+SELECT load('3:a/p', $$complete_by => '{k}', as_of => day(5)$$);
+RESET scd.shortcuts;
+SELECT sparse('null/q@3 2:null/q@3 3:null/q@3');
+
+-- A key that a list lacks is gone, also if it is new, and the next list of that grain has it.
+CREATE TABLE listed (team int, k int, v text, w text);
+SELECT scd_register('listed', '{team,k}', grain => 'day');
+SELECT apply($$'listed', effective => 't', complete_by => '{team}', missing_columns => 'keep',
+               query => 'SELECT 1 team, k, ''b'' v, day(5) + k * interval ''1h'' t FROM generate_series(1, 2) k'$$);
+SELECT apply($$'listed', query => 'SELECT 1 team, 2 k, ''a'' v, ''p'' w', as_of => day(1)$$);
+SELECT k, v, w, day(valid_from) FROM listed ORDER BY valid_from;
+
 SET client_min_messages = warning;
 DROP SCHEMA loading CASCADE;
 DROP ROLE regress_partial_loader;

@@ -61,7 +61,7 @@ scd_compare_can_drop(const ScdLoad *load)
 	if (load->options.late != SCD_POLICY_ACCEPT || load->as_of < load->newest_snapshot)
 		return false;
 	if (load->as_of > load->newest_snapshot &&
-		(!scd_covers_all_keys(&load->options) || scd_rows_leave_marks(load) ||
+		(!scd_rows_share_times(&load->options) || scd_rows_leave_marks(load) ||
 		 !scd_times_may_reach(load->writer, load->as_of)))
 		return true;
 	/* The marks of a partial snapshot, of any scope, must learn of a whole one at the same time. */

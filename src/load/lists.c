@@ -227,21 +227,30 @@ typedef struct Walk
 	int64 absent;
 } Walk;
 
+static void
+add_gone(Walk *walk, int list)
+{
+	scd_entry_stamp(walk->lists->dim, walk->entry, walk->times[list], SCD_ENTRY_GONE);
+	walk->sink.add(walk->sink.context, walk->entry);
+}
+
 /* The lists before a time lack the key. That matters only where it could be there. */
 static void
 pass_lists(Walk *walk, TimestampTz until)
 {
+	const ScdDimension *dim = walk->lists->dim;
 	int high = walk->count;
+	int judged;
 
 	for (; walk->next < walk->count && walk->times[walk->next] < until &&
 		   (walk->was_listed || walk->times[walk->next] < walk->stored_until);
 		 walk->next++)
 	{
-		scd_entry_stamp(walk->lists->dim, walk->entry, walk->times[walk->next], SCD_ENTRY_GONE);
-		walk->sink.add(walk->sink.context, walk->entry);
+		add_gone(walk, walk->next);
 		walk->was_listed = false;
 		walk->absent++;
 	}
+	judged = walk->next;
 	while (walk->next < high)
 	{
 		int middle = walk->next + (high - walk->next) / 2;
@@ -251,6 +260,9 @@ pass_lists(Walk *walk, TimestampTz until)
 		else
 			high = middle;
 	}
+	/* A partial row must learn of an absence earlier in its grain, whose time it hides. */
+	if (walk->next > judged && walk->times[walk->next - 1] >= scd_period_cut(dim, until))
+		add_gone(walk, walk->next - 1);
 }
 
 static void

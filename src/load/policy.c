@@ -263,7 +263,7 @@ choose_mark(const ScdLoad *load, const ScdTimeline *timeline, ScdObservation *ob
 	if (kind == SCD_LOAD_SNAPSHOT && scd_rows_leave_marks(load))
 		observation->leaves_mark = true;
 	observation->leaves_mark |= !observation->tiebreak.isnull;
-	if (kind == SCD_LOAD_SNAPSHOT)
+	if (scd_rows_share_times(&load->options))
 		observation->leaves_mark |= observation->givers != NULL || (stored && stored->givers);
 	if (observation->leaves_mark)
 		return true;
@@ -293,7 +293,7 @@ judge(ScdLoad *load, ScdCarry *carry, ScdObservation *observation, const ScdObse
 
 	if (fault == NULL && load->scope != NULL && !observation->gone)
 		fault = scd_scoping_fault_of_late_move(load, timeline, observation->at);
-	if (load->options.kind == SCD_LOAD_SNAPSHOT && observation->givers != NULL)
+	if (scd_rows_share_times(&load->options) && observation->givers != NULL)
 		observation->givers->snapshot = Max(observation->givers->snapshot, elapsed);
 	if (fault != NULL)
 		scd_refuse_entry(load, observation->row, fault);

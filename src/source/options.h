@@ -128,6 +128,13 @@ scd_rows_have_times(const ScdOptions *options)
 	return options->kind == SCD_LOAD_EVENTS || options->kind == SCD_LOAD_DATED_SNAPSHOT;
 }
 
+/* If so, a stored time stands for whole rows, and a partial one must say otherwise in its mark. */
+static inline bool
+scd_rows_share_times(const ScdOptions *options)
+{
+	return options->kind == SCD_LOAD_SNAPSHOT || !options->complete_by.isnull;
+}
+
 /* If so, a key without a row is gone. Unless the rows are periods, a key has one at most. */
 static inline bool
 scd_covers_all_keys(const ScdOptions *options)
