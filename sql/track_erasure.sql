@@ -26,6 +26,7 @@ CREATE PROCEDURE afresh(definition text = 'k int PRIMARY KEY, v text)', options 
     PERFORM scd_track('a', options => options);
 END $$;
 CREATE PROCEDURE forget(k int) LANGUAGE plpgsql AS $$ BEGIN CALL scd_forget('a', jsonb_build_object('k', k)); END $$;
+CREATE PROCEDURE forget_whole(k int) LANGUAGE plpgsql AS $$ BEGIN CALL scd_forget('a', jsonb_build_object('k', k), whole_key => true); END $$;
 CREATE PROCEDURE redact(k int) LANGUAGE plpgsql AS $$ BEGIN CALL scd_redact('a', jsonb_build_object('k', k), '{"v": "x"}'); END $$;
 CREATE PROCEDURE undo() LANGUAGE plpgsql AS $$
 DECLARE last text := (SELECT transaction FROM scd_activity(live => 'a') ORDER BY at DESC LIMIT 1);
@@ -47,7 +48,7 @@ DELETE FROM a WHERE k = 301;
 CALL forget(301);
 SELECT kept();
 
--- A key does not mean a row that has moved on, unless it has no other.
+-- A key does not mean a row that has moved on, however often it is erased.
 CALL afresh();
 INSERT INTO a VALUES (101, 'ann');
 UPDATE a SET k = 201;
@@ -56,38 +57,63 @@ DELETE FROM a WHERE k = 101;
 CALL forget(101);
 SELECT kept();
 CALL scd_forget('a', '{"k": 101}', missing_ok => true);
+CALL redact(101);
 SELECT kept();
-UPDATE a SET k = 301;
+CALL forget_whole(101);
+SELECT kept();
+
+-- No restore may put the moves out of step with the versions.
+DELETE FROM a;
 SELECT max(revision) AS earlier FROM a_history_scd_log \gset
-INSERT INTO a VALUES (201, 'cy');
-UPDATE a SET k = 401 WHERE k = 201;
-CALL scd_forget('a', '{"k": 201}', missing_ok => true);
-
--- No restore or rekey may put the moves out of step with the versions.
-CALL scd_rekey('a_history', '{"k": 201}', '{"k": 901}');
-DELETE FROM a WHERE k = 401;
+INSERT INTO a VALUES (301, 'cy');
+UPDATE a SET k = 401;
+DELETE FROM a;
 CALL scd_restore('a_history', :earlier);
+CALL forget(201);
 CALL forget(401);
+SELECT kept();
 
--- A rekey before a move is followed, also in the audit. A gap that it leaves is reported.
-INSERT INTO a VALUES (501, 'dee1');
-BEGIN;
+-- A rekey does, whether it comes before the move or after it, and at either end.
+INSERT INTO a VALUES (501, 'dee1'), (101, 'eve');
 DELETE FROM a WHERE k = 501;
 INSERT INTO a VALUES (601, 'dee2');
-COMMIT;
 CALL scd_rekey('a_history', '{"k": 501}', '{"k": 601}', merge => true);
-UPDATE a SET k = 701 WHERE k = 601;
-DELETE FROM a WHERE k = 701;
+UPDATE a SET k = k + 100;
+DELETE FROM a;
 CALL forget(701);
+CALL forget_whole(701);
+CALL forget_whole(601);
 SELECT kept();
-INSERT INTO a VALUES (501, 'eve1');
-DELETE FROM a WHERE k = 501;
-INSERT INTO a VALUES (601, 'eve2');
-CALL scd_rekey('a_history', '{"k": 501}', '{"k": 601}', merge => true);
-UPDATE a SET k = 701 WHERE k = 601;
-CALL redact(701);
-CALL forget(601);
-CALL redact(701);
+\set VERBOSITY terse
+CALL scd_rekey('a_history', '{"k": 101}', '{"k": 801}');
+CALL forget(201);
+CALL forget(801);
+CALL scd_rekey('a_history', '{"k": 201}', '{"k": 901}');
+CALL forget(901);
+\set VERBOSITY default
+CALL forget_whole(801);
+CALL forget_whole(901);
+SELECT kept();
+
+-- Other holders keep their audit when their versions are gone: by a prune, or within one grain.
+CALL afresh(options => '{"grain": "day"}');
+SET scd.effective_time = '2020-01-01';
+INSERT INTO a VALUES (101, 'early');
+SET scd.effective_time = '2020-01-02';
+DELETE FROM a;
+SET scd.effective_time = '2020-01-03';
+INSERT INTO a VALUES (101, 'ann1');
+SET scd.effective_time = '2020-01-04';
+UPDATE a SET v = 'ann2';
+SET scd.effective_time = '2020-01-06 09:00';
+UPDATE a SET k = 201;
+SET scd.effective_time = '2020-01-06 10:00';
+INSERT INTO a VALUES (101, 'late');
+SET scd.effective_time = '2020-01-06 11:00';
+DELETE FROM a;
+RESET scd.effective_time;
+CALL scd_prune('a_history', versions_before => '2020-01-05');
+CALL forget(201);
 SELECT kept();
 
 -- Swaps: by a spare key, and at once with equal values.
@@ -233,6 +259,24 @@ CALL forget(201);
 SELECT kept('child');
 DROP TABLE child, flat CASCADE;
 
+-- Two rows that have a key within one grain can get the same surrogate key.
+CALL afresh(options => '{"grain": "day", "surrogate": "deterministic"}');
+CREATE TABLE flat (k int, parent int, parent_sk bytea, v text);
+SELECT scd_register('flat', '{k}', scd_type => 1), scd_link('flat', 'parent_sk', 'a_history', '{parent}', copy => '{"v": "v"}');
+SET scd.effective_time = '2020-01-01 09:00';
+INSERT INTO a VALUES (101, 'ann');
+DO $$ BEGIN CALL scd_merge('flat', query => 'SELECT 1 AS k, 101 AS parent'); END $$;
+SET scd.effective_time = '2020-01-01 10:00';
+BEGIN;
+UPDATE a SET k = 201;
+INSERT INTO a VALUES (101, 'bob');
+COMMIT;
+RESET scd.effective_time;
+DELETE FROM flat;
+CALL redact(201);
+SELECT DISTINCT k, v FROM flat_scd_log, scd_at_revision(NULL::flat, revision) WHERE revision >= 0 ORDER BY 1, 2;
+DROP TABLE flat CASCADE;
+
 -- A new primary key keeps the moves, and makes others of the changes in its new column.
 CALL afresh('k int PRIMARY KEY, v text, site text NOT NULL)');
 INSERT INTO a VALUES (101, 'ann', E'a\t\\');
@@ -267,7 +311,7 @@ DELETE FROM fact;
 CALL scd_internal.expire_versions(scd_internal.registered('a_history'));
 SELECT kept();
 
--- So it is after scd_prune. A row whose versions are gone leaves the next holder's alone.
+-- So it is after scd_prune, unless the audit still has the others.
 DROP TABLE fact;
 CALL afresh();
 CREATE TABLE fact (k int, at timestamptz, sk bigint);
@@ -282,6 +326,11 @@ RESET scd.effective_time;
 INSERT INTO a VALUES (101, 'bob');
 INSERT INTO fact SELECT k, valid_from, scd_key FROM a_history WHERE v = 'ann1';
 CALL scd_prune('a_history', versions_before => '2020-01-04');
+BEGIN;
+CALL redact(201);
+SELECT kept();
+ROLLBACK;
+CALL scd_prune('a_history', audit_before => now());
 CALL redact(201);
 DELETE FROM fact;
 CALL scd_prune('a_history', versions_before => '2020-01-04');

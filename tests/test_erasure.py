@@ -395,6 +395,27 @@ def test_copies_leave_the_audit_of_linked_dimensions(db, call, left):
         (left,), ("bob",)]
 
 
+@pytest.mark.parametrize("scd_type", [1, 2])
+def test_copies_of_another_parent_stay_two_links_down(db, scd_type):
+    db.run(f"""CREATE TABLE d (k int, v text); SELECT scd_register('d', '{{k}}');
+               INSERT INTO d (k, v) VALUES (1, 'ann@1'), (2, 'bob');
+               CREATE TABLE shop (id int, who int, sk bigint, v text);
+               SELECT scd_register('shop', '{{id}}', scd_type => {scd_type}, surrogate => 'identity');
+               SELECT scd_link('shop', 'sk', 'd', '{{who}}', copy => '{{"v": "v"}}');
+               CREATE TABLE sale (n int, shop int, sk bigint, v text);
+               SELECT scd_register('sale', '{{n}}', scd_type => 1);
+               SELECT scd_link('sale', 'sk', 'shop', '{{shop}}', copy => '{{"v": "v"}}')""")
+    revisions = []
+    for who in (2, 1):
+        merge(db, f"SELECT 10 id, {who} who", target="shop")
+        merge(db, f"SELECT {who} n, 10 shop", target="sale")
+        revisions.append(db.one("SELECT scd_revision('sale')"))
+    db.run("""DELETE FROM sale; CALL scd_redact('d', '{"k": 1}', '{"v": "gone"}')""")
+    assert traces(db) == []
+    assert [db.one("SELECT v FROM scd_at_revision(NULL::sale, %s) ORDER BY n LIMIT 1", revision)
+            for revision in revisions] == ["bob", "gone"]
+
+
 @pytest.mark.parametrize("key, link, gone, spelled, other", [
     ("text", "varchar", "ann", "ann", "Ann"), ("citext", "citext", "ann", "ANN", "bob"),
     ("numeric(3, 1)", "int", "7", "7", "8"), ("numeric", "numeric", "7.0", "7.00", "7.1"),
@@ -420,10 +441,10 @@ def test_a_key_edited_after_tracking_is_not_erased_by_half(db):
     db.run("UPDATE a SET k = 2")
     db.run("SELECT scd_untrack('a'); DROP TABLE a")
     db.run("UPDATE d SET k = 3 WHERE k = 2")
-    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="earlier keys"):
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="cannot tell which versions"):
         forget(db, k=3)
-    db.run("UPDATE d SET k = 2 WHERE k = 3")
-    forget(db, k=2)
+    for key in (3, 1):
+        db.run("CALL scd_forget('d', %s, whole_key => true)", json.dumps({"k": key}))
     assert traces(db) == db.rows("TABLE d") == []
 
 

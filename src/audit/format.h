@@ -34,10 +34,13 @@
 /*
  * Chunks of these relations tie keys to their former ones, for an erasure. They are written
  * without audit too, and outlast a prune. A move is B and the old key, then A and the new one.
+ * A half is D, a key, a time and a number, which is negative where a row ends. Two halves with
+ * opposite numbers are a handover.
  */
 #define SCD_MOVES_BY_REKEY 'w'
 #define SCD_MOVES_BY_EDIT 'e'
 #define SCD_HANDOVERS 't'	   /* of tracked rows, whose versions stay: each key has a time */
+#define SCD_HALVES 'h'		   /* of a stream's handovers */
 #define SCD_MOVES_UNDONE 'u'   /* stands for a pruned restore, and holds just its target */
 #define SCD_KEYS_REDEFINED 'x' /* under revision 0: when that last happened, in microseconds */
 

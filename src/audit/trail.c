@@ -9,6 +9,7 @@
 
 #include "audit/trail.h"
 #include "base/support.h"
+#include "layout/instants.h"
 #include "layout/sharded.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
@@ -229,6 +230,22 @@ scd_trail_record_move(ScdTrail *trail, char relation, const ScdRow *from, const 
 	scd_trail_record_move_text(trail, relation, scd_format_text(format, trail->dim->key, from),
 							   scd_format_text(format, trail->dim->key, to));
 	scd_format_unpin_settings(level);
+}
+
+void
+scd_trail_record_half(ScdTrail *trail, const ScdRow *key, TimestampTz at, int64 number)
+{
+	ScdFormat *format = scd_trail_format(trail, SCD_TABLE_MARKS);
+	ScdChunk *chunk = extra_chunk(trail, SCD_HALVES, format->locator.count + 1);
+	int level = format->needs_settings ? scd_format_pin_settings() : 0;
+
+	appendStringInfoChar(&chunk->lines, SCD_LINE_DELETED);
+	scd_format_fields(format, &chunk->lines, format->locator, scd_mark_make(trail->dim, key, at));
+	appendStringInfo(&chunk->lines, "\t" INT64_FORMAT "\n", number);
+	if (level != 0)
+		scd_format_unpin_settings(level);
+	if (chunk->lines.len >= SCD_CHUNK_BYTES)
+		store_chunk(trail, chunk);
 }
 
 void

@@ -95,6 +95,7 @@ extern void scd_trail_record_move_text(ScdTrail *trail, char relation, const cha
 									   const char *to);
 extern void scd_trail_record_move(ScdTrail *trail, char relation, const ScdRow *from,
 								  const ScdRow *to);
+extern void scd_trail_record_half(ScdTrail *trail, const ScdRow *key, TimestampTz at, int64 number);
 
 /* Either ends the trail. Only the second gives it a row in the log. */
 extern void scd_trail_flush(ScdTrail *trail);

@@ -8,8 +8,6 @@
  */
 #include "postgres.h"
 
-#include "audit/parse.h"
-#include "audit/range.h"
 #include "base/release.h"
 #include "correct/correction.h"
 #include "layout/instants.h"
@@ -220,54 +218,6 @@ require_mergeable(const ScdDimension *dim, const ScdKeyPlan *old, const ScdKeyPl
 						"their link's missing_key."));
 }
 
-typedef struct Rekeying
-{
-	const ScdDimension *dim;
-	const ScdRow *old_key;
-	const ScdRow *new_key;
-	int from; /* of the latest B line: 1 for the old key, 2 for the new one, else 0 */
-} Rekeying;
-
-static void
-check_handover(const ScdLine *line, void *argument)
-{
-	Rekeying *rekeying = argument;
-	const ScdDimension *dim = rekeying->dim;
-	ScdRow *key = scd_row_make(dim->desc->natts);
-	int which;
-
-	scd_side_row_key(dim, line->row, key);
-	which = scd_rows_equal(dim, dim->key, key, rekeying->old_key) +
-			2 * scd_rows_equal(dim, dim->key, key, rekeying->new_key);
-	if (line->letter == SCD_LINE_BEFORE)
-		rekeying->from = which;
-	else if (line->letter == SCD_LINE_AFTER && which != rekeying->from)
-		ereport(
-			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("cannot rekey in %s, where a tracked row came to one of these keys or left it",
-				   dim->name),
-			errdetail("An erasure could no longer follow that row."),
-			errhint(
-				"Give the row its new key with an UPDATE of the live table, or use scd_correct."));
-}
-
-/* Handovers keep their keys, and would no longer lead to the versions. They outlast tracking. */
-static void
-require_no_handover(const ScdRewrite *rewrite, Rekeying rekeying)
-{
-	ScdParser *parser = scd_parser_make(rewrite->dim, SCD_TABLE_MARKS, false);
-	ScdRange *chunks =
-		scd_range_begin(rewrite->dim->changes_table, 0, PG_INT64_MAX, rewrite->writer->snapshot);
-	int level = scd_format_pin_settings();
-	const ScdRow *chunk;
-
-	while ((chunk = scd_range_next(chunks, ForwardScanDirection)) != NULL)
-		if (DatumGetChar(chunk->values[SCD_CHANGES_RELATION]) == SCD_HANDOVERS)
-			scd_parse_chunk(parser, chunk, check_handover, &rekeying);
-	scd_format_unpin_settings(level);
-	scd_range_end(chunks);
-}
-
 static void
 log_key(const ScdRewrite *rewrite, const char *name, const ScdRow *key)
 {
@@ -287,7 +237,6 @@ scd_rekey(PG_FUNCTION_ARGS)
 	ScdKeyPlan *old;
 	ScdKeyPlan *new;
 
-	require_no_handover(rewrite, (Rekeying){dim, old_key, new_key});
 	scd_history_unfold(rewrite->writer, SCD_ALL_OF(old_key), new_key);
 	scd_history_unfold(rewrite->writer, SCD_ALL_OF(new_key), new_key);
 	old = scd_correction_read(rewrite, old_key);

@@ -23,7 +23,7 @@ typedef struct Filter
 	ScdParser *parser;
 	ScdFormat *format;
 	StringInfoData kept;
-	bool reads_moves;
+	char relation;
 	int before_at; /* where the latest B line is in "kept"; -1 if it was erased */
 } Filter;
 
@@ -55,6 +55,8 @@ what_remains(const Filter *filter, const ScdLine *line)
 	int64 revision = line->revision - is_origin;
 	TimestampTz at = scd_time_of_line(erasure->subject.dim, line, filter->kind);
 
+	if (filter->relation == SCD_HALVES && scd_half_number(erasure->subject.dim, line) > 0)
+		revision = line->revision;
 	/* The handover of a row that was deleted at once. */
 	if (filter->kind == SCD_TABLE_MARKS && line->letter == SCD_LINE_AFTER && at == SCD_ANY_TIME &&
 		erasure->subject.has_stretches)
@@ -104,7 +106,7 @@ filter_line(const ScdLine *line, void *argument)
 
 	if (letter == SCD_LINE_BEFORE)
 		filter->before_at = rest ? filter->kept.len : -1;
-	else if (filter->reads_moves && (filter->before_at < 0 || rest == NULL))
+	else if (scd_holds_moves(filter->relation) && (filter->before_at < 0 || rest == NULL))
 	{
 		if (filter->before_at >= 0)
 			filter->kept.data[filter->kept.len = filter->before_at] = '\0';
@@ -128,23 +130,23 @@ static ScdRow *
 filter_chunk(ScdErasure *erasure, ScdRow *chunk, void *filters)
 {
 	const ScdDimension *dim = erasure->reading.dim;
-	char kind = DatumGetChar(chunk->values[SCD_CHANGES_RELATION]);
-	bool reads_moves = scd_holds_moves(kind);
-	bool ties_keys = reads_moves || kind == SCD_HANDOVERS;
+	char relation = DatumGetChar(chunk->values[SCD_CHANGES_RELATION]);
+	bool ties_keys = scd_holds_moves(relation) || scd_holds_handovers(relation);
+	int kind = !ties_keys				   ? relation
+			   : scd_holds_moves(relation) ? SCD_TABLE_MEMBERS
+										   : SCD_TABLE_MARKS;
 	Filter *filter = filters;
 	ScdRow *rest;
 
-	if (kind == SCD_MOVES_UNDONE || kind == SCD_KEYS_REDEFINED ||
+	if (relation == SCD_MOVES_UNDONE || relation == SCD_KEYS_REDEFINED ||
 		(ties_keys && !scd_erasure_removes(erasure)))
 		return chunk;
 	/* Nothing else is read behind the horizon, and it may no longer parse. */
 	if (!ties_keys && DatumGetInt64(chunk->values[SCD_CHANGES_REVISION]) <= dim->audit_from)
 		return NULL;
-	if (ties_keys)
-		kind = reads_moves ? SCD_TABLE_MEMBERS : SCD_TABLE_MARKS;
-	while (filter->kind != SCD_TABLE_DIMENSION && (char) filter->kind != kind)
+	while (filter->kind != SCD_TABLE_DIMENSION && (int) filter->kind != kind)
 		filter++;
-	filter->reads_moves = reads_moves;
+	filter->relation = relation;
 	filter->before_at = -1;
 	initStringInfo(&filter->kept);
 	if (!scd_parse_chunk(filter->parser, chunk, filter_line, filter) ||

@@ -3,7 +3,8 @@
  *		Erases the values that linked dimensions have copied, from their audit.
  *
  * Restating has seen to their present rows. A copy can be copied on, so the keys
- * of the rows that had one are the subject further down the chain.
+ * of the rows that had one are the subject further down the chain. Such a key can
+ * have other rows too, so a copy stays if its parent still has that value, or has it in its audit.
  */
 #include "postgres.h"
 
@@ -28,24 +29,26 @@ typedef struct Erased
 	Bitmapset *columns; /* NULL for all */
 	const ScdRow *values;
 	const ScdSubject *subject; /* if only some stretches of the keys are erased */
+	HTAB *remains;			   /* of the values that stay under those keys; see hash_value */
 } Erased;
 
 typedef struct Link
 {
 	const Erased *parent;
 	ScdColumnList parent_key; /* in the linked dimension */
+	int surrogate;			  /* likewise */
+	int *sources;			  /* the parent's columns, by the positions of their copies */
 	Erased child;
-	int surrogate; /* likewise */
 } Link;
 
 static HTAB *
-make_keys(void)
+make_set(void)
 {
 	HASHCTL control = {.keysize = sizeof(uint64),
 					   .entrysize = sizeof(uint64),
 					   .hcxt = CurrentMemoryContext};
 
-	return hash_create("scd erased keys", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	return hash_create("scd erased hashes", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 }
 
 /* A link's column may be another integer or text than the key's, which hash alike, or an integer for a numeric. */
@@ -99,29 +102,67 @@ search(const Erased *erased, HASHACTION action, const ScdDimension *dim, ScdColu
 	return found;
 }
 
-/* A version has the values that its parent had at its start. A row without history names them. */
+/* Of a value in a column of the parent, with its row's surrogate key. As text, for any types. */
+static uint64
+hash_value(const ScdDimension *dim, const ScdRow *row, int surrogate, int position, int source)
+{
+	uint64 hash = source;
+
+	for (int i = 0, at = surrogate; i < 2; i++, at = position)
+	{
+		const char *text =
+			row->isnull[at] ? "" : scd_value_text(dim->columns[at].type, row->values[at]);
+
+		hash = hash_bytes_extended((const unsigned char *) text,
+								   (int) strlen(text) + row->isnull[at], hash);
+	}
+	return hash;
+}
+
+static ScdRow *
+note_remains(ScdErasure *erasure, ScdRow *row)
+{
+	const Erased *erased = erasure->argument;
+	const ScdDimension *dim = erased->dim;
+	bool has_key = search(erased, HASH_FIND, dim, dim->key, row);
+
+	for (int i = 0; has_key && i < dim->desc->natts; i++)
+		(void) hash_search(erased->remains,
+						   &(uint64){hash_value(dim, row, dim->surrogate_key, i, i)}, HASH_ENTER,
+						   NULL);
+	return row;
+}
+
+/* A version has the values that its parent had at its start, even if the parent has dropped them. */
 static bool
 lies_in_stretch(const Link *link, const ScdRow *row)
 {
 	const Erased *parent = link->parent;
 	const ScdDimension *dim = link->child.dim;
-	bool has_start = dim->has_history && !row->isnull[dim->period.from];
 
-	if (parent->subject == NULL || (!has_start && row->isnull[link->surrogate]))
+	if (parent->subject == NULL || !dim->has_history || row->isnull[dim->period.from])
 		return true;
 	for (int i = 0; i < list_length(parent->subject->aliases); i++)
 	{
 		const ScdAlias *alias = list_nth(parent->subject->aliases, i);
 
-		for (int k = 0; !has_start && k < list_length(alias->others); k++)
-			if (strcmp(list_nth(alias->others, k), scd_key_text_at(dim, row, link->surrogate)) == 0)
-				return false;
-		if (has_start && scd_alias_holds(alias, alias->last, scd_row_start(dim, row)) &&
+		if (alias->since.at <= scd_row_start(dim, row) &&
+			scd_row_start(dim, row) <= alias->until.at &&
 			hash_key(parent, parent->dim, parent->dim->key, alias->key) ==
 				hash_key(parent, dim, link->parent_key, row))
 			return true;
 	}
-	return !has_start;
+	return false;
+}
+
+/* A row without a parent has copied nothing. */
+static bool
+is_spared(const Link *link, const ScdRow *row, int copy)
+{
+	uint64 hash = hash_value(link->child.dim, row, link->surrogate, copy, link->sources[copy]);
+
+	return (row->isnull[link->surrogate] && row->isnull[copy]) ||
+		   (link->parent->remains && hash_search(link->parent->remains, &hash, HASH_FIND, NULL));
 }
 
 static ScdRow *
@@ -135,26 +176,34 @@ overwrite_copies(ScdErasure *erasure, ScdRow *row)
 	(void) search(&link->child, HASH_ENTER, dim, dim->key, row);
 	row = scd_row_copy(row, dim->desc->natts);
 	for (int i = -1; (i = bms_next_member(link->child.columns, i)) >= 0;)
-		scd_row_take(row, link->child.values, (ScdColumnList){1, &i});
+		if (!is_spared(link, row, i))
+			scd_row_take(row, link->child.values, (ScdColumnList){1, &i});
 	return row;
 }
 
-/* Without audit, only the present rows tell whose keys the next link must look for. */
+/* Gives the erasure's function the rows in the audit, which it may change, and perhaps the present ones. */
 static void
-visit_present_rows(ScdErasure *erasure)
+visit_rows(ScdErasure erasure, bool present_too)
 {
-	const ScdDimension *dim = erasure->reading.dim;
-	ScdScan *scan = scd_scan_begin(dim->relid, dim->desc, erasure->reading.snapshot);
-	MemoryContext caller = MemoryContextSwitchTo(erasure->scratch);
-	const ScdRow *row;
+	const ScdDimension *dim = erasure.subject.dim;
 
-	while ((row = scd_scan_next(scan)) != NULL)
+	scd_erasure_begin(&erasure);
+	scd_erase_changes(&erasure);
+	if (present_too)
 	{
-		(void) overwrite_copies(erasure, unconstify(ScdRow *, row));
-		MemoryContextReset(erasure->scratch);
+		ScdScan *scan = scd_scan_begin(dim->relid, dim->desc, erasure.reading.snapshot);
+		MemoryContext caller = MemoryContextSwitchTo(erasure.scratch);
+		const ScdRow *row;
+
+		while ((row = scd_scan_next(scan)) != NULL)
+		{
+			(void) erasure.overwrite_version(&erasure, unconstify(ScdRow *, row));
+			MemoryContextReset(erasure.scratch);
+		}
+		MemoryContextSwitchTo(caller);
+		scd_scan_end(scan);
 	}
-	MemoryContextSwitchTo(caller);
-	scd_scan_end(scan);
+	scd_erasure_end(&erasure);
 }
 
 static int
@@ -178,8 +227,9 @@ read_link(const Erased *parent, Oid relid, const List *names)
 	ScdRow *values = scd_row_make(dim->desc->natts);
 	Link link = {parent,
 				 {count, palloc(count * sizeof(int))},
-				 {dim, parent->keys ? make_keys() : NULL, NULL, values},
-				 column_of(dim, list_nth(names, count))};
+				 column_of(dim, list_nth(names, count)),
+				 palloc(dim->desc->natts * sizeof(int)),
+				 {dim, parent->keys ? make_set() : NULL, NULL, values}};
 
 	for (int i = 0; i < count; i++)
 		link.parent_key.positions[i] = column_of(dim, list_nth(names, i));
@@ -191,6 +241,7 @@ read_link(const Erased *parent, Oid relid, const List *names)
 		if (parent->columns != NULL && !bms_is_member(source, parent->columns))
 			continue;
 		link.child.columns = bms_add_member(link.child.columns, copy);
+		link.sources[copy] = source;
 		if (parent->values != NULL && !parent->values->isnull[source] &&
 			dim->columns[copy].type == parent->dim->columns[source].type)
 			scd_row_set(values, copy, parent->values->values[source]);
@@ -199,32 +250,39 @@ read_link(const Erased *parent, Oid relid, const List *names)
 }
 
 static void
-erase_below(const Erased *parent)
+erase_below(Erased *parent, const List *links)
 {
 	ListCell *cell;
 
 	check_stack_depth();
-	foreach (cell, scd_erasure_links("copying_links", parent->dim))
+	if (links != NIL && parent->keys != NULL)
+	{
+		parent->remains = make_set();
+		visit_rows((ScdErasure){{parent->dim},
+								.overwrite_version = note_remains,
+								.argument = parent},
+				   true);
+	}
+	foreach (cell, links)
 	{
 		Oid relid = atooid(linitial(lfirst(cell)));
 		Link link = read_link(parent, relid, list_copy_tail(lfirst(cell), 1));
-		ScdErasure erasure = {{link.child.dim},
-							  .columns = link.child.columns,
-							  .overwrite_version = overwrite_copies,
-							  .argument = &link};
 		ScdOwnership ownership;
+		List *further;
 
 		if (link.child.columns == NULL)
 			continue;
 		ownership = scd_ownership_begin(relid);
 		scd_lock_queue(relid);
-		scd_erasure_begin(&erasure);
-		scd_erase_changes(&erasure);
-		if (link.child.keys != NULL && scd_erasure_links("copying_links", link.child.dim) != NIL)
-			visit_present_rows(&erasure);
-		scd_erasure_end(&erasure);
+		further = scd_erasure_links("copying_links", link.child.dim);
+		/* Without audit, only the present rows tell whose keys the next link must look for. */
+		visit_rows((ScdErasure){{link.child.dim},
+								.columns = link.child.columns,
+								.overwrite_version = overwrite_copies,
+								.argument = &link},
+				   link.child.keys != NULL && further != NIL);
+		erase_below(&link.child, further);
 		scd_ownership_end(ownership);
-		erase_below(&link.child);
 	}
 }
 
@@ -232,7 +290,7 @@ void
 scd_erase_copies(const ScdErasure *erasure, const ScdRow *values)
 {
 	const ScdSubject *subject = &erasure->subject;
-	Erased erased = {subject->dim, subject->aliases ? make_keys() : NULL, erasure->columns, values,
+	Erased erased = {subject->dim, subject->aliases ? make_set() : NULL, erasure->columns, values,
 					 subject->has_stretches ? subject : NULL};
 	int level = scd_format_pin_settings();
 
@@ -240,5 +298,5 @@ scd_erase_copies(const ScdErasure *erasure, const ScdRow *values)
 		(void) search(&erased, HASH_ENTER, erased.dim, erased.dim->key,
 					  ((const ScdAlias *) list_nth(subject->aliases, i))->key);
 	scd_format_unpin_settings(level);
-	erase_below(&erased);
+	erase_below(&erased, scd_erasure_links("copying_links", erased.dim));
 }

@@ -1,10 +1,10 @@
 -- Erasing a key, some of its values, or an actor's name.
 
-CREATE PROCEDURE scd_forget(dimension regclass, business_key jsonb, missing_ok boolean = false)
+CREATE PROCEDURE scd_forget(dimension regclass, business_key jsonb, missing_ok boolean = false, whole_key boolean = false)
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_forget';
 COMMENT ON PROCEDURE scd_forget IS 'erases a key, such as ''{"customer_id": 7}'', from the table, marks, rejects and audit, for good';
 
-CREATE PROCEDURE scd_redact(dimension regclass, business_key jsonb, changes jsonb, missing_ok boolean = false)
+CREATE PROCEDURE scd_redact(dimension regclass, business_key jsonb, changes jsonb, missing_ok boolean = false, whole_key boolean = false)
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_redact';
 COMMENT ON PROCEDURE scd_redact IS 'overwrites columns of a key (NULL: of every key) in all its versions, its live row and the audit, for good';
 
@@ -111,7 +111,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     FROM (VALUES (d.rejects_table, $sql$UPDATE %s SET business_key = '{}' WHERE revision BETWEEN 0 AND %s$sql$),
                  (d.log_table, $sql$UPDATE %s SET details = details #- '{arguments,old_key}' #- '{arguments,new_key}'
                                     WHERE operation = 'REKEY' AND revision <= %s$sql$),
-                 (d.changes_table, $sql$UPDATE %s SET lines = '' WHERE relation IN ('w', 'e', 't') AND revision <= %s$sql$),
+                 (d.changes_table, $sql$UPDATE %s SET lines = '' WHERE relation IN ('w', 'e', 't', 'h') AND revision <= %s$sql$),
                  (d.changes_table, $sql$INSERT INTO %s AS c VALUES (0, -1, 'x', 1, %3$L) ON CONFLICT (revision, chunk)
                                         DO UPDATE SET lines = greatest(nullif(c.lines, '')::bigint, %3$s)$sql$)
          ) step(side, statement), coalesce(CASE WHEN up_to IS NOT NULL THEN d.audit_from_at END, clock_timestamp()) at

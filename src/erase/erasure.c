@@ -10,7 +10,7 @@
 #include "access/relation.h"
 #include "access/xact.h"
 #include "audit/range.h"
-#include "catalog/pg_type.h"
+#include "base/support.h"
 #include "erase/erasure.h"
 #include "executor/spi.h"
 #include "layout/instants.h"
@@ -18,8 +18,6 @@
 #include "recovery/given.h"
 #include "shard/call.h"
 #include "track/live.h"
-#include "utils/array.h"
-#include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
@@ -212,15 +210,8 @@ scd_erasure_links(const char *function, const ScdDimension *dim)
 	{
 		bool isnull;
 		Datum array = SPI_getbinval(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1, &isnull);
-		List *strings = NIL;
-		Datum *names;
-		int count;
 
-		deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT, &names, NULL,
-						  &count);
-		for (int k = 0; k < count; k++)
-			strings = lappend(strings, TextDatumGetCString(names[k]));
-		links = lappend(links, strings);
+		links = lappend(links, scd_texts_of(array));
 	}
 	SPI_finish();
 	return links;

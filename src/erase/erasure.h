@@ -72,6 +72,10 @@ extern void scd_erase_changes(ScdErasure *erasure);
 /* copies.c. Once the linked tables are restated. The copies get these values, or else nulls. */
 extern void scd_erase_copies(const ScdErasure *erasure, const ScdRow *values);
 
+/* live.c. With the caller's rights. A NULL key means every row. Columns that are not tracked stay. */
+extern void scd_redact_live_rows(const ScdDimension *history, const ScdRow *key,
+								 const ScdRow *values, ScdColumnList named);
+
 /* scopes.c */
 extern bool scd_erasure_takes_cell(ScdErasure *erasure, const ScdRow *state);
 extern bool scd_erased_cell_is_mentioned(const ScdErasure *erasure, const char *text);

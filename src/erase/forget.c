@@ -22,7 +22,9 @@ scd_forget(PG_FUNCTION_ARGS)
 	ScdDetails *details = scd_details_begin();
 	const ScdRow *key =
 		scd_given_key(dim, scd_given_argument(fcinfo, 1, "business_key"), "business_key");
-	ScdErasure erasure = {scd_subject_find(recovery.reading, key, true)};
+	ScdErasure erasure = {
+		scd_subject_find(recovery.reading, key, true,
+						 DatumGetBool(scd_given_argument(fcinfo, 3, "whole_key")))};
 
 	scd_require_shared_shard(dim, key);
 	scd_lock_fact_rejects(dim);

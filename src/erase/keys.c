@@ -35,14 +35,6 @@ scd_key_take_text(const ScdDimension *dim, ScdRow *key, int part, const char *te
 	return true;
 }
 
-char *
-scd_key_text_at(const ScdDimension *dim, const ScdRow *row, int position)
-{
-	return position == SCD_NO_COLUMN || row->isnull[position]
-			   ? ""
-			   : scd_value_text(dim->columns[position].type, row->values[position]);
-}
-
 ScdRow *
 scd_key_of_mark(const ScdDimension *dim, const ScdRow *mark)
 {

@@ -13,7 +13,6 @@
 #include "base/release.h"
 #include "base/settings.h"
 #include "erase/erasure.h"
-#include "erase/live.h"
 #include "executor/executor.h"
 #include "layout/instants.h"
 #include "layout/position.h"
@@ -285,7 +284,9 @@ scd_redact(PG_FUNCTION_ARGS)
 		PG_ARGISNULL(1) ? NULL : scd_given_key(dim, PG_GETARG_DATUM(1), "business_key");
 	Redaction redaction = {.generators = palloc0(dim->desc->natts * sizeof(ExprState *)),
 						   .context = CreateStandaloneExprContext()};
-	ScdErasure erasure = {scd_subject_find(recovery.reading, key, false),
+	ScdErasure erasure = {scd_subject_find(recovery.reading, key, false,
+										   DatumGetBool(scd_given_argument(fcinfo, 4,
+																		   "whole_key"))),
 						  .overwrite_version = overwrite_version, .overwrite_mark = overwrite_mark,
 						  .argument = &redaction};
 	ScdRewrite *rewrite;

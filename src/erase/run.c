@@ -10,27 +10,21 @@
 #include "erase/erasure.h"
 #include "executor/spi.h"
 #include "layout/rights.h"
-#include "utils/array.h"
-#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 /* The flows may be another role's, and no role but the extension's owner can update their runs. */
 static void
 erase_run_messages(const ScdSubject *subject)
 {
-	ArrayBuildState *keys = initArrayResult(TEXTOID, CurrentMemoryContext, false);
+	List *keys = NIL;
 	Oid types[] = {REGCLASSOID, TEXTARRAYOID};
 	Datum arguments[lengthof(types)] = {ObjectIdGetDatum(subject->dim->relid)};
 	ScdIdentity caller;
 
 	for (int i = 0; i < list_length(subject->aliases); i++)
-	{
-		const ScdAlias *alias = list_nth(subject->aliases, i);
-
-		accumArrayResult(keys, CStringGetTextDatum(scd_row_key_text(subject->dim, alias->key)),
-						 false, TEXTOID, CurrentMemoryContext);
-	}
-	arguments[1] = makeArrayResult(keys, CurrentMemoryContext);
+		keys = lappend(keys, scd_row_key_text(subject->dim,
+											  ((ScdAlias *) list_nth(subject->aliases, i))->key));
+	arguments[1] = scd_text_array(keys);
 	caller = scd_become_owner(get_relname_relid("runs", get_namespace_oid("scd_internal", false)));
 	SPI_connect();
 	SPI_execute_with_args("SELECT scd_internal.erase_run_messages($1, $2)", lengthof(types), types,

@@ -1,190 +1,203 @@
 /*
  * stretches.c
- *		Follows a tracked row through the keys that it had.
+ *		Follows a row through the keys that a tracked table or a stream gave it.
  *
  * Its versions stay under each of those, beside those of other rows. So a key's history is
  * cut into stretches: at each handover, and wherever it had no row. Handovers join the
- * stretches of one row. A key means the rows that ended with it, or else the one that left it.
+ * stretches of one row. A key means the rows that have it or ended with it, so no repeat
+ * of an erasure can reach another. Whatever is in doubt is refused.
  */
 #include "postgres.h"
 
 #include "audit/range.h"
 #include "base/support.h"
+#include "catalog/pg_type.h"
 #include "derive/derive.h"
 #include "erase/subject.h"
-#include "layout/instants.h"
 #include "miscadmin.h"
-#include "utils/builtins.h"
+#include "utils/memutils.h"
 
-/* Either key is NULL once it was erased. */
-typedef struct Handover
+typedef enum Evidence
 {
-	const ScdRow *from;
-	const ScdRow *to;
-	ScdPoint left;
-	ScdPoint came;
-	bool was_deleted; /* in the same transaction */
-} Handover;
+	STORED,
+	AUDITED,
+	ARRIVAL,
+	EARLY_ARRIVAL, /* the commit may have moved its version to a later time */
+	DEPARTURE
+} Evidence;
 
+/* A time in which a key had a row. */
 typedef struct Period
 {
-	TimestampTz start;
+	Evidence evidence;
+	ScdPoint start;
 	TimestampTz end;
-	const char *surrogate;
 } Period;
 
 typedef struct Key
 {
+	const ScdDimension *dim;
 	const ScdRow *row;
 	List *handovers;
-	List *periods;
-	List *cuts;		  /* of ScdPoint, in no order */
-	List *departures; /* likewise */
+	List *periods; /* in order */
+	List *cuts;	   /* of ScdPoint, in no order */
+	List *holes;   /* the cuts that may only be where versions were dropped */
 } Key;
 
 typedef struct Walk
 {
 	ScdReading reading;
-	const ScdDimension *dim;
-	MemoryContext context;
-	List *keys;
-	List *found;   /* of ScdAlias */
-	Handover read; /* from the lines so far */
+	TimestampTz pruned_before;
+	List *keys;			/* the given one first */
+	ScdSubject found;	/* its aliases are the stretches */
+	ScdPoint last_left; /* when the row that is being followed last left the given key */
 } Walk;
 
 #define COPY_OF(value) memcpy(palloc(sizeof(value)), &(value), sizeof(value))
 
-static bool
-is_key(const Walk *walk, const ScdRow *row, const ScdRow *key)
+/* The messages leave the keys out, since the server's log would keep them. */
+void
+scd_refuse_to_follow(const ScdDimension *dim, const char *detail)
 {
-	return row != NULL && scd_rows_equal(walk->dim, walk->dim->key, row, key);
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("cannot tell which versions in %s belong to that key's row", dim->name),
+			errdetail_internal("%s", detail),
+			errhint("Erase each key that the row has had with whole_key => true, which takes "
+					"all that is stored under one key, whichever rows had it."));
 }
 
 static bool
-leaves(const Walk *walk, const Handover *handover, const Key *key)
+leaves(const ScdHandover *handover, const Key *key)
 {
-	return is_key(walk, handover->from, key->row) && !is_key(walk, handover->to, key->row);
+	return scd_is_key(key->dim, handover->from, key->row) &&
+		   !scd_is_key(key->dim, handover->to, key->row);
+}
+
+static ScdPoint
+just_before(ScdPoint point)
+{
+	return (ScdPoint){point.at, point.revision - 1};
 }
 
 static void
-read_handover(const ScdLine *line, void *argument)
+add_period(Key *key, Period period)
 {
-	Walk *walk = argument;
-	Key *key = llast(walk->keys);
-	Handover *read = &walk->read;
-	const ScdRow *row = scd_key_of_line(walk->dim, line, true);
-	ScdPoint point = {scd_time_of_line(walk->dim, line, SCD_TABLE_MARKS), line->revision};
-	MemoryContext caller = MemoryContextSwitchTo(walk->context);
+	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(key));
 
-	if (line->letter != SCD_LINE_AFTER)
-		*read = (Handover){.left = point};
-	if (scd_line_is_origin(line->letter))
-		read->from = scd_row_project(walk->dim, row, walk->dim->key);
-	else
-	{
-		read->to = scd_row_project(walk->dim, row, walk->dim->key);
-		read->was_deleted = point.at == SCD_FOREVER;
-		read->came = read->was_deleted ? read->left : point;
-	}
-	if (line->letter != SCD_LINE_BEFORE && read->came.at != SCD_FOREVER &&
-		(is_key(walk, read->from, key->row) || is_key(walk, read->to, key->row)))
-		key->handovers = lappend(key->handovers, COPY_OF(*read));
+	key->periods = lappend(key->periods, COPY_OF(period));
 	MemoryContextSwitchTo(caller);
 }
 
+/* A version that was removed may have been its row's only one. One that moved lasted until then. */
 static void
-read_handovers(Walk *walk, const Key *key)
+read_audited(const ScdLine *line, void *argument)
 {
-	ScdParser *parser = scd_parser_make(walk->dim, SCD_TABLE_MARKS, false);
-	ScdRange *chunks =
-		scd_range_begin(walk->dim->changes_table, 0, PG_INT64_MAX, walk->reading.snapshot);
-	const ScdRow *chunk;
+	Key *key = argument;
+	ScdPoint start = {scd_time_of_line(key->dim, line, SCD_TABLE_DIMENSION), line->revision - 1};
+	Period *last = key->periods ? llast(key->periods) : NULL;
 
-	scd_parser_seek(parser, key->row);
-	while ((chunk = scd_range_next(chunks, ForwardScanDirection)) != NULL)
-		if (DatumGetChar(chunk->values[SCD_CHANGES_RELATION]) == SCD_HANDOVERS)
-			scd_parse_chunk(parser, chunk, read_handover, walk);
-	scd_range_end(chunks);
+	if (start.at == SCD_ANY_TIME ||
+		!scd_is_key(key->dim, scd_key_of_line(key->dim, line, false), key->row))
+		return;
+	if (scd_line_is_origin(line->letter))
+		add_period(key, (Period){AUDITED, start,
+								 scd_row_is_open(key->dim, line->row)
+									 ? start.at
+									 : scd_row_end(key->dim, line->row)});
+	else if (line->letter == SCD_LINE_AFTER && last != NULL &&
+			 last->start.revision == start.revision)
+		last->end = Max(last->end, start.at);
 }
 
-/* A version can start later than its handover says, where the commit moved it. */
 static void
-cut_at_gaps(Walk *walk, Key *key)
+read_versions(Key *key, ScdReading reading)
 {
-	ScdTable *versions = scd_table_open(walk->dim, SCD_TABLE_DIMENSION, SCD_FIRE_CONSTRAINTS);
-	TimestampTz end = SCD_NEVER;
+	const ScdDimension *dim = key->dim;
+	ScdParser *parser = scd_parser_make(dim, SCD_TABLE_DIMENSION, false);
+	ScdRange *chunks =
+		scd_range_begin(dim->changes_table, dim->audit_from + 1, PG_INT64_MAX, reading.snapshot);
+	ScdTable *versions = scd_table_open(dim, SCD_TABLE_DIMENSION, SCD_FIRE_CONSTRAINTS);
 	const ScdRow *row;
 
-	scd_table_seek(versions, key->row, SCD_NEVER, ForwardScanDirection, walk->reading.snapshot);
+	scd_parser_seek(parser, key->row);
+	while ((row = scd_range_next(chunks, ForwardScanDirection)) != NULL)
+		if (DatumGetChar(row->values[SCD_CHANGES_RELATION]) == SCD_TABLE_DIMENSION)
+			scd_parse_chunk(parser, row, read_audited, key);
+	scd_range_end(chunks);
+	scd_table_seek(versions, key->row, SCD_NEVER, ForwardScanDirection, reading.snapshot);
 	while ((row = scd_table_next(versions)) != NULL)
-	{
-		Period period = {scd_row_start(walk->dim, row), scd_row_end(walk->dim, row),
-						 scd_key_text_at(walk->dim, row, walk->dim->surrogate_key)};
-		ScdPoint start = {period.start};
-		bool follows_row = key->periods != NIL;
-		bool is_cut = false;
-
-		for (int i = 0; i < list_length(key->handovers); i++)
-		{
-			const Handover *each = list_nth(key->handovers, i);
-
-			if (is_key(walk, each->to, key->row) && each->came.at >= end &&
-				each->came.at <= period.start)
-				*(each->was_deleted ? &follows_row : &is_cut) = true;
-		}
-		if (follows_row && !is_cut && end < period.start)
-			key->cuts = lappend(key->cuts, COPY_OF(start));
-		key->periods = lappend(key->periods, COPY_OF(period));
-		end = period.end;
-	}
+		add_period(key, (Period){STORED,
+								 {scd_row_start(dim, row), PG_INT64_MAX},
+								 scd_row_end(dim, row)});
 	scd_table_close(versions);
 }
 
-static bool
-has_version_from(const Key *key, TimestampTz at)
+static int
+compare_starts(const ListCell *left, const ListCell *right)
 {
-	return key->periods != NIL && ((const Period *) llast(key->periods))->start >= at;
+	const Period *a = lfirst(left);
+	const Period *b = lfirst(right);
+
+	return scd_point_precedes(b->start, a->start) - scd_point_precedes(a->start, b->start);
+}
+
+/* A version that a fact keeps outlasts its neighbours, whose absence then looks like a gap. */
+static void
+cut_at_gaps(Key *key, TimestampTz pruned_before)
+{
+	TimestampTz end = SCD_NEVER;
+
+	list_sort(key->periods, compare_starts);
+	for (int i = 1; i < list_length(key->periods); i++)
+	{
+		const Period *previous = list_nth(key->periods, i - 1);
+		const Period *period = list_nth(key->periods, i);
+		ScdPoint cut = {period->start.at, -1};
+		bool is_pruned = previous->end <= pruned_before;
+
+		end = Max(end, previous->end);
+		if (cut.at <= end || (previous->evidence == EARLY_ARRIVAL && !is_pruned))
+			continue;
+		key->cuts = lappend(key->cuts, COPY_OF(cut));
+		if (cut.at <= pruned_before && previous->evidence != DEPARTURE &&
+			previous->evidence != AUDITED && period->evidence != ARRIVAL &&
+			period->evidence != EARLY_ARRIVAL)
+			key->holes = lappend(key->holes, llast(key->cuts));
+	}
 }
 
 static const Key *
 key_named(Walk *walk, const ScdRow *row)
 {
+	const ScdDimension *dim = walk->reading.dim;
 	Key *key;
 	ListCell *cell;
 
 	foreach (cell, walk->keys)
-		if (is_key(walk, row, ((Key *) lfirst(cell))->row))
+		if (scd_is_key(dim, row, ((Key *) lfirst(cell))->row))
 			return lfirst(cell);
-	key = palloc0(sizeof(Key));
-	key->row = row;
+	key = palloc(sizeof(Key));
+	*key = (Key){dim, row, scd_handovers_of(walk->reading, row)};
 	walk->keys = lappend(walk->keys, key);
-	read_handovers(walk, key);
-	cut_at_gaps(walk, key);
+	if (key->handovers == NIL)
+		return key;
+	if (!dim->has_history || dim->is_sharded)
+		scd_refuse_to_follow(dim, "A row came to that key from another, or left it for one.");
+	read_versions(key, walk->reading);
 	foreach (cell, key->handovers)
 	{
-		Handover *handover = lfirst(cell);
+		ScdHandover *each = lfirst(cell);
+		bool is_exact = each->was_deleted || each->is_streamed || scd_period_has_grain(dim);
 
-		if (leaves(walk, handover, key))
-			key->departures = lappend(key->departures, &handover->left);
-		if (is_key(walk, handover->to, row))
-			key->cuts = lappend(key->cuts, &handover->came);
-		else if (has_version_from(key, handover->left.at))
-			key->cuts = lappend(key->cuts, &handover->left);
+		if (leaves(each, key))
+			add_period(key, (Period){DEPARTURE, just_before(each->left), each->left.at});
+		else
+			add_period(key,
+					   (Period){is_exact ? ARRIVAL : EARLY_ARRIVAL, each->came, each->came.at});
+		key->cuts = lappend(key->cuts, leaves(each, key) ? &each->left : &each->came);
 	}
+	cut_at_gaps(key, walk->pruned_before);
 	return key;
-}
-
-static bool
-has_anything_before(const Key *key, ScdPoint point)
-{
-	for (int i = 0; i < list_length(key->cuts); i++)
-		if (scd_point_precedes(*(ScdPoint *) list_nth(key->cuts, i), point))
-			return true;
-	/* The row that left may have no version any more. */
-	for (int i = 0; i < list_length(key->departures); i++)
-		if (!scd_point_precedes(point, *(ScdPoint *) list_nth(key->departures, i)))
-			return true;
-	return key->periods != NIL && ((const Period *) linitial(key->periods))->start < point.at;
 }
 
 /* The first reaches back for ever, and the last ahead, so that no mark of the key is left. */
@@ -199,7 +212,8 @@ stretch_at(const Key *key, ScdPoint point)
 	{
 		ScdPoint cut = *(ScdPoint *) lfirst(cell);
 
-		if (!has_anything_before(key, cut))
+		if (!scd_point_precedes(((Period *) linitial(key->periods))->start, cut) ||
+			scd_point_precedes(((Period *) llast(key->periods))->start, cut))
 			continue;
 		if (!scd_point_precedes(point, cut) && scd_point_precedes(stretch.since, cut))
 			stretch.since = cut;
@@ -212,229 +226,153 @@ stretch_at(const Key *key, ScdPoint point)
 static bool
 is_found(const Walk *walk, const ScdRow *key, ScdPoint point)
 {
-	return key != NULL && walk->found != NIL &&
-		   scd_subject_owns(&(ScdSubject){walk->dim, walk->found}, key, point.revision, point.at);
+	return walk->found.aliases != NIL &&
+		   scd_subject_owns(&walk->found, key, point.revision, point.at);
 }
 
-static bool
-has_version(const Walk *walk, const Key *key, const Period *period)
-{
-	return is_found(walk, key->row, (ScdPoint){period->start, PG_INT64_MAX});
-}
-
-static ScdPoint
-just_before(ScdPoint point)
-{
-	return (ScdPoint){point.at, point.revision - 1};
-}
-
-/* Adds a stretch and all others of its row that came before a limit. Returns the last that came. */
-static const Handover *
-follow(Walk *walk, const ScdRow *row, ScdPoint point, ScdPoint limit, const Handover *last)
+/* Adds the stretch at a point, and all others of its row. */
+static void
+follow(Walk *walk, const ScdRow *row, ScdPoint point)
 {
 	const Key *key;
 	ScdAlias stretch;
 	ListCell *cell;
 
 	check_stack_depth();
+	CHECK_FOR_INTERRUPTS();
 	if (row == NULL || is_found(walk, row, point))
-		return last;
+		return;
 	key = key_named(walk, row);
 	stretch = stretch_at(key, point);
-	walk->found = lappend(walk->found, COPY_OF(stretch));
+	walk->found.aliases = lappend(walk->found.aliases, COPY_OF(stretch));
 	foreach (cell, key->handovers)
 	{
-		const Handover *each = lfirst(cell);
+		const ScdHandover *each = lfirst(cell);
 		ScdPoint left = just_before(each->left);
 
-		if (is_key(walk, each->to, row) &&
+		if (scd_is_key(key->dim, each->to, row) &&
 			scd_alias_holds(&stretch, each->came.revision, each->came.at))
-			last = follow(walk, each->from, left, limit, last);
-		if (is_key(walk, each->from, row) && scd_alias_holds(&stretch, left.revision, left.at) &&
-			each->to != NULL && scd_point_precedes(each->came, limit))
-			last = follow(walk, each->to, each->came, limit,
-						  last && scd_point_precedes(each->came, last->came) ? last : each);
+			follow(walk, each->from, left);
+		if (each->to == NULL || !scd_is_key(key->dim, each->from, row) ||
+			!scd_alias_holds(&stretch, left.revision, left.at))
+			continue;
+		if (key == linitial(walk->keys) && leaves(each, key) &&
+			scd_point_precedes(walk->last_left, each->left))
+			walk->last_left = each->left;
+		follow(walk, each->to, each->came);
 	}
-	return last;
 }
 
 static bool
-starts_elsewhere(const Walk *walk, const Key *key, TimestampTz at)
+is_border(const Walk *walk, const Key *key, ScdPoint cut)
 {
-	for (int i = 0; i < list_length(walk->keys); i++)
-	{
-		const Key *other = list_nth(walk->keys, i);
+	return is_found(walk, key->row, cut) != is_found(walk, key->row, just_before(cut));
+}
 
-		for (int k = 0; other != key && k < list_length(other->periods); k++)
-			if (((const Period *) list_nth(other->periods, k))->start == at)
-				return true;
-	}
+static bool
+has_version(const Key *key, TimestampTz start)
+{
+	for (int i = 0; i < list_length(key->periods); i++)
+		if (((const Period *) list_nth(key->periods, i))->start.at == start)
+			return true;
 	return false;
 }
 
-/* Equal versions of two rows can have been merged. The messages leave the keys out of the log. */
+/*
+ * Equal versions of two rows can have been merged, and a stream's clock can be wrong. But a
+ * commit moves both ends of a tracked row's handover alike.
+ */
 static void
-require_apart(const Walk *walk, const Key *key)
+require_clean_cut(Walk *walk, const Key *key, const ScdHandover *handover)
 {
-	const ScdDeriver *deriver = scd_deriver_begin(walk->dim, SCD_DRY_RUN);
-	int own = 0;
+	ScdPoint cut = leaves(handover, key) ? handover->left : handover->came;
 	ListCell *cell;
 
+	if (!is_found(walk, key->row, cut) && !is_found(walk, key->row, just_before(cut)))
+		return;
+	foreach (cell, handover->is_streamed ? key->handovers : NIL)
+		if (lfirst(cell) != handover && ((ScdHandover *) lfirst(cell))->left.at == cut.at)
+			scd_refuse_to_follow(key->dim,
+								 psprintf("At %s, one of its keys changed hands more than once.",
+										  scd_time_text(cut.at)));
+	if (handover->to == NULL || (!handover->is_streamed && !leaves(handover, key)))
+		return;
 	foreach (cell, key->periods)
 	{
 		const Period *period = lfirst(cell);
 
-		own += has_version(walk, key, period);
-		for (int i = 0; i < list_length(key->handovers); i++)
-		{
-			const Handover *each = list_nth(key->handovers, i);
-
-			if (leaves(walk, each, key) && period->start < each->left.at &&
-				each->left.at < period->end && is_found(walk, each->to, each->came) &&
-				!starts_elsewhere(walk, key, period->end))
-				ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-						errmsg("a version in %s is both that row's and another's", walk->dim->name),
-						errdetail("It lasts beyond %s, when the row left a former key.",
-								  scd_time_text(each->left.at)),
-						errhint("With scd_correct, give it other values up to that time."));
-		}
+		if (period->evidence == STORED && period->start.at < cut.at && cut.at < period->end &&
+			(handover->is_streamed || !has_version(key_named(walk, handover->to), period->end)))
+			scd_refuse_to_follow(key->dim,
+								 psprintf("A version lasts beyond %s, when its key changed hands.",
+										  scd_time_text(cut.at)));
 	}
-	if (own > 0 && own < list_length(key->periods) &&
-		(walk->dim->type1_everywhere || (deriver != NULL && deriver->reads_neighbours)))
+}
+
+/* Returns whether another row stays under the key. */
+static bool
+require_apart(Walk *walk, const Key *key)
+{
+	const ScdDeriver *deriver = scd_deriver_begin(key->dim, SCD_DRY_RUN);
+	bool has_own = false;
+	bool has_others = false;
+	ListCell *cell;
+
+	foreach (cell, key->handovers)
+		require_clean_cut(walk, key, lfirst(cell));
+	foreach (cell, key->holes)
+		if (is_border(walk, key, *(ScdPoint *) lfirst(cell)))
+			scd_refuse_to_follow(key->dim,
+								 psprintf("Versions that ended by %s may have been dropped.",
+										  scd_time_text(((ScdPoint *) lfirst(cell))->at)));
+	foreach (cell, key->periods)
+		if (((Period *) lfirst(cell))->evidence == STORED)
+			*(is_found(walk, key->row, ((Period *) lfirst(cell))->start) ? &has_own : &has_others) =
+				true;
+	if (has_own && has_others &&
+		(key->dim->type1_everywhere || (deriver != NULL && deriver->reads_neighbours)))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("cannot erase one of the rows that have had the same key in %s",
-					   walk->dim->name),
+					   key->dim->name),
 				errdetail("Some columns take their values from the key's other versions."),
 				errhint("Drop those columns first, or prune the earlier row's versions."));
-}
-
-/* Versions that facts use outlast their neighbours, whose absence then looks like that of a row. */
-static void
-require_no_hole(const Walk *walk, const Key *key)
-{
-	for (int i = 0; i < list_length(key->periods); i++)
-	{
-		const Period *period = list_nth(key->periods, i);
-		const Period *next = period != llast(key->periods) ? list_nth(key->periods, i + 1) : NULL;
-		bool is_doubtful = next ? next->start > period->end &&
-									  has_version(walk, key, period) != has_version(walk, key, next)
-								: key != linitial(walk->keys) && has_version(walk, key, period);
-
-		for (int k = 0; k < list_length(key->departures); k++)
-		{
-			const ScdPoint *left = list_nth(key->departures, k);
-
-			is_doubtful &= left->at <= period->start || left->at > period->end;
-		}
-		if (is_doubtful &&
-			scd_query(
-				SCD_READ_LATEST,
-				"SELECT FROM scd_internal.dimensions WHERE dimension = %u::regclass AND versions_from > '%s'",
-				walk->dim->relid,
-				scd_time_text(has_version(walk, key, period) ? period->end : next->start - 1)) !=
-				NIL)
-			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-					errmsg("cannot tell whose an expired version in %s is", walk->dim->name),
-					errdetail("It ended at %s, and what came next may have been dropped.",
-							  scd_time_text(period->end)),
-					errhint("Delete the facts that keep it, and prune the versions again."));
-	}
-}
-
-/* Of the versions that stay under a key. A row that left may have only its handover. */
-static List *
-others_of(const Walk *walk, const Key *key)
-{
-	List *others = NIL;
-	ListCell *cell;
-
-	foreach (cell, key->periods)
-		if (!has_version(walk, key, lfirst(cell)))
-			others = lappend(others, unconstify(char *, ((Period *) lfirst(cell))->surrogate));
-	foreach (cell, key->departures)
-		if (!is_found(walk, key->row, just_before(*(ScdPoint *) lfirst(cell))))
-			others = lappend(others, "");
-	return others;
-}
-
-static bool
-has_found_a_version(const Walk *walk)
-{
-	ListCell *cell;
-
-	foreach (cell, walk->keys)
-		for (int i = 0; i < list_length(((Key *) lfirst(cell))->periods); i++)
-			if (has_version(walk, lfirst(cell), list_nth(((Key *) lfirst(cell))->periods, i)))
-				return true;
-	return false;
+	return has_others;
 }
 
 List *
-scd_stretches_find(ScdReading reading, const ScdAlias *given)
+scd_stretches_find(ScdReading reading, const ScdRow *given)
 {
-	Walk walk = {reading, reading.dim, CurrentMemoryContext};
-	const Key *key = key_named(&walk, given->key);
-	const ScdPoint end = {SCD_FOREVER - 1};
-	ScdPoint point = end;
+	char *limit = scd_first_field(scd_query(
+		SCD_READ_LATEST,
+		"SELECT greatest(versions_from, pruned_before, '-infinity') FROM scd_internal.dimensions "
+		"WHERE dimension = %u::regclass",
+		reading.dim->relid));
+	Walk walk = {reading, DatumGetTimestampTz(scd_text_value(TIMESTAMPTZOID, -1, limit)),
+				 .found = {reading.dim}};
+	const Key *key = key_named(&walk, given);
 	ListCell *cell;
 
-	if (key->handovers == NIL)
-		return NIL;
-	for (;;)
+	foreach (cell, key->periods)
 	{
-		ScdAlias stretch = stretch_at(key, point);
-		int count = list_length(walk.found);
-		const Handover *last = follow(&walk, key->row, point, given->until, NULL);
+		ScdPoint start = ((Period *) lfirst(cell))->start;
+		int count = list_length(walk.found.aliases);
 
-		if (last != NULL && !is_key(&walk, last->to, key->row))
-			walk.found = list_truncate(walk.found, count);
-		if (!scd_point_precedes(given->since, stretch.since))
-			break;
-		point = just_before(stretch.since);
+		walk.last_left = (ScdPoint){SCD_NEVER, PG_INT64_MIN};
+		follow(&walk, given, start);
+		if (scd_point_precedes(stretch_at(key, start).since, walk.last_left))
+			walk.found.aliases = list_truncate(walk.found.aliases, count);
 	}
-	if (!has_found_a_version(&walk))
-	{
-		ScdPoint since = stretch_at(key, end).since;
-
-		(void) follow(&walk, key->row, end, (ScdPoint){since.at, since.revision + 1}, NULL);
-		if (others_of(&walk, key) != NIL)
-			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-					errmsg("several rows in %s have had that key, and each went on to another",
-						   walk.dim->name),
-					errhint("Give the last key of the row that you mean."));
-	}
-	foreach (cell, walk.found)
-	{
-		ScdAlias *stretch = lfirst(cell);
-
-		stretch->others = others_of(&walk, key_named(&walk, stretch->key));
-	}
-	foreach (cell, walk.keys)
-	{
-		require_apart(&walk, lfirst(cell));
-		require_no_hole(&walk, lfirst(cell));
-	}
-	return walk.found;
-}
-
-/* An edit by hand moves versions away from the handovers that lead to their earlier keys. */
-void
-scd_stretches_require_none(ScdReading reading, const ScdAlias *former)
-{
-	Walk walk = {reading, reading.dim, CurrentMemoryContext};
-	ListCell *cell;
-
-	foreach (cell, key_named(&walk, former->key)->handovers)
-	{
-		const Handover *each = lfirst(cell);
-
-		if (each->from != NULL && !is_key(&walk, each->from, former->key) &&
-			former->first <= each->came.revision && each->came.revision <= former->last)
-			ereport(
-				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("cannot follow that row in %s to its earlier keys", walk.dim->name),
-				errdetail("Its key changed while it was tracked, and was then edited by hand."),
-				errhint(
-					"Give its versions their former key again with an UPDATE, and erase that key."));
-	}
+	if (key->handovers != NIL && walk.found.aliases == NIL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("%s has that key only as the former key of a row that went on to another",
+					   reading.dim->name),
+				errhint("To erase that row, give its last key. To erase just what is stored under "
+						"this one, give whole_key => true."));
+	foreach (cell, walk.found.aliases ? list_copy(walk.keys) : NIL)
+		if (require_apart(&walk, lfirst(cell)) && lfirst(cell) == key)
+			ereport(WARNING,
+					errmsg("that key stays in %s as the former key of another row",
+						   reading.dim->name),
+					errhint("To erase that row too, give its last key."));
+	return walk.found.aliases;
 }

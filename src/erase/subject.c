@@ -32,7 +32,6 @@ typedef struct Search
 	int64 oldest_restored;
 	bool must_repeat;
 	bool has_handovers;
-	bool has_moves;
 
 	int64 revision;
 	bool is_rekey;
@@ -163,6 +162,11 @@ follow_move(Search *search, const ScdRow *from, const ScdRow *to)
 
 	if (scd_rows_equal(subject->dim, subject->dim->key, from, to))
 		return;
+	/* Handovers keep their keys, and so no longer lead to versions that were moved. */
+	if (subject->has_stretches && (scd_subject_owns(subject, from, revision, SCD_ANY_TIME) ||
+								   scd_subject_owns(subject, to, revision, SCD_ANY_TIME)))
+		scd_refuse_to_follow(subject->dim, "Its key changed in the source, and scd_rekey or an "
+										   "UPDATE moved the versions of one of its keys.");
 	if (scd_subject_owns(subject, to, revision, SCD_ANY_TIME))
 		add_alias(search, from, (is_undone ? search->last_restore : revision) - 1);
 	else if (is_undone && scd_subject_owns(subject, from, revision, SCD_ANY_TIME))
@@ -214,8 +218,7 @@ follow_chunk(Search *search, const ScdRow *chunk, const ScdRow *logged)
 
 	search->is_rekey = relation == SCD_MOVES_BY_REKEY || strcmp(operation, "REKEY") == 0;
 	search->reads_moves = scd_holds_moves(relation);
-	search->has_moves |= search->is_rekey || search->reads_moves;
-	search->has_handovers |= relation == SCD_HANDOVERS;
+	search->has_handovers |= scd_holds_handovers(relation);
 	if (relation == SCD_MOVES_UNDONE && !chunk->isnull[SCD_CHANGES_LINES])
 		follow_restore(search, TextDatumGetCString(chunk->values[SCD_CHANGES_LINES]));
 	else if (relation == SCD_KEYS_REDEFINED && !chunk->isnull[SCD_CHANGES_LINES])
@@ -296,63 +299,27 @@ find_taken_keys(const ScdSubject *subject, Snapshot snapshot)
 	scd_table_close(versions);
 }
 
-/* The key first, and then those that its versions were stored under before. */
-static List *
-find_aliases(Search *search, ScdReading reading, const ScdRow *key)
+static void
+follow_handovers(Search *search, ScdReading reading)
 {
-	search->subject.aliases = NIL;
-	add_alias(search, key, PG_INT64_MAX);
-	do
-		follow_revisions(search, reading);
-	while (search->must_repeat);
-	if (list_length(search->subject.aliases) > 1)
-		find_taken_keys(&search->subject, reading.snapshot);
-	return search->subject.aliases;
-}
+	ScdSubject *subject = &search->subject;
+	List *stretches = NIL;
 
-/* A rekey keeps the times of versions, so a stretch is the same under the key before it. */
-static List *
-with_rekeyed(Search *search, ScdReading reading, List *stretches)
-{
-	const ScdAlias *given = linitial(stretches);
-	List *aliases = list_copy(stretches);
-	ListCell *cell;
-
-	foreach (cell, search->has_moves ? stretches : NIL)
-	{
-		const ScdAlias *stretch = lfirst(cell);
-		List *former = list_delete_first(find_aliases(search, reading, stretch->key));
-
-		/* A merge can have put this row's versions before a gap, where they look like another's. */
-		if (former != NIL && stretch->others != NIL && stretch->since.at != SCD_NEVER &&
-			!scd_rows_equal(reading.dim, reading.dim->key, stretch->key, given->key))
-			ereport(
-				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("cannot tell whose the earlier versions under a former key in %s are",
-					   reading.dim->name),
-				errdetail("scd_rekey wrote to that key before the row left it."),
-				errhint("If they are this row's, forget that key first. Otherwise prune them."));
-		for (int i = 0; i < list_length(former); i++)
-		{
-			ScdAlias *alias = list_nth(former, i);
-
-			alias->since = stretch->since;
-			alias->until = stretch->until;
-			aliases = lappend(aliases, alias);
-		}
-	}
-	if (given->others != NIL)
-		ereport(WARNING,
-				errmsg("that key stays in %s as the former key of another row", reading.dim->name),
-				errhint("To erase that row too, give its last key."));
-	return aliases;
+	for (int i = 0; stretches == NIL && i < list_length(subject->aliases); i++)
+		stretches = scd_stretches_find(reading, ((ScdAlias *) list_nth(subject->aliases, i))->key);
+	if (stretches == NIL)
+		return;
+	subject->aliases = stretches;
+	subject->has_stretches = true;
+	for (int i = 0; i < list_length(stretches); i++)
+		scd_parser_seek(search->versions, ((ScdAlias *) list_nth(stretches, i))->key);
+	follow_revisions(search, reading);
 }
 
 ScdSubject
-scd_subject_find(ScdReading reading, const ScdRow *key, bool for_all_time)
+scd_subject_find(ScdReading reading, const ScdRow *key, bool for_all_time, bool whole_key)
 {
 	Search search = {{reading.dim, .keys_from = SCD_NEVER}, CurrentMemoryContext, for_all_time};
-	List *stretches;
 	ListCell *cell;
 	int level;
 
@@ -363,15 +330,14 @@ scd_subject_find(ScdReading reading, const ScdRow *key, bool for_all_time)
 	search.origin_context =
 		AllocSetContextCreate(CurrentMemoryContext, "scd origin", ALLOCSET_SMALL_SIZES);
 	level = scd_format_pin_settings();
-	if (list_length(find_aliases(&search, reading, key)) > 1)
-		search.has_moves = true;
-	for (int i = 1; search.has_handovers && i < list_length(search.subject.aliases); i++)
-		scd_stretches_require_none(reading, list_nth(search.subject.aliases, i));
-	stretches =
-		search.has_handovers ? scd_stretches_find(reading, linitial(search.subject.aliases)) : NIL;
-	search.subject.has_stretches = stretches != NIL;
-	if (stretches != NIL)
-		search.subject.aliases = with_rekeyed(&search, reading, stretches);
+	add_alias(&search, key, PG_INT64_MAX);
+	do
+		follow_revisions(&search, reading);
+	while (search.must_repeat);
+	if (list_length(search.subject.aliases) > 1)
+		find_taken_keys(&search.subject, reading.snapshot);
+	if (search.has_handovers && !whole_key)
+		follow_handovers(&search, reading);
 	foreach (cell, search.subject.aliases)
 		((ScdAlias *) lfirst(cell))->words =
 			words_of(reading.dim, ((ScdAlias *) lfirst(cell))->key);

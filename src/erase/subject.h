@@ -7,7 +7,7 @@
 
 #include "audit/parse.h"
 #include "audit/reading.h"
-#include "layout/period.h"
+#include "layout/instants.h"
 #include "nodes/pg_list.h"
 
 /* In a key's history. The revision tells apart the rows that had the key within one instant. */
@@ -23,16 +23,26 @@ typedef struct ScdAlias
 	const ScdRow *key;
 	int64 first;
 	int64 last;
-	ScdPoint since; /* the stretch of its history, if tracked rows have handed the key over */
+	ScdPoint since; /* the stretch of its history, if rows have handed the key over */
 	ScdPoint until;
 	bool is_taken; /* a former key that has versions today, so what names it now is another's */
-	List *others;  /* if other rows stay under the key, their versions' surrogate keys as text */
 	List *words;   /* for scd_text_mentions */
 } ScdAlias;
 
 #define SCD_ALIAS(key, last) ((ScdAlias){key, 0, last, {SCD_NEVER, PG_INT64_MIN}, {SCD_FOREVER}})
 /* For what has no time, and so may lie in any stretch. */
 #define SCD_ANY_TIME SCD_FOREVER
+
+/* A row went from one key to another, and its versions stayed. A key is NULL once it was erased. */
+typedef struct ScdHandover
+{
+	const ScdRow *from;
+	const ScdRow *to;
+	ScdPoint left;
+	ScdPoint came;
+	bool was_deleted; /* in the same transaction */
+	bool is_streamed;
+} ScdHandover;
 
 typedef struct ScdSubject
 {
@@ -45,8 +55,10 @@ typedef struct ScdSubject
 /*
  * Call it before the key's rows change. With "for_all_time", the key is the
  * subject's even while it was that of a history which has since been rekeyed.
+ * With "whole_key", no handover counts.
  */
-extern ScdSubject scd_subject_find(ScdReading reading, const ScdRow *key, bool for_all_time);
+extern ScdSubject scd_subject_find(ScdReading reading, const ScdRow *key, bool for_all_time,
+								   bool whole_key);
 
 /* Whether a row of the dimension, as it was after a revision, was the subject's. */
 extern bool scd_subject_owns(const ScdSubject *subject, const ScdRow *row, int64 revision,
@@ -56,15 +68,16 @@ extern bool scd_subject_is_mentioned(const ScdSubject *subject, const char *text
 /* Whether each of the words stands alone in the text, in any letter case and however quoted. */
 extern bool scd_text_mentions(const char *text, const List *words);
 
-/* stretches.c. The aliases that take the given one's place, the last of its key first; or NIL. */
-extern List *scd_stretches_find(ScdReading reading, const ScdAlias *given);
-/* Raises 55000 if a tracked row came to this former key of the subject. */
-extern void scd_stretches_require_none(ScdReading reading, const ScdAlias *former);
+/* ties.c */
+extern List *scd_handovers_of(ScdReading reading, const ScdRow *key);
+
+/* stretches.c. The aliases of the key's rows; NIL if it has no handover. */
+extern List *scd_stretches_find(ScdReading reading, const ScdRow *given);
+/* Raises 55000. */
+extern void scd_refuse_to_follow(const ScdDimension *dim, const char *detail);
 
 extern TimestampTz scd_time_of_line(const ScdDimension *dim, const ScdLine *line,
 									ScdTableKind kind);
-/* Empty for a null, or for no column. */
-extern char *scd_key_text_at(const ScdDimension *dim, const ScdRow *row, int position);
 extern ScdRow *scd_key_of_mark(const ScdDimension *dim, const ScdRow *mark);
 /* Sets a key column from stored text. False if that is no value of its type. */
 extern bool scd_key_take_text(const ScdDimension *dim, ScdRow *key, int part, const char *text);
@@ -82,6 +95,24 @@ static inline bool
 scd_holds_moves(char relation)
 {
 	return relation == SCD_MOVES_BY_REKEY || relation == SCD_MOVES_BY_EDIT;
+}
+
+static inline bool
+scd_holds_handovers(char relation)
+{
+	return relation == SCD_HANDOVERS || relation == SCD_HALVES;
+}
+
+static inline int64
+scd_half_number(const ScdDimension *dim, const ScdLine *line)
+{
+	return DatumGetInt64(line->row->values[SCD_MARK_TIEBREAK(dim)]);
+}
+
+static inline bool
+scd_is_key(const ScdDimension *dim, const ScdRow *row, const ScdRow *key)
+{
+	return row != NULL && scd_rows_equal(dim, dim->key, row, key);
 }
 
 static inline bool

@@ -14,7 +14,7 @@ BEGIN
     EXECUTE format($sql$
         WITH pruned AS (DELETE FROM %s WHERE revision BETWEEN 0 AND $1 RETURNING revision, operation, details #>> '{arguments,revision}' AS target),
              rejects AS (DELETE FROM %s WHERE revision BETWEEN 0 AND $1),
-             changes AS (DELETE FROM %s WHERE revision <= $1 AND (relation NOT IN ('w', 'e', 't', 'u', 'x') OR lines = ''))
+             changes AS (DELETE FROM %s WHERE revision <= $1 AND (relation NOT IN ('w', 'e', 't', 'h', 'u', 'x') OR lines = ''))
         INSERT INTO %3$s SELECT revision, -1, 'u', 1, target FROM pruned WHERE operation = 'RESTORE' AND EXISTS (
             SELECT FROM %3$s move WHERE relation IN ('w', 'e') AND move.revision > target::bigint AND move.revision < pruned.revision)$sql$,
         d.log_table, d.rejects_table, d.changes_table) USING last;

@@ -23,8 +23,6 @@
 #include "track/live.h"
 #include "track/record.h"
 #include "utils/acl.h"
-#include "utils/array.h"
-#include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/rls.h"
@@ -32,7 +30,6 @@
 #include "values/names.h"
 
 SCD_FUNCTION_INFO(scd_catch_up);
-SCD_FUNCTION_INFO(scd_differing_columns);
 SCD_FUNCTION_INFO(scd_live_differences);
 
 /* One of the two rows may be NULL. What it allocates is freed after the call. */
@@ -208,75 +205,32 @@ scd_catch_up(PG_FUNCTION_ARGS)
 }
 
 static void
-mark_columns(const ScdDimension *dim, ScdRow *live, ScdRow *version, void *differs)
-{
-	ScdColumnList columns = live && version ? dim->tracked : dim->key;
-
-	for (int i = 0; i < columns.count; i++)
-		if (!live || !version || !scd_rows_equal_at(dim, columns.positions[i], live, version))
-			((bool *) differs)[columns.positions[i]] = true;
-}
-
-Datum
-scd_differing_columns(PG_FUNCTION_ARGS)
-{
-	const ScdDimension *dim = owned_history(fcinfo);
-	bool *differs = palloc0(dim->desc->natts * sizeof(bool));
-	List *names = NIL;
-	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
-
-	visit_differences(dim, snapshot, mark_columns, differs);
-	UnregisterSnapshot(snapshot);
-	for (int i = 0; i < dim->desc->natts; i++)
-		if (differs[i])
-			names = lappend(names, unconstify(char *, dim->columns[i].name));
-	return scd_text_array(names);
-}
-
-static char *
-differing_columns(const ScdDimension *dim, const ScdRow *live, const ScdRow *version)
-{
-	StringInfoData names;
-
-	initStringInfo(&names);
-	for (int i = 0; i < dim->tracked.count; i++)
-		if (!scd_rows_equal_at(dim, dim->tracked.positions[i], live, version))
-			appendStringInfo(&names, "%s%s", names.len > 0 ? ", " : "",
-							 quote_identifier(dim->columns[dim->tracked.positions[i]].name));
-	return names.data;
-}
-
-static void
 report_difference(const ScdDimension *dim, ScdRow *live, ScdRow *version, void *argument)
 {
 	ReturnSetInfo *result = argument;
-	const char *detail =
-		live ? "The live row has no open version." : "The open version has no live row.";
 	const ScdRow *row = live ? live : version;
-	StringInfoData key;
-	Datum values[2];
-	bool nulls[2] = {false, false};
+	ScdColumnList columns = live && version ? dim->tracked : dim->key;
+	List *key = NIL;
+	List *names = NIL;
 
 	if (row == NULL)
 		pg_unreachable();
-	if (live && version)
-		detail = psprintf("The live row and its open version differ in %s.",
-						  differing_columns(dim, live, version));
-	initStringInfo(&key);
 	for (int i = 0; i < dim->key.count; i++)
-		appendStringInfo(&key, "%s%s", i > 0 ? ", " : "",
-						 scd_value_text(dim->columns[dim->key.positions[i]].type,
-										row->values[dim->key.positions[i]]));
-	values[0] = CStringGetTextDatum(key.data);
-	values[1] = CStringGetTextDatum(detail);
-	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+		key = lappend(key, scd_value_text(dim->columns[dim->key.positions[i]].type,
+										  row->values[dim->key.positions[i]]));
+	for (int i = 0; i < columns.count; i++)
+		if (!live || !version || !scd_rows_equal_at(dim, columns.positions[i], live, version))
+			names = lappend(names, unconstify(char *, dim->columns[columns.positions[i]].name));
+	tuplestore_putvalues(result->setResult, result->setDesc,
+						 (Datum[]){scd_text_array(key), BoolGetDatum(live != NULL),
+								   BoolGetDatum(version != NULL), scd_text_array(names)},
+						 (bool[4]){false});
 }
 
-Datum
-scd_live_differences(PG_FUNCTION_ARGS)
+static const ScdDimension *
+readable_history(FunctionCallInfo fcinfo)
 {
 	const ScdDimension *dim = scd_dimension_argument(fcinfo, 0);
-	Snapshot snapshot;
 
 	scd_require_privileges(dim, ACL_SELECT);
 	scd_record_pending();
@@ -285,8 +239,17 @@ scd_live_differences(PG_FUNCTION_ARGS)
 		check_enable_rls(dim->live_table, InvalidOid, true) == RLS_ENABLED)
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("permission denied to read all of the table tracked in %s", dim->name));
+	return dim;
+}
+
+/* (history, as its owner) */
+Datum
+scd_live_differences(PG_FUNCTION_ARGS)
+{
+	const ScdDimension *dim = PG_GETARG_BOOL(1) ? owned_history(fcinfo) : readable_history(fcinfo);
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+
 	InitMaterializedSRF(fcinfo, 0);
-	snapshot = RegisterSnapshot(GetLatestSnapshot());
 	visit_differences(dim, snapshot, report_difference, fcinfo->resultinfo);
 	UnregisterSnapshot(snapshot);
 	PG_RETURN_VOID();

@@ -66,4 +66,7 @@ typedef void (*ScdLiveVisitor)(ScdRow *row, void *argument);
 extern void scd_live_scan(const ScdLive *live, Snapshot snapshot, ScdLiveVisitor visit,
 						  void *argument);
 
+/* policies.c. The condition that a row has the key of $1, which is a row of the history. */
+extern char *scd_same_key_sql(const ScdDimension *history);
+
 #endif

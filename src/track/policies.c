@@ -22,6 +22,7 @@
 #include "parser/analyze.h"
 #include "rewrite/rewriteManip.h"
 #include "tcop/tcopprot.h"
+#include "track/live.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
@@ -49,31 +50,42 @@ analyzed(const char *sql, Oid row_type)
 	return parse_analyze_fixedparams(linitial(pg_parse_query(sql)), sql, &row_type, 1, NULL);
 }
 
+char *
+scd_same_key_sql(const ScdDimension *history)
+{
+	StringInfo sql = makeStringInfo();
+
+	for (int i = 0; i < history->key.count; i++)
+	{
+		const ScdColumn *column = &history->columns[history->key.positions[i]];
+		const char *name = quote_identifier(column->name);
+
+		appendStringInfoString(sql, i > 0 ? " AND " : "");
+		generate_operator_clause(sql, name, column->type,
+								 lookup_type_cache(column->type, TYPECACHE_EQ_OPR)->eq_opr,
+								 psprintf("($1).%s", name), column->type);
+	}
+	return sql->data;
+}
+
 /* Two rows of the tracked columns: the version $1, and the newest one of its key. */
 static char *
 judged_rows_sql(const ScdDimension *history)
 {
 	StringInfo given = makeStringInfo();
 	StringInfo stored = makeStringInfo();
-	StringInfo same_key = makeStringInfo();
 
 	for (int i = 0; i < history->tracked.count; i++)
 	{
-		const ScdColumn *column = &history->columns[history->tracked.positions[i]];
-		const char *name = quote_identifier(column->name);
+		const char *name = quote_identifier(history->columns[history->tracked.positions[i]].name);
 
 		appendStringInfo(given, "%s($1).%s", i > 0 ? ", " : "", name);
 		appendStringInfo(stored, "%s%s", i > 0 ? ", " : "", name);
-		if (column->role != SCD_ROLE_KEY)
-			continue;
-		appendStringInfoString(same_key, same_key->len > 0 ? " AND " : "");
-		generate_operator_clause(same_key, name, column->type,
-								 lookup_type_cache(column->type, TYPECACHE_EQ_OPR)->eq_opr,
-								 psprintf("($1).%s", name), column->type);
 	}
 	return psprintf("SELECT FROM (SELECT %s UNION ALL "
 					"(SELECT %s FROM %s WHERE %s ORDER BY %s DESC LIMIT 1)) judged",
-					given->data, stored->data, scd_relation_sql(history->relid), same_key->data,
+					given->data, stored->data, scd_relation_sql(history->relid),
+					scd_same_key_sql(history),
 					quote_identifier(history->columns[history->period.from].name));
 }
 

@@ -24,13 +24,16 @@ CREATE FUNCTION scd_internal.catch_up(history regclass, new_columns text[], star
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_catch_up';
 COMMENT ON FUNCTION scd_internal.catch_up IS 'makes the open versions equal the live rows; new columns are filled in place, and only an empty history takes a start';
 
-CREATE FUNCTION scd_internal.differing_columns(history regclass) RETURNS text[]
-    LANGUAGE c AS 'MODULE_PATHNAME', 'scd_differing_columns';
-COMMENT ON FUNCTION scd_internal.differing_columns IS 'the columns in which any live row and its open version disagree; those of the key, if one lacks the other';
+CREATE FUNCTION scd_internal.live_differences(history regclass, as_owner boolean = false)
+RETURNS TABLE (business_key text[], has_row boolean, has_version boolean, columns text[])
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_live_differences';
+COMMENT ON FUNCTION scd_internal.live_differences IS 'where a live row and its open version disagree; in the columns of the key, if one lacks the other';
 
-CREATE FUNCTION scd_internal.live_differences(history regclass) RETURNS TABLE (business_key text, detail text)
-    LANGUAGE c AS 'MODULE_PATHNAME', 'scd_live_differences';
-COMMENT ON FUNCTION scd_internal.live_differences IS 'the keys whose live row and open version disagree';
+CREATE FUNCTION scd_internal.differing_columns(history regclass) RETURNS text[]
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT ARRAY(SELECT DISTINCT unnest(columns) FROM scd_internal.live_differences(history, as_owner => true))
+$$;
+COMMENT ON FUNCTION scd_internal.differing_columns IS 'the columns in which any live row and its open version disagree';
 
 CREATE FUNCTION scd_internal.tracking_triggers(live regclass)
 RETURNS TABLE (relation regclass, name name, enabled "char", is_inherited boolean, definition text)
@@ -82,7 +85,11 @@ BEGIN
            'Add it again. Without one, each deletion reads the whole table.'
     WHERE NOT EXISTS (SELECT FROM scd_internal.unique_keys(d.live_table) WHERE columns <@ d.business_key AND columns @> d.business_key);
     BEGIN
-        RETURN QUERY SELECT 'error', 'live_mismatch', p.business_key, p.detail, mend FROM scd_internal.live_differences(d.dimension) p;
+        RETURN QUERY
+        SELECT 'error', 'live_mismatch', array_to_string(p.business_key, ', '),
+               CASE WHEN NOT has_version THEN 'The live row has no open version.' WHEN NOT has_row THEN 'The open version has no live row.'
+                    ELSE format('The live row and its open version differ in %s.', scd_internal.quoted(columns)) END, mend
+        FROM scd_internal.live_differences(d.dimension) p;
     EXCEPTION
         WHEN insufficient_privilege THEN
             RETURN QUERY VALUES ('warning', 'missing_privilege', NULL,

@@ -1,0 +1,168 @@
+/*
+ * ties.c
+ *		Reads the handovers of one key; see audit/format.h.
+ *
+ * A tracked table's are stored whole. A stream's are stored as two halves, since those
+ * can come in any order, and in different loads.
+ */
+#include "postgres.h"
+
+#include "audit/range.h"
+#include "erase/subject.h"
+#include "layout/instants.h"
+#include "utils/builtins.h"
+
+typedef struct Half
+{
+	int64 number; /* negative for the key that was left */
+	ScdPoint point;
+} Half;
+
+typedef struct Ties
+{
+	const ScdDimension *dim;
+	const ScdRow *key;
+	MemoryContext context;
+	List *handovers;
+	List *halves;	  /* of the key */
+	ScdHandover read; /* from the lines so far */
+} Ties;
+
+static const ScdRow *
+kept_key(const Ties *ties, const ScdLine *line)
+{
+	const ScdRow *key = scd_key_of_line(ties->dim, line, true);
+	MemoryContext caller = MemoryContextSwitchTo(ties->context);
+
+	key = scd_row_project(ties->dim, key, ties->dim->key);
+	MemoryContextSwitchTo(caller);
+	return key;
+}
+
+static ScdPoint
+point_of(const Ties *ties, const ScdLine *line)
+{
+	return (ScdPoint){scd_time_of_line(ties->dim, line, SCD_TABLE_MARKS), line->revision};
+}
+
+static void
+keep(const Ties *ties, List **list, const void *item, size_t size)
+{
+	MemoryContext caller = MemoryContextSwitchTo(ties->context);
+
+	*list = lappend(*list, memcpy(palloc(size), item, size));
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+read_handover(const ScdLine *line, void *argument)
+{
+	Ties *ties = argument;
+	ScdHandover *read = &ties->read;
+	ScdPoint point = point_of(ties, line);
+
+	if (line->letter != SCD_LINE_AFTER)
+		*read = (ScdHandover){.left = point};
+	if (scd_line_is_origin(line->letter))
+		read->from = kept_key(ties, line);
+	else
+	{
+		read->to = kept_key(ties, line);
+		read->was_deleted = point.at == SCD_FOREVER;
+		read->came = read->was_deleted ? read->left : point;
+	}
+	if (line->letter != SCD_LINE_BEFORE && read->came.at != SCD_FOREVER &&
+		(scd_is_key(ties->dim, read->from, ties->key) ||
+		 scd_is_key(ties->dim, read->to, ties->key)))
+		keep(ties, &ties->handovers, read, sizeof(*read));
+}
+
+static void
+read_own_half(const ScdLine *line, void *argument)
+{
+	Ties *ties = argument;
+
+	if (scd_is_key(ties->dim, scd_key_of_line(ties->dim, line, true), ties->key))
+		keep(ties, &ties->halves, &(Half){scd_half_number(ties->dim, line), point_of(ties, line)},
+			 sizeof(Half));
+}
+
+/* A replay can have stored it again. */
+static bool
+is_known(const Ties *ties, const ScdHandover *handover)
+{
+	for (int i = 0; i < list_length(ties->handovers); i++)
+	{
+		const ScdHandover *known = list_nth(ties->handovers, i);
+
+		if (known->left.at == handover->left.at &&
+			scd_is_key(ties->dim, known->from, handover->from) &&
+			scd_is_key(ties->dim, known->to, handover->to))
+			return true;
+	}
+	return false;
+}
+
+static void
+read_other_half(const ScdLine *line, void *argument)
+{
+	Ties *ties = argument;
+
+	for (int i = 0; i < list_length(ties->halves); i++)
+	{
+		const Half *own = list_nth(ties->halves, i);
+		ScdHandover handover;
+
+		if (own->number != -scd_half_number(ties->dim, line))
+			continue;
+		handover =
+			own->number < 0
+				? (ScdHandover){ties->key, kept_key(ties, line), own->point, point_of(ties, line)}
+				: (ScdHandover){kept_key(ties, line), ties->key, point_of(ties, line), own->point};
+		handover.is_streamed = true;
+		if (!scd_is_key(ties->dim, handover.from, handover.to) && !is_known(ties, &handover))
+			keep(ties, &ties->handovers, &handover, sizeof(handover));
+	}
+}
+
+static bool
+has_other_half(const Ties *ties, const ScdRow *chunk)
+{
+	char *lines = TextDatumGetCString(chunk->values[SCD_CHANGES_LINES]);
+	bool has = false;
+
+	for (int i = 0; !has && i < list_length(ties->halves); i++)
+		has = strstr(lines, psprintf("\t" INT64_FORMAT "\n",
+									 -((const Half *) list_nth(ties->halves, i))->number)) != NULL;
+	pfree(lines);
+	return has;
+}
+
+List *
+scd_handovers_of(ScdReading reading, const ScdRow *key)
+{
+	Ties ties = {reading.dim, key, CurrentMemoryContext};
+	ScdParser *of_key = scd_parser_make(reading.dim, SCD_TABLE_MARKS, false);
+	ScdParser *of_all = scd_parser_make(reading.dim, SCD_TABLE_MARKS, false);
+
+	scd_parser_seek(of_key, key);
+	for (int round = 1; round <= (ties.halves != NIL ? 2 : 1); round++)
+	{
+		ScdRange *chunks =
+			scd_range_begin(reading.dim->changes_table, 0, PG_INT64_MAX, reading.snapshot);
+		const ScdRow *chunk;
+
+		while ((chunk = scd_range_next(chunks, ForwardScanDirection)) != NULL)
+		{
+			char relation = DatumGetChar(chunk->values[SCD_CHANGES_RELATION]);
+
+			if (round == 1 && scd_holds_handovers(relation))
+				scd_parse_chunk(of_key, chunk,
+								relation == SCD_HALVES ? read_own_half : read_handover, &ties);
+			else if (relation == SCD_HALVES && has_other_half(&ties, chunk))
+				scd_parse_chunk(of_all, chunk, read_other_half, &ties);
+		}
+		scd_range_end(chunks);
+	}
+	return ties.handovers;
+}
