@@ -144,6 +144,10 @@ def test_flows_files_and_streams(db):
         assert values_by_day(db) == [(1, "a", 8), (3, "c", 1), (5, "b", 1)]
         assert db.one("SELECT count(*) FROM d WHERE is_current") == 7
         db.run("CALL scd_restore('d', %s)", first)
+    db.run("CALL scd_run('flow')")
+    db.run("CALL scd_rewind('d', '2020-01-04'); CALL scd_run('flow')")
+    assert values_by_day(db) == [(1, "a", 8), (3, "c", 1), (5, "b", 1)]
+    db.run("CALL scd_restore('d', %s)", first)
     event("t", 6, 30)
     with pytest.raises(REFUSED, match="a truncation in a stream"):
         db.run("CALL scd_run('flow')")

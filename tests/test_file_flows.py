@@ -46,6 +46,16 @@ def test_each_file_loads_once_in_order_of_name(db, folder):
     assert db.rows(VERSIONS) == [(1, "first"), (1, "second"), (2, "half")]
 
 
+def test_a_rewind_brings_back_the_forgotten_rows_of_files(db, server_dir):
+    db.run(SCHEMA)
+    (server_dir / "a.csv").write_text("k,v,t\n1,b,2024-03-01\n1,a,2024-01-01\n2,a,2024-01-01\n")
+    create_flow(db, server_dir / "*.csv", effective="t")
+    run(db)
+    db.run("""CALL scd_forget('d', '{"k": 2}'); CALL scd_rewind('d', '2024-02-01')""")
+    assert (run(db), run(db)) == (3, 0)
+    assert db.rows(VERSIONS) == [(1, "a"), (1, "b")]
+
+
 def test_a_changed_file_is_refused_and_a_copied_one_is_not(db, folder):
     db.run(SCHEMA)
     create_flow(db, folder / "*.csv")

@@ -543,6 +543,49 @@ def test_a_flow_loads_again_what_a_rewind_forgot(star):
     star.run("CALL scd_rewind('d', to_timestamp(12))")
     assert seen(star) == ["a"]
     assert run(star) == ["b"]
+    star.run("CALL scd_rewind('d', '-infinity'); CALL scd_prune('d', audit_before => 'infinity')")
+    assert run(star) == ["b"]
+
+
+def test_a_flow_leaves_alone_what_a_rewind_left(star):
+    change(star, 1, "b", 15)
+    for key in 2, 3, 4:
+        change(star, key, "a", 11)
+    run(star)
+    star.run("""CALL scd_correct('d', '{"k": 2}', '{"v": "mended"}');
+        CALL scd_forget('d', '{"k": 3}'); CALL scd_rekey('d', '{"k": 4}', '{"k": 5}');
+        CALL scd_rewind('d', to_timestamp(12))""")
+    change(star, 6, "late", 5)
+    run(star)
+    assert star.rows("SELECT k, v FROM d ORDER BY k, valid_from") == [
+        (1, "a"), (1, "b"), (2, "mended"), (5, "a"), (6, "late")]
+
+
+def test_a_restore_takes_back_a_rewind_and_its_replay(star):
+    change(star, 1, "b", 15)
+    run(star)
+    star.run("""CALL scd_correct('d', '{"k": 1}', '{"v": "mended"}', to_timestamp(15))""")
+    mended = star.one("SELECT scd_revision('d')")
+    star.run("CALL scd_rewind('d', to_timestamp(12))")
+    assert run(star) == ["b"]
+    for revision, value in (mended + 1, "b"), (mended, "mended"):
+        star.run("CALL scd_restore('d', %s); SELECT scd_restate('f')", revision)
+        assert run(star) == [value]
+
+
+@pytest.mark.parametrize("rewound", [1, 12, 99])
+@pytest.mark.parametrize("options", ['"mode": "snapshot", "as_of_column": "t"',
+                                     '"effective": "t", "effective_to": "until"'])
+def test_snapshots_and_periods_come_back_after_a_rewind(db, options, rewound):
+    db.run(f"""{TABLES}; ALTER TABLE log ADD until timestamptz;
+        INSERT INTO log (k, v, t, until)
+        VALUES (1, 'a', to_timestamp(10), to_timestamp(15)), (1, 'b', to_timestamp(15), NULL);
+        SELECT scd_create_flow('flow', 'd', 'log', '{{{options}}}', checkpoint => 'n')""")
+    run(db)
+    db.run("CALL scd_rewind('d', to_timestamp(%s))", rewound)
+    run(db)
+    assert db.rows("SELECT v, extract(epoch FROM valid_to)::int FROM d ORDER BY valid_from") == [
+        ("a", 15), ("b", None)]
 
 
 @pytest.mark.parametrize("purge", ["DELETE FROM orders", "TRUNCATE orders"])

@@ -9,6 +9,7 @@
 
 #include "base/release.h"
 #include "correct/correction.h"
+#include "layout/time_argument.h"
 #include "recovery/recovery.h"
 
 SCD_FUNCTION_INFO(scd_rewind);
@@ -95,8 +96,17 @@ rewind_here(FunctionCallInfo fcinfo)
 	PG_RETURN_VOID();
 }
 
+/* Those of a distributed dimension lie on its coordinator. */
+static void
+rewind_checkpoints(FunctionCallInfo fcinfo, ScdWriter *writer)
+{
+	scd_times_rewind(writer, scd_period_cut(writer->dim,
+											scd_time_instant(writer->dim, PG_GETARG_DATUM(1))));
+}
+
 Datum
 scd_rewind(PG_FUNCTION_ARGS)
 {
-	return scd_relay(fcinfo, "a rewind", 2) ? (Datum) 0 : rewind_here(fcinfo);
+	return scd_relay_beside(fcinfo, "a rewind", 2, rewind_checkpoints) ? (Datum) 0
+																	   : rewind_here(fcinfo);
 }

@@ -200,42 +200,33 @@ $$;
 COMMENT ON FUNCTION scd_internal.safe_limit IS
     'a number, at most the highest visible, up to which no more rows can appear';
 
-CREATE FUNCTION scd_internal.rewound_sql(flow scd_internal.flows, source regclass) RETURNS text
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET datestyle = 'ISO' AS $$
-DECLARE
-    time_column text := coalesce(flow.options ->> 'effective', flow.options ->> 'as_of_column');
-    since timestamptz;
-BEGIN
-    IF scd_internal.loads_facts(flow) OR time_column IS NULL AND NOT flow.options ? 'envelope' THEN
-        RETURN NULL;
-    END IF;
-    EXECUTE format('SELECT min((details #>> ''{arguments,at}'')::timestamptz) FROM %s WHERE operation = ''REWIND'' AND changed_at > $1',
-                   (scd_internal.registered(flow.target)).log_table) INTO since USING flow.last_run_at;
-    RETURN (SELECT format('SELECT pg_catalog.min(%I) FROM %s WHERE %s', flow.checkpoint_column, source, coalesce(
-                (SELECT format('%I OPERATOR(pg_catalog.>=) %L::pg_catalog.timestamptz', name, since - interval '2 days') FROM scd_internal.columns(source)
-                 WHERE name = scd_internal.column_named(source, time_column) AND type = ANY ('{timestamptz,timestamp,date}'::regtype[])), 'true'))
-            WHERE since IS NOT NULL);
-END
+CREATE FUNCTION scd_internal.replay_from(flow scd_internal.flows, rewound_to timestamptz) RETURNS timestamptz
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT rewound_to WHERE flow.options ->> 'as_of_column' IS NOT NULL
+        OR lower(coalesce(flow.options ->> 'mode', 'upsert')) = 'upsert' AND coalesce(flow.options ->> 'effective', flow.options ->> 'envelope') IS NOT NULL
 $$;
-COMMENT ON FUNCTION scd_internal.rewound_sql IS 'after a rewind of its target: a query for the first row of a flow that may have been forgotten, in any zone and grain';
+COMMENT ON FUNCTION scd_internal.replay_from IS 'the time from which a flow loads its rows again after a rewind; NULL unless they have times of their own';
+
+CREATE FUNCTION scd_internal.replay_arguments(flow scd_internal.flows, source regclass) RETURNS SETOF jsonb
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT flow.options || jsonb_build_object('flow', flow.name, 'checkpoint_column', flow.checkpoint_column, 'checkpoint', value, 'replay_from', since,
+                                              'query', scd_internal.numbered_rows_sql(source, flow.checkpoint_column, NULL, value))
+    FROM scd_internal.checkpoints(flow.target, flow.name), scd_internal.replay_from(flow, rewound_to) since
+    WHERE file IS NULL AND since IS NOT NULL
+$$;
+COMMENT ON FUNCTION scd_internal.replay_arguments IS 'after a rewind of its target: the load that brings back the rows of a flow that were forgotten';
 
 CREATE FUNCTION scd_internal.new_rows(flow scd_internal.flows, source regclass, awaited scd_internal.numbering,
                                       OUT query text, OUT up_to bigint, OUT few boolean, OUT storage oid[])
 LANGUAGE plpgsql AS $$
 DECLARE
     above bigint := scd_internal.flow_checkpoint(flow);
-    reached bigint := above;
-    rewound pg_catalog.text := scd_internal.rewound_sql(flow, source);
     highest bigint;
     numbering scd_internal.numbering;
 BEGIN
-    IF rewound IS NOT NULL AND above IS NOT NULL THEN
-        EXECUTE rewound INTO above;
-        above := LEAST(reached, above OPERATOR(pg_catalog.-) 1);
-    END IF;
     highest := scd_internal.highest_number(source, flow.checkpoint_column, above, NULL);
     numbering := scd_internal.checked_numbering(source, flow.checkpoint_column);
-    PERFORM scd_internal.refuse_renumbering(flow, source, reached, numbering);
+    PERFORM scd_internal.refuse_renumbering(flow, source, above, numbering);
     IF highest IS NOT NULL THEN
         up_to := scd_internal.safe_limit(highest, awaited, numbering);
     END IF;

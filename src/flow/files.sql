@@ -22,19 +22,19 @@ $$;
 COMMENT ON FUNCTION scd_internal.files_matching IS 'the files that match a pattern; as in a shell, * passes over those that begin with a dot';
 
 -- Flows share what a fact table has loaded, so there the folder counts. Of the namesakes elsewhere, the one with the same bytes has only moved.
-CREATE FUNCTION scd_internal.matched_files(flow scd_internal.flows) RETURNS TABLE (path text, known bigint, namesakes bigint[], is_direct boolean)
+CREATE FUNCTION scd_internal.matched_files(flow scd_internal.flows) RETURNS TABLE (path text, known bigint, namesakes bigint[], is_direct boolean, replay_from timestamptz)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF scd_internal.loads_facts(flow) THEN
         RETURN QUERY
         SELECT m.path, max(s.checkpoint) FILTER (WHERE s.source = 'file ' || m.path), array_remove(array_agg(s.checkpoint), NULL),
-               bool_or(s.is_direct AND s.source = 'file ' || m.path)
+               bool_or(s.is_direct AND s.source = 'file ' || m.path), NULL::timestamptz
         FROM scd_internal.files_matching(flow.options ->> 'file') m
              LEFT JOIN scd_internal.fact_sources s ON s.fact = flow.target AND substring(s.source FROM '^file (?:.*/)?([^/]*)$') = m.name
         GROUP BY m.path ORDER BY m.path COLLATE "C";
     ELSE
         RETURN QUERY
-        SELECT m.path, c.value, '{}'::bigint[], false
+        SELECT m.path, c.value, '{}'::bigint[], false, scd_internal.replay_from(flow, c.rewound_to)
         FROM scd_internal.files_matching(flow.options ->> 'file') m LEFT JOIN scd_internal.checkpoints(flow.target, flow.name) c ON c.file = m.name
         ORDER BY m.path COLLATE "C";
     END IF;
@@ -42,7 +42,7 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.matched_files IS 'the files of a flow in order, each with the fingerprint that it had when it was loaded';
 
-CREATE FUNCTION scd_internal.new_files(flow scd_internal.flows) RETURNS TABLE (path text, fingerprint bigint)
+CREATE FUNCTION scd_internal.new_files(flow scd_internal.flows) RETURNS TABLE (path text, fingerprint bigint, replay_from timestamptz)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     file record;
@@ -54,6 +54,7 @@ BEGIN
     END IF;
     FOR file IN SELECT * FROM scd_internal.matched_files(flow) LOOP
         path := file.path;
+        replay_from := file.replay_from;
         fingerprint := scd_internal.file_fingerprint(path, file.known);
         IF file.known IS NULL AND file.is_direct THEN
             RAISE EXCEPTION 'scd_load_facts has loaded file "%" already', path
@@ -65,6 +66,8 @@ BEGIN
             RAISE EXCEPTION 'file "%" has changed since it was loaded', path
                 USING ERRCODE = 'object_not_in_prerequisite_state',
                       HINT = 'Move it out of the folder. To load it as it is now, give it a new name.';
+        ELSIF replay_from IS NOT NULL THEN
+            RETURN NEXT;
         END IF;
     END LOOP;
 END
@@ -92,7 +95,8 @@ DECLARE
 BEGIN
     PERFORM scd_internal.restate_changes(flow.target) WHERE scd_internal.loads_facts(flow);
     FOR file IN SELECT * FROM scd_internal.new_files(flow) LOOP
-        options := pg_catalog.jsonb_concat(flow.options, pg_catalog.jsonb_build_object('flow', flow.name, 'file', file.path, 'checkpoint', file.fingerprint));
+        options := pg_catalog.jsonb_concat(flow.options, pg_catalog.jsonb_build_object('flow', flow.name, 'file', file.path, 'checkpoint', file.fingerprint,
+                                                                                       'replay_from', file.replay_from));
         IF scd_internal.loads_facts(flow) THEN
             SELECT scd_internal.append_file(flow.target, NULL, options, pg_catalog.concat('file ', pg_catalog.jsonb_object_field_text(flow.options, 'file')))
                    AS inserted, 0::bigint AS source_rows, 0::bigint AS rejected INTO result;

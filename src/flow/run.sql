@@ -52,6 +52,7 @@ DECLARE
     few boolean;
     storage pg_catalog.oid[];
     arguments pg_catalog.jsonb;
+    options pg_catalog.jsonb;
     source_rows bigint := 0;
     rejected bigint := 0;
     started pg_catalog.timestamptz := pg_catalog.clock_timestamp();
@@ -80,15 +81,22 @@ BEGIN
         END IF;
         RAISE NOTICE 'flow "%": % inserted, % restated', flow.name, source_rows, restated;
         source_rows := source_rows OPERATOR(pg_catalog.+) rejected;
-    ELSIF query IS NOT NULL OR flow.checkpoint_column IS NULL THEN
-        SELECT * INTO result FROM scd_internal.load(flow.target, pg_catalog.jsonb_concat(
-            flow.options, pg_catalog.jsonb_insert(arguments, '{flow}', pg_catalog.to_jsonb(flow.name))));
-        source_rows := result.source_rows;
-        rejected := result.rejected;
-        RAISE NOTICE 'flow "%": % read, % inserted, % closed, % updated, % deleted, % rejected',
-            flow.name, source_rows, result.inserted, result.closed, result.updated, result.deleted, result.rejected;
     ELSE
-        RAISE NOTICE 'flow "%": no new rows', flow.name;
+        FOR options IN
+            SELECT * FROM scd_internal.replay_arguments(flow, source) WHERE flow.checkpoint_column IS NOT NULL
+            UNION ALL
+            SELECT pg_catalog.jsonb_concat(flow.options, pg_catalog.jsonb_insert(arguments, '{flow}', pg_catalog.to_jsonb(flow.name)))
+            WHERE query IS NOT NULL OR flow.checkpoint_column IS NULL
+        LOOP
+            SELECT * INTO result FROM scd_internal.load(flow.target, options);
+            source_rows := source_rows OPERATOR(pg_catalog.+) result.source_rows;
+            rejected := rejected OPERATOR(pg_catalog.+) result.rejected;
+            RAISE NOTICE 'flow "%": % read, % inserted, % closed, % updated, % deleted, % rejected',
+                flow.name, result.source_rows, result.inserted, result.closed, result.updated, result.deleted, result.rejected;
+        END LOOP;
+        IF NOT FOUND THEN
+            RAISE NOTICE 'flow "%": no new rows', flow.name;
+        END IF;
     END IF;
     PERFORM scd_internal.record_run(flow, source_rows, up_to, storage), scd_internal.log_run(flow.name, started, source_rows, rejected);
 END

@@ -26,6 +26,7 @@ typedef struct Checkpoint
 {
 	const char *file; /* may be NULL */
 	NullableDatum value;
+	TimestampTz rewound_to;
 } Checkpoint;
 
 /* By a scan, which a standby can do too. */
@@ -49,7 +50,7 @@ checkpoints_of(const ScdDimension *dim, const char *flow)
 			Checkpoint *checkpoint = palloc(sizeof(Checkpoint));
 
 			*checkpoint = (Checkpoint){is_of_file ? name + strlen(of_files) : NULL,
-									   scd_row_value(row, SCD_STATE_VALUE)};
+									   scd_row_value(row, SCD_STATE_VALUE), scd_state_time(row)};
 			checkpoints = lappend(checkpoints, checkpoint);
 		}
 		else
@@ -72,8 +73,9 @@ scd_checkpoints(PG_FUNCTION_ARGS)
 	{
 		const Checkpoint *checkpoint = lfirst(cell);
 		Datum values[] = {checkpoint->file ? CStringGetTextDatum(checkpoint->file) : (Datum) 0,
-						  checkpoint->value.value};
-		bool nulls[] = {checkpoint->file == NULL, checkpoint->value.isnull};
+						  checkpoint->value.value, TimestampTzGetDatum(checkpoint->rewound_to)};
+		bool nulls[] = {checkpoint->file == NULL, checkpoint->value.isnull,
+						checkpoint->rewound_to == SCD_NEVER};
 
 		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 	}

@@ -322,6 +322,12 @@ rewind_row(void *context, ScdRow *row)
 	else if (scd_state_time(row) > rewind->at &&
 			 (strcmp(name, SCD_LAST_AS_OF) == 0 || strcmp(name, SCD_LAST_SCOPED_AS_OF) == 0))
 		scd_writer_write_one(rewind->writer, SCD_TABLE_STATE, row, moved);
+	else if (strncmp(name, SCD_CHECKPOINT_PREFIX, strlen(SCD_CHECKPOINT_PREFIX)) == 0 &&
+			 (scd_state_time(row) == SCD_NEVER || scd_state_time(row) > rewind->at))
+	{
+		scd_row_set(moved, SCD_STATE_AT, TimestampTzGetDatum(Max(rewind->at, MIN_TIMESTAMP)));
+		scd_writer_write_one(rewind->writer, SCD_TABLE_STATE, row, moved);
+	}
 }
 
 void
@@ -347,7 +353,8 @@ scd_checkpoint_store(ScdWriter *writer, const char *flow, NullableDatum value)
 	if (after != NULL)
 		scd_row_set(after, SCD_STATE_VALUE, value.value);
 	if (before && after
-			? DatumGetInt64(before->values[SCD_STATE_VALUE]) != DatumGetInt64(value.value)
+			? DatumGetInt64(before->values[SCD_STATE_VALUE]) != DatumGetInt64(value.value) ||
+				  scd_state_time(before) != SCD_NEVER
 			: before != after)
 		scd_writer_write_one(writer, SCD_TABLE_STATE, before, after);
 }

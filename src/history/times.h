@@ -59,7 +59,10 @@ typedef struct ScdTruncation
 extern List *scd_times_truncations(ScdWriter *writer);
 extern void scd_times_add_truncation(ScdWriter *writer, TimestampTz at, Datum position);
 
-/* A flow's checkpoint lies here too, so that a restore or TRUNCATE takes it back with the rows. */
+/*
+ * A flow's checkpoint lies here too, so that a restore or TRUNCATE takes it back with the rows.
+ * Until it is stored again, its time is that from which a rewind has forgotten the flow's rows.
+ */
 extern void scd_checkpoint_store(ScdWriter *writer, const char *flow, NullableDatum value);
 /* What stands for the flow there, if it has one for each file. The folder is no part of it, and so can move. */
 extern const char *scd_checkpoint_of_file(const char *flow, const char *path);

@@ -39,7 +39,7 @@ RETURNS TABLE (name text, type regtype, in_flows boolean, for_facts boolean, nam
     LANGUAGE c IMMUTABLE ROWS 30 AS 'MODULE_PATHNAME', 'scd_load_options';
 COMMENT ON FUNCTION scd_internal.load_options IS 'the options of a load, and what flows must know of each';
 
-CREATE FUNCTION scd_internal.checkpoints(dimension regclass, flow text) RETURNS TABLE (file text, value bigint)
+CREATE FUNCTION scd_internal.checkpoints(dimension regclass, flow text) RETURNS TABLE (file text, value bigint, rewound_to timestamptz)
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_checkpoints';
 COMMENT ON FUNCTION scd_internal.checkpoints IS 'the checkpoint that a flow last stored in a dimension, or one for each of its files';
 

@@ -109,12 +109,26 @@ take_sent_entry(void *context, const ScdRow *entry)
 		add_entry(call, entry);
 }
 
+/* What a rewind left alone may have been corrected, rekeyed or erased since, and must stay so. */
+static bool
+outlived_rewind(const ScdLoad *load, const ScdRow *entry)
+{
+	const ScdDimension *dim = load->dim;
+	/* A snapshot is forgotten whole, and a period loses its end. */
+	bool has_end = !entry->isnull[SCD_ENTRY_END(dim)] && scd_entry_end(dim, entry) != SCD_FOREVER;
+
+	return (has_end ? scd_entry_end(dim, entry) : scd_entry_time(dim, entry)) <
+		   scd_time_instant(dim, load->options.replay_from.value);
+}
+
 static void
 take_row(void *context, ScdIntakeRow *row)
 {
 	Call *call = context;
 	ScdLoad *load = &call->load;
 
+	if (!load->options.replay_from.isnull && outlived_rewind(load, row->entry))
+		return;
 	if (row->fault == NULL && row->new_fields != NIL)
 		row->fault = scd_drift_check_fields(call->drift, row);
 	if (row->fault == NULL && load->scope != NULL)

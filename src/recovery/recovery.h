@@ -75,6 +75,9 @@ extern ScdObservation *scd_plan_observation(const ScdKeyPlan *plan, TimestampTz 
  * "key" is the number of the argument that may name one, or 0.
  */
 extern bool scd_relay(FunctionCallInfo fcinfo, const char *operation, int key);
+/* The same for one that, if it is of all keys, leaves a part to the coordinator. */
+extern bool scd_relay_beside(FunctionCallInfo fcinfo, const char *operation, int key,
+							 void (*own_part)(FunctionCallInfo fcinfo, ScdWriter *writer));
 
 /* facts.c. A key as an array of texts that mean the same under any settings. */
 extern Datum scd_key_texts(const ScdDimension *dim, const ScdRow *key);

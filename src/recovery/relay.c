@@ -13,6 +13,13 @@
 bool
 scd_relay(FunctionCallInfo fcinfo, const char *operation, int key)
 {
+	return scd_relay_beside(fcinfo, operation, key, NULL);
+}
+
+bool
+scd_relay_beside(FunctionCallInfo fcinfo, const char *operation, int key,
+				 void (*own_part)(FunctionCallInfo fcinfo, ScdWriter *writer))
+{
 	const ScdDimension *dim = scd_dimension_argument(fcinfo, 0);
 	ScdRecovery recovery;
 	const ScdShards *shards;
@@ -29,6 +36,13 @@ scd_relay(FunctionCallInfo fcinfo, const char *operation, int key)
 			scd_shard_of(shards, scd_given_key(shards->dim, PG_GETARG_DATUM(key), "business_key"));
 	trail = scd_trail_begin(shards->dim);
 	logged = llast(scd_trail_spread(trail, scd_call_on_shard(fcinfo), only));
+	if (own_part != NULL && only == SCD_ALL_SHARDS)
+	{
+		ScdWriter *writer = scd_writer_begin(shards->dim, SCD_WRITE_QUIETLY, trail);
+
+		own_part(fcinfo, writer);
+		scd_writer_close(writer);
+	}
 	scd_trail_finish(trail, scd_member_text(logged, "operation"),
 					 scd_details_from(DatumGetJsonbP(DirectFunctionCall1(
 						 jsonb_in, CStringGetDatum(scd_member_text(logged, "arguments"))))));

@@ -89,6 +89,7 @@ static const Option table[] = {
 	{FIELD(flow), TEXTOID},
 	{FIELD(checkpoint_column), TEXTOID},
 	{FIELD(checkpoint), INT8OID},
+	{FIELD(replay_from), TIMESTAMPTZOID, NULL, UNLOGGED},
 	/* What the coordinator of a distributed dimension says to a shard. */
 	{FIELD(part), JSONBOID, NULL, UNLOGGED},
 };

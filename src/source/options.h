@@ -106,6 +106,7 @@ typedef struct ScdOptions
 	const char *flow;
 	const char *checkpoint_column;
 	NullableDatum checkpoint;
+	NullableDatum replay_from; /* an scd_time, if the rows were loaded before a rewind to it */
 	NullableDatum part;
 } ScdOptions;
 
