@@ -5,35 +5,37 @@ The suite runs a few rounds; scripts/soak runs many.
 
 import math
 import os
+import subprocess
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from itertools import cycle
+from itertools import count
 from random import Random
 
 import pytest
-from psycopg import OperationalError, errors
+from psycopg import Error, OperationalError, errors
 
-from workload import TrackedWorkload, Workload
+from cluster import SCRIPTS
+from workload import ErasureWorkload, TrackedWorkload, Workload
 
-ROUNDS = int(os.environ.get("SCD_FAULT_ROUNDS", 8))
+ROUNDS = int(os.environ.get("SCD_FAULT_ROUNDS", 12))
 SEED = int(os.environ.get("SCD_FAULT_SEED", 1))
-FAULTS = ("kill", "cancel", "temp_file_limit")
-WORKLOADS = (Workload, TrackedWorkload)
+FAULTS = ("kill", "cancel", "temp_file_limit", "full_disk")
+WORKLOADS = (Workload, TrackedWorkload, ErasureWorkload)
 ATTEMPTS = 5
 
 
 class Saboteur:
     """Each fault runs `sql`, strikes at `moment` (0 to 1), and says whether that was in time."""
 
-    def __init__(self, cluster, workload):
+    def __init__(self, cluster):
         self.cluster = cluster
-        self.workload = workload
+        self.workload = None
+        self.panics = 0
 
     def kill(self, sql, moment):
         struck = self._interrupt(sql, moment, self.cluster.kill, OperationalError)
-        self.cluster.start()
-        self.workload.db = self.cluster.connect(self.workload.db.name)
+        self._recover()
         return struck
 
     def cancel(self, sql, moment):
@@ -49,6 +51,33 @@ class Saboteur:
             return True
         finally:
             db.run("RESET temp_file_limit")
+
+    def full_disk(self, sql, moment):
+        """The kernel refuses the backend's writes past a size, in whichever file they go."""
+        db = self.workload.db
+        self._limit_files(int(2**20 * moment**2))
+        try:
+            db.run(sql)
+            return False
+        except Error as error:
+            assert "File too large" in str(error)
+            return True
+        finally:
+            if db.conn.closed:
+                # If that file is the WAL, the server panics.
+                self.panics += 1
+                self.cluster.kill()
+                self._recover()
+            else:
+                self._limit_files("unlimited")
+
+    def _limit_files(self, size):
+        subprocess.run([SCRIPTS / "as-server", "prlimit", f"--fsize={size}:",
+                        f"--pid={self.workload.db.conn.info.backend_pid}"], check=True)
+
+    def _recover(self):
+        self.cluster.start()
+        self.workload.db = self.cluster.connect(self.workload.db.name)
 
     def _interrupt(self, sql, moment, strike, expected_error):
         db = self.workload.db
@@ -82,11 +111,19 @@ def survive(saboteur, fault, operation, moment):
     return outcome
 
 
-def new_workload(kind, cluster, random, number):
-    cluster.connect().run(f"CREATE DATABASE round_{number}")
-    db = cluster.connect(f"round_{number}")
-    db.run("CREATE EXTENSION scd")
-    return kind(db, random, guard=random.choice(["exclusion", "trigger"]))
+def rounds(saboteur, kind):
+    """Each database meets every pair of a fault and a kind of work once."""
+    for number in count():
+        random = Random(f"{SEED}/{number}")
+        saboteur.cluster.connect().run("DROP DATABASE IF EXISTS work (FORCE)")
+        saboteur.cluster.connect().run("CREATE DATABASE work")
+        saboteur.cluster.disconnect()
+        db = saboteur.cluster.connect("work")
+        db.run("CREATE EXTENSION scd")
+        saboteur.workload = kind(db, random, guard=random.choice(["exclusion", "trigger"]))
+        for shift in range(len(FAULTS)):
+            for place, work in enumerate(kind.WORK):
+                yield FAULTS[(place + shift) % len(FAULTS)], work, random.random()
 
 
 @pytest.mark.parametrize("kind", WORKLOADS)
@@ -95,12 +132,8 @@ def test_faults(cluster, kind):
     cluster.restart(work_mem="64kB")
     outcomes = Counter()
     share = math.ceil(ROUNDS * len(kind.WORK) / sum(len(each.WORK) for each in WORKLOADS))
-    # The numbers of faults and of kinds of work share no divisor, so a database meets every pair.
-    for number, fault, work in zip(range(share), cycle(FAULTS), cycle(kind.WORK)):
-        if number % (len(FAULTS) * len(kind.WORK)) == 0:
-            random = Random(f"{SEED}/{number}")
-            saboteur = Saboteur(cluster, new_workload(kind, cluster, random, number))
-        moment = random.random()
+    saboteur = Saboteur(cluster)
+    for number, (fault, work, moment) in zip(range(share), rounds(saboteur, kind)):
         for _ in range(ATTEMPTS):
             print(f"round {number + 1}: {fault} at {moment:.0%} of {work}", end=": ", flush=True)
             outcome = survive(saboteur, fault, getattr(saboteur.workload, work)(), moment)
@@ -109,6 +142,6 @@ def test_faults(cluster, kind):
                 break
             moment /= 2
         outcomes[outcome] += 1
-    print(", ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common()))
+    print(", ".join(f"{times} {outcome}" for outcome, times in outcomes.most_common()))
     assert outcomes["rolled back"], "no fault struck in time"
-    assert "was terminated by signal" not in cluster.log()
+    assert cluster.log().count("was terminated by signal") <= saboteur.panics

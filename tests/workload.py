@@ -43,7 +43,7 @@ class Operation(NamedTuple):
     observations: frozenset  # all that the dimension holds afterwards
     no_rows: tuple = ()  # queries that must then find nothing
     exact_rows: list = None
-    consumed: frozenset = None  # the landed events behind the checkpoint, if that moves
+    consumed: frozenset = None  # the landed events that no run will load, if that changes
     repeatable: bool = True
 
 
@@ -166,14 +166,16 @@ class Workload:
         return Operation(f"CALL scd_rewind('dim', to_timestamp({time}))",
                          frozenset(seen if seen.w == NOT_GIVEN
                                    else seen._replace(w=kept.get(seen.k, seen.w))
-                                   for seen in self.observations if seen.t < time))
+                                   for seen in self.observations if seen.t < time),
+                         consumed=frozenset(seen for seen in self.consumed if seen.t < time))
 
     def rekey(self):
-        keys = by_key(completed(self.observations))
+        keys = by_key(self.observations)
         chosen = self.random.sample([k for k in keys if any(seen.v for seen in keys[k])], 40)
         calls = []
         for old, new in zip(chosen[::2], chosen[1::2]):
             calls.append(f"""CALL scd_rekey('dim', '{{"k": {old}}}', '{{"k": {new}}}', true)""")
+            keys[old], keys[new] = list(completed(keys[old])), list(completed(keys[new]))
             keys[old], keys[new] = (
                 [Observation(old, seen.t, None, "") for seen in keys[old]
                  if seen.t in self.snapshots],
@@ -249,6 +251,48 @@ class Workload:
 
     def _rows_of(self, relation):
         return self.db.rows(f'SELECT r::text COLLATE "C" FROM {relation} r ORDER BY 1')
+
+
+class ErasureWorkload(Workload):
+    """Erasures and prunes, which rewrite the audit and so leave nothing to restore."""
+
+    WORK = ("forget", "redact", "events", "prune", "compact")
+    RELATIONS = ("dim", "scd_log('dim')", "dim_scd_changes")
+
+    def set_up(self, guard):
+        self.create_dimension()
+        self.db.run(SCHEMA, guard)
+        self.complete(self.events())
+
+    def forget(self):
+        keys = self._some_keys()
+        return Operation(
+            "; ".join(f"""CALL scd_forget('dim', '{{"k": {k}}}')""" for k in keys),
+            frozenset(seen for seen in self.observations if seen.k not in keys),
+            self._traces_of(keys), repeatable=False)
+
+    def redact(self):
+        keys = self._some_keys()
+        return Operation(
+            "; ".join(f"""CALL scd_redact('dim', '{{"k": {k}}}', '{{"w": "x"}}')""" for k in keys),
+            frozenset(seen._replace(w="x") if seen.k in keys else seen
+                      for seen in self.observations),
+            self._traces_of(keys))
+
+    def prune(self):
+        self.complete(self.events())
+        return Operation("CALL scd_prune('dim', audit_before => 'infinity')", self.observations,
+                         ("SELECT FROM dim_scd_changes",))
+
+    def compact(self):
+        return Operation("CALL scd_compact('dim')", self.observations)
+
+    def _some_keys(self):
+        return self.random.sample(sorted({seen.k for seen in self.observations if seen.v}), 3)
+
+    def _traces_of(self, keys):
+        return [f"SELECT FROM dim_scd_changes WHERE strpos(lines, '{seen.w}') > 0"
+                for seen in self.observations if seen.k in keys and seen.w != "x"]
 
 
 class TrackedWorkload(Workload):
