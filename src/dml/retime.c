@@ -201,59 +201,56 @@ move_instant(ScdStatement *statement, ScdTimelineEdits *edits, const ScdRow *key
 		scd_written_note(statement->frame, key, to);
 }
 
-typedef struct Search
-{
-	const ScdDimension *dim;
-	ScdSort *sort;
-	TimestampTz at;
-} Search;
-
+/* If DDL has changed the key, the notes give only the times, which most keys share. */
 static void
-add_if_found(void *argument, ScdRow *version)
+sort_keys_at(ScdWriter *writer, ScdSort *sort, TimestampTz at)
 {
-	const Search *search = argument;
 	Datum values[INDEX_MAX_KEYS];
 	bool nulls[INDEX_MAX_KEYS] = {0};
-	Datum at = TimestampTzGetDatum(search->at);
+	Datum time = TimestampTzGetDatum(at);
+	const ScdRow *version;
 
-	if (scd_row_last_end(search->dim, version) != search->at)
-		return;
-	scd_key_values(search->dim, version, values);
-	scd_sort_put(search->sort, &(ScdRow){values, nulls}, &at, 1);
+	foreach_row (version, scd_writer_rows(writer, SCD_TABLE_DIMENSION))
+		if (scd_row_last_end(writer->dim, version) == at)
+		{
+			scd_key_values(writer->dim, version, values);
+			scd_sort_put(sort, &(ScdRow){values, nulls}, &time, 1);
+		}
 }
 
-/* By key and time. If DDL has changed the key, the notes give only the times, which most share. */
+/* By key and time. */
 static ScdSort *
 sort_instants(ScdWriter *writer, const Instants *instants)
 {
 	const ScdDimension *dim = writer->dim;
 	TupleTableSlot *slot = MakeSingleTupleTableSlot(instants->desc, &TTSOpsMinimalTuple);
 	const Datum *rest = slot->tts_values + instants->dim->key.count;
-	Search search = {dim, .at = SCD_NEVER};
+	TimestampTz last = SCD_NEVER;
+	ScdSort *sort;
 	List *order = NIL;
 
 	for (int i = 0; i <= dim->key.count; i++)
 		order = lappend_int(order, i);
-	search.sort = scd_sort_begin(scd_key_desc(dim, list_make1_oid(TIMESTAMPTZOID)), order);
+	sort = scd_sort_begin(scd_key_desc(dim, list_make1_oid(TIMESTAMPTZOID)), order);
 	tuplestore_rescan(instants->store);
 	while (tuplestore_gettupleslot(instants->store, true, false, slot))
 	{
-		TimestampTz searched = search.at;
+		TimestampTz searched = last;
 		Datum at;
 
 		CHECK_FOR_INTERRUPTS();
 		slot_getallattrs(slot);
 		if (!TransactionIdIsCurrentTransactionId(DatumGetTransactionId(rest[1])))
 			continue;
-		search.at = Max(DatumGetTimestampTz(rest[0]), instants->moved_to);
-		at = TimestampTzGetDatum(search.at);
+		last = Max(DatumGetTimestampTz(rest[0]), instants->moved_to);
+		at = TimestampTzGetDatum(last);
 		if (has_same_key(instants->dim, dim))
-			scd_sort_put(search.sort, &(ScdRow){slot->tts_values, slot->tts_isnull}, &at, 1);
-		else if (search.at != searched)
-			scd_writer_scan(writer, SCD_TABLE_DIMENSION, add_if_found, &search);
+			scd_sort_put(sort, &(ScdRow){slot->tts_values, slot->tts_isnull}, &at, 1);
+		else if (last != searched)
+			sort_keys_at(writer, sort, last);
 	}
 	ExecDropSingleTupleTableSlot(slot);
-	return search.sort;
+	return sort;
 }
 
 /* In batches, since the server keeps memory for each command that updates a row of its own. */

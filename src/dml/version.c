@@ -97,6 +97,23 @@ scd_consult_timeline(ScdStatement *statement, ScdRow *last, ScdRow *row, bool go
 	return edits;
 }
 
+/* For an update or deletion of an open row: chooses its instant, and keeps that known. */
+static ScdEdits
+observe(ScdStatement *statement, const ScdEdit *edit, ScdRow *last, TimestampTz *at)
+{
+	ScdRow *before = edit->before;
+	ScdMoment moment =
+		scd_choose_moment(statement, before, scd_row_start(statement->frame->dim, before), NULL);
+	ScdTimelineEdits edits =
+		scd_consult_timeline(statement, last, edit->after ? edit->after : before,
+							 edit->after == NULL, &moment);
+
+	scd_written_note(statement->frame, before, moment.exact);
+	scd_writer_put_marks(statement->writer, &edits);
+	*at = moment.at;
+	return edits.versions;
+}
+
 /*
  * As in a load, new values take an inferred member over, "gone" leaves any member alone, and a
  * reserved one is overwritten. These two return whether the edit is of a member.
@@ -112,17 +129,13 @@ member_before(ScdStatement *statement, const ScdEdit *edit)
 
 	if (member == SCD_MEMBER_NONE || edit->after == NULL)
 		return member != SCD_MEMBER_NONE;
-	require_same_version(dim, edit);
 	if (member == SCD_MEMBER_INFERRED &&
 		!scd_rows_equal(dim, dim->loaded, edit->before, edit->after))
 	{
-		ScdMoment moment =
-			scd_choose_moment(statement, edit->before, scd_row_start(dim, edit->before), NULL);
-		ScdTimelineEdits first = scd_consult_timeline(statement, NULL, edit->after, false, &moment);
+		TimestampTz at;
 
-		scd_written_note(statement->frame, edit->before, moment.exact);
-		scd_writer_put_marks(statement->writer, &first);
-		scd_row_set_period(dim, edit->after, moment.at, SCD_FOREVER);
+		(void) observe(statement, edit, NULL, &at);
+		scd_row_set_period(dim, edit->after, at, SCD_FOREVER);
 		scd_row_set_inferred(dim, edit->after, false);
 	}
 	scd_edits_add(&edits, edit->before, edit->after);
@@ -170,41 +183,26 @@ absorb(ScdStatement *statement, ScdRow *row, ScdRow *predecessor)
 	scd_row_take(row, predecessor, dim->type0);
 }
 
+/* An update, or a deletion. */
 static void
-prepare_update(ScdStatement *statement, const ScdEdit *edit)
+prepare_change(ScdStatement *statement, const ScdEdit *edit)
 {
 	const ScdDimension *dim = statement->frame->dim;
-	ScdMoment moment;
-	ScdTimelineEdits edits;
+	TimestampTz at;
+	ScdEdits versions;
 	const ScdEdit *open;
 
-	require_same_version(dim, edit);
-	if (scd_rows_equal(dim, dim->loaded, edit->before, edit->after))
+	if (edit->after != NULL && scd_rows_equal(dim, dim->loaded, edit->before, edit->after))
 		return;
-	moment = scd_choose_moment(statement, edit->before, scd_row_start(dim, edit->before), NULL);
-	scd_written_note(statement->frame, edit->before, moment.exact);
-	edits = scd_consult_timeline(statement, edit->before, edit->after, false, &moment);
-	open = edit_of_open_version(dim, &edits.versions);
-
+	versions = observe(statement, edit, edit->before, &at);
+	open = edit_of_open_version(dim, &versions);
 	if (open != NULL && open->before == NULL)
 	{
-		scd_row_set_period(dim, edit->after, moment.at, SCD_FOREVER);
+		scd_row_set_period(dim, edit->after, at, SCD_FOREVER);
 		scd_writer_draw_identity(statement->writer, edit->after);
 	}
 	else if (open != NULL && open->before != edit->before)
 		absorb(statement, edit->after, open->before);
-	scd_writer_put_marks(statement->writer, &edits);
-}
-
-static void
-prepare_deletion(ScdStatement *statement, ScdRow *row)
-{
-	const ScdDimension *dim = statement->frame->dim;
-	ScdMoment moment = scd_choose_moment(statement, row, scd_row_start(dim, row), NULL);
-	ScdTimelineEdits edits = scd_consult_timeline(statement, row, row, true, &moment);
-
-	scd_written_note(statement->frame, row, moment.exact);
-	scd_writer_put_marks(statement->writer, &edits);
 }
 
 /* A column default cannot be told from a given value, except that it is the present time. */
@@ -245,9 +243,8 @@ prepare_insertion(ScdStatement *statement, ScdRow *row)
 
 	require_open_period(dim, row);
 	/* The NOT NULL constraint is about to say so. */
-	for (int i = 0; i < dim->key.count; i++)
-		if (row->isnull[dim->key.positions[i]])
-			return;
+	if (scd_row_key_is_null(dim, row))
+		return;
 	if (dim->surrogate == SCD_SURROGATE_IDENTITY && row->isnull[dim->surrogate_key])
 		scd_writer_draw_identity(statement->writer, row);
 
@@ -300,14 +297,14 @@ scd_version_before(ScdStatement *statement, ScdEdit *edit)
 	frame->reached_open_version = true;
 	if (edit->before != NULL)
 		scd_take_turn(statement, edit->before);
+	if (edit->before != NULL && edit->after != NULL)
+		require_same_version(frame->dim, edit);
 	if (member_before(statement, edit))
 		return edit->after != NULL;
 	if (edit->before == NULL)
 		prepare_insertion(statement, edit->after);
-	else if (edit->after == NULL)
-		prepare_deletion(statement, edit->before);
 	else
-		prepare_update(statement, edit);
+		prepare_change(statement, edit);
 	if (frame->deriver != NULL)
 		scd_derived_prepare(statement, edit);
 	return true;

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "history/history.h"
+#include "history/marks.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
@@ -135,7 +136,7 @@ typedef struct Replaced
 } Replaced;
 
 static bool
-is_replaced(void *context, ScdRow *mark)
+is_replaced(void *context, const ScdRow *mark)
 {
 	const Replaced *replaced = context;
 
@@ -152,8 +153,9 @@ scd_history_replace(ScdHistory *history, ScdReplacement replacement, const ScdRo
 
 	if (replacement.count == 0)
 		return;
-	scd_packs_cut(writer, history->key, replacement.statements[0].from, is_replaced,
-				  &(Replaced){writer->dim, replacement});
+	(void) scd_packs_cut(writer,
+						 (ScdExtent){history->key, replacement.statements[0].from, SCD_FOREVER,
+									 false, is_replaced, &(Replaced){writer->dim, replacement}});
 	history->packed.count = 0;
 	scd_timeline_replace(timeline, history->key, replacement, edits);
 	take_over(history, edits, first);

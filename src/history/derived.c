@@ -38,7 +38,6 @@ struct ScdTouched
 	const ScdDimension *dim;
 	ScdSort *sort;
 	ScdRow *scratch;
-	ScdWriter *reader; /* of a whole table */
 };
 
 ScdTouched *
@@ -198,30 +197,24 @@ scd_touched_finish(ScdTouched *touched, ScdWriter *writer)
 }
 
 static void
-put_stored(void *context, ScdRow *row)
-{
-	ScdTouched *touched = context;
-	bool is_inferred = touched->dim->derived.inferred != SCD_NO_COLUMN &&
-					   scd_is_member(touched->reader, row) &&
-					   scd_member_listed(touched->reader, row) == SCD_MEMBER_INFERRED;
-
-	if (is_inferred)
-		scd_row_set_inferred(touched->dim, row = scd_row_copy(row, touched->dim->desc->natts),
-							 true);
-	put(touched, row, is_inferred, false);
-}
-
-static void
 derive_table(const ScdDimension *dim)
 {
 	ScdDetails *details = scd_details_begin();
 	ScdWriter *writer = scd_writer_begin(dim, SCD_WRITE_QUIETLY, scd_trail_begin(dim));
 	ScdTouched *touched = scd_touched_begin(writer->deriver);
+	ScdRow *row;
 
 	CommandCounterIncrement();
 	PushCopiedSnapshot(GetLatestSnapshot());
-	touched->reader = writer;
-	scd_writer_scan(writer, SCD_TABLE_DIMENSION, put_stored, touched);
+	foreach_row (row, scd_writer_rows(writer, SCD_TABLE_DIMENSION))
+	{
+		bool is_inferred = dim->derived.inferred != SCD_NO_COLUMN && scd_is_member(writer, row) &&
+						   scd_member_listed(writer, row) == SCD_MEMBER_INFERRED;
+
+		if (is_inferred)
+			scd_row_set_inferred(dim, row = scd_row_copy(row, dim->desc->natts), true);
+		put(touched, row, is_inferred, false);
+	}
 	scd_touched_finish(touched, writer);
 	scd_writer_end(writer);
 	scd_trail_finish(writer->trail, "DERIVE", details);
@@ -242,9 +235,10 @@ derive_shards(const ScdDimension *dim)
 }
 
 /* Derives afresh for every key, as one revision. */
-static void
-derive_dimension(const ScdDimension *dim)
+Datum
+scd_derive_all(PG_FUNCTION_ARGS)
 {
+	const ScdDimension *dim = scd_dimension_argument(fcinfo, 0);
 	const char *operation = "filling derived columns";
 	MemoryContext activity;
 
@@ -258,11 +252,5 @@ derive_dimension(const ScdDimension *dim)
 	else if (scd_derives(dim))
 		derive_table(dim);
 	MemoryContextDelete(activity);
-}
-
-Datum
-scd_derive_all(PG_FUNCTION_ARGS)
-{
-	derive_dimension(scd_dimension_argument(fcinfo, 0));
 	PG_RETURN_VOID();
 }

@@ -8,115 +8,94 @@
 #include "history/marks.h"
 #include "utils/memutils.h"
 
-typedef struct Drop
+static bool
+is_within(const ScdDimension *dim, ScdTableKind kind, ScdExtent extent, const ScdRow *row)
 {
-	ScdWriter *writer;
-	ScdExtent extent;
-	ScdTableKind kind;
-	bool found;
-} Drop;
+	if (kind == SCD_TABLE_MARKS)
+		return scd_mark_time(dim, row) >= extent.from && scd_mark_time(dim, row) < extent.to;
+	return kind != SCD_TABLE_DIMENSION || extent.to == SCD_FOREVER ||
+		   scd_row_start(dim, row) < extent.to;
+}
 
 static bool
-takes(void *context, ScdRow *row)
+drop_row(ScdWriter *writer, ScdTableKind kind, ScdExtent extent, ScdRow *row)
 {
-	Drop *drop = context;
-	const ScdExtent *extent = &drop->extent;
-	bool is_inside = extent->has_key == NULL || extent->has_key(extent->context, row);
-
-	if (drop->kind == SCD_TABLE_MARKS)
-		is_inside &= scd_mark_time(drop->writer->dim, row) >= extent->from &&
-					 scd_mark_time(drop->writer->dim, row) < extent->to;
-	else if (drop->kind == SCD_TABLE_DIMENSION && extent->to != SCD_FOREVER)
-		is_inside &= scd_row_start(drop->writer->dim, row) < extent->to;
-	drop->found |= is_inside;
-	return is_inside;
+	if (!is_within(writer->dim, kind, extent, row) ||
+		(extent.picks != NULL && !extent.picks(extent.context, row)))
+		return false;
+	scd_writer_write_one(writer, kind, row, NULL);
+	return true;
 }
 
-static void
-drop_row(void *context, ScdRow *row)
+static bool
+drop_rows(ScdWriter *writer, ScdTableKind kind, ScdExtent extent)
 {
-	Drop *drop = context;
-
-	if (takes(drop, row))
-		scd_writer_write_one(drop->writer, drop->kind, row, NULL);
-}
-
-static void
-drop_rows(Drop *drop, ScdTableKind kind)
-{
-	ScdWriter *writer = drop->writer;
-	const ScdRow *key = drop->extent.key;
-	MemoryContext scratch;
+	const ScdRow *key = extent.key;
+	bool found = false;
 	MemoryContext caller;
 	ScdRow *row;
 
-	drop->kind = kind;
 	if (key == NULL)
 	{
-		scd_writer_scan(writer, kind, drop_row, drop);
-		return;
+		foreach_row (row, scd_writer_rows(writer, kind))
+			found |= drop_row(writer, kind, extent, row);
+		return found;
 	}
 	row = scd_writer_seek(writer, kind,
 						  kind == SCD_TABLE_DIMENSION ? key
 													  : scd_mark_make(writer->dim, key, SCD_NEVER),
-						  drop->extent.from, ForwardScanDirection);
-	scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "scd dropped row", ALLOCSET_DEFAULT_SIZES);
-	caller = MemoryContextSwitchTo(scratch);
+						  extent.from, ForwardScanDirection);
+	caller = MemoryContextSwitchTo(AllocSetContextCreate(CurrentMemoryContext, "scd dropped row",
+														 ALLOCSET_DEFAULT_SIZES));
 	for (; row != NULL; row = scd_table_next(scd_writer_table(writer, kind)))
 	{
-		drop_row(drop, row);
-		MemoryContextReset(scratch);
+		found |= drop_row(writer, kind, extent, row);
+		MemoryContextReset(CurrentMemoryContext);
 	}
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(scratch);
+	MemoryContextDelete(MemoryContextSwitchTo(caller));
+	return found;
 }
 
 bool
 scd_history_drop(ScdWriter *writer, ScdExtent extent)
 {
-	Drop drop = {writer, extent};
+	bool found = drop_rows(writer, SCD_TABLE_MARKS, extent);
 
-	drop_rows(&drop, SCD_TABLE_MARKS);
-	scd_packs_cut(writer, extent.key, extent.from, takes, &drop);
-	if (extent.with_members)
-		drop_rows(&drop, SCD_TABLE_MEMBERS);
-	return drop.found;
+	found |= scd_packs_cut(writer, extent);
+	return (extent.with_members && drop_rows(writer, SCD_TABLE_MEMBERS, extent)) || found;
 }
 
 void
 scd_history_clear(ScdWriter *writer)
 {
-	Drop drop = {writer, SCD_ALL_OF(NULL)};
-
-	for (int i = 0; i < SCD_STORES; i++)
-		if (scd_stores[i] != SCD_TABLE_DIMENSION)
-			drop_rows(&drop, scd_stores[i]);
+	for (int i = 1; i < SCD_STORES; i++)
+		(void) drop_rows(writer, scd_stores[i], SCD_ALL_OF(NULL));
 }
 
 /* Foreign keys are checked once all versions are gone. */
 bool
 scd_history_forget(const ScdDimension *dim, ScdExtent extent)
 {
-	Drop drop = {scd_writer_begin(dim, SCD_WRITE_OBSERVED, NULL), extent};
-	ScdTable *versions = scd_writer_versions(drop.writer);
+	ScdWriter *writer = scd_writer_begin(dim, SCD_WRITE_OBSERVED, NULL);
+	ScdTable *versions = scd_writer_versions(writer);
+	bool found;
 
 	scd_table_begin_statement(versions);
-	drop_rows(&drop, SCD_TABLE_DIMENSION);
+	found = drop_rows(writer, SCD_TABLE_DIMENSION, extent);
 	scd_table_end_seek(versions);
 	scd_table_end_statement(versions);
-	drop.found |= scd_history_drop(drop.writer, drop.extent);
-	scd_writer_end(drop.writer);
-	return drop.found;
+	found |= scd_history_drop(writer, extent);
+	scd_writer_end(writer);
+	return found;
 }
 
 void
 scd_history_forget_cells(const ScdDimension *dim, bool (*picks)(void *context, const ScdRow *state),
 						 void *context)
 {
-	Drop drop = {scd_writer_begin(dim, SCD_WRITE_QUIETLY, NULL),
-				 {NULL, SCD_NEVER, SCD_FOREVER, false, picks, context}};
+	ScdWriter *writer = scd_writer_begin(dim, SCD_WRITE_QUIETLY, NULL);
 
-	drop_rows(&drop, SCD_TABLE_STATE);
-	scd_writer_end(drop.writer);
+	(void) drop_rows(writer, SCD_TABLE_STATE,
+					 (ScdExtent){NULL, SCD_NEVER, SCD_FOREVER, false, picks, context});
+	scd_writer_end(writer);
 }

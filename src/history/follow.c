@@ -20,6 +20,8 @@
 typedef struct Piece
 {
 	ScdRow *row;
+	TimestampTz start;
+	TimestampTz end;
 	const ScdEdit *edit;
 	struct Piece *partner;
 } Piece;
@@ -85,11 +87,11 @@ split(ScdWriter *writer, const ScdRow *version)
 }
 
 static List *
-add_piece(List *pieces, ScdRow *row, const ScdEdit *edit)
+add_piece(const ScdDimension *dim, List *pieces, ScdRow *row, const ScdEdit *edit)
 {
 	Piece *piece = palloc(sizeof(Piece));
 
-	*piece = (Piece){row, edit, NULL};
+	*piece = (Piece){row, scd_row_start(dim, row), scd_row_end(dim, row), edit};
 	return lappend(pieces, piece);
 }
 
@@ -101,12 +103,9 @@ overlap(const ScdDimension *dim, const ScdRow *a, const ScdRow *b)
 }
 
 static int
-compare_starts(const void *a, const void *b, void *dim)
+compare_starts(const ListCell *a, const ListCell *b)
 {
-	return timestamptz_cmp_internal(scd_row_start(dim,
-												  ((const Piece *) lfirst((ListCell *) a))->row),
-									scd_row_start(dim,
-												  ((const Piece *) lfirst((ListCell *) b))->row));
+	return timestamptz_cmp_internal(((Piece *) lfirst(a))->start, ((Piece *) lfirst(b))->start);
 }
 
 /* A merge join. A row whose start stays keeps its surrogate key, and else one that its edit moves. */
@@ -117,18 +116,15 @@ pair(const ScdDimension *dim, const List *olds, const List *news, bool by_start)
 	{
 		Piece *old = list_nth(olds, o);
 		Piece *new = list_nth(news, n);
-		TimestampTz old_start = scd_row_start(dim, old->row);
-		TimestampTz new_start = scd_row_start(dim, new->row);
 
 		if (old->partner == NULL && new->partner == NULL &&
-			(by_start ? old_start == new_start && scd_rows_equal(dim, dim->key, old->row, new->row)
+			(by_start ? old->start == new->start &&scd_rows_equal(dim, dim->key, old->row, new->row)
 					  : old->edit == new->edit &&overlap(dim, old->row, new->row)))
 		{
 			old->partner = new;
 			new->partner = old;
 		}
-		if (by_start ? old_start <= new_start
-					 : scd_row_end(dim, old->row) <= scd_row_end(dim, new->row))
+		if (by_start ? old->start <= new->start : old->end <= new->end)
 			o++;
 		else
 			n++;
@@ -155,8 +151,7 @@ continue_row(const ScdWriter *writer, const Piece *new)
 			is_untouched &= writer->links.outputs.positions[j] != i;
 		if (old != NULL && (is_own || is_untouched))
 			scd_row_take(new->row, old, (ScdColumnList){1, &i});
-		else if (is_own && (before != NULL ||
-							scd_row_start(dim, new->row) != scd_row_start(dim, new->edit->after)))
+		else if (is_own && (before != NULL || new->start != scd_row_start(dim, new->edit->after)))
 			new->row->isnull[i] = true;
 	}
 }
@@ -183,14 +178,12 @@ split_edits(ScdWriter *writer, ScdKeyChange *change, const List *stored)
 
 		foreach (cell, rows)
 			if (overlap(dim, lfirst(cell), edit->before))
-				olds = add_piece(olds, lfirst(cell), edit);
+				olds = add_piece(dim, olds, lfirst(cell), edit);
 		foreach (cell, pieces)
-			news = add_piece(news, lfirst(cell), edit);
+			news = add_piece(dim, news, lfirst(cell), edit);
 	}
-	if (olds != NIL)
-		qsort_arg(olds->elements, olds->length, sizeof(ListCell), compare_starts, (void *) dim);
-	if (news != NIL)
-		qsort_arg(news->elements, news->length, sizeof(ListCell), compare_starts, (void *) dim);
+	list_sort(olds, compare_starts);
+	list_sort(news, compare_starts);
 	pair(dim, olds, news, true);
 	pair(dim, olds, news, false);
 

@@ -123,12 +123,6 @@ extern void scd_packing_end(ScdPacking *packing);
 extern TimestampTz scd_packs_first(ScdWriter *writer, const ScdRow *key, TimestampTz from);
 extern TimestampTz scd_packs_last(ScdWriter *writer, const ScdRow *key, TimestampTz from);
 
-/*
- * Removes the packed marks of a key, or with NULL of all, from a time on, as far as
- * "takes" agrees. It is given each as a short-lived row of the marks table.
- */
-extern void scd_packs_cut(ScdWriter *writer, const ScdRow *key, TimestampTz from,
-						  bool (*takes)(void *context, ScdRow *mark), void *context);
 /* One row of the state table without a key's marks; the same pointer if it has none of them. */
 extern ScdRow *scd_pack_without(const ScdDimension *dim, ScdRow *row, const ScdRow *key);
 

@@ -13,15 +13,6 @@
 #define LOOKUPS_PER_BLOCK 4
 #define SEARCHED_BLOCKS 4096
 
-typedef struct Visit
-{
-	const ScdDimension *dim;
-	TimestampTz from;
-	TimestampTz newest;
-	void (*visit)(void *context, ScdRow *mark);
-	void *context;
-} Visit;
-
 static bool
 is_plain(const ScdDimension *dim, const ScdRow *mark)
 {
@@ -56,29 +47,26 @@ scd_marks_judge(ScdWriter *writer, const ScdRow *key, TimestampTz at, TimestampT
 			   : SCD_TOUCH_IS_UNCLEAR;
 }
 
-static void
-visit_row(void *context, ScdRow *mark)
-{
-	Visit *visit = context;
-	TimestampTz at = scd_mark_time(visit->dim, mark);
-
-	visit->newest = Max(visit->newest, at);
-	if (at >= visit->from && is_plain(visit->dim, mark))
-		visit->visit(visit->context, mark);
-}
-
 TimestampTz
 scd_marks_visit(ScdWriter *writer, const TimestampTz *times, int count, int64 weight,
 				void (*visit)(void *context, ScdRow *mark), void *context)
 {
-	Visit rows = {writer->dim, times[0], SCD_NEVER, visit, context};
+	TimestampTz newest = SCD_NEVER;
+	ScdRow *mark;
 
 	scd_packs_visit(writer, times, count, weight, visit, context);
 	if (count * weight <= blocks_of_marks(writer) * LOOKUPS_PER_BLOCK &&
 		scd_shortcuts != SCD_SHORTCUTS_ON)
 		return SCD_FOREVER;
-	scd_writer_scan(writer, SCD_TABLE_MARKS, visit_row, &rows);
-	return rows.newest;
+	foreach_row (mark, scd_writer_rows(writer, SCD_TABLE_MARKS))
+	{
+		TimestampTz at = scd_mark_time(writer->dim, mark);
+
+		newest = Max(newest, at);
+		if (at >= times[0] && is_plain(writer->dim, mark))
+			visit(context, mark);
+	}
+	return newest;
 }
 
 ScdRow *
@@ -96,28 +84,15 @@ scd_marks_scan(ScdWriter *writer, void (*visit)(void *context, ScdRow *mark), vo
 	scd_writer_scan(writer, SCD_TABLE_MARKS, visit, context);
 }
 
-typedef struct Search
-{
-	const ScdDimension *dim;
-	TimestampTz at;
-	bool found;
-} Search;
-
-static void
-look_for_detail(void *context, ScdRow *mark)
-{
-	Search *search = context;
-
-	search->found |= scd_mark_has_detail(search->dim, mark) &&
-					 (search->at == SCD_NEVER || search->at == scd_mark_time(search->dim, mark));
-}
-
 bool
 scd_marks_may_have_detail(ScdWriter *writer, TimestampTz at, int64 load_blocks)
 {
-	Search search = {writer->dim, at, blocks_of_marks(writer) > SEARCHED_BLOCKS + load_blocks};
+	bool found = blocks_of_marks(writer) > SEARCHED_BLOCKS + load_blocks;
+	const ScdRow *mark;
 
-	if (!search.found)
-		scd_writer_scan(writer, SCD_TABLE_MARKS, look_for_detail, &search);
-	return search.found;
+	if (!found)
+		foreach_row (mark, scd_writer_rows(writer, SCD_TABLE_MARKS))
+			found |= scd_mark_has_detail(writer->dim, mark) &&
+					 (at == SCD_NEVER || at == scd_mark_time(writer->dim, mark));
+	return found;
 }

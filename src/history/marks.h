@@ -14,12 +14,15 @@ typedef struct ScdExtent
 	TimestampTz from;
 	TimestampTz to;
 	bool with_members;
-	/* Optional. The row begins with the key's columns, as a mark does. */
-	bool (*has_key)(void *context, const ScdRow *row);
+	/* Optional: narrows it. The row is short-lived, and of the store at hand; a packed mark comes as a mark. */
+	bool (*picks)(void *context, const ScdRow *row);
 	void *context;
 } ScdExtent;
 
 #define SCD_ALL_OF(key) ((ScdExtent){key, SCD_NEVER, SCD_FOREVER, true})
+
+/* packs.c. Removes the packed marks in it. Returns whether there were any. */
+extern bool scd_packs_cut(ScdWriter *writer, ScdExtent extent);
 
 /* drop.c. Removes marks. Returns whether there were any. */
 extern bool scd_history_drop(ScdWriter *writer, ScdExtent extent);

@@ -105,12 +105,17 @@ filter_bit(const ScdDimension *dim, const ScdRow *row, bool is_version)
 }
 
 static void
-add_to_filter(void *context, ScdRow *entry)
+fill_filter(ScdWriter *writer)
 {
-	ScdWriter *writer = context;
-	uint32 bit = filter_bit(writer->dim, entry, false);
+	const ScdRow *entry;
 
-	writer->member_filter[bit / BITS_PER_BYTE] |= 1 << (bit % BITS_PER_BYTE);
+	writer->member_filter = MemoryContextAllocZero(writer->context, FILTER_BITS / BITS_PER_BYTE);
+	foreach_row (entry, scd_writer_rows(writer, SCD_TABLE_MEMBERS))
+	{
+		uint32 bit = filter_bit(writer->dim, entry, false);
+
+		writer->member_filter[bit / BITS_PER_BYTE] |= 1 << (bit % BITS_PER_BYTE);
+	}
 }
 
 bool
@@ -122,11 +127,7 @@ scd_members_include(ScdWriter *writer, const ScdRow *version)
 	bool found;
 
 	if (writer->member_filter == NULL)
-	{
-		writer->member_filter =
-			MemoryContextAllocZero(writer->context, FILTER_BITS / BITS_PER_BYTE);
-		scd_writer_scan(writer, SCD_TABLE_MEMBERS, add_to_filter, writer);
-	}
+		fill_filter(writer);
 	if (!(writer->member_filter[bit / BITS_PER_BYTE] & (1 << (bit % BITS_PER_BYTE))))
 		return false;
 	scratch = AllocSetContextCreate(CurrentMemoryContext, "scd member", ALLOCSET_SMALL_SIZES);

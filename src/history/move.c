@@ -10,14 +10,7 @@
 #include "history/history.h"
 #include "history/marks.h"
 #include "miscadmin.h"
-#include "utils/memutils.h"
 #include "utils/rel.h"
-
-typedef struct Move
-{
-	ScdWriter *writer;
-	ScdExtent extent;
-} Move;
 
 /* A row that is there already has as much to say, or more. */
 static void
@@ -42,13 +35,9 @@ scd_history_mark_ends(ScdWriter *writer, const ScdRow *version)
 }
 
 static bool
-unpack(void *context, ScdRow *mark)
+unpack(void *writer, const ScdRow *mark)
 {
-	const Move *move = context;
-
-	if (scd_mark_time(move->writer->dim, mark) >= move->extent.to)
-		return false;
-	add_row(move->writer, SCD_TABLE_MARKS, mark);
+	add_row(writer, SCD_TABLE_MARKS, unconstify(ScdRow *, mark));
 	return true;
 }
 
@@ -57,7 +46,8 @@ scd_history_unfold(ScdWriter *writer, ScdExtent extent, const ScdRow *successor)
 {
 	TimestampTz at = extent.from;
 
-	scd_packs_cut(writer, extent.key, extent.from, unpack, &(Move){writer, extent});
+	(void) scd_packs_cut(writer,
+						 (ScdExtent){extent.key, extent.from, extent.to, false, unpack, writer});
 	if (!scd_times(writer)->has_scopes)
 		return;
 	for (; (at = scd_times_first(writer, extent.key, at)) < extent.to; at++)
@@ -100,35 +90,19 @@ scd_history_move(ScdWriter *writer, ScdExtent extent, const ScdRow *successor)
 		send(writer, SCD_TABLE_MEMBERS, extent, successor);
 }
 
-static void
-receive(ScdWriter *writer, ScdTableKind kind, Tuplestorestate *moving)
-{
-	TupleTableSlot *slot =
-		MakeSingleTupleTableSlot(RelationGetDescr(scd_writer_table(writer, kind)->rel),
-								 &TTSOpsMinimalTuple);
-	MemoryContext scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "scd moved row", ALLOCSET_DEFAULT_SIZES);
-
-	while (tuplestore_gettupleslot(moving, true, false, slot))
-	{
-		MemoryContext caller = MemoryContextSwitchTo(scratch);
-
-		add_row(writer, kind, scd_row_from_slot(slot, NULL));
-		MemoryContextSwitchTo(caller);
-		MemoryContextReset(scratch);
-	}
-	MemoryContextDelete(scratch);
-	ExecDropSingleTupleTableSlot(slot);
-	tuplestore_end(moving);
-}
-
 void
 scd_history_end_moves(ScdWriter *writer)
 {
+	ScdRow *row;
+
 	for (int i = 0; i < SCD_STORES; i++)
 	{
 		if (writer->moving[i] != NULL)
-			receive(writer, scd_stores[i], writer->moving[i]);
+			foreach_row (row,
+						 scd_scan_store(writer->moving[i],
+										RelationGetDescr(scd_writer_table(writer, scd_stores[i])
+															 ->rel)))
+				add_row(writer, scd_stores[i], row);
 		writer->moving[i] = NULL;
 	}
 }

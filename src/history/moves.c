@@ -10,6 +10,7 @@
 #include "layout/period.h"
 #include "miscadmin.h"
 #include "replication/logicalworker.h"
+#include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/resowner.h"
 
@@ -42,15 +43,12 @@ scd_moves_begin(const ScdDimension *dim)
 	*moves = (ScdMoves){dim,
 						scd_links_of(dim),
 						CurrentMemoryContext,
-						CreateTemplateTupleDesc(count + 2),
+						scd_key_desc(dim, list_make2_oid(TIMESTAMPTZOID, TIMESTAMPTZOID)),
 						false,
 						begin_notes(),
 						begin_notes()};
-	for (int i = 0; i < count; i++)
-		TupleDescCopyEntry(moves->desc, (AttrNumber) (i + 1), dim->desc,
-						   (AttrNumber) (dim->key.positions[i] + 1));
-	TupleDescInitEntry(moves->desc, (AttrNumber) (count + 1), "scd_since", TIMESTAMPTZOID, -1, 0);
-	TupleDescInitEntry(moves->desc, (AttrNumber) (count + 2), "scd_until", TIMESTAMPTZOID, -1, 0);
+	namestrcpy(&TupleDescAttr(moves->desc, count)->attname, "scd_since");
+	namestrcpy(&TupleDescAttr(moves->desc, count + 1)->attname, "scd_until");
 	CurrentResourceOwner = owner;
 	MemoryContextSwitchTo(caller);
 	return moves;

@@ -61,12 +61,10 @@ scd_history_drop_partition(ScdWriter *writer, Relation partition)
 void
 scd_history_audit_table(ScdWriter *writer, Oid leaf, bool arrives)
 {
-	ScdScan *scan = scd_scan_begin(leaf, writer->dim->desc, GetActiveSnapshot());
 	const ScdRow *row;
 
-	while ((row = scd_scan_next(scan)) != NULL)
+	foreach_row (row, scd_scan_begin(leaf, writer->dim->desc, GetActiveSnapshot()))
 		scd_writer_audit(writer, arrives ? NULL : row, arrives ? row : NULL);
-	scd_scan_end(scan);
 }
 
 static bool

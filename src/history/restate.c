@@ -25,7 +25,6 @@
 #include "storage/locks.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/plancache.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
@@ -48,61 +47,44 @@ enum
 	STEP_REACHES_SQL
 };
 
-static ScdRow *
-next_key(const ScdDimension *dim, Tuplestorestate *keys, TupleTableSlot *slot)
-{
-	ScdRow *key = scd_row_make(dim->desc->natts);
-
-	if (!tuplestore_gettupleslot(keys, true, false, slot))
-		return NULL;
-	for (int i = 0; i < dim->key.count; i++)
-		key->values[dim->key.positions[i]] =
-			slot_getattr(slot, i + 1, &key->isnull[dim->key.positions[i]]);
-	return key;
-}
-
 /*
  * Brings distinct keys of a linked dimension in line with its parents, and counts the
  * rows. There is a revision only if some row changes.
  */
 static int64
-follow_keys(const ScdDimension *dim, Tuplestorestate *keys, TupleDesc desc, bool dry_run)
+follow_keys(const ScdDimension *dim, Tuplestorestate *keys, bool dry_run)
 {
-	MemoryContext caller =
-		MemoryContextSwitchTo(scd_activity_begin(dim, "a restatement", GetCurrentCommandId(false)));
-	MemoryContext activity = CurrentMemoryContext;
-	MemoryContext scratch = AllocSetContextCreate(activity, "scd key", ALLOCSET_DEFAULT_SIZES);
-	TupleTableSlot *slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+	MemoryContext activity = scd_activity_begin(dim, "a restatement", GetCurrentCommandId(false));
+	MemoryContext caller = MemoryContextSwitchTo(activity);
 	ScdDetails *details = scd_details_begin();
 	ScdOwnership ownership = scd_ownership_begin(dim->relid);
+	ScdRow *key = scd_row_make(dim->desc->natts);
 	ScdWriter *reader;
 	ScdWriter *writer = NULL;
-	const ScdRow *key;
+	const ScdRow *found;
 	int64 count = 0;
 
 	CommandCounterIncrement();
 	PushCopiedSnapshot(GetLatestSnapshot());
 	reader = scd_writer_begin(dim, SCD_WRITE_NOTHING, NULL);
-	while ((key = next_key(dim, keys, slot)) != NULL)
+	foreach_row (found, scd_scan_store(keys, scd_key_desc(dim, NIL)))
 	{
 		ScdKeyChange change;
 
-		CHECK_FOR_INTERRUPTS();
-		MemoryContextSwitchTo(scratch);
+		scd_side_row_key(dim, found, key);
 		change = scd_follow_plan(reader, key);
 		count += change.edits->count;
-		if (change.edits->count > 0 && !dry_run)
+		if (change.edits->count == 0 || dry_run)
+			continue;
+		if (writer == NULL)
 		{
-			MemoryContextSwitchTo(activity);
-			if (writer == NULL)
-				writer = scd_writer_begin(dim, SCD_WRITE_TRANSITION, scd_trail_begin(dim));
+			MemoryContext scratch = MemoryContextSwitchTo(activity);
+
+			writer = scd_writer_begin(dim, SCD_WRITE_TRANSITION, scd_trail_begin(dim));
 			MemoryContextSwitchTo(scratch);
-			scd_history_derive(writer, change);
-			scd_writer_write(writer, SCD_TABLE_DIMENSION, change.edits);
 		}
-		MemoryContextSwitchTo(activity);
-		MemoryContextReset(scratch);
-		pfree(unconstify(ScdRow *, key));
+		scd_history_derive(writer, change);
+		scd_writer_write(writer, SCD_TABLE_DIMENSION, change.edits);
 	}
 	scd_writer_end(reader);
 	if (writer != NULL)
@@ -114,7 +96,6 @@ follow_keys(const ScdDimension *dim, Tuplestorestate *keys, TupleDesc desc, bool
 	}
 	PopActiveSnapshot();
 	scd_ownership_end(ownership);
-	ExecDropSingleTupleTableSlot(slot);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(activity);
 	return count;
@@ -127,22 +108,17 @@ follow_query(const ScdDimension *dim, const char *sql, bool dry_run)
 	Tuplestorestate *keys = tuplestore_begin_heap(false, false, work_mem);
 	SPIExecuteOptions options = {.read_only = true, .dest = CreateDestReceiver(DestTuplestore)};
 	ScdOwnership ownership = scd_ownership_begin(dim->relid);
-	SPIPlanPtr plan = SPI_prepare(sql, 0, NULL);
-	TupleDesc desc =
-		CreateTupleDescCopy(((CachedPlanSource *) linitial(SPI_plan_get_plan_sources(plan)))
-								->resultDesc);
-	int64 count = 0;
 
 	SetTuplestoreDestReceiverParams(options.dest, keys, CurrentMemoryContext, true, NULL, NULL);
 	CommandCounterIncrement();
 	PushActiveSnapshot(GetLatestSnapshot());
-	SPI_execute_plan_extended(plan, &options);
+	SPI_execute_extended(sql, &options);
 	PopActiveSnapshot();
 	scd_ownership_end(ownership);
 	if (tuplestore_tuple_count(keys) > 0)
-		count = follow_keys(dim, keys, desc, dry_run);
+		return follow_keys(dim, keys, dry_run);
 	tuplestore_end(keys);
-	return count;
+	return 0;
 }
 
 static const ScdDimension *

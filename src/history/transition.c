@@ -42,7 +42,7 @@ struct ScdTransition
 
 	/* The second phase. Each row has one more column: the tid of a "before", else null. */
 	Tuplestorestate *postponed;
-	TupleTableSlot *postponed_slot;
+	TupleDesc postponed_desc;
 };
 
 static Bitmapset *
@@ -129,10 +129,8 @@ scd_transition_begin(ScdTrail *trail, ScdTableKind kind, ScdFiring firing)
 	transition->batch_context =
 		AllocSetContextCreate(transition->context, "scd transition", ALLOCSET_DEFAULT_SIZES);
 	transition->postponed = tuplestore_begin_heap(false, false, work_mem);
-	transition->postponed_slot =
-		MakeSingleTupleTableSlot(scd_widen_desc(RelationGetDescr(transition->table->rel),
-												list_make1_oid(TIDOID)),
-								 &TTSOpsMinimalTuple);
+	transition->postponed_desc =
+		scd_widen_desc(RelationGetDescr(transition->table->rel), list_make1_oid(TIDOID));
 	scd_table_begin_statement(transition->table);
 	return transition;
 }
@@ -197,8 +195,8 @@ postpone(ScdTransition *transition, ScdRow *row, bool is_before)
 	memcpy(wide->isnull, row->isnull, ncolumns * sizeof(bool));
 	if (is_before)
 		scd_row_set(wide, ncolumns, PointerGetDatum(&row->tid));
-	tuplestore_putvalues(transition->postponed, transition->postponed_slot->tts_tupleDescriptor,
-						 wide->values, wide->isnull);
+	tuplestore_putvalues(transition->postponed, transition->postponed_desc, wide->values,
+						 wide->isnull);
 }
 
 static bool
@@ -285,46 +283,32 @@ scd_transition_edit(ScdTransition *transition, const ScdRow *before, const ScdRo
 	MemoryContextSwitchTo(caller);
 }
 
-static ScdRow *
-next_postponed(ScdTransition *transition)
-{
-	MemoryContext caller = MemoryContextSwitchTo(transition->context);
-	bool found =
-		tuplestore_gettupleslot(transition->postponed, true, false, transition->postponed_slot);
-
-	MemoryContextSwitchTo(caller);
-	return found ? scd_row_from_slot(transition->postponed_slot, NULL) : NULL;
-}
-
-static void
-write_second_phase(ScdTransition *transition)
-{
-	int tid = transition->table->ncolumns;
-	ScdRow *row;
-
-	while ((row = next_postponed(transition)) != NULL)
-	{
-		if (row->isnull[tid])
-			scd_edits_add(&transition->batch, NULL, row);
-		else
-		{
-			row->tid = *(ItemPointer) DatumGetPointer(row->values[tid]);
-			scd_edits_add(&transition->batch, row, next_postponed(transition));
-		}
-		if (batch_is_full(transition))
-			write_and_reset(transition, transition->batch);
-	}
-	write_and_reset(transition, transition->batch);
-}
-
 void
 scd_transition_write(ScdTransition *transition)
 {
+	ScdScan *postponed = scd_scan_store(transition->postponed, transition->postponed_desc);
 	MemoryContext caller = MemoryContextSwitchTo(transition->batch_context);
+	int tid = transition->table->ncolumns;
+	ScdRow *before = NULL;
+	const ScdRow *row;
 
 	write_first_phase(transition);
-	write_second_phase(transition);
+	while ((row = scd_scan_next(postponed)) != NULL)
+		if (!row->isnull[tid])
+		{
+			before = copy_with_values(transition, row);
+			before->tid = *(ItemPointer) DatumGetPointer(row->values[tid]);
+		}
+		else
+		{
+			scd_edits_add(&transition->batch, before, copy_with_values(transition, row));
+			before = NULL;
+			if (batch_is_full(transition))
+				write_and_reset(transition, transition->batch);
+		}
+	write_and_reset(transition, transition->batch);
 	MemoryContextSwitchTo(caller);
+	scd_scan_end(postponed);
 }
 
 void
@@ -332,7 +316,5 @@ scd_transition_end(ScdTransition *transition)
 {
 	scd_table_end_statement(transition->table);
 	scd_table_close(transition->table);
-	ExecDropSingleTupleTableSlot(transition->postponed_slot);
-	tuplestore_end(transition->postponed);
 	MemoryContextDelete(transition->batch_context);
 }

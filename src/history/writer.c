@@ -8,7 +8,6 @@
 #include "history/writer.h"
 #include "link/links.h"
 #include "storage/scan.h"
-#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
@@ -96,7 +95,7 @@ scd_writer_table(ScdWriter *writer, ScdTableKind kind)
 						   kind == SCD_TABLE_DIMENSION ? firing_of(writer) : SCD_FIRE_CONSTRAINTS);
 		if (writer->writing == SCD_WRITE_ROWS)
 		{
-			scd_table_join_statement(*table);
+			(*table)->in_statement = true;
 			(*table)->trusts_periods =
 				writer->dim->versions_dml || OidIsValid(writer->dim->live_table);
 		}
@@ -119,26 +118,22 @@ scd_writer_seek(ScdWriter *writer, ScdTableKind kind, const ScdRow *like, Timest
 	return scd_table_next(table);
 }
 
+ScdScan *
+scd_writer_rows(ScdWriter *writer, ScdTableKind kind)
+{
+	Relation table = scd_writer_table(writer, kind)->rel;
+
+	return scd_scan_begin(RelationGetRelid(table), RelationGetDescr(table), GetActiveSnapshot());
+}
+
 void
 scd_writer_scan(ScdWriter *writer, ScdTableKind kind, void (*visit)(void *context, ScdRow *row),
 				void *context)
 {
-	Relation table = scd_writer_table(writer, kind)->rel;
-	ScdScan *scan =
-		scd_scan_begin(RelationGetRelid(table), RelationGetDescr(table), GetActiveSnapshot());
-	MemoryContext scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "scd scanned row", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(scratch);
-	const ScdRow *row;
+	ScdRow *row;
 
-	while ((row = scd_scan_next(scan)) != NULL)
-	{
-		visit(context, unconstify(ScdRow *, row));
-		MemoryContextReset(scratch);
-	}
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(scratch);
-	scd_scan_end(scan);
+	foreach_row (row, scd_writer_rows(writer, kind))
+		visit(context, row);
 }
 
 void

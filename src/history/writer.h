@@ -13,6 +13,7 @@
 #include "base/support.h"
 #include "derive/derive.h"
 #include "history/restate.h"
+#include "storage/scan.h"
 #include "utils/tuplestore.h"
 
 /* How versions reach their table. */
@@ -79,7 +80,8 @@ extern void scd_writer_end(ScdWriter *writer);
 extern ScdTable *scd_writer_table(ScdWriter *writer, ScdTableKind kind);
 extern ScdRow *scd_writer_seek(ScdWriter *writer, ScdTableKind kind, const ScdRow *like,
 							   TimestampTz at, ScanDirection direction);
-/* Gives each row of a store in short-lived memory, as the active snapshot shows it. */
+/* All rows of a store, as the active snapshot shows them. */
+extern ScdScan *scd_writer_rows(ScdWriter *writer, ScdTableKind kind);
 extern void scd_writer_scan(ScdWriter *writer, ScdTableKind kind,
 							void (*visit)(void *context, ScdRow *row), void *context);
 

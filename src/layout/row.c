@@ -294,3 +294,40 @@ scd_row_set_integer(const ScdDimension *dim, ScdRow *row, int position, int64 nu
 		value = DirectFunctionCall1(int82, value);
 	scd_row_set(row, position, value);
 }
+
+TupleDesc
+scd_key_desc(const ScdDimension *dim, List *types)
+{
+	TupleDesc key = CreateTemplateTupleDesc(dim->key.count);
+
+	for (int i = 0; i < dim->key.count; i++)
+		TupleDescCopyEntry(key, (AttrNumber) (i + 1), dim->desc,
+						   (AttrNumber) (dim->key.positions[i] + 1));
+	return scd_widen_desc(key, types);
+}
+
+void
+scd_key_values(const ScdDimension *dim, const ScdRow *row, Datum *values)
+{
+	for (int i = 0; i < dim->key.count; i++)
+	{
+		values[i] = row->values[dim->key.positions[i]];
+		if (dim->columns[dim->key.positions[i]].length == -1)
+			values[i] = PointerGetDatum(PG_DETOAST_DATUM_PACKED(values[i]));
+	}
+}
+
+ScdRow *
+scd_key_row(const ScdDimension *dim, const Datum *values)
+{
+	ScdRow *row = scd_row_make(dim->desc->natts);
+
+	for (int i = 0; i < dim->key.count; i++)
+	{
+		const ScdColumn *column = &dim->columns[dim->key.positions[i]];
+
+		scd_row_set(row, dim->key.positions[i],
+					datumCopy(values[i], column->by_value, column->length));
+	}
+	return row;
+}

@@ -64,6 +64,11 @@ extern bool scd_row_key_is_null(const ScdDimension *dim, const ScdRow *row);
 extern int64 scd_row_integer(const ScdDimension *dim, const ScdRow *row, int position);
 extern void scd_row_set_integer(const ScdDimension *dim, ScdRow *row, int position, int64 number);
 
+/* For tuples that begin with a key's columns, and go on with these types. The row is a copy. */
+extern TupleDesc scd_key_desc(const ScdDimension *dim, List *types);
+extern void scd_key_values(const ScdDimension *dim, const ScdRow *row, Datum *values);
+extern ScdRow *scd_key_row(const ScdDimension *dim, const Datum *values);
+
 extern char *scd_row_key_text(const ScdDimension *dim, const ScdRow *row);
 extern char *scd_value_text(Oid type, Datum value);
 extern char *scd_time_text(TimestampTz at);

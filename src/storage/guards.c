@@ -44,28 +44,15 @@ scd_guard_indexes(const ScdDimension *dim)
 	return dim->guards->indexes;
 }
 
-bool
-scd_index_is_guard(const ScdTable *table, const ResultRelInfo *info, int index)
-{
-	return table->kind == SCD_TABLE_DIMENSION &&
-		   info->ri_IndexRelationInfo[index]->ii_ExclusionOps != NULL &&
-		   list_member_oid(scd_guard_indexes(table->dim),
-						   RelationGetRelid(info->ri_IndexRelationDescs[index]));
-}
-
-static bool
-stays_within(const ScdDimension *dim, const ScdEdit *edit)
-{
-	return scd_row_start(dim, edit->after) >= scd_row_start(dim, edit->before) &&
-		   scd_row_end(dim, edit->after) <= scd_row_end(dim, edit->before) &&
-		   scd_rows_equal(dim, dim->key, edit->before, edit->after);
-}
-
 IndexInfo *
-scd_guard_to_spare(ScdTable *table, const ScdLeaf *leaf, const ScdEdit *edit)
+scd_checking_guard(const ScdTable *table, const ScdLeaf *leaf)
 {
-	for (int i = 0; i < leaf->info->ri_NumIndices; i++)
-		if (scd_index_is_guard(table, leaf->info, i))
-			return stays_within(table->dim, edit) ? leaf->info->ri_IndexRelationInfo[i] : NULL;
+	const ResultRelInfo *info = leaf->info;
+
+	for (int i = 0; table->kind == SCD_TABLE_DIMENSION && i < info->ri_NumIndices; i++)
+		if (info->ri_IndexRelationInfo[i]->ii_ExclusionOps != NULL &&
+			list_member_oid(scd_guard_indexes(table->dim),
+							RelationGetRelid(info->ri_IndexRelationDescs[i])))
+			return info->ri_IndexRelationInfo[i];
 	return NULL;
 }

@@ -12,11 +12,13 @@
 #include "storage/bufmgr.h"
 #include "storage/scan.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 
 struct ScdScan
 {
 	MemoryContext context;
+	MemoryContext scratch;
 	TupleDesc root_desc;
 	Snapshot snapshot;
 	List *remaining;
@@ -139,6 +141,25 @@ scd_scan_end(ScdScan *scan)
 		return;
 	ExecDropSingleTupleTableSlot(scan->slot);
 	tuplestore_end(scan->store);
+}
+
+ScdRow *
+scd_scan_step(ScdScan *scan)
+{
+	const ScdRow *row;
+
+	if (scan->scratch == NULL)
+		scan->scratch =
+			AllocSetContextCreate(scan->context, "scd scanned row", ALLOCSET_DEFAULT_SIZES);
+	MemoryContextReset(scan->scratch);
+	row = scd_scan_next(scan);
+	MemoryContextSwitchTo(row ? scan->scratch : scan->context);
+	if (row == NULL)
+	{
+		MemoryContextDelete(scan->scratch);
+		scd_scan_end(scan);
+	}
+	return unconstify(ScdRow *, row);
 }
 
 int64

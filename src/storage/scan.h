@@ -18,6 +18,11 @@ extern ScdScan *scd_scan_store(Tuplestorestate *store, TupleDesc desc);
 /* The row lasts until the next call. */
 extern const ScdRow *scd_scan_next(ScdScan *scan);
 extern void scd_scan_end(ScdScan *scan);
+
+/* Runs a scan to its end, with short-lived memory for each row. Nothing may leave the loop early. */
+#define foreach_row(row, scan)                                                                     \
+	for (ScdScan *scan_ = (scan); ((row) = scd_scan_step(scan_)) != NULL;)
+extern ScdRow *scd_scan_step(ScdScan *scan);
 /* How many blocks a scan would read, in all partitions. */
 extern int64 scd_count_blocks(Oid relid);
 

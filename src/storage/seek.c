@@ -70,6 +70,7 @@ prepare_leaf(ScdTable *table, ScdLeaf *leaf)
 	if (index == NULL)
 		return;
 	leaf->index = index;
+	table->indexes = lappend(table->indexes, index);
 	leaf->read_slot = table_slot_create(leaf->info->ri_RelationDesc, &table->estate->es_tupleTable);
 	leaf->scan_keys = palloc((nkeys + 1) * sizeof(ScanKeyData));
 	for (int i = 0; i < nkeys; i++)
@@ -107,16 +108,16 @@ scd_table_seek(ScdTable *table, const ScdRow *like, TimestampTz at, ScanDirectio
 	MemoryContext caller = MemoryContextSwitchTo(table->context);
 
 	/* Only one scan stays open, or a thousand partitions would pin a thousand buffers. */
-	if (table->seeking && (table->seeking != leaf || leaf->scan->xs_snapshot != snapshot))
+	if (table->seeking && (table->seeking != leaf || table->scan->xs_snapshot != snapshot))
 		scd_table_end_seek(table);
 	if (leaf->index == NULL && !scd_table_can_seek(table, like))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("table \"%s\" lacks the index by which scd finds a key",
 					   RelationGetRelationName(leaf->info->ri_RelationDesc)),
 				errhint("Repeat scd_register for dimension %s to build it.", table->dim->name));
-	if (leaf->scan == NULL)
-		leaf->scan = compat_index_beginscan(leaf->info->ri_RelationDesc, leaf->index, snapshot,
-											indexed_columns(table));
+	if (table->seeking == NULL)
+		table->scan = compat_index_beginscan(leaf->info->ri_RelationDesc, leaf->index, snapshot,
+											 indexed_columns(table));
 	table->seeking = leaf;
 	table->direction = direction;
 
@@ -127,7 +128,7 @@ scd_table_seek(ScdTable *table, const ScdRow *like, TimestampTz at, ScanDirectio
 		table->kind == SCD_TABLE_DIMENSION
 			? scd_period_bound(table->dim, at, ScanDirectionIsForward(direction))
 			: TimestampTzGetDatum(at);
-	index_rescan(leaf->scan, leaf->scan_keys, indexed_columns(table), NULL, 0);
+	index_rescan(table->scan, leaf->scan_keys, indexed_columns(table), NULL, 0);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -137,7 +138,7 @@ scd_table_next(ScdTable *table)
 	ScdLeaf *leaf = table->seeking;
 	/* The index allocates for the life of the scan, not of the row. */
 	MemoryContext caller = MemoryContextSwitchTo(table->context);
-	bool found = index_getnext_slot(leaf->scan, table->direction, leaf->read_slot);
+	bool found = index_getnext_slot(table->scan, table->direction, leaf->read_slot);
 
 	MemoryContextSwitchTo(caller);
 	return found ? scd_row_from_slot(leaf->read_slot, leaf->to_root) : NULL;
@@ -151,7 +152,6 @@ scd_table_end_seek(ScdTable *table)
 	if (leaf == NULL)
 		return;
 	ExecClearTuple(leaf->read_slot);
-	index_endscan(leaf->scan);
-	leaf->scan = NULL;
+	index_endscan(table->scan);
 	table->seeking = NULL;
 }

@@ -18,12 +18,6 @@
 const ScdTableKind scd_stores[SCD_STORES] = {SCD_TABLE_DIMENSION, SCD_TABLE_MARKS,
 											 SCD_TABLE_MEMBERS, SCD_TABLE_STATE};
 
-typedef struct LeafEntry
-{
-	Oid relid;
-	ScdLeaf *leaf;
-} LeafEntry;
-
 ScdLocator
 scd_table_locator(const ScdDimension *dim, ScdTableKind kind)
 {
@@ -42,20 +36,19 @@ scd_table_locator(const ScdDimension *dim, ScdTableKind kind)
 	return locator;
 }
 
-static ScdLeaf *
+static ScdLeaf
 make_leaf(ScdTable *table, ResultRelInfo *info)
 {
-	ScdLeaf *leaf = palloc0(sizeof(ScdLeaf));
+	ScdLeaf leaf = {info};
 	TupleDesc desc = RelationGetDescr(info->ri_RelationDesc);
 
-	leaf->info = info;
 	/* While no column counts as updated, so that every generated one gets its expression. */
 	if (info->ri_TrigDesc != NULL)
 		(void) ExecGetExtraUpdatedCols(info, table->estate);
-	leaf->write_slot = ExecInitExtraTupleSlot(table->estate, desc, &TTSOpsVirtual);
+	leaf.write_slot = ExecInitExtraTupleSlot(table->estate, desc, &TTSOpsVirtual);
 	if (info != table->root)
 	{
-		leaf->to_root = compat_column_map(desc, RelationGetDescr(table->rel));
+		leaf.to_root = compat_column_map(desc, RelationGetDescr(table->rel));
 		/* Built on first use otherwise, in whatever memory is current then. */
 		(void) ExecGetChildToRootMap(info);
 		scd_choose_triggers(info, table->firing);
@@ -70,8 +63,8 @@ make_leaf(ScdTable *table, ResultRelInfo *info)
 static void
 set_up_routing(ScdTable *table)
 {
-	HASHCTL control = {.keysize = sizeof(Oid),
-					   .entrysize = sizeof(LeafEntry),
+	HASHCTL control = {.keysize = sizeof(ResultRelInfo *),
+					   .entrysize = sizeof(ScdLeaf),
 					   .hcxt = table->context};
 
 	table->leaves = hash_create("scd leaves", 16, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
@@ -115,36 +108,23 @@ scd_table_open(const ScdDimension *dim, ScdTableKind kind, ScdFiring firing)
 	if (entry->relkind == RELKIND_PARTITIONED_TABLE)
 		set_up_routing(table);
 	else
-		table->only_leaf = make_leaf(table, table->root);
+	{
+		table->only_leaf = palloc(sizeof(ScdLeaf));
+		*table->only_leaf = make_leaf(table, table->root);
+	}
 	MemoryContextSwitchTo(caller);
 	return table;
-}
-
-static void
-close_leaf(ScdLeaf *leaf)
-{
-	if (leaf->scan)
-		index_endscan(leaf->scan);
-	if (leaf->index)
-		index_close(leaf->index, NoLock);
 }
 
 void
 scd_table_close(ScdTable *table)
 {
 	EState *estate = table->estate;
+	ListCell *cell;
 
-	if (table->only_leaf)
-		close_leaf(table->only_leaf);
-	else
-	{
-		HASH_SEQ_STATUS scan;
-		LeafEntry *entry;
-
-		hash_seq_init(&scan, table->leaves);
-		while ((entry = hash_seq_search(&scan)) != NULL)
-			close_leaf(entry->leaf);
-	}
+	scd_table_end_seek(table);
+	foreach (cell, table->indexes)
+		index_close(lfirst(cell), NoLock);
 	if (table->bulk_state)
 		FreeBulkInsertState(table->bulk_state);
 	ExecResetTupleTable(estate->es_tupleTable, false);
@@ -156,45 +136,43 @@ scd_table_close(ScdTable *table)
 	FreeExecutorState(estate);
 }
 
-/* For a partitioned table: the partition of a row, which may be foreign. */
-static ResultRelInfo *
-route(ScdTable *table, const ScdRow *row)
-{
-	MemoryContext caller = MemoryContextSwitchTo(table->context);
-	ResultRelInfo *info;
-
-	ResetPerTupleExprContext(table->estate);
-	scd_row_to_slot(row, table->routing_slot, NULL);
-	info = ExecFindPartition(table->router, table->root, table->routing, table->routing_slot,
-							 table->estate);
-	MemoryContextSwitchTo(caller);
-	return info;
-}
-
 /* Where a row with this key is, or belongs. */
 ScdLeaf *
 scd_table_leaf(ScdTable *table, const ScdRow *row)
 {
 	MemoryContext caller;
 	ResultRelInfo *info;
-	LeafEntry *entry;
+	ScdLeaf *leaf;
 
 	if (table->only_leaf)
 		return table->only_leaf;
 
 	caller = MemoryContextSwitchTo(table->context);
-	info = route(table, row);
-	entry = hash_search(table->leaves, &RelationGetRelid(info->ri_RelationDesc), HASH_FIND, NULL);
-	if (entry == NULL)
+	ResetPerTupleExprContext(table->estate);
+	scd_row_to_slot(row, table->routing_slot, NULL);
+	info = ExecFindPartition(table->router, table->root, table->routing, table->routing_slot,
+							 table->estate);
+	leaf = hash_search(table->leaves, &info, HASH_FIND, NULL);
+	if (leaf == NULL)
 	{
-		ScdLeaf *leaf = make_leaf(table, info);
+		ScdLeaf made = make_leaf(table, info);
 
-		entry =
-			hash_search(table->leaves, &RelationGetRelid(info->ri_RelationDesc), HASH_ENTER, NULL);
-		entry->leaf = leaf;
+		leaf = hash_search(table->leaves, &info, HASH_ENTER, NULL);
+		*leaf = made;
 	}
 	MemoryContextSwitchTo(caller);
-	return entry->leaf;
+	return leaf;
+}
+
+bool
+scd_table_shows(ScdTable *table, ScdRow *row, Snapshot snapshot)
+{
+	Relation leaf = scd_table_leaf(table, row)->info->ri_RelationDesc;
+	TupleTableSlot *slot = table_slot_create(leaf, NULL);
+	bool shows = table_tuple_fetch_row_version(leaf, &row->tid, snapshot, slot);
+
+	ExecDropSingleTupleTableSlot(slot);
+	return shows;
 }
 
 /* True only if that is certain without reading: it saves a first load its look-ups. */

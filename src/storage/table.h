@@ -49,12 +49,11 @@ typedef struct ScdLocator
 /* A table that holds rows: the root itself, or one of its partitions. */
 typedef struct ScdLeaf
 {
-	ResultRelInfo *info;
+	ResultRelInfo *info; /* the key of the table's "leaves" */
 	AttrMap *to_root;
 	TupleTableSlot *write_slot;
 	TupleTableSlot *read_slot;
 	Relation index;
-	IndexScanDesc scan;
 	ScanKey scan_keys;
 	ScanKeyData time_keys[2]; /* for seeking backward and forward */
 } ScdLeaf;
@@ -78,10 +77,12 @@ typedef struct ScdTable
 	struct PartitionTupleRouting *routing;
 	TupleTableSlot *routing_slot;
 
+	List *indexes; /* those that the leaves have opened for seeks */
 	ScdLeaf *seeking;
+	IndexScanDesc scan;
 	ScanDirection direction;
 
-	bool in_statement;
+	bool in_statement; /* its own, or for a trigger the one that is running */
 	bool as_running_command;
 	bool trusts_periods; /* the writer holds each key, and goes by the timeline */
 	bool follows_live;	 /* the writer is the tracked table itself */
@@ -96,6 +97,8 @@ extern ScdTable *scd_table_open(const ScdDimension *dim, ScdTableKind kind, ScdF
 extern void scd_table_close(ScdTable *table);
 extern ScdLeaf *scd_table_leaf(ScdTable *table, const ScdRow *row);
 extern bool scd_table_is_empty(ScdTable *table);
+/* Whether a snapshot shows a row that was read from the table. */
+extern bool scd_table_shows(ScdTable *table, ScdRow *row, Snapshot snapshot);
 /* A version's start, or the time of a mark or state row. */
 extern TimestampTz scd_table_time_of(const ScdTable *table, const ScdRow *row);
 
@@ -116,13 +119,9 @@ extern void scd_table_end_seek(ScdTable *table);
  * scd_table_begin_statement and scd_table_end_statement, by the latter.
  */
 extern void scd_table_write(ScdTable *table, ScdEdit *edits, int count);
-/* For renumber.c, which has scd_table_write: the same, without regard to version numbers. */
-extern void scd_table_write_steps(ScdTable *table, ScdEdit *edits, int count);
 extern void scd_table_write_one(ScdTable *table, ScdRow *before, ScdRow *after);
 extern void scd_table_begin_statement(ScdTable *table);
 extern void scd_table_end_statement(ScdTable *table);
-/* For triggers: leaves all foreign key checks to the end of the query that is running. */
-extern void scd_table_join_statement(ScdTable *table);
 /* For BEFORE triggers: removes a row that the running query may still come across. */
 extern void scd_table_remove_in_query(ScdTable *table, ScdRow *row);
 
@@ -139,9 +138,7 @@ extern void scd_require_same_present(const ScdDimension *dim, const ScdEdit *edi
 
 /* The OIDs of the indexes that only keep a key's versions apart. The first call runs a query. */
 extern List *scd_guard_indexes(const ScdDimension *dim);
-extern bool scd_index_is_guard(const ScdTable *table, const ResultRelInfo *info, int index);
-
-/* The guard's index if the update cannot make an overlap, and so needs no check; else NULL. */
-extern IndexInfo *scd_guard_to_spare(ScdTable *table, const ScdLeaf *leaf, const ScdEdit *edit);
+/* The first of them that still checks what is written to this leaf, or NULL. */
+extern IndexInfo *scd_checking_guard(const ScdTable *table, const ScdLeaf *leaf);
 
 #endif

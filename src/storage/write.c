@@ -6,6 +6,10 @@
  * No step may overlap another version of its key, because the guard checks row
  * by row. So removals come first; then updates that do not end later, forward
  * in time; then those that do, backward; then insertions.
+ *
+ * A unique index on the key and the version number checks row by row too, and can ask
+ * for the opposite order. So periods change under the old numbers, and then rising
+ * numbers are written backward in time, and falling ones forward.
  */
 #include "postgres.h"
 
@@ -106,27 +110,20 @@ stored_tuple(ScdLeaf *leaf, const ScdRow *row)
 	return tuple;
 }
 
-/* The timeline makes no overlaps. The constraint still holds for every other writer. */
-static void
-trust_periods(const ScdTable *table, ResultRelInfo *info)
-{
-	for (int i = 0; i < info->ri_NumIndices; i++)
-		if (scd_index_is_guard(table, info, i))
-			(void) scd_set_exclusion(info->ri_IndexRelationInfo[i], NULL);
-}
-
 static ScdLeaf *
 leaf_to_write(ScdTable *table, const ScdRow *row)
 {
 	ScdLeaf *leaf = scd_table_leaf(table, row);
+	IndexInfo *guard;
 
 	CHECK_FOR_INTERRUPTS();
 	ResetPerTupleExprContext(table->estate);
 	if (leaf->info->ri_IndexRelationDescs == NULL && leaf->info->ri_NumIndices == 0)
 	{
 		IN_EXECUTOR(table, ExecOpenIndices(leaf->info, false));
-		if (table->trusts_periods)
-			trust_periods(table, leaf->info);
+		/* The timeline makes no overlaps. The constraint still holds for every other writer. */
+		while (table->trusts_periods && (guard = scd_checking_guard(table, leaf)) != NULL)
+			(void) scd_set_exclusion(guard, NULL);
 	}
 	return leaf;
 }
@@ -258,13 +255,22 @@ changed_columns(const ScdTable *table, const ScdEdit *edits, int count)
 	return columns;
 }
 
+/* Such an update cannot make an overlap, and so needs no check by the guard. */
+static bool
+stays_within(const ScdDimension *dim, const ScdEdit *edit)
+{
+	return scd_row_start(dim, edit->after) >= scd_row_start(dim, edit->before) &&
+		   scd_row_end(dim, edit->after) <= scd_row_end(dim, edit->before) &&
+		   scd_rows_equal(dim, dim->key, edit->before, edit->after);
+}
+
 static void
 update_row(ScdTable *table, ScdEdit *edit, TransitionCaptureState *capture)
 {
 	ScdLeaf *leaf = leaf_to_write(table, edit->before);
 	TupleTableSlot *slot = leaf->write_slot;
 	const TriggerDesc *triggers = leaf->info->ri_TrigDesc;
-	IndexInfo *guard = scd_guard_to_spare(table, leaf, edit);
+	IndexInfo *guard = scd_checking_guard(table, leaf);
 	Oid *exclusion;
 	TM_Result result;
 	List *recheck;
@@ -283,10 +289,10 @@ update_row(ScdTable *table, ScdEdit *edit, TransitionCaptureState *capture)
 	}
 	complete_row(table, leaf, slot, edit);
 
-	exclusion = guard ? scd_set_exclusion(guard, NULL) : NULL;
+	exclusion = guard && stays_within(table->dim, edit) ? scd_set_exclusion(guard, NULL) : NULL;
 	IN_EXECUTOR(table, recheck = compat_update_row(table->estate, leaf->info, &edit->before->tid,
 												   slot, &result));
-	if (guard != NULL)
+	if (exclusion != NULL)
 		(void) scd_set_exclusion(guard, exclusion);
 	require_written(table, result);
 	edit->after->tid = slot->tts_tid;
@@ -297,7 +303,7 @@ update_row(ScdTable *table, ScdEdit *edit, TransitionCaptureState *capture)
 }
 
 static void
-update_rows(ScdTable *table, ScdEdit *edits, int count, TransitionCaptureState *capture)
+update_periods(ScdTable *table, ScdEdit *edits, int count, TransitionCaptureState *capture)
 {
 	for (int i = 0; i < count; i++)
 		if (command_of(&edits[i]) == CMD_UPDATE && !ends_later(table, &edits[i]))
@@ -305,6 +311,78 @@ update_rows(ScdTable *table, ScdEdit *edits, int count, TransitionCaptureState *
 	for (int i = count - 1; i >= 0; i--)
 		if (command_of(&edits[i]) == CMD_UPDATE && ends_later(table, &edits[i]))
 			update_row(table, &edits[i], capture);
+}
+
+/* Positive if the edit raises a version's number. A null stands above all numbers. */
+static int
+renumbering(const ScdDimension *dim, const ScdEdit *edit)
+{
+	int position = dim->derived.version;
+	int64 before;
+	int64 after;
+
+	if (command_of(edit) != CMD_UPDATE)
+		return 0;
+	before = edit->before->isnull[position] ? PG_INT64_MAX
+											: scd_row_integer(dim, edit->before, position);
+	after =
+		edit->after->isnull[position] ? PG_INT64_MAX : scd_row_integer(dim, edit->after, position);
+	return (after > before) - (after < before);
+}
+
+/* The part of a renumbering that comes first. It has no "after" if the period stays. */
+static ScdEdit
+under_old_number(const ScdDimension *dim, ScdEdit edit)
+{
+	if (scd_row_start(dim, edit.before) == scd_row_start(dim, edit.after) &&
+		scd_row_end(dim, edit.before) == scd_row_end(dim, edit.after))
+		return (ScdEdit){edit.before, NULL};
+	edit.after = scd_row_copy(edit.after, dim->desc->natts);
+	scd_row_take(edit.after, edit.before,
+				 (ScdColumnList){1, unconstify(int *, &dim->derived.version)});
+	return edit;
+}
+
+/* "first" is the part of the edit that is written already. */
+static void
+renumber(ScdTable *table, ScdEdit *edit, ScdEdit first, TransitionCaptureState *capture)
+{
+	ScdEdit rest = {first.after ? first.after : first.before, edit->after};
+
+	update_row(table, &rest, capture);
+	edit->after = rest.after;
+}
+
+static void
+update_rows(ScdTable *table, ScdEdit *edits, int count, TransitionCaptureState *capture)
+{
+	ScdEdit *first;
+	int *rises;
+
+	if (table->kind != SCD_TABLE_DIMENSION || table->dim->derived.version == SCD_NO_COLUMN)
+	{
+		update_periods(table, edits, count, capture);
+		return;
+	}
+	first = palloc(count * sizeof(ScdEdit));
+	rises = palloc(count * sizeof(int));
+	for (int i = 0; i < count; i++)
+	{
+		rises[i] = renumbering(table->dim, &edits[i]);
+		first[i] = rises[i] != 0 ? under_old_number(table->dim, edits[i]) : edits[i];
+	}
+	update_periods(table, first, count, capture);
+	/* A command cannot update a row that it wrote. */
+	CommandCounterIncrement();
+	scd_begin_writes(table->estate, false);
+	for (int i = count - 1; i >= 0; i--)
+		if (rises[i] > 0)
+			renumber(table, &edits[i], first[i], capture);
+	for (int i = 0; i < count; i++)
+		if (rises[i] < 0)
+			renumber(table, &edits[i], first[i], capture);
+		else if (rises[i] == 0)
+			edits[i] = first[i];
 }
 
 static void
@@ -364,12 +442,6 @@ scd_table_begin_statement(ScdTable *table)
 	table->in_statement = true;
 }
 
-void
-scd_table_join_statement(ScdTable *table)
-{
-	table->in_statement = true;
-}
-
 /* The SQLSTATE is the same where the dimension's own foreign key finds no row. */
 static bool
 is_about_referring_rows(const ScdTable *table)
@@ -420,7 +492,7 @@ add_anchors(const ScdTable *table, ScdEdit *edits, int count)
 }
 
 void
-scd_table_write_steps(ScdTable *table, ScdEdit *edits, int count)
+scd_table_write(ScdTable *table, ScdEdit *edits, int count)
 {
 	EState *estate = table->estate;
 	bool own_statement = !table->in_statement;
@@ -469,14 +541,15 @@ scd_table_write_steps(ScdTable *table, ScdEdit *edits, int count)
 }
 
 void
+scd_table_write_one(ScdTable *table, ScdRow *before, ScdRow *after)
+{
+	scd_table_write(table, &(ScdEdit){before, after}, 1);
+}
+
+void
 scd_table_remove_in_query(ScdTable *table, ScdRow *row)
 {
-	Relation leaf = scd_table_leaf(table, row)->info->ri_RelationDesc;
-	TupleTableSlot *slot = table_slot_create(leaf, NULL);
-
-	table->as_running_command =
-		table_tuple_fetch_row_version(leaf, &row->tid, GetActiveSnapshot(), slot);
-	ExecDropSingleTupleTableSlot(slot);
-	scd_table_write_steps(table, &(ScdEdit){row, NULL}, 1);
+	table->as_running_command = scd_table_shows(table, row, GetActiveSnapshot());
+	scd_table_write_one(table, row, NULL);
 	table->as_running_command = false;
 }
