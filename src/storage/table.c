@@ -122,7 +122,8 @@ scd_table_close(ScdTable *table)
 	EState *estate = table->estate;
 	ListCell *cell;
 
-	scd_table_end_seek(table);
+	if (table->seeking != NULL)
+		index_endscan(table->scan);
 	foreach (cell, table->indexes)
 		index_close(lfirst(cell), NoLock);
 	if (table->bulk_state)
