@@ -131,10 +131,8 @@ scd_change_set_position(ScdChange *change, ScdPosition position)
 ScdRow *
 scd_entry_gone(const ScdDimension *dim, const ScdRow *key, TimestampTz at, Datum tiebreak)
 {
-	ScdRow *entry = scd_row_make(SCD_ENTRY_COLUMNS(dim));
+	ScdRow *entry = scd_entry_make(dim, key, at, SCD_ENTRY_GONE);
 
-	scd_row_take(entry, key, dim->key);
-	scd_entry_stamp(dim, entry, at, SCD_ENTRY_GONE);
 	scd_row_set(entry, SCD_ENTRY_TIEBREAK(dim), tiebreak);
 	return entry;
 }

@@ -87,23 +87,6 @@ extern void scd_refuse_order(const ScdPast *past, const ScdChange *change, const
 extern ScdRow *scd_entry_gone(const ScdDimension *dim, const ScdRow *key, TimestampTz at,
 							  Datum tiebreak);
 
-/* Takes an entry on to the next stage. It may leave garbage behind. */
-typedef struct ScdEntrySink
-{
-	void (*add)(void *context, const ScdRow *entry);
-	void *context;
-} ScdEntrySink;
-
-/* held.c */
-
-typedef struct ScdHeld ScdHeld;
-
-extern ScdHeld *scd_held_begin(const ScdDimension *dim, ScdPacker *packer);
-/* For a plain entry. Returns whether the scan pays now. */
-extern bool scd_held_add(ScdHeld *held, const ScdRow *entry);
-/* Hands the entries on, and frees them. */
-extern void scd_held_release(ScdHeld *held, ScdEntrySink sink);
-
 /* truncations.c */
 
 typedef struct ScdTruncations ScdTruncations;

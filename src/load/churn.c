@@ -65,23 +65,6 @@ counts_as_open(const ScdChurn *churn, const ScdRow *version)
 		   !scd_is_member(churn->load->writer, version);
 }
 
-static const ScdRow *
-version_until(const ScdChurn *churn, const ScdRow *key, TimestampTz at)
-{
-	return scd_version_from(churn->load->writer, key, at);
-}
-
-static void
-remember_key(ScdChurn *churn, const ScdRow *row)
-{
-	const ScdDimension *dim = churn->dim;
-	MemoryContext caller = MemoryContextSwitchTo(churn->key_context);
-
-	MemoryContextReset(churn->key_context);
-	churn->key = scd_row_project(dim, row, dim->key);
-	MemoryContextSwitchTo(caller);
-}
-
 /* A version that is rewritten counts as new, unless backfill only fills its nulls. */
 static bool
 makes_version(const ScdChurn *churn, const ScdEdit *edit)
@@ -103,17 +86,22 @@ count_edit(ScdChurn *churn, const ScdEdit *edit)
 	const ScdDimension *dim = churn->dim;
 	const ScdRow *former = edit->before;
 	const ScdRow *last;
+	MemoryContext caller;
 
 	if (!makes_version(churn, edit) ||
 		(churn->key != NULL && scd_rows_equal(dim, dim->key, churn->key, edit->after)))
 		return;
-	remember_key(churn, edit->after);
-	last = version_until(churn, edit->after, SCD_FOREVER);
+	caller = MemoryContextSwitchTo(churn->key_context);
+	MemoryContextReset(churn->key_context);
+	churn->key = scd_row_project(dim, edit->after, dim->key);
+	MemoryContextSwitchTo(caller);
+	last = scd_version_from(churn->load->writer, edit->after, SCD_FOREVER);
 	if (!counts_as_open(churn, last))
 		return;
 	churn->changed++;
 	if (former == NULL)
-		former = version_until(churn, edit->after, scd_row_start(dim, edit->after));
+		former =
+			scd_version_from(churn->load->writer, edit->after, scd_row_start(dim, edit->after));
 	for (int i = 0; i < churn->columns.count; i++)
 		churn->keys_by_column[i] += !scd_rows_equal_at(dim, churn->columns.positions[i],
 													   former ? former : last, edit->after);

@@ -19,7 +19,6 @@
 #include "load/hash_join.h"
 #include "load/stages.h"
 #include "scope/scope.h"
-#include "utils/memutils.h"
 
 /* How many rows in a row one side may miss before the other moves on, too. */
 #define PATIENCE 4
@@ -31,7 +30,7 @@ struct ScdComparison
 	bool drops;
 	bool by_period;
 	bool start_is_replay; /* an entry with the time of its version's start says nothing new */
-	ScdEntrySort *changes;
+	ScdSort *changes;
 	ScdTouches *touches;
 
 	ScdScan *scan;
@@ -41,10 +40,11 @@ struct ScdComparison
 	int entries_missed;
 
 	ScdHashJoin *join;
-	ScdPacker *packer;
+	ScdRow *stored_key;
 	ScdRow *version_as_entry;
+	/* Both by is_stored. */
+	ScdPacker *packers[2];
 	ScdRow *unpacked[2];
-	MemoryContext scratch;
 };
 
 bool
@@ -56,7 +56,9 @@ scd_compare_can_drop(const ScdLoad *load)
 	/* The start of the open version may be a parent's boundary, which is no known instant. */
 	if (load->writer->follows_parents && load->dim->has_history)
 		return false;
-	if (scd_rows_have_times(&load->options) || load->options.kind == SCD_LOAD_PERIODS)
+	if (load->options.kind == SCD_LOAD_PERIODS)
+		return load->options.effective_to != NULL;
+	if (scd_rows_have_times(&load->options))
 		return true;
 	if (load->options.late != SCD_POLICY_ACCEPT || load->as_of < load->newest_snapshot)
 		return false;
@@ -94,8 +96,10 @@ scd_compare_was_offered(const ScdComparison *comparison, const ScdRow *version)
 static void
 sort_version(const ScdComparison *comparison, const ScdRow *version, TimestampTz start)
 {
-	scd_entry_sort_put_key(comparison->changes, version, comparison->by_period ? start : SCD_NEVER,
-						   SCD_ENTRY_STORED);
+	scd_row_take(comparison->stored_key, version, comparison->dim->key);
+	scd_entry_stamp(comparison->dim, comparison->stored_key,
+					comparison->by_period ? start : SCD_NEVER, SCD_ENTRY_STORED);
+	scd_sort_put(comparison->changes, comparison->stored_key, NULL, 0);
 }
 
 /* Finds the next version that an entry could vanish with. */
@@ -146,62 +150,56 @@ hold_against(const ScdComparison *comparison, const ScdRow *entry, const ScdRow 
 	if (scd_rows_identical_in(comparison->dim, comparison->dim->loaded, entry, version) &&
 		try_to_drop(comparison, entry, start, end))
 		return;
-	scd_entry_sort_put(comparison->changes, entry);
+	scd_sort_put(comparison->changes, entry, NULL, 0);
 	sort_version(comparison, version, start);
 }
 
 /* A version's time is its start. */
 static ScdRow *
-unpack(const ScdComparison *comparison, const ScdPacked *packed, int buffer)
+unpack(const ScdComparison *comparison, const ScdPacked *packed)
 {
-	ScdRow *row = comparison->unpacked[buffer];
+	ScdRow *row = comparison->unpacked[packed->is_stored];
 
-	scd_unpack(comparison->packer, packed, row);
+	scd_unpack(comparison->packers[packed->is_stored], packed, row);
 	return row;
 }
 
 static void
 sort_packed(const ScdComparison *comparison, const ScdPacked *packed)
 {
-	const ScdRow *row = unpack(comparison, packed, 0);
+	const ScdRow *row = unpack(comparison, packed);
 
 	if (packed->is_stored)
 		sort_version(comparison, row, scd_entry_time(comparison->dim, row));
 	else
-		scd_entry_sort_put(comparison->changes, row);
-}
-
-static bool
-hold_packed(const ScdComparison *comparison, const ScdPacked *first, const ScdPacked *second)
-{
-	const ScdRow *entry = unpack(comparison, first->is_stored ? second : first, 0);
-	const ScdRow *version = unpack(comparison, first->is_stored ? first : second, 1);
-
-	if (!scd_rows_identical_in(comparison->dim, comparison->dim->key, entry, version))
-		return false;
-	hold_against(comparison, entry, version, scd_entry_time(comparison->dim, version),
-				 scd_entry_end(comparison->dim, version));
-	return true;
+		scd_sort_put(comparison->changes, row, NULL, 0);
 }
 
 static void
 handle_pair(void *context, const ScdPacked *first, const ScdPacked *second)
 {
 	const ScdComparison *comparison = context;
-	bool are_opposite = second != NULL && first->is_stored != second->is_stored;
-	MemoryContext caller;
+	const ScdDimension *dim = comparison->dim;
 
-	if (are_opposite && scd_packed_alike(first, second) && comparison->start_is_replay)
-		return;
-	caller = MemoryContextSwitchTo(comparison->scratch);
-	if (!are_opposite || !hold_packed(comparison, first, second))
+	if (second != NULL && first->is_stored != second->is_stored)
 	{
-		sort_packed(comparison, first);
-		if (second != NULL)
-			sort_packed(comparison, second);
+		const ScdRow *entry;
+		const ScdRow *version;
+
+		if (scd_packed_alike(first, second) && comparison->start_is_replay)
+			return;
+		entry = unpack(comparison, first->is_stored ? second : first);
+		version = unpack(comparison, first->is_stored ? first : second);
+		if (scd_rows_identical_in(dim, dim->key, entry, version))
+		{
+			hold_against(comparison, entry, version, scd_entry_time(dim, version),
+						 scd_entry_end(dim, version));
+			return;
+		}
 	}
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(comparison->scratch);
+	sort_packed(comparison, first);
+	if (second != NULL)
+		sort_packed(comparison, second);
 }
 
 /* Returns whether an entry was waiting for it. */
@@ -222,7 +220,7 @@ pass_over_version(ScdComparison *comparison)
 		scd_row_set(entry, SCD_ENTRY_END(dim), TimestampTzGetDatum(comparison->version_end));
 		row = entry;
 	}
-	has_met = scd_hash_join_add(comparison->join, scd_pack(comparison->packer, row, true));
+	has_met = scd_hash_join_add(comparison->join, scd_pack(comparison->packers[true], row, true));
 	advance(comparison);
 	return has_met;
 }
@@ -248,7 +246,8 @@ meet_next_version(ScdComparison *comparison, const ScdRow *entry)
 static bool
 precedes_version(const ScdComparison *comparison, const ScdRow *entry)
 {
-	int order = scd_entry_sort_compare_keys(comparison->changes, entry, comparison->version);
+	int order = scd_sort_compare(comparison->changes, comparison->dim->key.count, entry,
+								 comparison->version);
 
 	if (order != 0 || !comparison->by_period)
 		return order <= 0;
@@ -269,7 +268,7 @@ scd_compare_add(ScdComparison *comparison, const ScdRow *entry)
 	/* No partner can turn up for the rows of a first load. */
 	if (comparison->alive == 0)
 	{
-		scd_entry_sort_put(comparison->changes, entry);
+		scd_sort_put(comparison->changes, entry, NULL, 0);
 		return;
 	}
 	while (!meet_next_version(comparison, entry))
@@ -277,7 +276,8 @@ scd_compare_add(ScdComparison *comparison, const ScdRow *entry)
 		if (comparison->version == NULL || patience == 0 ||
 			(comparison->entries_missed < PATIENCE && precedes_version(comparison, entry)))
 		{
-			if (scd_hash_join_add(comparison->join, scd_pack(comparison->packer, entry, false)))
+			if (scd_hash_join_add(comparison->join,
+								  scd_pack(comparison->packers[false], entry, false)))
 				comparison->entries_missed = 0;
 			else
 				comparison->entries_missed++;
@@ -294,34 +294,36 @@ scd_compare_add(ScdComparison *comparison, const ScdRow *entry)
 }
 
 ScdComparison *
-scd_compare_begin(const ScdLoad *load, Snapshot snapshot, ScdEntrySort *changes,
-				  ScdTouches *touches)
+scd_compare_begin(const ScdLoad *load, Snapshot snapshot, ScdSort *changes, ScdTouches *touches)
 {
 	const ScdDimension *dim = load->dim;
-	ScdComparison *comparison = palloc0(sizeof(ScdComparison));
+	ScdComparison *comparison = palloc(sizeof(ScdComparison));
+	List *hashed = scd_positions(dim->key);
+	List *others = scd_positions(dim->loaded);
 
-	Assert((touches != NULL) == scd_rows_leave_marks(load));
-	comparison->load = load;
-	comparison->dim = dim;
-	comparison->drops = scd_compare_can_drop(load);
-	comparison->by_period = load->options.kind == SCD_LOAD_PERIODS;
+	*comparison = (ScdComparison){load,
+								  dim,
+								  scd_compare_can_drop(load),
+								  load->options.kind == SCD_LOAD_PERIODS,
+								  .changes = changes,
+								  .touches = touches};
 	/* A version may have started with a partial row, which an event of that time then completes. */
 	comparison->start_is_replay = load->options.kind != SCD_LOAD_EVENTS ||
 								  !scd_marks_may_have_detail(load->writer, SCD_NEVER, 0);
-	comparison->changes = changes;
-	comparison->touches = touches;
 	comparison->scan = scd_scope_scan(dim, load->scope, snapshot);
 	comparison->join = scd_hash_join_begin(handle_pair, comparison);
-	comparison->packer =
-		comparison->by_period ? scd_period_packer(dim) : scd_entry_packer(dim, touches != NULL);
+	comparison->stored_key = scd_row_make(SCD_ENTRY_COLUMNS(dim));
 	comparison->version_as_entry = scd_row_make(SCD_ENTRY_COLUMNS(dim));
+	if (comparison->by_period)
+		hashed = lappend_int(hashed, SCD_ENTRY_AT(dim));
+	if (comparison->by_period || touches != NULL)
+		others =
+			lappend_int(others, comparison->by_period ? SCD_ENTRY_END(dim) : SCD_ENTRY_AT(dim));
 	for (size_t i = 0; i < lengthof(comparison->unpacked); i++)
 	{
-		comparison->unpacked[i] = scd_row_make(SCD_ENTRY_COLUMNS(dim));
-		scd_entry_stamp(dim, comparison->unpacked[i], load->as_of, SCD_ENTRY_PRESENT);
+		comparison->packers[i] = scd_entry_packer(dim, hashed, others);
+		comparison->unpacked[i] = scd_entry_make(dim, NULL, load->as_of, SCD_ENTRY_PRESENT);
 	}
-	comparison->scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "scd unpacked", ALLOCSET_DEFAULT_SIZES);
 	advance(comparison);
 	return comparison;
 }

@@ -14,7 +14,6 @@
 #include "layout/instants.h"
 #include "load/changes.h"
 #include "source/intake.h"
-#include "utils/datum.h"
 #include "utils/hsearch.h"
 
 typedef struct Move
@@ -33,6 +32,7 @@ struct ScdKeyChanges
 	/* The times of those whose other half may be stored. */
 	TimestampTz from;
 	TimestampTz until;
+	ScdEntrySink recalled;
 	List *held;
 };
 
@@ -79,17 +79,10 @@ move_of(const ScdKeyChanges *moves, const ScdChange *change)
 			   : NULL;
 }
 
-typedef struct Recall
-{
-	const ScdKeyChanges *moves;
-	ScdEntrySink sink;
-} Recall;
-
 static void
 recall_ends(void *context, ScdRow *mark)
 {
-	const ScdKeyChanges *moves = ((Recall *) context)->moves;
-	ScdEntrySink sink = ((Recall *) context)->sink;
+	const ScdKeyChanges *moves = context;
 	const ScdDimension *dim = moves->past->load->dim;
 	ScdRow *key = scd_row_make(dim->desc->natts);
 	const ScdChange *end;
@@ -99,36 +92,23 @@ recall_ends(void *context, ScdRow *mark)
 	scd_side_row_key(dim, mark, key);
 	end = linitial(scd_past_changes(moves->past, mark, key));
 	if (scd_change_is_gone(end) && end->position.pair % 2 != 0 && move_of(moves, end) != NULL)
-		sink.add(sink.context, scd_entry_gone(dim, key, end->time, end->tiebreak));
+		moves->recalled.add(moves->recalled.context,
+							scd_entry_gone(dim, key, end->time, end->tiebreak));
 }
 
 /* No index leads from a position to a key, but few loads begin within a key's change. */
 void
 scd_key_changes_recall(ScdKeyChanges *moves, ScdEntrySink sink)
 {
+	moves->recalled = sink;
 	if (moves->from <= moves->until)
-		scd_marks_scan(moves->past->load->writer, recall_ends, &(Recall){moves, sink});
-}
-
-static ScdChange *
-copy_change(const ScdDimension *dim, const ScdChange *change)
-{
-	ScdRow *entry = scd_row_copy(change->entry, SCD_ENTRY_COLUMNS(dim));
-
-	for (int i = 0; i < dim->desc->natts; i++)
-		if (!entry->isnull[i])
-			entry->values[i] =
-				datumCopy(entry->values[i], dim->columns[i].by_value, dim->columns[i].length);
-	entry->values[SCD_ENTRY_TIEBREAK(dim)] = datumCopy(change->tiebreak, false, -1);
-	if (change->lacks != NULL)
-		entry->values[SCD_ENTRY_KEPT(dim)] =
-			datumCopy(entry->values[SCD_ENTRY_KEPT(dim)], false, -1);
-	return scd_change_of(dim, entry);
+		scd_marks_scan(moves->past->load->writer, recall_ends, moves);
 }
 
 bool
 scd_key_changes_hold(ScdKeyChanges *moves, const List *changes)
 {
+	const ScdDimension *dim = moves->past->load->dim;
 	bool must_wait = false;
 	MemoryContext caller;
 	List *copies = NIL;
@@ -140,7 +120,9 @@ scd_key_changes_hold(ScdKeyChanges *moves, const List *changes)
 		return false;
 	caller = MemoryContextSwitchTo(moves->context);
 	foreach (cell, changes)
-		copies = lappend(copies, copy_change(moves->past->load->dim, lfirst(cell)));
+		copies =
+			lappend(copies,
+					scd_change_of(dim, scd_entry_copy(dim, ((ScdChange *) lfirst(cell))->entry)));
 	moves->held = lappend(moves->held, copies);
 	MemoryContextSwitchTo(caller);
 	foreach (cell, copies)

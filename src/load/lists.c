@@ -15,8 +15,6 @@
 #include "load/stages.h"
 #include "scope/scope.h"
 #include "storage/sort.h"
-#include "utils/array.h"
-#include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "values/names.h"
@@ -51,14 +49,13 @@ group_columns(const ScdLoad *load)
 {
 	const ScdDimension *dim = load->dim;
 	ScdColumnList group = {0, palloc(dim->key.count * sizeof(int))};
-	ArrayIterator names =
-		array_create_iterator(DatumGetArrayTypeP(load->options.complete_by.value), 0, NULL);
+	List *names = scd_texts_of(load->options.complete_by.value);
 	Bitmapset *positions = NULL;
-	NullableDatum name;
+	ListCell *cell;
 
-	while (array_iterate(names, &name.value, &name.isnull))
+	foreach (cell, names)
 	{
-		const char *given = name.isnull ? "" : TextDatumGetCString(name.value);
+		const char *given = lfirst(cell) ? lfirst(cell) : "";
 		int position = scd_column_like(dim, given);
 
 		if (position == SCD_NO_COLUMN || dim->columns[position].role != SCD_ROLE_KEY)
@@ -137,22 +134,15 @@ time_of(const ScdLists *lists, const ScdRow *row, int column)
 	return DatumGetTimestampTz(row->values[lists->dim->desc->natts + column]);
 }
 
-/* A bad row keeps its key from counting as absent. Without its time, it could be in any list. */
 void
-scd_lists_add(ScdLists *lists, const ScdIntakeRow *row)
+scd_lists_add(ScdLists *lists, const ScdRow *entry)
 {
-	ScdLoad *load = lists->load;
-	TimestampTz at = scd_entry_time(lists->dim, row->entry);
+	TimestampTz at = scd_entry_time(lists->dim, entry);
 
-	if (row->nconverted < lists->dim->key.count + (load->options.effective != NULL))
-	{
-		load->keyless += row->nconverted == lists->dim->key.count;
+	if (!scd_scope_covers(lists->load->scope, entry, NULL))
 		return;
-	}
-	if (!scd_scope_covers(load->scope, row->entry, NULL))
-		return;
-	put(lists, lists->row_times, row->entry, false, at, at);
-	put(lists, lists->all, row->entry, true, at, SCD_NEVER);
+	put(lists, lists->row_times, entry, false, at, at);
+	put(lists, lists->all, entry, true, at, SCD_NEVER);
 }
 
 static void
@@ -280,11 +270,8 @@ walk_row(Walk *walk, const ScdRow *row)
 		return;
 	}
 	if (walk->entry == NULL)
-	{
-		walk->entry = scd_row_make(SCD_ENTRY_COLUMNS(lists->dim));
-		scd_row_take(walk->entry, scd_row_project(lists->dim, row, lists->dim->key),
-					 lists->dim->key);
-	}
+		walk->entry = scd_entry_make(lists->dim, scd_row_project(lists->dim, row, lists->dim->key),
+									 from, SCD_ENTRY_GONE);
 	pass_lists(walk, from);
 	if (to != SCD_NEVER)
 		walk->stored_until = to;
@@ -322,7 +309,6 @@ scd_lists_find_absent(ScdLists *lists, ScdEntrySink sink)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(lists->scratch);
 
-		CHECK_FOR_INTERRUPTS();
 		if (last != NULL && !scd_sort_ties(lists->all, lists->dim->key.count + 1, last, row))
 			end_key(&walk);
 		if (last != NULL && !scd_sort_ties(lists->all, lists->group.count, last, row))

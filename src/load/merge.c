@@ -9,8 +9,8 @@
  *	batch.c		writes and audits the resulting edits
  *
  * The last three are a round (round.c). With as_of_column, stack.c runs many.
- * periods.c takes their place where the rows are the history itself, and lists.c
- * adds the entries that complete_by implies.
+ * periods.c takes the place of settle.c where the rows are the history itself, and
+ * lists.c adds the entries that complete_by implies.
  * On Citus, sharded.c has each shard run the load for its own keys.
  *
  * Other writers are locked out (see locks.c) before the clock is read and the
@@ -21,7 +21,6 @@
 
 #include "access/xact.h"
 #include "base/release.h"
-#include "funcapi.h"
 #include "internals/internals.h"
 #include "layout/rights.h"
 #include "layout/time_argument.h"
@@ -43,12 +42,10 @@ typedef struct Call
 {
 	ScdLoad load;
 	ScdDetails *details;
-	const ScdBinding *binding;
-	ScdDrift *drift;
+	ScdBinding *binding; /* NULL on a shard that is sent its entries */
 	ScdStream *stream;
 	ScdStack *stack;
 	ScdLists *lists;
-	ScdPeriods *periods; /* takes the place of the diff */
 	ScdDiff *diff;		 /* NULL with a stack */
 	ScdScatter *scatter; /* takes the place of both on a coordinator */
 	NullableDatum revision;
@@ -62,51 +59,44 @@ add_entry(void *context, const ScdRow *entry)
 	Call *call = context;
 
 	if (call->scatter != NULL)
-	{
 		scd_scatter_add(call->scatter, entry);
-		return;
-	}
-	if (call->periods != NULL)
-	{
-		scd_periods_add(call->periods, entry);
-		return;
-	}
-	scd_settle_expect(&call->load, entry);
-	if (call->stack != NULL)
+	else if (call->stack != NULL)
 		scd_stack_add(call->stack, entry);
 	else
 		scd_diff_add(call->diff, entry);
 }
 
-/* As scd_lists_add would take a bad row, but on its shard. */
+/* From the source, or from the coordinator. */
 static void
-send_to_lists(Call *call, const ScdIntakeRow *row)
-{
-	const ScdDimension *dim = call->load.dim;
-	ScdRow *key = scd_row_make(SCD_ENTRY_COLUMNS(dim));
-
-	if (row->nconverted < dim->key.count + (call->load.options.effective != NULL))
-	{
-		call->load.keyless += row->nconverted == dim->key.count;
-		return;
-	}
-	scd_row_take(key, row->entry, dim->key);
-	scd_entry_stamp(dim, key, scd_entry_time(dim, row->entry), SCD_ENTRY_REJECTED);
-	scd_scatter_add(call->scatter, key);
-}
-
-static void
-take_sent_entry(void *context, const ScdRow *entry)
+take_entry(void *context, const ScdRow *entry)
 {
 	Call *call = context;
 
 	if (call->lists != NULL)
-		scd_lists_add(call->lists, &(ScdIntakeRow){.entry = unconstify(ScdRow *, entry),
-												   .nconverted = PG_INT32_MAX});
-	if (call->stream != NULL)
-		scd_stream_put(call->stream, entry);
-	else if (call->lists == NULL || scd_entry_kind(call->load.dim, entry) != SCD_ENTRY_REJECTED)
+		scd_lists_add(call->lists, entry);
+	if (call->lists == NULL || scd_entry_kind(call->load.dim, entry) != SCD_ENTRY_REJECTED)
 		add_entry(call, entry);
+}
+
+/* A bad row keeps its key from counting as absent. Without its time, it could be in any list. */
+static void
+take_bad_row(Call *call, const ScdIntakeRow *row)
+{
+	ScdLoad *load = &call->load;
+	const ScdDimension *dim = load->dim;
+	bool has_lists = !load->options.complete_by.isnull;
+
+	if (row->nconverted < dim->key.count || !(has_lists || scd_covers_all_keys(&load->options) ||
+											  load->options.kind == SCD_LOAD_PERIODS))
+		return;
+	if (has_lists && load->options.effective != NULL && row->nconverted == dim->key.count)
+	{
+		load->keyless++;
+		return;
+	}
+	scd_entry_stamp(dim, row->entry, has_lists ? scd_entry_time(dim, row->entry) : load->as_of,
+					SCD_ENTRY_REJECTED);
+	take_entry(call, row->entry);
 }
 
 /* What a rewind left alone may have been corrected, rekeyed or erased since, and must stay so. */
@@ -130,25 +120,17 @@ take_row(void *context, ScdIntakeRow *row)
 	if (!load->options.replay_from.isnull && outlived_rewind(load, row->entry))
 		return;
 	if (row->fault == NULL && row->new_fields != NIL)
-		row->fault = scd_drift_check_fields(call->drift, row);
+		row->fault = scd_drift_check_fields(call->binding, row);
 	if (row->fault == NULL && load->scope != NULL)
 		row->fault = scd_scoping_fault(load, row->entry);
-	if (call->lists != NULL)
-		scd_lists_add(call->lists, row);
-	else if (row->fault != NULL && !load->options.complete_by.isnull)
-		send_to_lists(call, row);
 	if (row->fault != NULL)
 		scd_refuse_row(load, call->binding, row);
 	if (call->stream != NULL)
 		scd_stream_add(call->stream, row);
 	else if (row->fault == NULL)
-		add_entry(call, row->entry);
-	else if ((scd_covers_all_keys(&load->options) || load->options.kind == SCD_LOAD_PERIODS) &&
-			 row->nconverted >= load->dim->key.count)
-	{
-		scd_entry_stamp(load->dim, row->entry, load->as_of, SCD_ENTRY_REJECTED);
-		add_entry(call, row->entry);
-	}
+		take_entry(call, row->entry);
+	else
+		take_bad_row(call, row);
 }
 
 static void
@@ -198,15 +180,19 @@ read_source(Call *call, ScdSource *source)
 
 	if (scd_is_part(load))
 		scd_part_begin(load, call->stack);
-	call->binding = source ? scd_bind(load, source) : NULL;
-	call->drift = source ? scd_drift_begin(call->binding) : NULL;
+	if (source != NULL)
+	{
+		call->binding = scd_bind(load, source);
+		scd_drift_check_columns(call->binding);
+	}
 	call->stream = scd_stream_begin(load, call->binding, (ScdEntrySink){add_entry, call});
 	if (source == NULL)
-		scd_part_read(load, (ScdEntrySink){take_sent_entry, call});
+		scd_part_read(load, call->stream ? (ScdEntrySink){scd_stream_put, call->stream}
+										 : (ScdEntrySink){take_entry, call});
 	else if (call->scatter == NULL || !scd_scatter_in_place(call->scatter, call->binding))
 		load->source_rows = scd_intake_run(call->binding, (ScdIntakeHooks){NULL, take_row, call});
 	if (source != NULL)
-		scd_drift_finish(call->drift);
+		scd_drift_report_ignored(call->binding);
 	scd_rejects_check_share(load);
 	if (call->stream != NULL)
 		scd_stream_finish(call->stream);
@@ -234,24 +220,6 @@ merge_source(Call *call, ScdSource *source)
 		scd_round_finish(load, call->diff, call->commits_next);
 	if (call->lists != NULL)
 		scd_lists_end(call->lists);
-	scd_rejects_finish(load);
-}
-
-static void
-state_periods(Call *call, ScdSource *source)
-{
-	call->periods = scd_periods_begin(&call->load);
-	read_source(call, source);
-	scd_periods_finish(call->periods, call->commits_next);
-	scd_rejects_finish(&call->load);
-}
-
-static void
-scatter_source(Call *call, ScdSource *source)
-{
-	read_source(call, source);
-	scd_scatter_finish(call->scatter, call->details);
-	scd_rejects_finish(&call->load);
 }
 
 static void
@@ -285,8 +253,9 @@ describe_plan(const Call *call, const ScdSource *source)
 }
 
 static void
-run(Call *call)
+run(void *context)
 {
+	Call *call = context;
 	ScdLoad *load = &call->load;
 	bool dry_run = load->options.dry_run;
 	List *added_fields = NIL;
@@ -311,11 +280,13 @@ run(Call *call)
 		load->trail = scd_writer_begin_revision(load->writer);
 
 	if (call->scatter != NULL)
-		scatter_source(call, source);
-	else if (load->options.kind == SCD_LOAD_PERIODS)
-		state_periods(call, source);
+	{
+		read_source(call, source);
+		scd_scatter_finish(call->scatter, call->details);
+	}
 	else
 		merge_source(call, source);
+	scd_rejects_finish(load);
 
 	if (!dry_run)
 		finish_revision(call);
@@ -335,27 +306,15 @@ static void
 run_and_roll_back(Call *call)
 {
 	ResourceOwner owner = CurrentResourceOwner;
+	ErrorData *error;
 
 	BeginInternalSubTransaction(NULL);
 	MemoryContextSwitchTo(call->load.context);
-	PG_TRY();
-	{
-		run(call);
-	}
-	PG_CATCH();
-	{
-		ErrorData *error;
-
-		MemoryContextSwitchTo(call->load.context);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-		CurrentResourceOwner = owner;
-		ReThrowError(error);
-	}
-	PG_END_TRY();
+	error = scd_catch(run, call);
 	RollbackAndReleaseCurrentSubTransaction();
 	CurrentResourceOwner = owner;
+	if (error != NULL)
+		ReThrowError(error);
 }
 
 /* The result is in the caller's memory; of its load, only the counts and options may be used. */
@@ -415,13 +374,9 @@ result_of(FunctionCallInfo fcinfo, const Call *call)
 					  Int64GetDatum(load->rejected),
 					  call->plan ? CStringGetTextDatum(call->plan) : (Datum) 0};
 	bool nulls[lengthof(values)] = {call->revision.isnull};
-	TupleDesc desc;
 
 	nulls[lengthof(values) - 1] = call->plan == NULL;
-	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE ||
-		desc->natts > (int) lengthof(values))
-		elog(ERROR, "a load must return scd_result");
-	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(desc, values, nulls)));
+	return scd_result_row(fcinfo, values, nulls);
 }
 
 Datum

@@ -11,34 +11,22 @@
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
-#include "load/changes.h"
 #include "load/stages.h"
 #include "source/intake.h"
 #include "utils/memutils.h"
-#include "utils/snapmgr.h"
-#include "utils/typcache.h"
 
-#define NAMED_BITS (8 * 1024 * 1024)
-
-struct ScdPeriods
+typedef struct Periods
 {
 	ScdLoad *load;
 	const ScdDimension *dim;
-	ScdEntrySort *entries;
-	Snapshot snapshot;
-	ScdComparison *comparison; /* NULL in a small load of some keys */
-	ScdHeld *held;
-	bool drops;
-	uint8 *named; /* a Bloom filter of the keys that the comparison got; NULL in a snapshot */
-	FmgrInfo *hashers[INDEX_MAX_KEYS];
+	ScdDiff *diff;
 	ScdRow *marked_key;
-	TupleTableSlot *next;
+	const ScdRow *next; /* the first entry that is not read yet */
 	int64 entries_read;
 	int64 removed; /* versions */
 	int64 pairs;   /* of a row and its key's next */
 	int64 short_pairs;
-};
+} Periods;
 
 typedef struct Key
 {
@@ -50,129 +38,50 @@ typedef struct Key
 	ScdHistory *history;
 } Key;
 
-ScdPeriods *
-scd_periods_begin(ScdLoad *load)
-{
-	ScdPeriods *periods = palloc(sizeof(ScdPeriods));
-
-	if (!load->dim->has_history)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("cannot load periods into dimension %s, which has scd_type 1",
-					   load->dim->name),
-				errhint("Select each key's present row with a query, and load that."));
-	*periods = (ScdPeriods){load, load->dim, scd_entry_sort_begin(load), GetActiveSnapshot()};
-	periods->drops = load->options.effective_to != NULL && scd_compare_can_drop(load);
-	if (scd_covers_all_keys(&load->options))
-		periods->comparison = scd_compare_begin(load, periods->snapshot, periods->entries, NULL);
-	else if (periods->drops)
-		periods->held = scd_held_begin(load->dim, scd_period_packer(load->dim));
-	return periods;
-}
-
-static void
-begin_comparison_of_some_keys(ScdPeriods *periods)
-{
-	const ScdDimension *dim = periods->dim;
-	MemoryContext caller = MemoryContextSwitchTo(periods->load->context);
-
-	periods->comparison =
-		scd_compare_begin(periods->load, periods->snapshot, periods->entries, NULL);
-	periods->named = palloc0(NAMED_BITS / BITS_PER_BYTE);
-	for (int i = 0; i < dim->key.count; i++)
-		periods->hashers[i] =
-			&lookup_type_cache(dim->columns[dim->key.positions[i]].type, TYPECACHE_HASH_PROC_FINFO)
-				 ->hash_proc_finfo;
-	MemoryContextSwitchTo(caller);
-}
-
-/* The same for equal keys, however they are spelled. */
-static uint32
-bit_of(const ScdPeriods *periods, const ScdRow *row)
-{
-	const ScdDimension *dim = periods->dim;
-	uint32 hash = 0;
-
-	for (int i = 0; i < dim->key.count; i++)
-	{
-		int position = dim->key.positions[i];
-
-		if (OidIsValid(periods->hashers[i]->fn_oid) && !row->isnull[position])
-			hash = hash_combine(hash,
-								DatumGetUInt32(FunctionCall1Coll(periods->hashers[i],
-																 TupleDescAttr(dim->desc, position)
-																	 ->attcollation,
-																 row->values[position])));
-	}
-	return hash % NAMED_BITS;
-}
-
-static void
-pass_on(void *context, const ScdRow *entry)
-{
-	const ScdPeriods *periods = context;
-
-	if (periods->named != NULL)
-	{
-		uint32 bit = bit_of(periods, entry);
-
-		periods->named[bit / BITS_PER_BYTE] |= 1 << bit % BITS_PER_BYTE;
-	}
-	if (periods->comparison != NULL)
-		scd_compare_add(periods->comparison, entry);
-	else
-		scd_entry_sort_put(periods->entries, entry);
-}
-
-void
-scd_periods_add(ScdPeriods *periods, const ScdRow *entry)
-{
-	if (!periods->drops || !scd_entry_is_plain(periods->dim, entry))
-		scd_entry_sort_put(periods->entries, entry);
-	else if (periods->comparison != NULL)
-		pass_on(periods, entry);
-	else if (scd_held_add(periods->held, entry))
-	{
-		begin_comparison_of_some_keys(periods);
-		scd_held_release(periods->held, (ScdEntrySink){pass_on, periods});
-	}
-}
-
+/* Whether the load may speak of a key although it has no entry of it left. */
 static bool
-may_be_covered(const ScdPeriods *periods, const ScdRow *key)
+may_be_covered(const Periods *periods, const ScdRow *key)
 {
-	uint32 bit;
-
-	if (periods->named == NULL)
-		return true;
-	bit = bit_of(periods, key);
-	return periods->named[bit / BITS_PER_BYTE] >> bit % BITS_PER_BYTE & 1;
+	return scd_covers_all_keys(&periods->load->options) ||
+		   scd_diff_may_have_dropped(periods->diff, key);
 }
 
 /* Only brings the mark's key up, and drops nothing. */
 static bool
-sort_marked_key(void *context, const ScdRow *mark)
+add_marked_key(void *context, const ScdRow *mark)
 {
-	ScdPeriods *periods = context;
+	const Periods *periods = context;
 	ScdScope *scope = periods->load->scope;
 
 	scd_side_row_key(periods->dim, mark, periods->marked_key);
 	if ((scope == NULL || !scope->is_in_key ||
 		 scd_scope_covers(scope, periods->marked_key, NULL)) &&
 		may_be_covered(periods, periods->marked_key))
-		scd_entry_sort_put_key(periods->entries, periods->marked_key, SCD_NEVER, SCD_ENTRY_TOUCHED);
+		scd_diff_add(periods->diff, periods->marked_key);
 	return false;
+}
+
+void
+scd_periods_add_marked(ScdLoad *load, ScdDiff *diff)
+{
+	Periods periods = {load, load->dim, diff,
+					   .marked_key = scd_entry_make(load->dim, NULL, SCD_NEVER, SCD_ENTRY_TOUCHED)};
+
+	if (may_be_covered(&periods, NULL))
+		(void) scd_history_drop(load->writer, (ScdExtent){NULL, SCD_NEVER, SCD_FOREVER, false,
+														  add_marked_key, &periods});
 }
 
 /* A key with a bad row only has its good rows set, since nothing tells what else is gone. */
 static Key
-read_key(ScdPeriods *periods)
+read_key(Periods *periods)
 {
 	const ScdDimension *dim = periods->dim;
 	Key key = {.is_whole = periods->load->options.mode != SCD_MODE_UPSERT};
 
 	do
 	{
-		ScdRow *entry = scd_row_from_slot(periods->next, NULL);
+		ScdRow *entry = scd_entry_copy(dim, periods->next);
 		ScdEntryKind kind = scd_entry_kind(dim, entry);
 
 		key.key = key.key ? key.key : entry;
@@ -185,16 +94,14 @@ read_key(ScdPeriods *periods)
 		else if (kind != SCD_ENTRY_TOUCHED)
 			key.rows = lappend(key.rows, entry);
 		scd_count_progress("writing", ++periods->entries_read);
-		periods->next = scd_entry_sort_next(periods->entries);
-	} while (periods->next &&
-			 scd_rows_equal(dim, dim->key, key.key,
-							&(ScdRow){periods->next->tts_values, periods->next->tts_isnull}));
+		periods->next = scd_diff_next(periods->diff);
+	} while (periods->next && scd_rows_equal(dim, dim->key, key.key, periods->next));
 	return key;
 }
 
 /* Puts the rows that the comparison dropped back among the others, in order of time. */
 static void
-remake_dropped(const ScdPeriods *periods, Key *key)
+remake_dropped(const Periods *periods, Key *key)
 {
 	const ScdDimension *dim = periods->dim;
 	List *rows = NIL;
@@ -219,10 +126,7 @@ remake_dropped(const ScdPeriods *periods, Key *key)
 		while (nrows < list_length(key->rows) &&
 			   scd_entry_time(dim, list_nth(key->rows, nrows)) < start)
 			rows = lappend(rows, list_nth(key->rows, nrows++));
-		entry = scd_row_make(SCD_ENTRY_COLUMNS(dim));
-		scd_row_take(entry, version, dim->key);
-		scd_row_take(entry, version, dim->loaded);
-		scd_entry_stamp(dim, entry, start, SCD_ENTRY_PRESENT);
+		entry = scd_entry_make(dim, version, start, SCD_ENTRY_PRESENT);
 		scd_row_set(entry, SCD_ENTRY_END(dim), TimestampTzGetDatum(scd_row_end(dim, version)));
 		rows = lappend(rows, entry);
 	}
@@ -252,7 +156,7 @@ as_event(const ScdDimension *dim, ScdRow *entry)
 
 /* Leaves out the rows that another of the same start outranks. Without ends, each lasts until the next. */
 static void
-rank_rows(const ScdPeriods *periods, Key *key)
+rank_rows(const Periods *periods, Key *key)
 {
 	const ScdDimension *dim = periods->dim;
 	bool has_ends = periods->load->options.effective_to != NULL;
@@ -334,7 +238,7 @@ typedef struct Said
 } Said;
 
 static Said
-what_is_said(const ScdPeriods *periods, const Key *key)
+what_is_said(const Periods *periods, const Key *key)
 {
 	const ScdDimension *dim = periods->dim;
 	ScdScope *scope = periods->load->scope;
@@ -378,7 +282,7 @@ what_is_said(const ScdPeriods *periods, const Key *key)
 }
 
 static void
-count_pairs(ScdPeriods *periods, const Said *said)
+count_pairs(Periods *periods, const Said *said)
 {
 	for (int i = 1; i < said->npresent; i++, periods->pairs++)
 	{
@@ -393,7 +297,7 @@ count_pairs(ScdPeriods *periods, const Said *said)
 }
 
 static void
-require_exclusive_ends(const ScdPeriods *periods)
+require_exclusive_ends(const Periods *periods)
 {
 	const ScdOptions *options = &periods->load->options;
 
@@ -463,7 +367,7 @@ earliest_row(const ScdDimension *dim, const Key *key, const Said *said, ScdRepla
 }
 
 static void
-settle_key(ScdPeriods *periods, ScdTimelineEdits *edits)
+settle_key(Periods *periods, ScdTimelineEdits *edits)
 {
 	Key key = read_key(periods);
 	int first = edits->versions.count;
@@ -483,9 +387,9 @@ settle_key(ScdPeriods *periods, ScdTimelineEdits *edits)
 			scd_refuse_entry(periods->load, lfirst(cell), scd_reserved_key_fault());
 		return;
 	}
-	if (periods->drops && periods->comparison != NULL)
+	if (scd_diff_may_have_dropped(periods->diff, NULL))
 		remake_dropped(periods, &key);
-	if (!key.is_named && key.rows == NIL && periods->named != NULL)
+	if (!key.is_named && key.rows == NIL && !scd_covers_all_keys(&periods->load->options))
 		return;
 	rank_rows(periods, &key);
 	said = what_is_said(periods, &key);
@@ -497,60 +401,32 @@ settle_key(ScdPeriods *periods, ScdTimelineEdits *edits)
 		periods->removed += edits->versions.items[i].after == NULL;
 }
 
-void
-scd_periods_finish(ScdPeriods *periods, bool commits_next)
+int64
+scd_periods_settle(ScdLoad *load, ScdDiff *diff, int64 stored)
 {
-	ScdLoad *load = periods->load;
-	ScdWriter *writer = load->writer;
+	Periods periods = {load, load->dim, diff, .next = scd_diff_next(diff)};
 	ScdBatch *batch = scd_batch_begin(load);
-	int64 stored = PG_INT64_MAX; /* only a snapshot has a limit on what it removes */
 	MemoryContext caller;
 
-	if (periods->comparison != NULL)
-	{
-		int64 compared = scd_compare_finish(periods->comparison);
-
-		periods->marked_key = scd_row_make(periods->dim->desc->natts);
-		(void) scd_history_drop(writer, (ScdExtent){NULL, SCD_NEVER, SCD_FOREVER, false,
-													sort_marked_key, periods});
-		if (periods->named == NULL)
-		{
-			stored = compared;
-			scd_policy_check_absences(load, stored - load->source_rows, stored,
-									  load->source_rows == 0);
-		}
-	}
-	else if (periods->held != NULL)
-		scd_held_release(periods->held, (ScdEntrySink){pass_on, periods});
 	/* Many keys share a pack, so it is written again and again. */
-	if (!load->options.dry_run && scd_times(writer)->pack_levels != 0)
+	if (!load->options.dry_run && scd_times(load->writer)->pack_levels != 0)
 		scd_batch_begin_parts(batch);
-	else if (!load->options.dry_run)
-		load->indexing =
-			scd_indexing_defer(scd_writer_versions(writer), load->source_rows, commits_next);
-	load->churn = scd_churn_begin(load);
-	scd_writer_skip_empty(writer, true);
-	scd_report_progress("sorting", load->source_rows);
-	periods->next = scd_entry_sort_next(periods->entries);
-
+	scd_writer_skip_empty(load->writer, true);
 	caller = MemoryContextSwitchTo(batch->rows);
-	while (periods->next != NULL)
+	while (periods.next != NULL)
 	{
-		settle_key(periods, &batch->edits);
-		if (periods->next == NULL ||
+		settle_key(&periods, &batch->edits);
+		if (periods.next == NULL ||
 			MemoryContextMemAllocated(batch->rows, false) > scd_batch_bytes())
 		{
-			scd_policy_check_absences(load, periods->removed, stored, periods->next == NULL);
+			scd_policy_check_absences(load, periods.removed, stored, periods.next == NULL);
 			scd_batch_flush(batch);
 		}
 	}
 	MemoryContextSwitchTo(caller);
-	require_exclusive_ends(periods);
-	scd_writer_skip_empty(writer, false);
+	require_exclusive_ends(&periods);
+	scd_writer_skip_empty(load->writer, false);
 	if (batch->in_parts)
 		scd_batch_end_parts(batch);
-	scd_round_tally(load, periods->removed, periods->comparison ? stored : 0);
-	scd_churn_end(load->churn);
-	scd_entry_sort_end(periods->entries);
-	scd_indexing_finish(load->indexing);
+	return periods.removed;
 }

@@ -9,13 +9,12 @@
 #include "load/stages.h"
 #include "shard/call.h"
 
-void
-scd_round_tally(ScdLoad *load, int64 absent, int64 alive)
+/* A shard leaves its limits to the coordinator, and notes what they go by. */
+static void
+report_tally(ScdLoad *load, int64 absent, int64 alive)
 {
 	JsonbParseState *tally = NULL;
 
-	if (!scd_is_part(load))
-		return;
 	scd_member_add(&tally, "round", ++load->tallies);
 	scd_member_add(&tally, "rows", load->source_rows);
 	scd_member_add(&tally, "absent", absent);
@@ -36,20 +35,27 @@ scd_round_begin(ScdLoad *load)
 void
 scd_round_finish(ScdLoad *load, ScdDiff *diff, bool commits_next)
 {
-	bool judges_absences = scd_covers_all_keys(&load->options);
-	int64 alive = scd_diff_sort(diff);
+	bool has_periods = load->options.kind == SCD_LOAD_PERIODS;
+	bool covers_all = scd_covers_all_keys(&load->options);
+	int64 alive;
 	int64 absent;
 
-	if (judges_absences)
+	if (has_periods)
+		scd_periods_add_marked(load, diff);
+	alive = scd_diff_sort(diff);
+	if (covers_all)
 		scd_policy_check_absences(load, alive - load->source_rows, alive, load->source_rows == 0);
 	if (!load->options.dry_run)
 		load->indexing =
 			scd_indexing_defer(scd_writer_versions(load->writer), load->source_rows, commits_next);
 	load->churn = scd_churn_begin(load);
-	absent = scd_settle(load, diff);
-	scd_round_tally(load, absent, alive);
+	/* Only a snapshot has a limit on the versions that it removes. */
+	absent = has_periods ? scd_periods_settle(load, diff, covers_all ? alive : PG_INT64_MAX)
+						 : scd_settle(load, diff);
+	if (scd_is_part(load))
+		report_tally(load, absent, alive);
 	scd_churn_end(load->churn);
-	if (judges_absences)
+	if (covers_all)
 		scd_policy_check_absences(load, absent, alive, true);
 	scd_diff_end(diff);
 	if (!load->options.dry_run)

@@ -25,7 +25,7 @@ typedef struct Settler
 	ScdBatch *batch;
 	ScdPacking *packing;
 	MemoryContext entries; /* lasts as long as the batch's edits, or longer */
-	TupleTableSlot *next;  /* the first entry that is not read yet */
+	const ScdRow *next;	   /* the first entry that is not read yet */
 	int64 entries_read;
 	int64 absent;
 
@@ -125,8 +125,9 @@ read_entry(Settler *settler, ScdRow *entry)
 	else if (last && key_is_large(settler) && !options->dry_run && !scd_covers_all_keys(options))
 		return false;
 	else
-		add_observation(settler,
-						entry == settler->key ? entry : scd_row_from_slot(settler->next, NULL));
+		add_observation(settler, entry == settler->key
+									 ? entry
+									 : scd_entry_copy(settler->dim, settler->next));
 	return true;
 }
 
@@ -134,21 +135,19 @@ static void
 read_key(Settler *settler)
 {
 	MemoryContext caller = MemoryContextSwitchTo(settler->entries);
-	ScdRow in_slot = {settler->next->tts_values, settler->next->tts_isnull};
-	ScdRow *entry = settler->key = scd_row_from_slot(settler->next, NULL);
+	ScdRow *entry = settler->key = scd_entry_copy(settler->dim, settler->next);
 
 	settler->entries_before = MemoryContextMemAllocated(settler->entries, false);
 	settler->count = 0;
 	settler->has_rejected_entry = settler->has_more = false;
 	do
 	{
-		CHECK_FOR_INTERRUPTS();
 		settler->has_more = !read_entry(settler, entry);
 		if (settler->has_more)
 			break;
 		scd_count_progress("writing", ++settler->entries_read);
 		settler->next = scd_diff_next(settler->diff);
-		entry = &in_slot;
+		entry = unconstify(ScdRow *, settler->next);
 	} while (settler->next && scd_rows_equal(settler->dim, settler->dim->key, settler->key, entry));
 	MemoryContextSwitchTo(caller);
 }
@@ -238,12 +237,6 @@ settle_key(Settler *settler)
 		settle_observations(settler);
 }
 
-void
-scd_settle_expect(ScdLoad *load, const ScdRow *entry)
-{
-	load->has_partial_rows |= !entry->isnull[SCD_ENTRY_KEPT(load->dim)];
-}
-
 static int
 backfill_column(const ScdDimension *dim, const char *name)
 {
@@ -285,7 +278,7 @@ void
 scd_settle_prepare(ScdLoad *load)
 {
 	load->writer->backfill = backfill_columns(load);
-	load->checks = load->has_partial_rows ? scd_checks_prepare(load) : NULL;
+	load->checks = scd_checks_prepare(load);
 }
 
 int64

@@ -46,15 +46,11 @@ struct ScdScatter
 static void
 require_whole_groups(const ScdLoad *load, const ScdShards *shards)
 {
-	Datum *names;
-	bool *nulls;
-	int count;
+	List *names = scd_texts_of(load->options.complete_by.value);
+	ListCell *cell;
 
-	deconstruct_array(DatumGetArrayTypeP(load->options.complete_by.value), TEXTOID, -1, false,
-					  TYPALIGN_INT, &names, &nulls, &count);
-	for (int i = 0; i < count; i++)
-		if (!nulls[i] &&
-			scd_column_like(load->dim, TextDatumGetCString(names[i])) == shards->column)
+	foreach (cell, names)
+		if (lfirst(cell) != NULL && scd_column_like(load->dim, lfirst(cell)) == shards->column)
 			return;
 	scd_report_sharded(load->dim->relid, "\"complete_by\" without the distribution column");
 }
@@ -210,26 +206,19 @@ statement_for_shards(const ScdScatter *scatter, const ScdDetails *details, int s
 }
 
 static void
-name_round(void *round)
-{
-	if (((const ScdLoad *) round)->options.as_of_column != NULL)
-		errcontext("rows as of %s", scd_time_text(((const ScdLoad *) round)->as_of));
-}
-
-static void
 judge_round(const ScdScatter *scatter, int index, const List *tallies)
 {
 	ScdLoad round = *scatter->load;
-	ErrorContextCallback context = {error_context_stack, name_round, &round};
+	ErrorContextCallback context = {error_context_stack, scd_stack_name_round, &round};
 	ScdChurn *churn = scd_churn_begin(&round);
 
 	if (scatter->stack != NULL)
 	{
 		round.as_of = scd_stack_time(scatter->stack, index);
 		round.source_rows = scd_answers_sum(tallies, "rows");
+		error_context_stack = &context;
 	}
 	round.newest_snapshot = scd_answers_sum(tallies, "is_late") > 0 ? SCD_FOREVER : SCD_NEVER;
-	error_context_stack = &context;
 	if (churn != NULL)
 		scd_churn_judge_tallies(churn, tallies);
 	scd_policy_check_absences(&round, scd_answers_sum(tallies, "absent"),
@@ -322,22 +311,14 @@ void
 scd_part_read(ScdLoad *load, ScdEntrySink sink)
 {
 	ScdWireFormat *format = scd_wire_format(load->dim);
-	MemoryContext caller = CurrentMemoryContext;
-	const char *next =
-		psprintf("SELECT scd_internal.take_message(" INT64_FORMAT ")",
-				 scd_member_integer(DatumGetJsonbP(load->options.part.value), "calls"));
+	int64 calls = scd_member_integer(DatumGetJsonbP(load->options.part.value), "calls");
+	char *message;
 
-	for (;;)
+	while ((message =
+				scd_first_field(scd_query(SCD_MAY_WRITE,
+										  "SELECT scd_internal.take_message(" INT64_FORMAT ")",
+										  calls))) != NULL)
 	{
-		char *message;
-
-		SPI_connect();
-		SPI_execute(next, false, 0);
-		MemoryContextSwitchTo(caller);
-		message = SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1);
-		SPI_finish();
-		if (message == NULL)
-			return;
 		load->source_rows += scd_wire_decode(format, message, sink);
 		scd_report_progress("reading the source", load->source_rows);
 		pfree(message);

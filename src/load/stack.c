@@ -42,12 +42,12 @@ scd_stack_begin(ScdLoad *load)
 {
 	const ScdDimension *dim = load->dim;
 	ScdStack *stack = palloc0(sizeof(ScdStack));
-	List *positions = scd_entry_positions(dim);
+	List *positions = list_delete_int(scd_entry_positions(dim), SCD_ENTRY_AS_OF(dim));
 
 	if (!scd_rows_have_times(&load->options))
 		positions = list_delete_int(positions, SCD_ENTRY_AT(dim));
 	stack->load = load;
-	stack->packer = scd_packer_make(scd_entry_desc(dim), positions, 0);
+	stack->packer = scd_entry_packer(dim, NIL, positions);
 	stack->spool = scd_spool_begin(work_mem * 1024UL, BLOCK_BYTES);
 	stack->layers = palloc(MOST_SNAPSHOTS * sizeof(Layer));
 	return stack;
@@ -134,8 +134,8 @@ scd_stack_time(const ScdStack *stack, int index)
 	return index < stack->count ? stack->layers[index].as_of : SCD_FOREVER;
 }
 
-static void
-name_snapshot(void *load)
+void
+scd_stack_name_round(void *load)
 {
 	errcontext("rows as of %s", scd_time_text(((const ScdLoad *) load)->as_of));
 }
@@ -146,14 +146,13 @@ load_layer(const ScdStack *stack, const Layer *layer)
 	ScdLoad *load = stack->load;
 	MemoryContext round = CurrentMemoryContext;
 	MemoryContext scratch = AllocSetContextCreate(round, "scd layer", ALLOCSET_DEFAULT_SIZES);
-	ScdRow *entry = scd_row_make(SCD_ENTRY_COLUMNS(load->dim));
+	ScdRow *entry = scd_entry_make(load->dim, NULL, layer->as_of, SCD_ENTRY_PRESENT);
 	const ScdPacked *packed;
 	ScdDiff *diff;
 
 	load->as_of = layer->as_of;
 	load->source_rows = layer->rows;
 	diff = scd_round_begin(load);
-	scd_row_set(entry, SCD_ENTRY_AT(load->dim), TimestampTzGetDatum(layer->as_of));
 	MemoryContextSwitchTo(scratch);
 	while ((packed = scd_queue_next(layer->entries)) != NULL)
 	{
@@ -170,7 +169,7 @@ scd_stack_load(ScdStack *stack)
 {
 	ScdLoad *load = stack->load;
 	int64 source_rows = load->source_rows;
-	ErrorContextCallback context = {error_context_stack, name_snapshot, load};
+	ErrorContextCallback context = {error_context_stack, scd_stack_name_round, load};
 	MemoryContext round = AllocSetContextCreate(load->context, "scd round", ALLOCSET_DEFAULT_SIZES);
 
 	if (stack->count > 1)

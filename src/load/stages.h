@@ -92,7 +92,7 @@ extern void scd_policy_check_absences(const ScdLoad *load, int64 absent, int64 a
 
 typedef struct ScdTouches ScdTouches;
 
-extern ScdTouches *scd_touches_begin(const ScdLoad *load, ScdEntrySort *changes);
+extern ScdTouches *scd_touches_begin(const ScdLoad *load, ScdSort *changes);
 /* Only the entry's key and time count. Unless it "may_be_new", it is merely remembered. */
 extern void scd_touches_add(ScdTouches *touches, const ScdRow *entry, bool may_be_new);
 
@@ -113,8 +113,8 @@ typedef struct ScdComparison ScdComparison;
 extern bool scd_compare_can_drop(const ScdLoad *load);
 
 /* What does not vanish goes to "changes" or "touches". The latter is NULL without row times. */
-extern ScdComparison *scd_compare_begin(const ScdLoad *load, Snapshot snapshot,
-										ScdEntrySort *changes, ScdTouches *touches);
+extern ScdComparison *scd_compare_begin(const ScdLoad *load, Snapshot snapshot, ScdSort *changes,
+										ScdTouches *touches);
 /* For a plain entry, in a load that can drop them. */
 extern void scd_compare_add(ScdComparison *comparison, const ScdRow *entry);
 /* Returns how many keys are alive. */
@@ -131,23 +131,22 @@ typedef struct ScdDiff ScdDiff;
 extern ScdDiff *scd_diff_begin(const ScdLoad *load);
 extern void scd_diff_add(ScdDiff *diff, const ScdRow *entry);
 
+/* False if no entry of the key was dropped, or for NULL, of any key. */
+extern bool scd_diff_may_have_dropped(const ScdDiff *diff, const ScdRow *key);
+
 /* Call it after the last entry. For a snapshot, returns how many keys are alive. */
 extern int64 scd_diff_sort(ScdDiff *diff);
 
 /*
- * Gives all entries of a key or none. One of kind STORED or TOUCHED is its key's
- * only one. The slot is always the same, and holds the entry until the next call.
- * NULL at the end.
+ * Gives all entries of a key or none. But for periods, one of kind STORED or TOUCHED
+ * is its key's only one. An entry lasts until the next call. NULL at the end.
  */
-extern TupleTableSlot *scd_diff_next(ScdDiff *diff);
+extern const ScdRow *scd_diff_next(ScdDiff *diff);
 extern void scd_diff_end(ScdDiff *diff);
 
 /* settle.c */
 
-/* Every entry must have passed through this, so that the marks can be made ready for it. */
-extern void scd_settle_expect(ScdLoad *load, const ScdRow *entry);
-
-/* Once, after the last entry was expected. */
+/* Once for a load. */
 extern void scd_settle_prepare(ScdLoad *load);
 
 /* Returns how many live keys a snapshot lacked. */
@@ -157,8 +156,6 @@ extern int64 scd_settle(ScdLoad *load, ScdDiff *diff);
 extern ScdDiff *scd_round_begin(ScdLoad *load);
 /* Call it after the diff's last entry. It ends the diff. */
 extern void scd_round_finish(ScdLoad *load, ScdDiff *diff, bool commits_next);
-/* A shard leaves its limits to the coordinator, and notes what they go by. */
-extern void scd_round_tally(ScdLoad *load, int64 absent, int64 alive);
 
 /* stack.c */
 
@@ -170,6 +167,9 @@ extern void scd_stack_add(ScdStack *stack, const ScdRow *entry);
 /* Leaves the last as_of in the load. Returns the number of snapshots. */
 extern int scd_stack_load(ScdStack *stack);
 
+/* An error context, given the load. */
+extern void scd_stack_name_round(void *load);
+
 /* For a coordinator: notes an entry's snapshot without keeping the entry. False if it has none. */
 extern bool scd_stack_admit(ScdStack *stack, const ScdRow *entry);
 /* Of the snapshots in order; SCD_FOREVER after the last. */
@@ -179,11 +179,10 @@ extern void scd_stack_expect(ScdStack *stack, TimestampTz as_of);
 
 /* periods.c */
 
-typedef struct ScdPeriods ScdPeriods;
-
-extern ScdPeriods *scd_periods_begin(ScdLoad *load);
-extern void scd_periods_add(ScdPeriods *periods, const ScdRow *entry);
-extern void scd_periods_finish(ScdPeriods *periods, bool commits_next);
+/* After the last entry: adds the keys whose marks may have to go, though no row of theirs differs. */
+extern void scd_periods_add_marked(ScdLoad *load, ScdDiff *diff);
+/* Returns how many versions went, of those that are stored. */
+extern int64 scd_periods_settle(ScdLoad *load, ScdDiff *diff, int64 stored);
 
 /* stream.c */
 
@@ -204,8 +203,8 @@ typedef struct ScdLists ScdLists;
 
 /* NULL without complete_by. */
 extern ScdLists *scd_lists_begin(ScdLoad *load);
-/* For every row, also a bad one. */
-extern void scd_lists_add(ScdLists *lists, const ScdIntakeRow *row);
+/* Also for an entry of kind REJECTED. */
+extern void scd_lists_add(ScdLists *lists, const ScdRow *entry);
 /* Gives an entry of kind GONE for each key that a list lacks. */
 extern void scd_lists_find_absent(ScdLists *lists, ScdEntrySink sink);
 /* Stores the times of the lists, once their entries are settled. */

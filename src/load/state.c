@@ -24,6 +24,11 @@ scd_load_read_state(ScdLoad *load)
 		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
 				errmsg("as_of %s %s", scd_time_text(load->as_of), fault),
 				errhint("Check the time and its zone, or raise max_future."));
+	if (options->kind == SCD_LOAD_PERIODS && !load->dim->has_history)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot load periods into dimension %s, which has scd_type 1",
+					   load->dim->name),
+				errhint("Select each key's present row with a query, and load that."));
 	if (!options->scope.isnull)
 		load->scope = scd_scope_read(load->dim, DatumGetJsonbP(options->scope.value));
 	load->needs_order = options->kind == SCD_LOAD_SNAPSHOT

@@ -32,7 +32,7 @@ struct ScdStream
 	ScdEntrySink sink;
 	MemoryContext context;
 	const char *table;
-	ScdEntrySort *sort;
+	ScdSort *sort;
 	ScdTruncations *truncations;
 	ScdKeyChanges *key_changes;
 	uint64 last_deletion; /* its pair */
@@ -85,7 +85,7 @@ scd_stream_put(void *context, const ScdRow *entry)
 	if (stream->past.load->dim->is_sharded)
 		stream->sink.add(stream->sink.context, entry);
 	else
-		scd_entry_sort_put(stream->sort, entry);
+		scd_sort_put(stream->sort, entry, NULL, 0);
 }
 
 static void
@@ -315,7 +315,7 @@ scd_stream_finish(ScdStream *stream)
 	const ScdDimension *dim = stream->past.load->dim;
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "scd events of a key", ALLOCSET_DEFAULT_SIZES);
-	TupleTableSlot *slot;
+	const ScdRow *entry;
 	List *held;
 	ListCell *cell;
 
@@ -323,24 +323,22 @@ scd_stream_finish(ScdStream *stream)
 	end_absent_keys(stream);
 	scd_truncations_probe(stream->truncations, (ScdEntrySink){scd_stream_put, stream});
 	scd_key_changes_recall(stream->key_changes, (ScdEntrySink){scd_stream_put, stream});
-	for (slot = scd_entry_sort_next(stream->sort); slot != NULL; MemoryContextReset(scratch))
+	for (entry = scd_sort_next(stream->sort); entry != NULL; MemoryContextReset(scratch))
 	{
 		MemoryContext caller = MemoryContextSwitchTo(scratch);
 		List *changes = NIL;
 
 		do
 		{
-			CHECK_FOR_INTERRUPTS();
-			changes = lappend(changes, scd_change_of(dim, scd_row_from_slot(slot, NULL)));
-			slot = scd_entry_sort_next(stream->sort);
-		} while (slot != NULL &&
-				 scd_rows_equal(dim, dim->key, ((ScdChange *) linitial(changes))->entry,
-								&(ScdRow){slot->tts_values, slot->tts_isnull}));
+			changes = lappend(changes, scd_change_of(dim, scd_entry_copy(dim, entry)));
+			entry = scd_sort_next(stream->sort);
+		} while (entry != NULL &&
+				 scd_rows_equal(dim, dim->key, ((ScdChange *) linitial(changes))->entry, entry));
 		if (!scd_key_changes_hold(stream->key_changes, changes))
 			scd_log_order(&stream->past, stream->truncations, changes, stream->sink);
 		MemoryContextSwitchTo(caller);
 	}
-	scd_entry_sort_end(stream->sort);
+	scd_sort_end(stream->sort);
 	held = scd_key_changes_complete(stream->key_changes);
 	foreach (cell, held)
 	{

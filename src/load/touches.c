@@ -13,7 +13,6 @@
 #include "load/stages.h"
 #include "source/packed.h"
 #include "storage/sort.h"
-#include "utils/memutils.h"
 
 #define SAMPLED_TIMES 4096
 #define BLOCK_BYTES (32 * 1024UL)
@@ -23,8 +22,7 @@ struct ScdTouches
 	const ScdLoad *load;
 	const ScdDimension *dim;
 	MemoryContext context;
-	MemoryContext scratch;
-	ScdEntrySort *changes;
+	ScdSort *changes;
 	ScdPacker *packer;
 	ScdRow *unpacked;
 
@@ -39,12 +37,12 @@ struct ScdTouches
 	int64 joined;
 	TimestampTz newest_mark; /* of any key; SCD_FOREVER if that is not known */
 
-	ScdEntrySort *by_key; /* made on first use */
-	TupleTableSlot *next_by_key;
+	ScdSort *by_key; /* made on first use */
+	const ScdRow *next_by_key;
 };
 
 ScdTouches *
-scd_touches_begin(const ScdLoad *load, ScdEntrySort *changes)
+scd_touches_begin(const ScdLoad *load, ScdSort *changes)
 {
 	const ScdDimension *dim = load->dim;
 	ScdTouches *touches = palloc0(sizeof(ScdTouches));
@@ -52,13 +50,10 @@ scd_touches_begin(const ScdLoad *load, ScdEntrySort *changes)
 	touches->load = load;
 	touches->dim = dim;
 	touches->context = CurrentMemoryContext;
-	touches->scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "scd touch", ALLOCSET_SMALL_SIZES);
 	touches->changes = changes;
-	touches->packer = scd_packer_make(scd_entry_desc(dim),
-									  lappend_int(scd_positions(dim->key), SCD_ENTRY_AT(dim)),
-									  dim->key.count + 1);
-	touches->unpacked = scd_row_make(SCD_ENTRY_COLUMNS(dim));
+	touches->packer =
+		scd_entry_packer(dim, lappend_int(scd_positions(dim->key), SCD_ENTRY_AT(dim)), NIL);
+	touches->unpacked = scd_entry_make(dim, NULL, SCD_NEVER, SCD_ENTRY_TOUCHED);
 	touches->spool = scd_spool_begin(work_mem * 1024UL, BLOCK_BYTES);
 	touches->old = scd_spool_add_queue(touches->spool);
 	touches->maybe_new = scd_spool_add_queue(touches->spool);
@@ -85,19 +80,14 @@ scd_touches_add(ScdTouches *touches, const ScdRow *entry, bool may_be_new)
 }
 
 static void
-sort_touch(const ScdTouches *touches, const ScdPacked *touch, ScdEntrySort *sort)
+sort_touch(const ScdTouches *touches, const ScdPacked *touch, ScdSort *sort)
 {
-	MemoryContext caller = MemoryContextSwitchTo(touches->scratch);
-
 	scd_unpack(touches->packer, touch, touches->unpacked);
-	scd_entry_sort_put_key(sort, touches->unpacked, scd_entry_time(touches->dim, touches->unpacked),
-						   SCD_ENTRY_TOUCHED);
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(touches->scratch);
+	scd_sort_put(sort, touches->unpacked, NULL, 0);
 }
 
 static void
-sort_queue(const ScdTouches *touches, ScdQueue *queue, ScdEntrySort *sort)
+sort_queue(const ScdTouches *touches, ScdQueue *queue, ScdSort *sort)
 {
 	const ScdPacked *touch;
 
@@ -174,17 +164,16 @@ scd_touches_time_of(ScdTouches *touches, const ScdRow *key)
 		touches->by_key = scd_entry_sort_begin(touches->load);
 		sort_queue(touches, touches->old, touches->by_key);
 		sort_queue(touches, touches->maybe_new, touches->by_key);
-		touches->next_by_key = scd_entry_sort_next(touches->by_key);
+		touches->next_by_key = scd_sort_next(touches->by_key);
 		MemoryContextSwitchTo(caller);
 	}
-	for (; touches->next_by_key; touches->next_by_key = scd_entry_sort_next(touches->by_key))
+	for (; touches->next_by_key; touches->next_by_key = scd_sort_next(touches->by_key))
 	{
-		ScdRow touch = {touches->next_by_key->tts_values, touches->next_by_key->tts_isnull};
-		int order = scd_entry_sort_compare_keys(touches->by_key, &touch, key);
+		int order =
+			scd_sort_compare(touches->by_key, touches->dim->key.count, touches->next_by_key, key);
 
-		CHECK_FOR_INTERRUPTS();
 		if (order >= 0)
-			return order == 0 ? scd_entry_time(touches->dim, &touch) : SCD_NEVER;
+			return order == 0 ? scd_entry_time(touches->dim, touches->next_by_key) : SCD_NEVER;
 	}
 	return SCD_NEVER;
 }
@@ -193,6 +182,6 @@ void
 scd_touches_end(ScdTouches *touches)
 {
 	if (touches->by_key != NULL)
-		scd_entry_sort_end(touches->by_key);
+		scd_sort_end(touches->by_key);
 	scd_spool_end(touches->spool);
 }

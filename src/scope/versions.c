@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "base/support.h"
-#include "catalog/pg_operator.h"
 #include "executor/spi.h"
 #include "executor/tstoreReceiver.h"
 #include "miscadmin.h"
@@ -17,24 +16,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
-#include "utils/syscache.h"
 #include "utils/typcache.h"
-
-static char *
-operator_sql(Oid operator)
-{
-	HeapTuple tuple = SearchSysCache1(OPEROID, ObjectIdGetDatum(operator));
-	const FormData_pg_operator *form;
-	char *sql;
-
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for operator %u", operator);
-	form = (Form_pg_operator) GETSTRUCT(tuple);
-	sql = psprintf("OPERATOR(%s.%s)", quote_identifier(get_namespace_name(form->oprnamespace)),
-				   NameStr(form->oprname));
-	ReleaseSysCache(tuple);
-	return sql;
-}
 
 /* Adds "column = ANY (values)", if every cell has a value for it and the type allows. */
 static void
@@ -44,6 +26,8 @@ add_condition(StringInfo conditions, ParamListInfo arguments, const ScdScope *sc
 	Oid type = getBaseType(column->type);
 	Oid equal = lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr;
 	ArrayBuildState *values = initArrayResult(type, CurrentMemoryContext, false);
+	Oid left;
+	Oid right;
 	ListCell *cell;
 
 	if (!OidIsValid(equal) || !OidIsValid(get_array_type(type)))
@@ -59,8 +43,11 @@ add_condition(StringInfo conditions, ParamListInfo arguments, const ScdScope *sc
 	arguments->params[arguments->numParams++] =
 		(ParamExternData){makeArrayResult(values, CurrentMemoryContext), false, PARAM_FLAG_CONST,
 						  get_array_type(type)};
-	appendStringInfo(conditions, "%s%s %s ANY ($%d)", conditions->len ? " AND " : "",
-					 quote_identifier(column->name), operator_sql(equal), arguments->numParams);
+	appendStringInfoString(conditions, conditions->len ? " AND " : "");
+	/* Given the operator's own types, it adds no casts. */
+	op_input_types(equal, &left, &right);
+	generate_operator_clause(conditions, quote_identifier(column->name), left, equal,
+							 psprintf("ANY ($%d)", arguments->numParams), right);
 }
 
 /* Its rows have the table's layout, as far as a load needs it. */

@@ -161,6 +161,15 @@ bind_columns(ScdBinding *binding, ScdColumnList columns, const char *missing_hin
 	}
 }
 
+static void
+bind_time(ScdBinding *binding, const char *argument, const char *name, int position)
+{
+	if (name != NULL)
+		(void) add_target(binding, name, position, find_column(binding, name, true),
+						  (ScdType){TIMESTAMPTZOID, -1},
+						  psprintf("Argument \"%s\" must name one.", argument));
+}
+
 /* Text ranks as the type that it is read as, by a format or for a column. Else each row tells. */
 static Oid
 tiebreak_type(const ScdBinding *binding, const char *name, int column)
@@ -309,20 +318,10 @@ scd_bind(const ScdLoad *load, ScdSource *source)
 	if (options->json_column != NULL)
 		bind_document(binding, options->json_column);
 	bind_columns(binding, dim->key, "It is part of the business key, so it cannot be missing.");
-	if (options->as_of_column != NULL)
-		(void) add_target(binding, options->as_of_column, SCD_ENTRY_AS_OF(dim),
-						  find_column(binding, options->as_of_column, true),
-						  (ScdType){TIMESTAMPTZOID, -1},
-						  "Argument \"as_of_column\" must name one.");
-	if (options->effective != NULL && binding->envelope == NULL)
-		(void) add_target(binding, options->effective, SCD_ENTRY_AT(dim),
-						  find_column(binding, options->effective, true),
-						  (ScdType){TIMESTAMPTZOID, -1}, "Argument \"effective\" must name one.");
-	if (options->effective_to != NULL)
-		(void) add_target(binding, options->effective_to, SCD_ENTRY_END(dim),
-						  find_column(binding, options->effective_to, true),
-						  (ScdType){TIMESTAMPTZOID, -1},
-						  "Argument \"effective_to\" must name one.");
+	bind_time(binding, "as_of_column", options->as_of_column, SCD_ENTRY_AS_OF(dim));
+	if (binding->envelope == NULL)
+		bind_time(binding, "effective", options->effective, SCD_ENTRY_AT(dim));
+	bind_time(binding, "effective_to", options->effective_to, SCD_ENTRY_END(dim));
 	if (options->tiebreak != NULL)
 		bind_tiebreak(binding, options->tiebreak);
 	binding->checkpoint_column = SCD_NO_COLUMN;

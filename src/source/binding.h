@@ -8,6 +8,7 @@
 #include "source/load.h"
 #include "source/options.h"
 #include "source/source.h"
+#include "values/connect.h"
 #include "values/convert.h"
 
 /* missing.c */
@@ -60,8 +61,15 @@ typedef struct ScdBinding
 	ScdNameMap formats;
 	List *new_columns;		/* positions in the source */
 	List *unloaded_columns; /* likewise: the dimension has them, but not from a source */
-	bool is_survey;			/* another pass follows, and sends the notices */
-	bool can_fail;			/* converting a row can raise an error */
+	List *ignored;			/* names of new columns and fields */
+
+	bool is_survey; /* another pass follows, and sends the notices */
+	bool can_fail;	/* converting a row can raise an error */
+
+	/* What the intake adds for its conversions. */
+	struct ScdFieldNames *field_names; /* NULL without a document */
+	struct ScdChecks *checks;		   /* may be NULL */
+	ScdConnectSchemas *schemas;
 } ScdBinding;
 
 /* Also tells the source which columns to read. */

@@ -14,19 +14,6 @@
 #include "utils/builtins.h"
 #include "utils/date.h"
 
-ScdConverter *
-scd_converter_make(const ScdBinding *binding)
-{
-	ScdConverter *converter = palloc(sizeof(ScdConverter));
-
-	*converter =
-		(ScdConverter){binding, binding->load,
-					   binding->json_column == SCD_NO_COLUMN ? NULL : scd_field_names_make(binding),
-					   scd_checks_prepare(binding->load), palloc(sizeof(ScdConnectSchemas))};
-	*converter->schemas = (ScdConnectSchemas){CurrentMemoryContext};
-	return converter;
-}
-
 static bool
 condition_holds(const ScdIntakeRow *row, const char *condition, int column)
 {
@@ -51,27 +38,26 @@ key_may_be_filler(const ScdBinding *binding, const ScdField *fields, const List 
 }
 
 static void
-read_event(const ScdConverter *converter, ScdIntakeRow *row, Jsonb *document)
+read_event(const ScdBinding *binding, ScdIntakeRow *row, Jsonb *document)
 {
-	const ScdDimension *dim = converter->load->dim;
-	const ScdEnvelope *envelope = converter->binding->envelope;
+	const ScdDimension *dim = binding->load->dim;
+	const ScdEnvelope *envelope = binding->envelope;
 	ScdEvent *event = scd_envelope_unpack(envelope, document);
 	bool is_deletion = event->kind == SCD_EVENT_DELETE;
-	const List *schema = scd_connect_schema(converter->schemas, &event->row_schema);
+	const List *schema = scd_connect_schema(binding->schemas, &event->row_schema);
 	List *unused = NIL;
 
 	row->fields =
-		scd_fields_match(converter->field_names, is_deletion ? event->old_row : event->new_row,
+		scd_fields_match(binding->field_names, is_deletion ? event->old_row : event->new_row,
 						 schema, &row->new_fields);
 	if (event->kind == SCD_EVENT_UPDATE && event->old_row != NULL)
-		row->old_fields = scd_fields_match(converter->field_names, event->old_row, schema, &unused);
+		row->old_fields = scd_fields_match(binding->field_names, event->old_row, schema, &unused);
 	if (event->old_row_has_fillers && (is_deletion || row->old_fields != NULL))
-		row->key_may_be_filler =
-			is_deletion ? key_may_be_filler(converter->binding, row->fields, row->new_fields)
-						: key_may_be_filler(converter->binding, row->old_fields, unused);
+		row->key_may_be_filler = is_deletion
+									 ? key_may_be_filler(binding, row->fields, row->new_fields)
+									 : key_may_be_filler(binding, row->old_fields, unused);
 	/* Under REPLICA IDENTITY FULL, the old row has the values that the new one leaves out. */
-	for (int i = 0;
-		 row->old_fields && envelope->omits_unchanged && i < converter->binding->ntargets; i++)
+	for (int i = 0; row->old_fields && envelope->omits_unchanged && i < binding->ntargets; i++)
 		if (row->fields[i].name == NULL)
 			row->fields[i] = row->old_fields[i];
 	row->event = event;
@@ -80,25 +66,23 @@ read_event(const ScdConverter *converter, ScdIntakeRow *row, Jsonb *document)
 }
 
 static ScdFault *
-read_document(const ScdConverter *converter, ScdIntakeRow *row, bool gone)
+read_document(const ScdBinding *binding, ScdIntakeRow *row, bool gone)
 {
-	const ScdBinding *binding = converter->binding;
-	NullableDatum value = scd_cast_apply(binding->to_document,
-										 (NullableDatum){row->source.values[binding->json_column],
-														 row->source.isnull[binding->json_column]});
+	NullableDatum value =
+		scd_cast_apply(binding->to_document, scd_row_value(&row->source, binding->json_column));
 	Jsonb *document = value.isnull ? NULL : DatumGetJsonbP(value.value);
 	bool is_object = document != NULL && JB_ROOT_IS_OBJECT(document);
 
 	if (binding->envelope != NULL)
-		read_event(converter, row, document);
+		read_event(binding, row, document);
 	else
-		row->fields = scd_fields_match(converter->field_names, is_object ? &document->root : NULL,
+		row->fields = scd_fields_match(binding->field_names, is_object ? &document->root : NULL,
 									   NIL, &row->new_fields);
 	if (gone || is_object || binding->envelope != NULL)
 		return NULL;
 	return scd_fault(ERRCODE_INVALID_PARAMETER_VALUE,
 					 psprintf("the document in column \"%s\" is %s, not a JSON object",
-							  converter->load->options.json_column,
+							  binding->load->options.json_column,
 							  document == NULL				? "null"
 							  : JB_ROOT_IS_SCALAR(document) ? "a single value"
 															: "an array"),
@@ -185,10 +169,10 @@ read_period(const ScdBinding *binding, ScdIntakeRow *row, NullableDatum given)
 
 /* For the target in hand. A field that is there but null needs no other name. */
 static const char *
-advise_on_missing(const ScdConverter *converter, const ScdIntakeRow *row, const char *hint)
+advise_on_missing(const ScdBinding *binding, const ScdIntakeRow *row, const char *hint)
 {
-	const ScdTarget *target = &converter->binding->targets[row->nconverted];
-	List *unused = scd_unused_names(converter->binding);
+	const ScdTarget *target = &binding->targets[row->nconverted];
+	List *unused = scd_unused_names(binding);
 	ListCell *cell;
 
 	if (target->column != SCD_NO_COLUMN || (row->fields && row->fields[row->nconverted].name))
@@ -202,11 +186,11 @@ advise_on_missing(const ScdConverter *converter, const ScdIntakeRow *row, const 
 
 /* For a value that the row does not give. An update that omits it did not change it. */
 static ScdFault *
-leave_out(const ScdConverter *converter, ScdIntakeRow *row, bool is_there)
+leave_out(const ScdBinding *binding, ScdIntakeRow *row, bool is_there)
 {
-	const ScdTarget *target = &converter->binding->targets[row->nconverted];
-	const ScdEnvelope *envelope = converter->binding->envelope;
-	ScdMissing policy = converter->load->options.missing_columns;
+	const ScdTarget *target = &binding->targets[row->nconverted];
+	const ScdEnvelope *envelope = binding->envelope;
+	ScdMissing policy = binding->load->options.missing_columns;
 
 	if (envelope != NULL && envelope->omits_unchanged && !is_there && row->event != NULL &&
 		row->event->kind == SCD_EVENT_UPDATE)
@@ -218,10 +202,10 @@ leave_out(const ScdConverter *converter, ScdIntakeRow *row, bool is_there)
 	if (policy == SCD_MISSING_ERROR)
 		return scd_fault(ERRCODE_UNDEFINED_COLUMN,
 						 psprintf("the source row has no column \"%s\"", target->name),
-						 advise_on_missing(converter, row, SCD_MISSING_COLUMN_HINT));
+						 advise_on_missing(binding, row, SCD_MISSING_COLUMN_HINT));
 	if (policy == SCD_MISSING_KEEP)
 	{
-		scd_entry_keep(converter->load->dim, row->entry, target->position);
+		scd_entry_keep(binding->load->dim, row->entry, target->position);
 		return NULL;
 	}
 	/* A domain may refuse it. */
@@ -260,10 +244,9 @@ start_of_day(const ScdDimension *dim, NullableDatum day)
 }
 
 static ScdFault *
-convert_target(const ScdConverter *converter, ScdIntakeRow *row)
+convert_target(const ScdBinding *binding, ScdIntakeRow *row)
 {
-	const ScdBinding *binding = converter->binding;
-	const ScdLoad *load = converter->load;
+	const ScdLoad *load = binding->load;
 	const ScdTarget *target = &binding->targets[row->nconverted];
 	const ScdField *field = row->fields ? &row->fields[row->nconverted] : NULL;
 	bool is_value = row->nconverted >= binding->first_value;
@@ -275,7 +258,7 @@ convert_target(const ScdConverter *converter, ScdIntakeRow *row)
 	{
 		value = scd_row_value(&row->source, target->column);
 		if (missing != NULL && scd_column_is_missing(missing, target->column, value))
-			return leave_out(converter, row, true);
+			return leave_out(binding, row, true);
 		value = target->takes_day ? start_of_day(load->dim, value)
 								  : scd_convert(target->conversion, value);
 		if (field != NULL && field->name != NULL &&
@@ -285,7 +268,7 @@ convert_target(const ScdConverter *converter, ScdIntakeRow *row)
 	else if (field == NULL || field->name == NULL)
 	{
 		if (is_value)
-			return leave_out(converter, row, false);
+			return leave_out(binding, row, false);
 		value = scd_convert(target->conversion, value);
 	}
 	else if (field->rival != NULL)
@@ -301,16 +284,16 @@ convert_target(const ScdConverter *converter, ScdIntakeRow *row)
 		return NULL;
 	}
 	else if (missing != NULL && scd_field_is_missing(missing, &field->value))
-		return leave_out(converter, row, true);
+		return leave_out(binding, row, true);
 	else
 		value = scd_field_convert(field, target, binding->envelope);
 
 	if (value.isnull && missing != NULL && missing->has_null)
-		return leave_out(converter, row, true);
+		return leave_out(binding, row, true);
 	if (value.isnull && row->nconverted < load->dim->key.count)
 		return scd_fault(ERRCODE_NOT_NULL_VIOLATION,
 						 psprintf("key column \"%s\" is null", target->name),
-						 advise_on_missing(converter, row, "Give every row its whole key."));
+						 advise_on_missing(binding, row, "Give every row its whole key."));
 	if (value.isnull && target->not_null)
 		return scd_null_fault(target->name);
 	if (target->position == SCD_ENTRY_TIEBREAK(load->dim) && !value.isnull)
@@ -327,9 +310,9 @@ convert_target(const ScdConverter *converter, ScdIntakeRow *row)
 }
 
 static inline ScdFault *
-convert_targets(const ScdConverter *converter, ScdIntakeRow *row, int until)
+convert_targets(const ScdBinding *binding, ScdIntakeRow *row, int until)
 {
-	const ScdTarget *targets = converter->binding->targets;
+	const ScdTarget *targets = binding->targets;
 
 	for (; row->nconverted < until; row->nconverted++)
 	{
@@ -341,7 +324,7 @@ convert_targets(const ScdConverter *converter, ScdIntakeRow *row, int until)
 			scd_row_set(row->entry, target->position, row->source.values[target->column]);
 			continue;
 		}
-		fault = convert_target(converter, row);
+		fault = convert_target(binding, row);
 		if (fault != NULL)
 			return fault;
 	}
@@ -350,9 +333,9 @@ convert_targets(const ScdConverter *converter, ScdIntakeRow *row, int until)
 
 /* An old row that lacks a part of the key says nothing about it. */
 static ScdRow *
-former_key(const ScdConverter *converter, const ScdIntakeRow *row)
+former_key(const ScdBinding *binding, const ScdIntakeRow *row)
 {
-	const ScdDimension *dim = converter->load->dim;
+	const ScdDimension *dim = binding->load->dim;
 	ScdIntakeRow old = {.source = row->source, .fields = row->old_fields};
 	bool may_differ = false;
 
@@ -361,33 +344,31 @@ former_key(const ScdConverter *converter, const ScdIntakeRow *row)
 	if (!may_differ)
 		return NULL;
 	old.entry = scd_row_make(SCD_ENTRY_COLUMNS(dim));
-	if (convert_targets(converter, &old, dim->key.count) != NULL)
+	if (convert_targets(binding, &old, dim->key.count) != NULL)
 		return NULL;
-	old.nconverted = converter->binding->first_value;
+	old.nconverted = binding->first_value;
 	if (row->key_may_be_filler)
-		(void) convert_targets(converter, &old, converter->binding->ntargets);
+		(void) convert_targets(binding, &old, binding->ntargets);
 	return old.entry;
 }
 
 bool
-scd_converter_open(const ScdConverter *converter, ScdIntakeRow *row)
+scd_converter_open(const ScdBinding *binding, ScdIntakeRow *row)
 {
-	const ScdBinding *binding = converter->binding;
-	const ScdLoad *load = converter->load;
+	const ScdLoad *load = binding->load;
 	bool gone =
 		condition_holds(row, load->options.delete_when, SCD_SOURCE_DELETE_WHEN(binding->source));
 
 	scd_entry_stamp(load->dim, row->entry, load->as_of, gone ? SCD_ENTRY_GONE : SCD_ENTRY_PRESENT);
 	if (binding->json_column != SCD_NO_COLUMN && row->fault == NULL)
-		row->fault = read_document(converter, row, gone);
+		row->fault = read_document(binding, row, gone);
 	return row->event == NULL || row->event->kind != SCD_EVENT_NONE;
 }
 
 static ScdFault *
-convert_rest(const ScdConverter *converter, ScdIntakeRow *row)
+convert_rest(const ScdBinding *binding, ScdIntakeRow *row)
 {
-	const ScdBinding *binding = converter->binding;
-	const ScdLoad *load = converter->load;
+	const ScdLoad *load = binding->load;
 	bool gone = scd_entry_kind(load->dim, row->entry) == SCD_ENTRY_GONE;
 	ScdFault *fault = NULL;
 
@@ -404,7 +385,7 @@ convert_rest(const ScdConverter *converter, ScdIntakeRow *row)
 		row->nconverted = load->dim->key.count;
 		gone = true;
 	}
-	fault = convert_targets(converter, row, gone ? binding->first_value : binding->ntargets);
+	fault = convert_targets(binding, row, gone ? binding->first_value : binding->ntargets);
 	if (fault == NULL && row->event != NULL && load->options.tiebreak != NULL &&
 		row->entry->isnull[SCD_ENTRY_TIEBREAK(load->dim)])
 		return scd_fault(ERRCODE_NULL_VALUE_NOT_ALLOWED,
@@ -412,36 +393,35 @@ convert_rest(const ScdConverter *converter, ScdIntakeRow *row)
 						 "Give every event its place in the order.");
 	if (fault == NULL && row->event != NULL && row->key_may_be_filler &&
 		row->event->kind == SCD_EVENT_DELETE &&
-		convert_targets(converter, row, binding->ntargets) != NULL)
+		convert_targets(binding, row, binding->ntargets) != NULL)
 		return scd_filler_key_fault();
-	if (fault != NULL || gone || converter->checks == NULL)
+	if (fault != NULL || gone || binding->checks == NULL)
 		return fault;
-	return scd_checks_fault(converter->checks, row->entry, scd_entry_kept(load->dim, row->entry));
+	return scd_checks_fault(binding->checks, row->entry, scd_entry_kept(load->dim, row->entry));
 }
 
 /* The key and its snapshot come first, so that even a bad row does not count as absent. */
 void
-scd_converter_fill(const ScdConverter *converter, ScdIntakeRow *row)
+scd_converter_fill(const ScdBinding *binding, ScdIntakeRow *row)
 {
-	const ScdDimension *dim = converter->load->dim;
-	const ScdOptions *options = &converter->load->options;
+	const ScdDimension *dim = binding->load->dim;
+	const ScdOptions *options = &binding->load->options;
 	bool has_snapshot =
 		options->as_of_column || (options->effective && !options->complete_by.isnull);
-	ScdRow *former = row->old_fields ? former_key(converter, row) : NULL;
+	ScdRow *former = row->old_fields ? former_key(binding, row) : NULL;
 	ScdFault *fault = NULL;
 
 	if (row->event == NULL || row->event->kind != SCD_EVENT_TRUNCATE)
-		fault = convert_targets(converter, row, dim->key.count + has_snapshot);
+		fault = convert_targets(binding, row, dim->key.count + has_snapshot);
 	if (row->fault == NULL)
-		row->fault = fault ? fault : convert_rest(converter, row);
+		row->fault = fault ? fault : convert_rest(binding, row);
 	if (row->fault == NULL && former != NULL && !scd_rows_equal(dim, dim->key, former, row->entry))
 		row->former_key = former;
 }
 
 bool
-scd_converter_blame(const ScdConverter *converter, ScdIntakeRow *row, const ErrorData *error)
+scd_converter_blame(const ScdBinding *binding, ScdIntakeRow *row, const ErrorData *error)
 {
-	const ScdBinding *binding = converter->binding;
 	const ScdTarget *target = &binding->targets[row->nconverted];
 	bool in_document = binding->json_column != SCD_NO_COLUMN && row->fields == NULL;
 
@@ -454,7 +434,7 @@ scd_converter_blame(const ScdConverter *converter, ScdIntakeRow *row, const Erro
 				  row->nconverted == binding->ntargets
 					  ? psprintf("a check constraint fails on the row: %s", error->message)
 					  : psprintf("column \"%s\" cannot be converted: %s",
-								 in_document ? converter->load->options.json_column : target->name,
+								 in_document ? binding->load->options.json_column : target->name,
 								 error->message),
 				  error->hint ? error->hint : "Mend the value or the column's type.");
 	row->fault->detail = error->detail;

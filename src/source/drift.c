@@ -23,9 +23,8 @@
 typedef struct Addition
 {
 	const ScdLoad *load;
-	const ScdNameMap *formats;
-	List *names;
-	List *folded_names;
+	const ScdBinding *binding;
+	ScdNameMap planned; /* from each name to itself */
 	List *types;
 	StringInfoData clauses;
 	int from_columns;		 /* those that come first, and that every row has */
@@ -34,9 +33,11 @@ typedef struct Addition
 } Addition;
 
 static ScdFault *
-name_fault(const ScdDimension *dim, const char *name, const char *similar)
+name_fault(const ScdDimension *dim, const char *name, const ScdNameMap *others)
 {
 	int position = scd_column_like(dim, name);
+	const char *similar =
+		position == SCD_NO_COLUMN ? scd_name_map_find(others, name) : dim->columns[position].name;
 	const char *hint = "Rename it in a query, or give new_columns => 'ignore'.";
 
 	if (strlen(name) >= NAMEDATALEN)
@@ -48,8 +49,6 @@ name_fault(const ScdDimension *dim, const char *name, const char *similar)
 		return scd_fault(ERRCODE_INVALID_NAME,
 						 psprintf("cannot add column \"%s\": no column can have that name", name),
 						 hint);
-	if (position != SCD_NO_COLUMN)
-		similar = dim->columns[position].name;
 	if (similar == NULL)
 		return NULL;
 	if (strcmp(similar, name) == 0)
@@ -66,71 +65,50 @@ name_fault(const ScdDimension *dim, const char *name, const char *similar)
 					 hint);
 }
 
-static const char *
-name_like(const List *names, const List *folded_names, const char *name)
+static void
+add_name(ScdNameMap *map, const char *name)
 {
-	const char *folded = scd_fold_name(name);
-
-	for (int i = 0; i < list_length(names); i++)
-		if (strcmp(list_nth(folded_names, i), folded) == 0)
-			return list_nth(names, i);
-	return NULL;
+	map->names = map->values = lappend(map->names, pstrdup(name));
+	map->folded_names = lappend(map->folded_names, scd_fold_name(name));
 }
 
 /* Why a row's new fields cannot each have a column. Past a table's width, plan_column tells. */
 static ScdFault *
-field_names_fault(const ScdDimension *dim, const List *fields)
+fields_fault(const ScdBinding *binding, const List *fields)
 {
-	List *names = NIL;
-	List *folded_names = NIL;
-	ScdFault *fault = NULL;
-
-	for (int i = 0; i < list_length(fields) && fault == NULL; i++)
-	{
-		const ScdField *field = list_nth(fields, i);
-
-		if (field->value.type == jbvNull || list_length(names) > MaxHeapAttributeNumber)
-			continue;
-		fault = name_fault(dim, field->name, name_like(names, folded_names, field->name));
-		names = lappend(names, unconstify(char *, field->name));
-		folded_names = lappend(folded_names, scd_fold_name(field->name));
-	}
-	return fault;
-}
-
-/* Without a schema, a number or a text of Debezium's may stand for something else. */
-static ScdFault *
-field_types_fault(const ScdLoad *load, const ScdNameMap *formats, const List *fields)
-{
-	const ScdEnvelope *envelope = scd_envelope_of(&load->options);
+	bool may_encode = binding->envelope != NULL && binding->envelope->encodes_numbers;
+	ScdNameMap seen = {0};
 	ListCell *cell;
 
-	foreach (cell, envelope && envelope->encodes_numbers ? fields : NIL)
+	foreach (cell, fields)
 	{
 		const ScdField *field = lfirst(cell);
+		ScdFault *fault;
 
-		if (field->type == NULL && scd_name_map_find(formats, field->name) == NULL &&
+		if (field->value.type == jbvNull || list_length(seen.names) > MaxHeapAttributeNumber)
+			continue;
+		fault = name_fault(binding->load->dim, field->name, &seen);
+		if (fault != NULL)
+			return fault;
+		/* Without a schema, a number or a text of Debezium's may stand for something else. */
+		if (may_encode && field->type == NULL &&
+			scd_name_map_find(&binding->formats, field->name) == NULL &&
 			scd_connect_may_be_encoded(&field->value))
 			return scd_fault(
 				ERRCODE_INDETERMINATE_DATATYPE,
 				psprintf("cannot add column \"%s\": its value may be an encoded number or time",
 						 field->name),
 				"Have the connector's converter write the schema (schemas.enable), or add the column yourself.");
+		add_name(&seen, field->name);
 	}
 	return NULL;
-}
-
-static const char *
-planned_like(const Addition *addition, const char *name)
-{
-	return name_like(addition->names, addition->folded_names, name);
 }
 
 static void
 plan_column(Addition *addition, const char *name, ScdType type, Oid collation)
 {
 	const ScdDimension *dim = addition->load->dim;
-	const char *format = scd_name_map_find(addition->formats, name);
+	const char *format = scd_name_map_find(&addition->binding->formats, name);
 	MemoryContext caller = MemoryContextSwitchTo(addition->load->context);
 
 	if (format != NULL)
@@ -138,20 +116,19 @@ plan_column(Addition *addition, const char *name, ScdType type, Oid collation)
 		type = (ScdType){scd_notation_column_type(scd_notation_named(format, name)), -1};
 		collation = InvalidOid;
 	}
-	if (dim->desc->natts + list_length(addition->names) >= MaxHeapAttributeNumber)
+	if (dim->desc->natts + list_length(addition->planned.names) >= MaxHeapAttributeNumber)
 		ereport(ERROR, errcode(ERRCODE_TOO_MANY_COLUMNS),
 				errmsg("cannot add column \"%s\" to dimension %s: a table has at most %d columns",
 					   name, dim->name, MaxHeapAttributeNumber),
 				errhint("Keep such fields in one jsonb column, and give new_columns => 'ignore'."));
-	appendStringInfo(&addition->clauses, "%s ADD COLUMN %s %s", addition->names ? "," : "",
+	appendStringInfo(&addition->clauses, "%s ADD COLUMN %s %s", addition->planned.names ? "," : "",
 					 quote_identifier(name),
 					 format_type_extended(type.oid, type.typmod,
 										  FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY));
 	if (OidIsValid(collation) && collation != get_typcollation(type.oid))
 		appendStringInfo(&addition->clauses, " COLLATE %s", generate_collation_name(collation));
-	addition->names = lappend(addition->names, pstrdup(name));
+	add_name(&addition->planned, name);
 	addition->types = lappend_oid(addition->types, type.oid);
-	addition->folded_names = lappend(addition->folded_names, scd_fold_name(name));
 	MemoryContextSwitchTo(caller);
 }
 
@@ -164,7 +141,7 @@ plan_source_columns(Addition *addition, const ScdBinding *binding)
 	{
 		Form_pg_attribute column = TupleDescAttr(binding->source->desc, lfirst_int(cell));
 		const char *name = list_nth(binding->source->names, lfirst_int(cell));
-		const ScdFault *fault = name_fault(addition->load->dim, name, planned_like(addition, name));
+		const ScdFault *fault = name_fault(addition->load->dim, name, &addition->planned);
 		ScdType type = {column->atttypid, column->atttypmod};
 
 		if (fault != NULL)
@@ -179,8 +156,8 @@ plan_source_columns(Addition *addition, const ScdBinding *binding)
 static bool
 is_unplanned(const Addition *addition, const ScdField *field)
 {
-	return field->value.type != jbvNull && !scd_names_include(addition->names, field->name) &&
-		   planned_like(addition, field->name) == NULL;
+	return field->value.type != jbvNull &&
+		   scd_name_map_find(&addition->planned, field->name) == NULL;
 }
 
 static bool
@@ -206,11 +183,12 @@ try_fields(void *context)
 	{
 		const ScdField *field = lfirst(cell);
 		ScdManner manner = {field->name, addition->load->dim->time_zone,
-							scd_name_map_find(addition->formats, field->name)};
+							scd_name_map_find(&addition->binding->formats, field->name)};
 		Oid type = manner.format ? scd_notation_named(manner.format, field->name)->type : TEXTOID;
 
-		for (int i = addition->from_columns; i < list_length(addition->names); i++)
-			if (strcmp(list_nth(addition->folded_names, i), scd_fold_name(field->name)) == 0)
+		for (int i = addition->from_columns; i < list_length(addition->planned.names); i++)
+			if (strcmp(list_nth(addition->planned.folded_names, i), scd_fold_name(field->name)) ==
+				0)
 			{
 				type = list_nth_oid(addition->types, i);
 				given++;
@@ -219,7 +197,7 @@ try_fields(void *context)
 													manner),
 								&field->value);
 	}
-	if (given < list_length(addition->names) &&
+	if (given < list_length(addition->planned.names) &&
 		addition->load->options.missing_columns == SCD_MISSING_ERROR)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN), errmsg("the row lacks a new column"));
 }
@@ -244,9 +222,7 @@ plan_fields(void *context, ScdIntakeRow *row)
 	ListCell *cell;
 
 	if (row->fault != NULL || scd_entry_kind(dim, row->entry) == SCD_ENTRY_GONE ||
-		field_names_fault(dim, row->new_fields) != NULL ||
-		field_types_fault(addition->load, addition->formats, row->new_fields) != NULL ||
-		will_be_rejected(addition, row))
+		fields_fault(addition->binding, row->new_fields) != NULL || will_be_rejected(addition, row))
 		return;
 	foreach (cell, row->new_fields)
 	{
@@ -269,7 +245,7 @@ static void
 explain_addition(void *addition)
 {
 	errcontext("adding the source's new columns %s",
-			   scd_quoted_names(((Addition *) addition)->names));
+			   scd_quoted_names(((Addition *) addition)->planned.names));
 }
 
 /* Event triggers put the columns in a list, unless the dimension leaves added ones unmanaged. */
@@ -280,13 +256,13 @@ add_planned(Addition *addition)
 	ErrorContextCallback callback = {error_context_stack, explain_addition, addition};
 	ListCell *cell;
 
-	if (addition->names == NIL)
+	if (addition->planned.names == NIL)
 		return;
 	error_context_stack = &callback;
 	scd_require_ownership(relid);
 	(void) scd_query(SCD_MAY_WRITE, "ALTER TABLE %s%s", scd_qualified_name(relid),
 					 addition->clauses.data);
-	foreach (cell, addition->names)
+	foreach (cell, addition->planned.names)
 		(void) scd_query(
 			SCD_MAY_WRITE,
 			"UPDATE scd_internal.dimensions SET type1 = pg_catalog.array_append(type1, %s)"
@@ -296,7 +272,7 @@ add_planned(Addition *addition)
 	error_context_stack = callback.previous;
 	ereport(NOTICE, errmsg("%s to dimension %s: %s",
 						   addition->load->options.dry_run ? "would add" : "added",
-						   addition->load->dim->name, scd_quoted_names(addition->names)));
+						   addition->load->dim->name, scd_quoted_names(addition->planned.names)));
 }
 
 static void
@@ -311,23 +287,23 @@ List *
 scd_drift_add_columns(const ScdLoad *load, ScdSource *source)
 {
 	ScdBinding *binding = scd_bind(load, source);
-	Addition addition = {load, &binding->formats, .scoped = *load};
+	Addition addition = {load, binding, .scoped = *load};
 
 	binding->is_survey = true;
 	initStringInfo(&addition.clauses);
 	plan_source_columns(&addition, binding);
-	addition.from_columns = list_length(addition.names);
+	addition.from_columns = list_length(addition.planned.names);
 	/* It may name a column that is yet to be added. The load reads it again, and reports any error. */
 	if (!load->options.scope.isnull)
 		(void) scd_try(read_scope, &addition.scoped);
 	/* A source that selects * from the dimension would change its shape with it. */
-	if (addition.names != NIL || binding->json_column != SCD_NO_COLUMN)
+	if (addition.planned.names != NIL || binding->json_column != SCD_NO_COLUMN)
 		scd_source_spool(source);
 	if (binding->json_column != SCD_NO_COLUMN)
 		(void) scd_intake_run(binding,
 							  (ScdIntakeHooks){has_unplanned_field, plan_fields, &addition});
 	add_planned(&addition);
-	return list_copy_tail(addition.names, addition.from_columns);
+	return list_copy_tail(addition.planned.names, addition.from_columns);
 }
 
 void
@@ -348,49 +324,44 @@ scd_drift_require_sound_rows(const ScdLoad *load, const List *added_fields)
 					"Mend the rows, add the column yourself, or give new_columns => 'ignore'."));
 }
 
+/* One more than is shown says that there are more. */
 static void
-ignore(ScdDrift *drift, const char *name)
+ignore(ScdBinding *binding, const char *name)
 {
 	MemoryContext caller;
 
-	if (drift->ignored_more || scd_names_include(drift->ignored, name))
+	if (list_length(binding->ignored) > NAMES_SHOWN || scd_names_include(binding->ignored, name))
 		return;
-	caller = MemoryContextSwitchTo(drift->load->context);
-	drift->ignored_more = list_length(drift->ignored) == NAMES_SHOWN;
-	if (!drift->ignored_more)
-		drift->ignored = lappend(drift->ignored, pstrdup(name));
+	caller = MemoryContextSwitchTo(binding->load->context);
+	binding->ignored = lappend(binding->ignored, pstrdup(name));
 	MemoryContextSwitchTo(caller);
 }
 
-ScdDrift *
-scd_drift_begin(const ScdBinding *binding)
+void
+scd_drift_check_columns(ScdBinding *binding)
 {
-	ScdDrift *drift = palloc0(sizeof(ScdDrift));
 	ListCell *cell;
 
-	drift->load = binding->load;
-	drift->formats = &binding->formats;
 	foreach (cell, binding->new_columns)
 	{
 		const char *name = list_nth(binding->source->names, lfirst_int(cell));
 
-		if (drift->load->options.new_columns != SCD_POLICY_SKIP)
+		if (binding->load->options.new_columns != SCD_POLICY_SKIP)
 			ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 					errmsg("dimension %s has no column for source column \"%s\"",
-						   drift->load->dim->name, name),
+						   binding->load->dim->name, name),
 					errhint(NEW_COLUMN_HINT));
-		ignore(drift, name);
+		ignore(binding, name);
 	}
 	foreach (cell, binding->unloaded_columns)
-		scd_report_unloaded(drift->load, list_nth(binding->source->names, lfirst_int(cell)));
-	return drift;
+		scd_report_unloaded(binding->load, list_nth(binding->source->names, lfirst_int(cell)));
 }
 
 ScdFault *
-scd_drift_check_fields(ScdDrift *drift, const ScdIntakeRow *row)
+scd_drift_check_fields(ScdBinding *binding, const ScdIntakeRow *row)
 {
-	const ScdDimension *dim = drift->load->dim;
-	ScdPolicy policy = drift->load->options.new_columns;
+	const ScdDimension *dim = binding->load->dim;
+	ScdPolicy policy = binding->load->options.new_columns;
 	ListCell *cell;
 
 	if (scd_entry_kind(dim, row->entry) == SCD_ENTRY_GONE)
@@ -401,13 +372,11 @@ scd_drift_check_fields(ScdDrift *drift, const ScdIntakeRow *row)
 		ScdFault *fault;
 
 		if (policy == SCD_POLICY_SKIP)
-			ignore(drift, field->name);
+			ignore(binding, field->name);
 		if (policy == SCD_POLICY_SKIP ||
 			(policy == SCD_POLICY_ACCEPT && field->value.type == jbvNull))
 			continue;
-		fault = policy == SCD_POLICY_ACCEPT ? field_names_fault(dim, row->new_fields) : NULL;
-		if (fault == NULL && policy == SCD_POLICY_ACCEPT)
-			fault = field_types_fault(drift->load, drift->formats, row->new_fields);
+		fault = policy == SCD_POLICY_ACCEPT ? fields_fault(binding, row->new_fields) : NULL;
 		return fault ? fault
 					 : scd_fault(ERRCODE_UNDEFINED_COLUMN,
 								 psprintf("dimension %s has no column for JSON field \"%s\"",
@@ -418,12 +387,13 @@ scd_drift_check_fields(ScdDrift *drift, const ScdIntakeRow *row)
 }
 
 void
-scd_drift_finish(const ScdDrift *drift)
+scd_drift_report_ignored(const ScdBinding *binding)
 {
-	if (drift->ignored != NIL)
+	if (binding->ignored != NIL)
 		ereport(NOTICE,
 				errmsg("ignoring source columns that dimension %s lacks: %s%s",
-					   drift->load->dim->name, scd_quoted_names(drift->ignored),
-					   drift->ignored_more ? " and more" : ""),
+					   binding->load->dim->name,
+					   scd_quoted_names(list_truncate(list_copy(binding->ignored), NAMES_SHOWN)),
+					   list_length(binding->ignored) > NAMES_SHOWN ? " and more" : ""),
 				errhint("Give new_columns => 'add' to add them."));
 }

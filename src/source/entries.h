@@ -7,30 +7,28 @@
 
 #include "source/load.h"
 #include "source/packed.h"
-#include "utils/sortsupport.h"
+#include "storage/sort.h"
+
+/* Takes an entry on to the next stage. It may leave garbage behind. */
+typedef struct ScdEntrySink
+{
+	void (*add)(void *context, const ScdRow *entry);
+	void *context;
+} ScdEntrySink;
+
+/* It shares the key of the row, if there is one, and for a PRESENT entry its values too. */
+extern ScdRow *scd_entry_make(const ScdDimension *dim, const ScdRow *row, TimestampTz at,
+							  ScdEntryKind kind);
+/* The copy shares nothing. */
+extern ScdRow *scd_entry_copy(const ScdDimension *dim, const ScdRow *entry);
+
+/* All that can hold a value. */
+extern List *scd_entry_positions(const ScdDimension *dim);
+/* Both lists are of positions. */
+extern ScdPacker *scd_entry_packer(const ScdDimension *dim, List *hashed, List *others);
 
 /* Sorts by key, then by time, and then with the highest tiebreak first. */
-typedef struct ScdEntrySort ScdEntrySort;
-
-extern TupleDesc scd_entry_desc(const ScdDimension *dim);
-/* Those that the diff and the settling use. */
-extern List *scd_entry_positions(const ScdDimension *dim);
-
-/* Packs the key, which gives the hash, then the values, and then the time if asked. */
-extern ScdPacker *scd_entry_packer(const ScdDimension *dim, bool with_time);
-
-/* Packs the key and the start, which give the hash, and then the values and the end. */
-extern ScdPacker *scd_period_packer(const ScdDimension *dim);
-
-extern ScdEntrySort *scd_entry_sort_begin(const ScdLoad *load);
-extern void scd_entry_sort_put(ScdEntrySort *sort, const ScdRow *entry);
-/* Adds an entry that has only the key of this row. */
-extern void scd_entry_sort_put_key(ScdEntrySort *sort, const ScdRow *row, TimestampTz at,
-								   ScdEntryKind kind);
-/* The first call ends the input. The slot holds the entry until the next call. */
-extern TupleTableSlot *scd_entry_sort_next(ScdEntrySort *sort);
-extern int scd_entry_sort_compare_keys(const ScdEntrySort *sort, const ScdRow *a, const ScdRow *b);
-extern void scd_entry_sort_end(ScdEntrySort *sort);
+extern ScdSort *scd_entry_sort_begin(const ScdLoad *load);
 
 /* Whether it says no more than that its key had these values at its time. */
 static inline bool

@@ -22,7 +22,7 @@ typedef struct Intake
 {
 	const ScdLoad *load;
 	ScdIntakeHooks hooks;
-	ScdConverter *converter;
+	const ScdBinding *binding;
 	ScdKeyRules *key_rules; /* may be NULL */
 	MemoryContext scratch;
 	int64 source_rows;
@@ -49,13 +49,13 @@ file_fault(Datum value)
 static inline void
 convert_row(const Intake *intake, ScdIntakeRow *row)
 {
-	const ScdSource *source = intake->converter->binding->source;
+	const ScdSource *source = intake->binding->source;
 
 	if (source->file != NULL && !row->source.isnull[SCD_SOURCE_FAULT(source)])
 		row->fault = file_fault(row->source.values[SCD_SOURCE_FAULT(source)]);
-	if (scd_converter_open(intake->converter, row) &&
+	if (scd_converter_open(intake->binding, row) &&
 		(intake->hooks.wants == NULL || intake->hooks.wants(intake->hooks.context, row)))
-		scd_converter_fill(intake->converter, row);
+		scd_converter_fill(intake->binding, row);
 	else
 		row->entry = NULL;
 }
@@ -98,7 +98,7 @@ flush_group(Intake *intake)
 		const ErrorData *error = scd_try(convert_group, intake);
 
 		if (error != NULL &&
-			scd_converter_blame(intake->converter, &intake->group[intake->nconverted], error))
+			scd_converter_blame(intake->binding, &intake->group[intake->nconverted], error))
 			intake->nconverted++;
 	}
 	for (int i = 0; i < intake->ngrouped; i++)
@@ -157,21 +157,26 @@ pass_row(void *context, TupleTableSlot *slot)
 }
 
 int64
-scd_intake_run(const ScdBinding *binding, ScdIntakeHooks hooks)
+scd_intake_run(ScdBinding *binding, ScdIntakeHooks hooks)
 {
 	Intake *intake = palloc0(sizeof(Intake));
+	ScdConnectSchemas schemas = {CurrentMemoryContext};
 
 	intake->load = binding->load;
 	intake->hooks = hooks;
-	intake->converter = scd_converter_make(binding);
+	intake->binding = binding;
+	binding->field_names =
+		binding->json_column == SCD_NO_COLUMN ? NULL : scd_field_names_make(binding);
+	binding->checks = scd_checks_prepare(binding->load);
+	binding->schemas = &schemas;
 	intake->key_rules = scd_key_rules_make(intake->load);
 	intake->reused_entry = scd_row_make(SCD_ENTRY_COLUMNS(intake->load->dim));
 	intake->scratch = AllocSetContextCreate(CurrentMemoryContext, "scd intake", 0,
 											(Size) GROUP_BYTES, (Size) GROUP_BYTES);
 
 	scd_report_progress("reading the source", 0);
-	scd_source_read(binding->source,
-					binding->can_fail || intake->converter->checks ? group_row : pass_row, intake);
+	scd_source_read(binding->source, binding->can_fail || binding->checks ? group_row : pass_row,
+					intake);
 	flush_group(intake);
 	MemoryContextDelete(intake->scratch);
 	return intake->source_rows;

@@ -10,7 +10,6 @@
 #include "source/intake_row.h"
 #include "source/load.h"
 #include "timeline/timeline.h"
-#include "values/connect.h"
 
 /* checks.c */
 
@@ -24,26 +23,15 @@ extern ScdFault *scd_checks_fault(ScdChecks *checks, const ScdRow *entry, const 
 
 /* conversion.c */
 
-typedef struct ScdConverter
-{
-	const ScdBinding *binding;
-	const ScdLoad *load;
-	ScdFieldNames *field_names;
-	ScdChecks *checks;
-	ScdConnectSchemas *schemas;
-} ScdConverter;
-
-extern ScdConverter *scd_converter_make(const ScdBinding *binding);
-
 /* Reads the row's document. Returns false if it says nothing about the dimension. */
-extern bool scd_converter_open(const ScdConverter *converter, ScdIntakeRow *row);
-extern void scd_converter_fill(const ScdConverter *converter, ScdIntakeRow *row);
+extern bool scd_converter_open(const ScdBinding *binding, ScdIntakeRow *row);
+extern void scd_converter_fill(const ScdBinding *binding, ScdIntakeRow *row);
 
 /*
  * Makes an error of either the row's fault. Returns whether the row is done with:
  * after a broken document, columns may still give a key.
  */
-extern bool scd_converter_blame(const ScdConverter *converter, ScdIntakeRow *row,
+extern bool scd_converter_blame(const ScdBinding *binding, ScdIntakeRow *row,
 								const ErrorData *error);
 
 /* Why a load cannot use this time, or NULL. */
@@ -68,17 +56,9 @@ typedef struct ScdIntakeHooks
 } ScdIntakeHooks;
 
 /* Reads the whole source. Returns the number of its rows. */
-extern int64 scd_intake_run(const ScdBinding *binding, ScdIntakeHooks hooks);
+extern int64 scd_intake_run(ScdBinding *binding, ScdIntakeHooks hooks);
 
 /* drift.c */
-
-typedef struct ScdDrift
-{
-	const ScdLoad *load;
-	const ScdNameMap *formats;
-	List *ignored; /* names */
-	bool ignored_more;
-} ScdDrift;
 
 /*
  * For new_columns => 'add'. It may spool the source, and leaves load->dim out of date.
@@ -89,9 +69,9 @@ extern List *scd_drift_add_columns(const ScdLoad *load, ScdSource *source);
 extern void scd_drift_require_sound_rows(const ScdLoad *load, const List *added_fields);
 
 /* Whatever is still new after that is ignored, or is an error. */
-extern ScdDrift *scd_drift_begin(const ScdBinding *binding);
-extern ScdFault *scd_drift_check_fields(ScdDrift *drift, const ScdIntakeRow *row);
-extern void scd_drift_finish(const ScdDrift *drift);
+extern void scd_drift_check_columns(ScdBinding *binding);
+extern ScdFault *scd_drift_check_fields(ScdBinding *binding, const ScdIntakeRow *row);
+extern void scd_drift_report_ignored(const ScdBinding *binding);
 
 /* rejects.c */
 

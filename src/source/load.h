@@ -32,8 +32,7 @@ typedef struct ScdLoad
 	struct ScdChurn *churn;
 	ScdTrail *trail; /* NULL in a dry run */
 
-	int added_columns; /* by this load; they come last */
-	bool has_partial_rows;
+	int added_columns;		  /* by this load; they come last */
 	struct ScdChecks *checks; /* for partial rows, once they are complete */
 
 	int64 source_rows;

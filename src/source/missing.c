@@ -5,9 +5,9 @@
 #include "postgres.h"
 
 #include "base/json.h"
+#include "base/support.h"
 #include "catalog/pg_type.h"
 #include "source/binding.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
 #include "values/names.h"
 #include "values/spelling.h"
@@ -16,20 +16,15 @@ ScdMissingValues *
 scd_missing_values_make(const ScdOptions *options, TupleDesc source, pg_tz *zone)
 {
 	ScdMissingValues *missing;
-	ArrayIterator elements;
-	NullableDatum element;
+	List *given;
 
 	if (options->missing_values.isnull)
 		return NULL;
+	given = scd_texts_of(options->missing_values.value);
 	missing = palloc(sizeof(ScdMissingValues));
-	*missing = (ScdMissingValues){.trims_text = options->trim_text == SCD_TRIM_YES,
-								  .to_text = palloc(source->natts * sizeof(ScdConversion *))};
-	elements = array_create_iterator(DatumGetArrayTypeP(options->missing_values.value), 0, NULL);
-	while (array_iterate(elements, &element.value, &element.isnull))
-		if (element.isnull)
-			missing->has_null = true;
-		else
-			missing->texts = lappend(missing->texts, TextDatumGetCString(element.value));
+	*missing = (ScdMissingValues){list_member_ptr(given, NULL), options->trim_text == SCD_TRIM_YES,
+								  list_difference_ptr(given, list_make1(NULL)),
+								  palloc(source->natts * sizeof(ScdConversion *))};
 	for (int i = 0; i < source->natts; i++)
 		missing->to_text[i] =
 			scd_conversion_make((ScdType){TupleDescAttr(source, i)->atttypid, -1},

@@ -192,36 +192,40 @@ scd_envelope_of(const ScdOptions *options)
 	return options->envelope == SCD_NO_ENVELOPE ? NULL : envelopes[options->envelope];
 }
 
-/* To the stages after the intake, events are rows with a time and a tiebreak. */
-static void
-complete_envelope(ScdOptions *options)
-{
-	const char *rival = options->effective					 ? "\"effective\""
-						: options->as_of_column				 ? "\"as_of_column\""
-						: !options->scope.isnull			 ? "\"scope\""
-						: options->mode != SCD_MODE_SNAPSHOT ? NULL
-						: options->tiebreak ? "both \"tiebreak\" and mode => 'snapshot'"
-						: options->envelope == SCD_ENVELOPE_WAL2JSON
-							? "mode => 'snapshot' for wal2json"
-							: NULL;
-
-	if (options->json_column == NULL)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("argument \"envelope\" needs \"json_column\""),
-				errhint("Name the source column that holds the events."));
-	if (rival != NULL)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("argument \"envelope\" cannot go with %s", rival),
-				errhint("Leave that out: the events give their own times, order and deletions."));
-	options->effective = "time of the event";
-}
-
 static void
 refuse_beside(const char *argument, bool is_given, const char *rival, const char *hint)
 {
 	if (is_given)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("%s cannot go with %s", argument, rival), errhint("%s", hint));
+}
+
+static void
+require_beside(const char *argument, const char *column, const char *needed, const char *content)
+{
+	if (column == NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("%s needs \"%s\"", argument, needed),
+				errhint("Name the source column that holds %s.", content));
+}
+
+/* To the stages after the intake, events are rows with a time and a tiebreak. */
+static void
+complete_envelope(ScdOptions *options)
+{
+	const char *name = "argument \"envelope\"";
+	const char *hint = "Leave that out: the events give their own times, order and deletions.";
+	bool is_snapshot = options->mode == SCD_MODE_SNAPSHOT;
+
+	require_beside(name, options->json_column, "json_column", "the events");
+	refuse_beside(name, options->effective != NULL, "\"effective\"", hint);
+	refuse_beside(name, options->as_of_column != NULL, "\"as_of_column\"", hint);
+	refuse_beside(name, !options->scope.isnull, "\"scope\"", hint);
+	refuse_beside(name, is_snapshot && options->tiebreak != NULL,
+				  "both \"tiebreak\" and mode => 'snapshot'", hint);
+	refuse_beside(name, is_snapshot && options->envelope == SCD_ENVELOPE_WAL2JSON,
+				  "mode => 'snapshot' for wal2json", hint);
+	options->effective = "time of the event";
 }
 
 static void
@@ -239,10 +243,7 @@ check_periods(const ScdOptions *options)
 				  hint);
 	refuse_beside(name, options->late != SCD_POLICY_ACCEPT, "\"late\"", hint);
 	refuse_beside(name, options->corrections == SCD_POLICY_SKIP, "corrections => 'skip'", hint);
-	if (options->effective == NULL)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("%s needs \"effective\"", name),
-				errhint("Name the source column that holds each row's start."));
+	require_beside(name, options->effective, "effective", "each row's start");
 }
 
 static void
@@ -276,10 +277,9 @@ completed(ScdOptions options)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("a load cannot have both \"as_of\" and \"as_of_column\""),
 				errhint("Leave out \"as_of\"; each snapshot takes its time from the column."));
-	if (options.effective_to_inclusive > 0 && options.effective_to == NULL)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("argument \"effective_to_inclusive\" needs \"effective_to\""),
-				errhint("Name the source column that holds each row's end."));
+	if (options.effective_to_inclusive > 0)
+		require_beside("argument \"effective_to_inclusive\"", options.effective_to, "effective_to",
+					   "each row's end");
 	if (options.envelope != SCD_NO_ENVELOPE)
 		complete_envelope(&options);
 	if (options.effective_to != NULL || options.mode == SCD_MODE_REPLACE)

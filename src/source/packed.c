@@ -13,6 +13,7 @@
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "source/packed.h"
+#include "utils/memutils.h"
 
 #define TAG_NULL 0x00
 #define TAG_VALUE 0x02
@@ -29,6 +30,7 @@ typedef struct Field
 struct ScdPacker
 {
 	StringInfoData buffer;
+	MemoryContext unpacked;
 	int small_row_bytes; /* enough unless a varlena is long */
 	int hashed;
 	int count;
@@ -42,6 +44,8 @@ scd_packer_make(TupleDesc desc, List *positions, int hashed)
 		palloc(offsetof(ScdPacker, fields) + list_length(positions) * sizeof(Field));
 
 	packer->small_row_bytes = HEADER_BYTES;
+	packer->unpacked =
+		AllocSetContextCreate(CurrentMemoryContext, "scd unpacked", ALLOCSET_SMALL_SIZES);
 	packer->hashed = hashed;
 	packer->count = list_length(positions);
 	for (int i = 0; i < packer->count; i++)
@@ -165,6 +169,7 @@ scd_unpack(const ScdPacker *packer, const ScdPacked *packed, ScdRow *row)
 {
 	const char *next = packed->values;
 
+	MemoryContextReset(packer->unpacked);
 	for (const Field *field = packer->fields; field < packer->fields + packer->count; field++)
 	{
 		Datum *value = &row->values[field->position];
@@ -184,7 +189,8 @@ scd_unpack(const ScdPacker *packer, const ScdPacked *packed, ScdRow *row)
 			if (field->by_value)
 				memcpy(value, next, sizeof(Datum));
 			else
-				*value = PointerGetDatum(memcpy(palloc(size), next, size));
+				*value =
+					PointerGetDatum(memcpy(MemoryContextAlloc(packer->unpacked, size), next, size));
 			next += size;
 		}
 	}

@@ -14,7 +14,7 @@ typedef struct ScdPacked
 {
 	uint32 size : 30;	  /* of the whole */
 	uint32 is_stored : 1; /* it is from a table of the dimension, not from the source */
-	uint32 has_met : 1;	  /* for pairing.c */
+	uint32 has_met : 1;	  /* for hash_join.c */
 	uint32 hash;
 	char values[FLEXIBLE_ARRAY_MEMBER];
 } ScdPacked;
@@ -27,7 +27,7 @@ extern ScdPacker *scd_packer_make(TupleDesc desc, List *positions, int hashed);
 
 /* The result lasts until the packer's next. */
 extern const ScdPacked *scd_pack(ScdPacker *packer, const ScdRow *row, bool is_stored);
-/* Sets the packed columns of the row. The values may point into "packed". */
+/* Sets the packed columns of the row. They last until the next call, and may point into "packed". */
 extern void scd_unpack(const ScdPacker *packer, const ScdPacked *packed, ScdRow *row);
 
 /* The bytes that it takes among others. */

@@ -11,7 +11,6 @@
 #include "funcapi.h"
 #include "shard/call.h"
 #include "source/intake.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/json.h"
 
@@ -57,7 +56,7 @@ convert_to_jsonb(void *context)
 	reject->data = DirectFunctionCall1(jsonb_in, CStringGetDatum(TextDatumGetCString(json)));
 }
 
-static const char *
+static char *
 column_text(TupleDesc desc, const ScdRow *row, int column)
 {
 	return row->isnull[column]
@@ -68,22 +67,13 @@ column_text(TupleDesc desc, const ScdRow *row, int column)
 static Datum
 texts_as_jsonb(TupleDesc desc, const ScdRow *row)
 {
-	StringInfoData object;
+	JsonbParseState *object = NULL;
 
-	initStringInfo(&object);
 	for (int i = 0; i < desc->natts; i++)
-	{
-		const char *value = column_text(desc, row, i);
-
-		if (value == NULL)
-			continue;
-		appendStringInfoString(&object, object.len > 0 ? "," : "{");
-		escape_json(&object, NameStr(TupleDescAttr(desc, i)->attname));
-		appendStringInfoChar(&object, ':');
-		escape_json(&object, value);
-	}
-	appendStringInfoChar(&object, '}');
-	return DirectFunctionCall1(jsonb_in, CStringGetDatum(object.data));
+		if (!row->isnull[i])
+			scd_member_add_text(&object, NameStr(TupleDescAttr(desc, i)->attname),
+								column_text(desc, row, i));
+	return JsonbPGetDatum(scd_members_end(object));
 }
 
 /* Some json, such as \u0000, is no jsonb. Then every column is kept as its text. */
@@ -99,7 +89,7 @@ scd_row_as_jsonb(TupleDesc desc, const ScdRow *row)
 	return reject.data;
 }
 
-static const char *
+static char *
 unconverted_text(const ScdBinding *binding, const ScdIntakeRow *row, int target)
 {
 	int column = binding->targets[target].column;
@@ -117,20 +107,15 @@ unconverted_text(const ScdBinding *binding, const ScdIntakeRow *row, int target)
 static Datum
 key_as_texts(const ScdDimension *dim, const ScdBinding *binding, const ScdIntakeRow *row)
 {
-	ArrayBuildState *texts = initArrayResult(TEXTOID, CurrentMemoryContext, false);
 	int level = scd_format_pin_settings();
+	List *texts = NIL;
 
 	for (int i = 0; i < dim->key.count; i++)
-	{
-		const char *value = i < row->nconverted
-								? column_text(dim->desc, row->entry, dim->key.positions[i])
-								: unconverted_text(binding, row, i);
-
-		(void) accumArrayResult(texts, value ? CStringGetTextDatum(value) : (Datum) 0,
-								value == NULL, TEXTOID, CurrentMemoryContext);
-	}
+		texts = lappend(texts, i < row->nconverted
+								   ? column_text(dim->desc, row->entry, dim->key.positions[i])
+								   : unconverted_text(binding, row, i));
 	scd_format_unpin_settings(level);
-	return makeArrayResult(texts, CurrentMemoryContext);
+	return scd_text_array(texts);
 }
 
 static void

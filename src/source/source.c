@@ -36,17 +36,6 @@ scd_qualified_name(Oid relid)
 	return scd_relation_sql(relid);
 }
 
-/* The plan is never parallel, because the load writes while it runs. */
-static SPIPlanPtr
-prepare(const char *sql)
-{
-	SPIPlanPtr plan = SPI_prepare(sql, 0, NULL);
-
-	if (plan == NULL)
-		elog(ERROR, "SPI_prepare failed: %s", SPI_result_code_string(SPI_result));
-	return plan;
-}
-
 static List *
 add_names(List *names, const ScdDimension *dim, ScdColumnList columns)
 {
@@ -93,8 +82,9 @@ scd_source_describe(const ScdDimension *dim, const ScdOptions *options)
 							: scd_qualified_name(options->source);
 
 	SPI_connect();
-	described = linitial(SPI_plan_get_plan_sources(prepare(psprintf("SELECT * FROM %s",
-																	source->from_item))));
+	described = linitial(SPI_plan_get_plan_sources(SPI_prepare(psprintf("SELECT * FROM %s",
+																		source->from_item),
+															   0, NULL)));
 	MemoryContextSwitchTo(caller);
 	source->desc = CreateTemplateTupleDesc(source->file ? list_length(source->file->names)
 														: described->resultDesc->natts);
@@ -174,7 +164,8 @@ prepare_with_conditions(const ScdSource *source)
 	SPIPlanPtr plan;
 
 	error_context_stack = &callback;
-	plan = prepare(source_sql(source));
+	/* Such a plan is never parallel, which would not go with the load's writes. */
+	plan = SPI_prepare(source_sql(source), 0, NULL);
 	error_context_stack = callback.previous;
 	return plan;
 }
@@ -256,16 +247,12 @@ char *
 scd_source_explain(const ScdSource *source)
 {
 	const char *sql = source_sql(source);
+	List *lines = scd_query(SCD_MAY_WRITE, "EXPLAIN %s", sql);
 	StringInfoData plan;
 
 	initStringInfo(&plan);
 	appendStringInfoString(&plan, sql);
-	SPI_connect();
-	if (SPI_execute_plan(prepare(psprintf("EXPLAIN %s", sql)), NULL, NULL, false, 0) < 0)
-		elog(ERROR, "could not explain the source");
-	for (uint64 i = 0; i < SPI_processed; i++)
-		appendStringInfo(&plan, "\n  %s",
-						 SPI_getvalue(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1));
-	SPI_finish();
+	for (int i = 0; i < list_length(lines); i++)
+		appendStringInfo(&plan, "\n  %s", *(char **) list_nth(lines, i));
 	return plan.data;
 }

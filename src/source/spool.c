@@ -18,8 +18,7 @@ struct ScdSpool
 	Size memory_left;
 	Size block_bytes;
 	BufFile *file;
-	int end_segment;
-	off_t end_offset;
+	off_t file_bytes;
 };
 
 typedef struct Block
@@ -27,7 +26,6 @@ typedef struct Block
 	struct Block *next;
 	char *data; /* NULL if it is in the file */
 	off_t offset;
-	int segment;
 	uint32 size;
 } Block;
 
@@ -94,11 +92,10 @@ write_block(ScdSpool *spool, Block *block, char *data)
 		spool->file = BufFileCreateTemp(false);
 		MemoryContextSwitchTo(caller);
 	}
-	block->segment = spool->end_segment;
-	block->offset = spool->end_offset;
-	require_file(BufFileSeek(spool->file, block->segment, block->offset, SEEK_SET) == 0);
+	block->offset = spool->file_bytes;
+	require_file(BufFileSeek(spool->file, 0, block->offset, SEEK_SET) == 0);
 	BufFileWrite(spool->file, data, block->size);
-	BufFileTell(spool->file, &spool->end_segment, &spool->end_offset);
+	spool->file_bytes += block->size;
 }
 
 static void
@@ -190,7 +187,7 @@ read_block(ScdQueue *queue)
 	if (block->data == NULL)
 	{
 		reserve(queue, block->size);
-		require_file(BufFileSeek(file, block->segment, block->offset, SEEK_SET) == 0 &&
+		require_file(BufFileSeek(file, 0, block->offset, SEEK_SET) == 0 &&
 					 BufFileRead(file, queue->buffer, block->size) == block->size);
 	}
 	queue->next = block->data ? block->data : queue->buffer;

@@ -46,13 +46,17 @@ scd_sort_begin(TupleDesc desc, List *order)
 	sort->keys = palloc0(count * sizeof(SortSupportData));
 	for (int i = 0; i < count; i++)
 	{
-		Form_pg_attribute column = TupleDescAttr(desc, list_nth_int(order, i));
+		int given = list_nth_int(order, i);
+		int position = given < 0 ? SCD_DESCENDING(given) : given;
+		Form_pg_attribute column = TupleDescAttr(desc, position);
 		SortSupport key = &sort->keys[i];
+		Oid greater;
 
-		get_sort_group_operators(column->atttypid, true, false, false, &operators[i], NULL, NULL,
-								 NULL);
+		get_sort_group_operators(column->atttypid, true, false, false, &operators[i], NULL,
+								 &greater, NULL);
+		operators[i] = given < 0 ? greater : operators[i];
 		key->ssup_cxt = sort->context;
-		key->ssup_attno = columns[i] = (AttrNumber) (list_nth_int(order, i) + 1);
+		key->ssup_attno = columns[i] = (AttrNumber) (position + 1);
 		key->ssup_collation = collations[i] = column->attcollation;
 		PrepareSortSupportFromOrderingOp(operators[i], key);
 	}
@@ -103,17 +107,18 @@ scd_sort_next(ScdSort *sort)
 	return &sort->rows[sort->turn];
 }
 
-bool
-scd_sort_ties(const ScdSort *sort, int count, const ScdRow *a, const ScdRow *b)
+int
+scd_sort_compare(const ScdSort *sort, int count, const ScdRow *a, const ScdRow *b)
 {
-	for (SortSupport key = sort->keys; key < sort->keys + count; key++)
+	int order = 0;
+
+	for (SortSupport key = sort->keys; order == 0 && key < sort->keys + count; key++)
 	{
 		int i = key->ssup_attno - 1;
 
-		if (ApplySortComparator(a->values[i], a->isnull[i], b->values[i], b->isnull[i], key) != 0)
-			return false;
+		order = ApplySortComparator(a->values[i], a->isnull[i], b->values[i], b->isnull[i], key);
 	}
-	return true;
+	return order;
 }
 
 void
