@@ -18,7 +18,9 @@ ISOLATION = $(basename $(notdir $(sort $(wildcard $(srcdir)/specs/*.spec))))
 ISOLATION_OPTS = --load-extension=scd
 
 # The SQL of a layer: what an update must keep, its types, the rest by name, and last what calls the rest.
-FIRST_PARTS = stored.sql types.sql
+# stored.sql has what the first release brought, and stored-VERSION.sql what a later one did.
+STORED_PARTS = stored.sql $(patsubst %,stored-%.sql,$(RELEASES) $(EXTVERSION))
+FIRST_PARTS = $(STORED_PARTS) types.sql
 LAST_PARTS = views.sql event_triggers.sql
 named_parts = $(foreach name,$(2),$(wildcard $(1)/$(name)))
 layer_parts = $(call named_parts,$(1),$(FIRST_PARTS)) \
@@ -30,8 +32,11 @@ PARTS = $(filter-out $(SCRIPT_ONLY),$(foreach layer,$(LAYERS),$(call layer_parts
 
 # $(call since,VERSION,RELEASES) is that release and those after it.
 since = $(if $(filter $(1),$(firstword $(2))),$(2),$(call since,$(1),$(wordlist 2,$(words $(2)),$(2))))
-update_parts = $(patsubst %,$(srcdir)/src/update/%.sql,before $(addprefix from-,$(call since,$(1),$(RELEASES)))) \
-	$(filter-out %/stored.sql,$(PARTS)) $(srcdir)/src/update/after.sql
+new_tables = $(filter-out %/stored-$(1).sql,\
+	$(foreach release,$(call since,$(1),$(RELEASES) $(EXTVERSION)),$(filter %/stored-$(release).sql,$(PARTS))))
+update_parts = $(srcdir)/src/update/before.sql $(call new_tables,$(1)) \
+	$(patsubst %,$(srcdir)/src/update/from-%.sql,$(call since,$(1),$(RELEASES))) \
+	$(filter-out $(addprefix %/,$(STORED_PARTS)),$(PARTS)) $(srcdir)/src/update/after.sql
 
 PG_CONFIG ?= pg_config
 PGXS := $(shell $(PG_CONFIG) --pgxs)

@@ -31,34 +31,3 @@ COMMENT ON COLUMN scd_internal.flows.numbering_storage IS
 SELECT pg_catalog.pg_extension_config_dump('scd_internal.flows', 'WHERE false');
 
 GRANT SELECT, INSERT, UPDATE, DELETE ON scd_internal.flows TO PUBLIC;
-
-CREATE TABLE scd_internal.private_options (
-    flow text PRIMARY KEY,
-    target regclass NOT NULL,
-    options jsonb NOT NULL
-);
-COMMENT ON TABLE scd_internal.private_options IS 'the conditions and scopes of flows; a dump carries them in the rows of their flows';
-
-ALTER TABLE scd_internal.private_options ENABLE ROW LEVEL SECURITY;
-CREATE POLICY givers_and_owners ON scd_internal.private_options FOR SELECT
-    USING (EXISTS (SELECT FROM scd_internal.flows WHERE name = flow AND pg_catalog.pg_has_role(owner::oid, 'USAGE'))
-           OR EXISTS (SELECT FROM pg_catalog.pg_class WHERE oid = target::oid AND pg_catalog.pg_has_role(relowner, 'USAGE'))
-           OR pg_catalog.pg_has_role('pg_read_all_data', 'USAGE'));
-GRANT SELECT ON scd_internal.private_options TO PUBLIC;
-
-CREATE TABLE scd_internal.runs (
-    flow text,
-    started_at timestamptz,
-    finished_at timestamptz NOT NULL,
-    source_rows bigint,
-    rejected bigint,
-    sqlstate text,
-    message text,
-    PRIMARY KEY (flow, started_at)
-);
-COMMENT ON TABLE scd_internal.runs IS 'recent runs of flows, which no dump holds; read them through scd_runs';
-
-ALTER TABLE scd_internal.runs ENABLE ROW LEVEL SECURITY;
-CREATE POLICY own_flows ON scd_internal.runs
-    USING (EXISTS (SELECT FROM scd_internal.flows WHERE name = flow AND pg_catalog.pg_has_role(owner::oid, 'USAGE')));
-GRANT SELECT, INSERT, DELETE ON scd_internal.runs TO PUBLIC;

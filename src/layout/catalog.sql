@@ -1,4 +1,28 @@
--- Reading and protecting the catalog of dimensions.
+-- Describing, reading and protecting the catalog of dimensions.
+
+COMMENT ON COLUMN scd_dimensions.added_columns IS 'the list that a column added later joins';
+COMMENT ON COLUMN scd_dimensions.triggers IS 'whether plain DML makes versions';
+COMMENT ON COLUMN scd_dimensions.live_table IS 'the table whose history this is; see scd_track';
+COMMENT ON COLUMN scd_dimensions.live_columns IS 'the columns that follow the live table';
+COMMENT ON COLUMN scd_dimensions.live_excluded IS 'the names and patterns of the live columns that are not tracked';
+COMMENT ON COLUMN scd_dimensions.live_masks IS 'the names and patterns of the live columns of which only changes are recorded';
+COMMENT ON COLUMN scd_dimensions.live_masked IS 'the columns that say when a masked one last changed';
+COMMENT ON COLUMN scd_dimensions.live_actor IS 'the live column that names the writer where scd.actor does not';
+COMMENT ON COLUMN scd_dimensions.live_since IS 'for each live column that came later, the time from which it is recorded';
+COMMENT ON COLUMN scd_dimensions.keep_versions IS 'how long closed versions are kept; NULL for ever';
+COMMENT ON COLUMN scd_dimensions.versions_from IS 'the time before which versions may have been dropped';
+COMMENT ON COLUMN scd_dimensions.shard_tables IS 'after scd_distribute: the table of calls, and the side tables of the shards';
+COMMENT ON COLUMN scd_dimensions.shard_bounds IS 'the lowest hash of each shard, as scd last saw them';
+COMMENT ON COLUMN scd_dimensions.pruned_before IS 'the latest versions_before of scd_prune';
+COMMENT ON COLUMN scd_dimensions.audit_columns IS 'fields of an audited row, in stored order; NULL for a dropped column';
+COMMENT ON COLUMN scd_dimensions.audit_from IS 'oldest revision that can be rebuilt; NULL while changes are not captured';
+COMMENT ON COLUMN scd_dimensions.audit_from_reason IS 'why nothing older can be rebuilt';
+COMMENT ON COLUMN scd_dimensions.period_type IS 'the type of the period columns; if it has no zone, open_end and initial_from hold its values in UTC';
+COMMENT ON COLUMN scd_dimensions.audit_pause IS 'during a pause: what the log will say of its end';
+COMMENT ON COLUMN scd_dimensions.keep_audit IS 'how long revisions are kept; NULL for ever';
+COMMENT ON COLUMN scd_dimensions.keep_marks IS 'how long marks and snapshot times are kept; NULL for ever';
+COMMENT ON COLUMN scd_dimensions.format IS 'of the side tables; scd_maintain brings an older one up to date';
+COMMENT ON COLUMN scd_dimensions.audit_paused_at IS 'while a trigger is disabled or missing: the revision that holds an image of the table';
 
 CREATE FUNCTION scd_internal.protect_catalog() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_protect_catalog';

@@ -1,4 +1,4 @@
--- An update is this file, the transitions since its release, all current SQL but the stored.sql files, and after.sql.
+-- An update is this file, the new tables and the transitions since its release, all SQL but the stored*.sql files, and after.sql.
 --
 -- This file moves the former routines out of the way, so that the current ones can have any signature. Users'
 -- objects go on depending on the former ones until after.sql has defined them anew. No table of the user's changes.
