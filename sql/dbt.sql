@@ -103,6 +103,7 @@ SELECT run('timed', '2024-02-08');
 SELECT run('timed', '2024-02-08', '{"scd": {"mode": "snapshot"}}');
 
 -- Released, it is as dbt would have it. Damaged, it is reported, and repaired on request.
+ALTER INDEX timed_scd_lookup RENAME TO timed_by_key;
 SELECT scd_internal.dbt_release('timed');
 SELECT (SELECT count(*) FROM pg_index WHERE indrelid = oid), relchecks, (SELECT count(*) FROM pg_trigger WHERE tgrelid = c.oid),
        (SELECT count(*) FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND (attnotnull OR atthasdef))

@@ -108,7 +108,7 @@ def test_row_security(db, owner, other):
 
 
 def test_check_finds_side_tables_that_show_more_than_the_dimension(db, owner, other):
-    db.run(f"""ALTER EVENT TRIGGER scd_on_rights DISABLE;
+    db.run(f"""ALTER EVENT TRIGGER scd_on_ddl DISABLE;
                GRANT SELECT ON ALL TABLES IN SCHEMA public TO {other.role}""")
     owner.run(owner.one("""SELECT substring(hint FROM 'Run (.*)[.]') FROM scd_check('d')
                            WHERE problem = 'exposed_side_table'"""))

@@ -362,6 +362,44 @@ def test_a_tracked_schema_loses_no_change_of_a_table_without_a_key(db):
     assert db.rows("SELECT FROM pg_trigger WHERE tgname = 'scd_untracked'") == []
 
 
+def test_a_tracked_schema_loses_no_change_of_a_partition(db):
+    db.run("""CREATE SCHEMA other; SELECT scd_track_schema('public');
+        CREATE TABLE keyless (k int) PARTITION BY LIST (k);
+        CREATE TABLE other.made PARTITION OF keyless DEFAULT;
+        CREATE TABLE other.joined (k int);
+        ALTER TABLE keyless ATTACH PARTITION other.joined FOR VALUES IN (1);
+        CREATE TABLE whole (k int PRIMARY KEY) PARTITION BY LIST (k);
+        CREATE TABLE part PARTITION OF whole DEFAULT; INSERT INTO whole VALUES (1);
+        ALTER TABLE whole DETACH PARTITION part; SET session_replication_role = replica""")
+    for table, why in ("other.made", "no key"), ("other.joined", "no key"), ("part", "partition"):
+        with refused("55000", why):
+            db.run(f"DELETE FROM {table}")
+    db.run("""ALTER TRIGGER scd_untracked ON part RENAME TO other;
+              ALTER TABLE whole ATTACH PARTITION part DEFAULT""")
+    assert db.rows("SELECT FROM pg_trigger WHERE tgname = 'other'") == []
+    db.run("ALTER TABLE whole DETACH PARTITION part; SELECT scd_track_schema('public')")
+    db.run("UPDATE part SET k = 2")
+    assert db.rows("SELECT k FROM public_history.part ORDER BY k") == [(1,), (2,)]
+
+
+@pytest.mark.parametrize("sqlstate, change", [
+    ("0A000", "type0 => '{v}'"),
+    ("42701", """derived => '{"v": "opened_by", "opened_by": null}'"""),
+    ("42701", """derived => '{"pw": "changed_at"}'""")])
+def test_scd_alter_keeps_a_history_equal_to_its_table(db, sqlstate, change):
+    db.run(ITEM + "SELECT scd_track('item', mask => '{pw}')")
+    with refused(sqlstate, "history"):
+        db.run(f"SELECT scd_alter('item_history', {change})")
+
+
+def test_secrets_stay_out_after_a_new_registration(db):
+    db.run(ITEM + "SELECT scd_track('item', exclude => '{pw}'); SELECT scd_untrack('item')")
+    db.run("SELECT scd_unregister('item_history')")
+    db.run("SELECT scd_register('item_history', '{k}'); SELECT scd_track('item')")
+    assert db.rows("SELECT k, to_jsonb(h) ? 'pw' FROM item_history h ORDER BY k") == [
+        (1, False), (2, False)]
+
+
 def test_masking_erases_the_past_and_records_changes(db):
     db.run(ITEM + "SELECT scd_track('item')")
     db.run("UPDATE item SET pw = 'secret2' WHERE k = 1")

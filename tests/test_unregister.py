@@ -2,6 +2,7 @@
 
 import subprocess
 
+import psycopg
 import pytest
 
 from star_schema import refused
@@ -95,3 +96,49 @@ def test_a_restore_keeps_the_rules_of_the_new_registration(db, change, settings,
     rows = db.rows("SELECT d::text FROM d ORDER BY 1")
     refused(db, "CALL scd_restore('d', 1)", "22000", fault)
     assert db.rows("SELECT d::text FROM d ORDER BY 1") == rows
+
+
+def test_the_limit_of_pruned_versions_outlasts_a_registration(db):
+    start(db)
+    observe(db, "b", 7)
+    db.run("SELECT scd_alter('d', keep_versions => '1 day')")
+    db.run("CALL scd_maintain()")
+    db.run("SELECT scd_unregister('d'); SELECT scd_register('d', '{k}')")
+    with pytest.raises(psycopg.DataError, match="keeps no versions from before"):
+        db.run("SELECT * FROM scd_as_of(NULL::d, '2020-01-02')")
+
+
+def test_a_trigger_of_scd_cannot_be_put_out_of_work_unseen(db):
+    start(db)
+    with pytest.raises(psycopg.errors.ReservedName):
+        db.run("""CREATE OR REPLACE TRIGGER "0_scd_row" BEFORE UPDATE ON d
+                  FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger()""")
+    db.run("""ALTER TRIGGER "0_scd_row" ON d RENAME TO other; ALTER TABLE d DISABLE TRIGGER other;
+              UPDATE d SET v = 'b'; SELECT scd_register('d', '{k}')""")
+    assert db.rows("SELECT v FROM scd_at_revision(NULL::d, 2)") == [("a",)]
+
+
+def test_a_pause_ends_in_a_dump_that_lacks_a_side_table(db, new_db):
+    start(db)
+    db.run("ALTER TABLE d DISABLE TRIGGER ALL")
+    copy = new_db(extension=False)
+    script = subprocess.check_output(["pg_dump", "-T", "d_scd_changes", db.name])
+    subprocess.run(["psql", "-Xq", copy.name], input=script, check=True, capture_output=True)
+    copy.run("SELECT scd_register('d', '{k}')")
+    before = copy.one("SELECT scd_revision('d')")
+    observe(copy, "b", 7)
+    assert copy.rows("SELECT v FROM scd_at_revision(NULL::d, %s)", before) == [("a",)]
+    assert copy.one("SELECT audit_paused_at FROM scd_dimensions") is None
+
+
+def test_a_link_keeps_its_column_and_its_dimension(db):
+    start(db)
+    db.run("""CREATE TABLE child (id int, k int, dk bigint); SELECT scd_register('child', '{id}');
+              SELECT scd_link('child', 'dk', 'd', '{k}')""")
+    with pytest.raises(psycopg.errors.InvalidParameterValue, match="has another use"):
+        db.run("""SELECT scd_alter('child', derived => '{"dk": "version"}')""")
+    db.run("""ALTER TRIGGER "0_scd_begin" ON d RENAME TO other;
+              SET check_function_bodies = off; SET row_security = off""")
+    db.run("SELECT pg_catalog.set_config('search_path', '', false)")
+    with pytest.raises(psycopg.errors.DependentObjectsStillExist):
+        db.run("DROP TABLE public.d")

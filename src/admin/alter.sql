@@ -29,6 +29,9 @@ BEGIN
         type1_scope = d.type1_scope, grain = d.grain, guard = d.guard, audit = d.audit, side_schema = d.side_schema,
         keep_audit = d.keep_audit, keep_marks = d.keep_marks, keep_versions = d.keep_versions
     WHERE stored.dimension = d.dimension;
+    PERFORM scd_internal.require_own_columns(l) FROM scd_internal.links l WHERE fact = d.dimension;
+    PERFORM scd_internal.require_trackable(d, d.live_table, d.business_key, scd_internal.matching_columns(d.live_table, d.live_excluded))
+    WHERE d.live_table IS NOT NULL;
 
     IF guard IS NOT NULL THEN
         PERFORM scd_internal.complete_table(d);

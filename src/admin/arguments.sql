@@ -14,10 +14,10 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.guard_option IS 'the guard that an argument asks for; NULL keeps the present one';
 
--- Each argument comes in the field of its name, unchecked.
-CREATE FUNCTION scd_internal.requested(given scd_internal.dimensions) RETURNS scd_internal.dimensions
+CREATE FUNCTION scd_internal.requested(arguments jsonb) RETURNS scd_internal.dimensions
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    given scd_internal.dimensions := jsonb_populate_record(NULL::scd_internal.dimensions, arguments);
     d scd_internal.dimensions := scd_internal.default_row('scd_dimensions', NULL::scd_internal.dimensions);
     used_twice text;
     -- The exclusion guard also indexes a hash and the period.

@@ -104,7 +104,8 @@ DECLARE
 BEGIN
     IF NOT d.audit THEN
         PERFORM scd_internal.stop_capture(relation, 'audit was off');
-    ELSIF 'disabled' = ANY (states) AND d.audit_from IS NOT NULL AND d.audit_paused_at IS NULL THEN
+    ELSIF states <> '{always}' AND d.audit_from IS NOT NULL AND d.audit_paused_at IS NULL
+          AND EXISTS (SELECT FROM scd_internal.members(relation) member, scd_internal.present_triggers(member) WHERE tgenabled IN ('D', 'R')) THEN
         PERFORM scd_internal.pause_capture(relation, 'a trigger of scd was disabled');
     ELSIF states <> '{always}' OR array_position(scd_internal.side_tables(d), NULL) IS NOT NULL OR scd_internal.is_converting(relation) THEN
         RETURN;

@@ -163,11 +163,3 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     FROM scd_internal.shared_entities(d) WHERE NOT scd_internal.is_sharded(d.dimension)
 $$;
 COMMENT ON FUNCTION scd_internal.require_derived_values IS 'mends the derived values after DDL, or refuses what no derivation can mend';
-
-CREATE FUNCTION scd_internal.require_no_copies(d scd_internal.dimensions, dropped text) RETURNS void
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT scd_internal.fail('2BP01', format('cannot drop column "%s" of dimension %s, because column "%s" is derived from it', dropped, d.dimension, name),
-               hint => format('Drop both, or first call scd_alter with derived => %L.', jsonb_build_object(name, NULL)))
-    FROM scd_internal.derived_columns(d.derived) JOIN scd_internal.columns(d.dimension) USING (name) WHERE source = dropped
-$$;
-COMMENT ON FUNCTION scd_internal.require_no_copies IS 'refuses to lose a column from which another is still derived';

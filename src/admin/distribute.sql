@@ -77,15 +77,9 @@ $$;
 COMMENT ON FUNCTION scd_internal.hand_to_citus IS 'distributes a dimension and its tables for shards alike';
 
 CREATE FUNCTION scd_internal.attach_shard_triggers(d scd_internal.dimensions) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET citus.enable_unsafe_triggers = on AS $$
-DECLARE
-    definition text;
-BEGIN
-    EXECUTE format('CREATE TRIGGER scd_serve BEFORE UPDATE ON %s FOR EACH ROW EXECUTE FUNCTION scd_internal.serve_call()', d.shard_tables[1]);
-    FOREACH definition IN ARRAY ARRAY(SELECT t.definition FROM scd_internal.expected_triggers(d) t) LOOP
-        EXECUTE definition;
-    END LOOP;
-END
+LANGUAGE sql SET search_path = pg_catalog, pg_temp SET citus.enable_unsafe_triggers = on AS $$
+    SELECT scd_internal.execute(format('CREATE TRIGGER scd_serve BEFORE UPDATE ON %s FOR EACH ROW EXECUTE FUNCTION scd_internal.serve_call()', d.shard_tables[1])
+                                || ARRAY(SELECT definition FROM scd_internal.expected_triggers(d)))
 $$;
 COMMENT ON FUNCTION scd_internal.attach_shard_triggers IS 'lets the shards serve calls, and refuse plain DML';
 
@@ -125,7 +119,6 @@ DECLARE
     column_name text := CASE WHEN distribution_column IS NOT NULL THEN scd_internal.required_column(dimension, distribution_column) END;
     is_new boolean := d.shard_tables IS NULL;
     former regclass[] := scd_internal.verified_shard_tables(d);
-    statement text;
 BEGIN
     PERFORM scd_internal.require_read_committed('distributing a dimension');
     PERFORM scd_internal.refuse_sharded(dimension, 'scd_distribute') WHERE scd_internal.has_foreign_partitions(dimension);
@@ -161,14 +154,11 @@ BEGIN
     d.shard_tables := scd_internal.create_shard_tables(d, column_name);
     UPDATE scd_internal.dimensions stored SET shard_tables = d.shard_tables WHERE stored.dimension = d.dimension;
     PERFORM scd_internal.detach_triggers(dimension);
-    FOR statement IN
+    PERFORM scd_internal.execute(ARRAY(
         SELECT format('ALTER TABLE %s DROP CONSTRAINT %2$I, ADD CONSTRAINT %2$I %3$s (%4$s)', dimension, conname,
                       CASE contype WHEN 'p' THEN 'PRIMARY KEY' ELSE 'UNIQUE' END, scd_internal.quoted(d.surrogate_key || d.business_key))
         FROM pg_constraint WHERE conrelid = dimension AND contype IN ('p', 'u') AND column_name IS NOT NULL
-                             AND conkey = scd_internal.column_numbers(dimension, ARRAY[d.surrogate_key])
-    LOOP
-        EXECUTE statement;
-    END LOOP;
+                             AND conkey = scd_internal.column_numbers(dimension, ARRAY[d.surrogate_key])));
     PERFORM scd_internal.hand_to_citus(d, column_name, shard_count, coalesce(partner::text, colocate_with));
     PERFORM scd_internal.attach_shard_triggers(d);
     UPDATE scd_internal.dimensions stored SET audit = d.audit, audit_from = d.audit_from WHERE stored.dimension = d.dimension;

@@ -12,7 +12,7 @@ $$;
 COMMENT ON FUNCTION scd_internal.catalogs IS 'the tables that hold the configuration';
 
 -- Each row is about one table: a fact table, the target of a flow, or else a dimension.
--- Digests grow with every load, so only a whole dump has them.
+-- Digests grow with every load, so only a whole dump has them, in up to 64 rows for each table.
 CREATE FUNCTION scd_internal.catalog_rows(about regclass[] = NULL) RETURNS TABLE (catalog text, data jsonb)
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' SET intervalstyle = 'iso_8601'
 SET quote_all_identifiers = off SET row_security = on AS $$
@@ -24,7 +24,7 @@ BEGIN
                                   ORDER BY attname = 'dimension' LIMIT 1)), ' UNION ALL ')
         FROM scd_internal.catalogs()) USING about;
     RETURN QUERY SELECT 'fact_digests', jsonb_build_object('fact', fact, 'digests', array_agg(digest ORDER BY digest))
-    FROM scd_internal.fact_digests WHERE about IS NULL GROUP BY fact;
+    FROM scd_internal.fact_digests WHERE about IS NULL GROUP BY fact, digest >> 58;
 END
 $$;
 COMMENT ON FUNCTION scd_internal.catalog_rows IS 'the catalog rows about some tables, or all, with names in place of OIDs';
@@ -90,7 +90,7 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT CASE field
         WHEN 'live_table' THEN '{"live_columns": []}'
         WHEN 'live_partitions' THEN '{}'
-        ELSE '{"audit_from": null, "audit_from_at": null, "audit_pause": null, "audit_from_reason": "it was restored only in part"}' END::jsonb
+        ELSE '{"audit_from": null, "audit_from_at": null, "audit_pause": null, "audit_paused_at": null, "audit_from_reason": "it was restored only in part"}' END::jsonb
 $$;
 COMMENT ON FUNCTION scd_internal.consequence_of_loss IS 'what else changes in the row of a dimension when a table that this column names is missing';
 

@@ -31,17 +31,6 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.require_plain_table IS 'refuses views, temporary and typed tables, partitions and inheritance';
 
-CREATE FUNCTION scd_internal.require_no_facts(relation regclass) RETURNS void
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    IF EXISTS (SELECT FROM scd_internal.links WHERE fact = relation) THEN
-        RAISE EXCEPTION '% has links, and cannot be registered', relation USING ERRCODE = 'wrong_object_type',
-            HINT = 'Drop its flows, and call scd_unlink for each of its links. Link it again once it is registered.';
-    END IF;
-END
-$$;
-COMMENT ON FUNCTION scd_internal.require_no_facts IS 'refuses a table that has links';
-
 CREATE FUNCTION scd_internal.require_key_partitioning(d scd_internal.dimensions) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

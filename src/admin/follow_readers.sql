@@ -86,14 +86,6 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.refill_readers IS 'writes hollow readers anew, or after a change of settings all';
 
-CREATE FUNCTION scd_internal.rename_in_view(relation regclass, former text, present text) RETURNS void
-LANGUAGE sql STRICT SET search_path = pg_catalog, pg_temp AS $$
-    SELECT scd_internal.execute(array_agg(format('ALTER VIEW %s RENAME COLUMN %I TO %I', identity, former, present)))
-    FROM scd_internal.dimensions d, scd_internal.readers(d) r, scd_internal.columns(object) c
-    WHERE dimension = relation AND kind = 'VIEW' AND c.name = former
-$$;
-COMMENT ON FUNCTION scd_internal.rename_in_view IS 'follows a renamed column in the view of a dimension';
-
 CREATE FUNCTION scd_internal.follow_readers(d scd_internal.dimensions, moved boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

@@ -5,15 +5,14 @@ CREATE FUNCTION scd_internal.inspected(
     inclusive_end boolean, grain text, flag_values text[], time_zone text) RETURNS scd_internal.dimensions
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    d scd_internal.dimensions := scd_internal.default_row('scd_dimensions', NULL::scd_internal.dimensions);
+    given record;
+    d scd_internal.dimensions;
 BEGIN
     PERFORM scd_internal.require_argument('history', history IS NOT NULL);
     PERFORM scd_internal.require_plain_table(history);
     PERFORM scd_internal.required_column(history, name) FROM unnest(ARRAY[valid_from, valid_to, is_current]) name WHERE name IS NOT NULL;
-    SELECT history, business_key, valid_from, valid_to, is_current, open_end, inclusive_end, grain, flag_values, time_zone
-    INTO d.dimension, d.business_key, d.valid_from, d.valid_to, d.is_current, d.open_end, d.inclusive_end, d.grain, d.flag_values, d.time_zone;
-    SELECT 2, 'current', timestamptz 'epoch', 'none', false INTO d.scd_type, d.type1_scope, d.initial_from, d.surrogate, d.audit;
-    d := scd_internal.requested(d);
+    SELECT history::oid AS dimension, business_key, valid_from, valid_to, is_current, open_end, inclusive_end, grain, flag_values, time_zone INTO given;
+    d := scd_internal.requested(to_jsonb(given) || '{"scd_type": 2, "type1_scope": "current", "initial_from": "epoch", "surrogate": "none", "audit": false}');
     PERFORM scd_internal.require_usable_key(d), scd_internal.require_structural_types(d);
     RETURN d;
 END

@@ -89,7 +89,7 @@ BEGIN
     IF NOT FOUND THEN
         INSERT INTO scd_internal.links SELECT (link).*;
         PERFORM scd_internal.refuse_flow_cycle(f.name) FROM scd_internal.flows f WHERE f.target = link.fact;
-        PERFORM scd_internal.list_columns_anew(fact) WHERE scd_internal.is_registered(fact);
+        PERFORM scd_internal.locked(fact, readers_too => false), scd_internal.follow_columns(fact) WHERE scd_internal.is_registered(fact);
     ELSIF (stored.dimension, stored.business_key, stored.at, stored.missing, stored.early, stored.missing_key, stored.copy)
           IS DISTINCT FROM (link.dimension, link.business_key, link.at, link.missing, link.early, link.missing_key, link.copy) THEN
         RAISE EXCEPTION 'column "%" of % is already linked in another way', link.key_column, fact
@@ -109,13 +109,6 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION scd_internal.store_link IS 'the catalog''s share of scd_link; returns whether stored rows must be restated';
-
-CREATE FUNCTION scd_internal.list_columns_anew(relation regclass) RETURNS void
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    UPDATE scd_internal.dimensions stored SET (type0, type1, type1_all, type2) = (d.type0, d.type1, d.type1_all, d.type2)
-    FROM scd_internal.with_lists(scd_internal.locked(relation, readers_too => false)) d WHERE stored.dimension = relation
-$$;
-COMMENT ON FUNCTION scd_internal.list_columns_anew IS 'takes the columns that links fill out of a dimension''s lists, and puts others back';
 
 -- Not pinned, because restating fires the user's triggers.
 CREATE FUNCTION scd_link(fact regclass, key_column text, dimension regclass, business_key text[], at text = NULL,
@@ -145,7 +138,8 @@ BEGIN
         RAISE EXCEPTION 'column "%" of % is not linked', key_column, fact
             USING ERRCODE = 'undefined_object', HINT = 'The table scd_links lists the links.';
     END IF;
-    PERFORM scd_internal.list_columns_anew(fact) FROM pg_class WHERE oid = fact AND scd_internal.is_registered(fact) AND pg_has_role(relowner, 'USAGE');
+    PERFORM scd_internal.locked(fact, readers_too => false), scd_internal.follow_columns(fact)
+    FROM pg_class WHERE oid = fact AND scd_internal.is_registered(fact) AND pg_has_role(relowner, 'USAGE');
 END
 $$;
 COMMENT ON FUNCTION scd_unlink IS 'removes a link, and leaves the column and its values';

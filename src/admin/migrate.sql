@@ -25,17 +25,6 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.widen_side_table IS 'gives a side table of an earlier release the columns that it lacks';
 
-CREATE FUNCTION scd_internal.add_members_table(d scd_internal.dimensions) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    side regclass := scd_internal.create_side_table(d, 'members');
-BEGIN
-    PERFORM scd_internal.make_private(side), scd_internal.secure_side_table(side, '{}');
-    UPDATE scd_internal.dimensions SET members_table = side WHERE dimension = d.dimension;
-END
-$$;
-COMMENT ON FUNCTION scd_internal.add_members_table IS 'gives a dimension of an earlier release the side table that it lacks';
-
 -- 1.1 paused the audit with a hash of the tuples, and went on only if that had not changed.
 CREATE FUNCTION scd_internal.migrate_pause(d scd_internal.dimensions) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -99,12 +88,16 @@ BEGIN
     UPDATE scd_internal.dimensions SET format = greatest(format, scd_internal.stored_format()) WHERE dimension = relation;
     d := scd_internal.registered(relation);
     PERFORM scd_internal.add_turn_trigger(d);
-    -- Earlier releases knew their index by its name.
-    PERFORM scd_internal.execute(array_agg(format('COMMENT ON INDEX %s IS %L', i, scd_internal.open_index_comment())))
-    FROM scd_internal.open_version_indexes(d) i JOIN pg_class ON oid = i WHERE d.triggers AND relname ~ '_scd_open[0-9]*$';
+    -- Earlier releases knew their indexes by name.
+    PERFORM scd_internal.execute(array_agg(format('COMMENT ON INDEX %s IS %L', oid::regclass, scd_internal.own_index_comment())))
+    FROM pg_index JOIN pg_class ON oid = indexrelid WHERE indrelid = relation AND relname ~ '_scd_(lookup|open)[0-9]*$';
     PERFORM scd_internal.widen_side_table(side.relation, side.columns) FROM scd_internal.side_table_kinds(d) side
     WHERE side.relation = ANY (scd_internal.verified_side_tables(d));
-    PERFORM scd_internal.add_members_table(d) WHERE d.members_table IS NULL;
+    IF d.members_table IS NULL THEN
+        d.members_table := scd_internal.create_side_table(d, 'members');
+        PERFORM scd_internal.make_private(d.members_table), scd_internal.secure_side_table(d.members_table, '{}');
+        UPDATE scd_internal.dimensions SET members_table = d.members_table WHERE dimension = relation;
+    END IF;
     d := scd_internal.registered(relation);
     PERFORM scd_internal.convert_former_stores(d);
     PERFORM scd_internal.migrate_positions(d);

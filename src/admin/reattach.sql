@@ -19,15 +19,6 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.wanted_setup IS 'the setup of a dimension, as the catalogs have it now';
 
-CREATE FUNCTION scd_internal.setup_statement(relation regclass, side regclass) RETURNS text
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT format($sql$WITH wanted AS (SELECT * FROM scd_internal.wanted_setup(%2$L)),
-                            outdated AS (DELETE FROM %1$s WHERE revision < 0 AND revision NOT IN (SELECT revision FROM wanted))
-                       INSERT INTO %1$s SELECT revision, '-infinity', '', 'SETUP', 0, 0, 0, 0, details FROM wanted
-                       WHERE revision NOT IN (SELECT revision FROM %1$s WHERE revision < 0) ON CONFLICT DO NOTHING$sql$, side, relation::oid)
-$$;
-COMMENT ON FUNCTION scd_internal.setup_statement IS 'SQL that brings the copy of a setup up to date, and touches only the rows that differ';
-
 CREATE FUNCTION scd_internal.is_sound_side_table(side regclass, of_kind text) RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT scd_internal.is_private(side)
@@ -35,10 +26,15 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.is_sound_side_table IS 'whether a table is a side table of this kind, which no restore is still filling';
 
+-- It touches only the rows that differ.
 CREATE FUNCTION scd_internal.save_setups(about regclass[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM scd_internal.as_owner(log_table, scd_internal.setup_statement(dimension, log_table))
+    PERFORM scd_internal.as_owner(log_table, format($sql$
+        WITH wanted AS (SELECT * FROM scd_internal.wanted_setup(%2$L)),
+             outdated AS (DELETE FROM %1$s WHERE revision < 0 AND revision NOT IN (SELECT revision FROM wanted))
+        INSERT INTO %1$s SELECT revision, '-infinity', '', 'SETUP', 0, 0, 0, 0, details FROM wanted
+        WHERE revision NOT IN (SELECT revision FROM %1$s WHERE revision < 0) ON CONFLICT DO NOTHING$sql$, log_table, dimension::oid))
     FROM scd_internal.dimensions d
     WHERE dimension = ANY (about || ARRAY(SELECT dimension FROM scd_internal.links WHERE fact = ANY (about)))
       AND EXISTS (SELECT FROM pg_class WHERE oid = dimension) AND scd_internal.is_sound_side_table(log_table, 'log')

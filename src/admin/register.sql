@@ -3,7 +3,9 @@
 CREATE FUNCTION scd_internal.prepare_table(d scd_internal.dimensions) RETURNS scd_internal.dimensions
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM scd_internal.require_no_facts(d.dimension);
+    PERFORM scd_internal.fail('42809', format('%s has links, and cannot be registered', fact),
+                              hint => 'Drop its flows, and call scd_unlink for each of its links. Link it again once it is registered.')
+    FROM scd_internal.links WHERE fact = d.dimension;
     PERFORM scd_internal.require_untracked(d.dimension), scd_internal.guard_untracked(d.dimension, false);
     PERFORM scd_internal.require_key_partitioning(d);
     PERFORM scd_internal.require_usable_key(d);
@@ -67,36 +69,16 @@ CREATE FUNCTION scd_register(
     type0 text[] = NULL, type1_all text[] = NULL, derived jsonb = NULL, side_schema text = NULL, repair boolean = false) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
-    given scd_internal.dimensions;
+    given record;
     d scd_internal.dimensions;
     added_columns pg_catalog.text[];
 BEGIN
     PERFORM scd_internal.lock_table(dimension, readers_too => NOT scd_internal.is_registered(dimension));
     PERFORM scd_internal.take_up(dimension) WHERE EXISTS (SELECT FROM scd_internal.present_triggers(dimension));
-    given.dimension := dimension;
-    given.business_key := business_key;
-    given.type2 := type2;
-    given.type1 := type1;
-    given.scd_type := scd_type;
-    given.type1_scope := type1_scope;
-    given.valid_from := valid_from;
-    given.valid_to := valid_to;
-    given.is_current := is_current;
-    given.open_end := open_end;
-    given.initial_from := scd_internal.instant(initial_from, pg_catalog.current_setting('timezone'));
-    given.surrogate := surrogate;
-    given.surrogate_key := surrogate_key;
-    given.guard := guard;
-    given.audit := audit;
-    given.time_zone := time_zone;
-    given.grain := grain;
-    given.inclusive_end := inclusive_end IS TRUE;
-    given.flag_values := flag_values;
-    given.type0 := type0;
-    given.type1_all := type1_all;
-    given.derived := derived;
-    given.side_schema := side_schema;
-    d := scd_internal.requested(given);
+    SELECT dimension::pg_catalog.oid, business_key, type2, type1, scd_type, type1_scope, valid_from, valid_to, is_current, open_end,
+           scd_internal.instant(initial_from, pg_catalog.current_setting('timezone')) AS initial_from, surrogate, surrogate_key, guard, audit,
+           time_zone, grain, inclusive_end IS TRUE AS inclusive_end, flag_values, type0, type1_all, derived, side_schema INTO given;
+    d := scd_internal.requested(pg_catalog.to_jsonb(given));
     -- Periods without a zone have taken it as it was written.
     IF d.period_type OPERATOR(pg_catalog.=) 'timestamptz' THEN
         d.initial_from := scd_internal.as_written(d, scd_internal.instant(initial_from, d.time_zone), d.grain);

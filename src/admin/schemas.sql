@@ -56,11 +56,18 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.awaits_tracking IS 'whether a table, or the one that it is a partition of, should have a history and has none';
 
+CREATE FUNCTION scd_internal.why_untracked(live regclass) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT coalesce(scd_internal.obstacle_to_tracking(live),
+                    (SELECT 'It was a partition, which only a repeated scd_track_schema takes in.' FROM scd_internal.unique_keys(live) LIMIT 1), 'It has no key.')
+$$;
+COMMENT ON FUNCTION scd_internal.why_untracked IS 'why a table in a tracked schema has no history';
+
 CREATE FUNCTION scd_internal.refuse_untracked(live regclass) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT scd_internal.fail('55000', format('%s is in a tracked schema, but its changes cannot be recorded', live),
-                             coalesce(scd_internal.obstacle_to_tracking(live), 'It has no key.'),
-                             'Give it a primary key, or name it in the argument "except_tables" of scd_track_schema.')
+                             scd_internal.why_untracked(live),
+                             'Give it a primary key if it has none, or name it in the argument "except_tables" of scd_track_schema.')
     WHERE scd_internal.awaits_tracking(live)
 $$;
 COMMENT ON FUNCTION scd_internal.refuse_untracked IS 'raises 55000 for a table that should have a history and has none';
@@ -78,18 +85,19 @@ COMMENT ON FUNCTION scd_internal.keep_untracked_rows IS 'refuses a statement tha
 CREATE FUNCTION scd_internal.guard_untracked(live regclass, is_wanted boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    relation regclass;
+    guard record;
 BEGIN
-    FOR relation IN SELECT member FROM scd_internal.partition_tree(live) JOIN pg_class ON oid = member
-                    WHERE relkind <> 'f' AND is_wanted <> EXISTS (SELECT FROM pg_trigger WHERE (tgrelid, tgname) = (member, 'scd_untracked'))
+    FOR guard IN SELECT member, tgname FROM scd_internal.partition_tree(live) JOIN pg_class ON oid = member
+                 LEFT JOIN pg_trigger ON (tgrelid, tgfoid) = (member, 'scd_internal.keep_untracked_rows'::regproc)
+                 WHERE relkind <> 'f' AND is_wanted = (tgname IS NULL)
     LOOP
-        IF is_wanted AND relation = live THEN
+        IF is_wanted AND guard.member = live THEN
             RAISE NOTICE '% takes no UPDATE, DELETE or TRUNCATE until it is tracked', live
-                USING DETAIL = coalesce(scd_internal.obstacle_to_tracking(live), 'It has no key.');
+                USING DETAIL = scd_internal.why_untracked(coalesce(pg_partition_root(live), live));
         END IF;
         EXECUTE format(CASE WHEN is_wanted THEN 'CREATE TRIGGER scd_untracked BEFORE UPDATE OR DELETE OR TRUNCATE ON %s '
-                                                'EXECUTE FUNCTION scd_internal.keep_untracked_rows()'
-                            ELSE 'DROP TRIGGER scd_untracked ON %s' END, relation);
+                                                'EXECUTE FUNCTION scd_internal.keep_untracked_rows(); ALTER TABLE %1$s ENABLE ALWAYS TRIGGER scd_untracked'
+                            ELSE 'DROP TRIGGER %2$I ON %1$s' END, guard.member, guard.tgname);
     END LOOP;
 END
 $$;
@@ -127,21 +135,11 @@ COMMENT ON FUNCTION scd_internal.tables_in IS 'the tables of a schema';
 
 -- Whoever can make a table in the live schema must be able to make its history.
 CREATE FUNCTION scd_internal.create_history_schema(live regnamespace, history text) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    statement text;
-BEGIN
-    IF to_regnamespace(quote_ident(history)) IS NOT NULL THEN
-        RETURN;
-    END IF;
-    EXECUTE format('CREATE SCHEMA %I', history);
-    FOR statement IN
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.execute(format('CREATE SCHEMA %I', history) || ARRAY(
         SELECT format('GRANT %s ON SCHEMA %I TO %s', privilege_type, history, coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC'))
-        FROM pg_namespace, aclexplode(coalesce(nspacl, acldefault('n', nspowner))) WHERE oid = live
-    LOOP
-        EXECUTE statement;
-    END LOOP;
-END
+        FROM aclexplode(coalesce(nspacl, acldefault('n', nspowner)))))
+    FROM pg_namespace WHERE oid = live AND to_regnamespace(quote_ident(history)) IS NULL
 $$;
 COMMENT ON FUNCTION scd_internal.create_history_schema IS 'creates a schema with the privileges of another, unless it exists';
 

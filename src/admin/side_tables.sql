@@ -84,14 +84,7 @@ BEGIN
             IF side.kind = 'log' THEN
                 PERFORM scd_internal.make_private(pg_get_serial_sequence(side.relation::text, 'revision'));
             END IF;
-            CASE side.kind
-                WHEN 'marks' THEN d.marks_table := side.relation;
-                WHEN 'members' THEN d.members_table := side.relation;
-                WHEN 'state' THEN d.state_table := side.relation;
-                WHEN 'log' THEN d.log_table := side.relation;
-                WHEN 'changes' THEN d.changes_table := side.relation;
-                WHEN 'rejects' THEN d.rejects_table := side.relation;
-            END CASE;
+            d := jsonb_populate_record(d, jsonb_build_object(side.kind || '_table', side.relation::oid));
         ELSIF NOT scd_internal.has_shape(side.relation, side.columns) THEN
             RAISE EXCEPTION 'side table % of % was altered', side.relation, d.dimension
                 USING ERRCODE = 'object_not_in_prerequisite_state',

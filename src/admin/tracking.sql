@@ -42,18 +42,15 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.lock_live IS 'checks that the caller may track a table, and keeps its writers out until commit';
 
-CREATE FUNCTION scd_internal.live_names(live regclass, argument text, given text[]) RETURNS text[]
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT scd_internal.require_elements(argument, given);
-    SELECT ARRAY(SELECT scd_internal.required_column(live, name) FROM unnest(given) name) WHERE given IS NOT NULL;
-$$;
-COMMENT ON FUNCTION scd_internal.live_names IS 'the exact names of the columns in a list argument, or NULL for none';
-
 CREATE FUNCTION scd_internal.live_key(live regclass, given text[], excluded text[]) RETURNS text[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    key text[] := coalesce(given, (SELECT columns FROM scd_internal.unique_keys(live) WHERE is_primary));
+    key text[] := (SELECT columns FROM scd_internal.unique_keys(live) WHERE is_primary);
 BEGIN
+    IF given IS NOT NULL THEN
+        PERFORM scd_internal.require_elements('business_key', given);
+        key := ARRAY(SELECT scd_internal.required_column(live, name) FROM unnest(given) name);
+    END IF;
     IF key IS NULL THEN
         RAISE EXCEPTION '% has no primary key', live USING ERRCODE = 'object_not_in_prerequisite_state',
             HINT = 'Add one, or name NOT NULL columns that have a unique index in business_key.';
@@ -219,7 +216,7 @@ BEGIN
                        AND scd_internal.matches(name, exclude || mask || scd_internal.generated_from(live, exclude || mask))
                        AND (scd_internal.matches(name, mask) OR NOT scd_internal.matches(name, d.live_excluded)));
     excluded := scd_internal.matching_columns(live, exclude || mask) || scd_internal.generated_from(live, exclude || mask);
-    key := scd_internal.live_key(live, scd_internal.live_names(live, 'business_key', coalesce(business_key, d.business_key)), excluded);
+    key := scd_internal.live_key(live, coalesce(business_key, d.business_key), excluded);
     IF target IS NULL THEN
         target := scd_internal.create_history(live, scd_internal.history_name(live, history), key, excluded, guard, options);
     ELSE

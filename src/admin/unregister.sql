@@ -31,7 +31,9 @@ BEGIN
     INSERT INTO scd_internal.unregistered
     VALUES (d.dimension, scd_internal.slots(d, d.business_key), (scd_internal.slots(d, ARRAY[d.valid_from]))[1], d.side_schema,
             d.audit_columns, d.audit_from, d.audit_from_at, d.audit_from_reason, d.audit_pause, d.audit_paused_at,
-            d.marks_table, d.state_table, d.log_table, d.changes_table, d.rejects_table, d.members_table);
+            d.marks_table, d.state_table, d.log_table, d.changes_table, d.rejects_table, d.members_table,
+            (SELECT jsonb_object_agg(key, value) FROM jsonb_each(to_jsonb(d))
+             WHERE key IN ('versions_from', 'pruned_before', 'live_excluded', 'live_masks', 'live_masked', 'live_actor', 'live_since')));
     FOREACH side IN ARRAY scd_internal.verified_side_tables(d) LOOP
         IF side = d.log_table THEN
             EXECUTE format('DELETE FROM %s WHERE revision < 0', side);
@@ -100,20 +102,10 @@ BEGIN
     SELECT marks_table, state_table, log_table, changes_table, rejects_table, members_table
     INTO d.marks_table, d.state_table, d.log_table, d.changes_table, d.rejects_table, d.members_table
     FROM scd_internal.unregistered WHERE dimension = d.dimension;
-    RETURN d;
+    RETURN jsonb_populate_record(d, (SELECT lasting FROM scd_internal.unregistered WHERE dimension = d.dimension AND d.scd_type = 2));
 END
 $$;
-COMMENT ON FUNCTION scd_internal.with_kept_tables IS 'a configuration with those side tables of an earlier registration that still serve';
-
-CREATE FUNCTION scd_internal.forget_instants(d scd_internal.dimensions) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM scd_internal.pause_for_command(d.dimension, 'the marks outlived their rows');
-    PERFORM scd_internal.clear_stores(d);
-    PERFORM scd_internal.resume_after_command(d.dimension);
-END
-$$;
-COMMENT ON FUNCTION scd_internal.forget_instants IS 'clears the marks and state, as TRUNCATE does';
+COMMENT ON FUNCTION scd_internal.with_kept_tables IS 'a configuration with those side tables and fields of an earlier registration that still serve';
 
 -- Runs when the catalog row is new. Repairing may have cut every start to a new grain.
 CREATE FUNCTION scd_internal.resume_registration(d scd_internal.dimensions, kept scd_internal.unregistered, repaired boolean) RETURNS void
@@ -145,7 +137,11 @@ BEGIN
         EXECUTE format('DELETE FROM %s WHERE revision = $1', d.changes_table) USING kept.audit_paused_at;
         EXECUTE format('SELECT NOT EXISTS (SELECT FROM %s)', d.dimension) INTO is_replaced;
     END IF;
-    PERFORM scd_internal.forget_instants(d) WHERE is_replaced;
+    IF is_replaced THEN
+        PERFORM scd_internal.pause_for_command(d.dimension, 'the marks outlived their rows');
+        PERFORM scd_internal.clear_stores(d);
+        PERFORM scd_internal.resume_after_command(d.dimension);
+    END IF;
 END
 $$;
 COMMENT ON FUNCTION scd_internal.resume_registration IS 'goes on with the audit of an earlier registration, and makes a revision of what has changed since';

@@ -3,7 +3,7 @@
 CREATE FUNCTION scd_internal.drop_open_version_index(d scd_internal.dimensions) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT scd_internal.execute(array_agg('DROP INDEX ' || i::text)) FROM scd_internal.open_version_indexes(d) i
-    WHERE obj_description(i, 'pg_class') = scd_internal.open_index_comment()
+    WHERE obj_description(i, 'pg_class') = scd_internal.own_index_comment()
 $$;
 COMMENT ON FUNCTION scd_internal.drop_open_version_index IS 'drops the index that scd_enable_triggers made';
 

@@ -8,17 +8,14 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "access/xact.h"
 #include "base/support.h"
-#include "catalog/pg_class.h"
 #include "miscadmin.h"
 #include "parser/analyze.h"
 #include "tcop/tcopprot.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/snapmgr.h"
-#include "utils/syscache.h"
 
 PG_FUNCTION_INFO_V1(scd_as_owner);
 
@@ -54,26 +51,20 @@ Datum
 scd_as_owner(PG_FUNCTION_ARGS)
 {
 	const char *sql = text_to_cstring(PG_GETARG_TEXT_PP(1));
-	HeapTuple table;
 	Query *query;
 	ListCell *cell;
-	Oid caller;
-	int security;
+	ScdIdentity caller;
 	int level;
 
 	scd_require_ownership(PG_GETARG_OID(0));
-	table = SearchSysCacheCopy1(RELOID, PG_GETARG_DATUM(0));
-	if (!HeapTupleIsValid(table))
-		PG_RETURN_VOID();
-
 	query = parse_query(sql);
-	GetUserIdAndSecContext(&caller, &security);
-	SetUserIdAndSecContext(((Form_pg_class) GETSTRUCT(table))->relowner,
-						   security | SECURITY_RESTRICTED_OPERATION | SECURITY_NOFORCE_RLS);
+	caller = scd_become_owner(PG_GETARG_OID(0));
+	SetUserIdAndSecContext(GetUserId(),
+						   caller.security | SECURITY_RESTRICTED_OPERATION | SECURITY_NOFORCE_RLS);
 	level = NewGUCNestLevel();
 	foreach (cell, pg_rewrite_query(query))
 		execute(lfirst(cell), sql);
 	AtEOXact_GUC(false, level);
-	SetUserIdAndSecContext(caller, security);
+	scd_resume_identity(caller);
 	PG_RETURN_VOID();
 }

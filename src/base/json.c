@@ -9,12 +9,6 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 
-static text *
-number_text(Datum number)
-{
-	return cstring_to_text(DatumGetCString(DirectFunctionCall1(numeric_out, number)));
-}
-
 text *
 scd_json_text(const JsonbValue *value)
 {
@@ -25,7 +19,8 @@ scd_json_text(const JsonbValue *value)
 		case jbvString:
 			return cstring_to_text_with_len(value->val.string.val, value->val.string.len);
 		case jbvNumeric:
-			return number_text(NumericGetDatum(value->val.numeric));
+			return cstring_to_text(DatumGetCString(
+				DirectFunctionCall1(numeric_out, NumericGetDatum(value->val.numeric))));
 		case jbvBool:
 			return cstring_to_text(value->val.boolean ? "true" : "false");
 		default:

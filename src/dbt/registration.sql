@@ -51,7 +51,7 @@ BEGIN
         WHERE conrelid = target AND pg_get_expr(conbin, conrelid) = scd_internal.nonempty_test(d)
         UNION ALL
         SELECT format('DROP INDEX %s', indexrelid::regclass) FROM scd_internal.btrees_on(target, d.business_key || d.valid_from)
-        WHERE indexrelid::regclass::text LIKE E'%scd\\_lookup%'
+        WHERE obj_description(indexrelid, 'pg_class') = scd_internal.own_index_comment()
         UNION ALL
         SELECT format('ALTER TABLE %s ALTER %I DROP NOT NULL', target, name) FROM scd_internal.columns(target)
         WHERE name = ANY (d.business_key || d.valid_from)
@@ -112,11 +112,8 @@ DECLARE
     defaults CONSTANT jsonb := '{"scd_type": 2, "type1_scope": "current", "valid_from": "valid_from", "valid_to": "valid_to",
         "is_current": "is_current", "initial_from": "epoch", "surrogate_key": "scd_key", "audit": true, "time_zone": "UTC",
         "inclusive_end": false}';
-    given scd_internal.dimensions := jsonb_populate_record(NULL::scd_internal.dimensions, defaults || arguments);
-    wanted scd_internal.dimensions;
+    wanted scd_internal.dimensions := scd_internal.requested(defaults || arguments || jsonb_build_object('dimension', d.dimension::oid));
 BEGIN
-    given.dimension := d.dimension;
-    wanted := scd_internal.requested(given);
     wanted.guard := coalesce(wanted.guard, d.guard);
     -- Such a column would have to come from the query, and dropping it may lose what cannot be worked out again.
     PERFORM scd_internal.fail('42710', format('column "%s" of %s is derived, but not in the config', name, d.dimension),

@@ -64,7 +64,7 @@ judge_retype(Oid relid, const AlterTableCmd *retype)
 static void
 prepare_readers(const char *step, const RangeVar *table)
 {
-	Oid relid = table != NULL ? RangeVarGetRelid(table, NoLock, true) : InvalidOid;
+	Oid relid = scd_named(table);
 	char kind = get_rel_relkind(relid);
 
 	if ((kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE) &&
@@ -132,7 +132,7 @@ before_drop(const DropStmt *statement)
 
 		prepare_readers(statement->behavior == DROP_CASCADE ? "lock_readers" : "drop_readers",
 						table);
-		appendStringInfo(tables, ",%u", RangeVarGetRelid(table, NoLock, true));
+		appendStringInfo(tables, ",%u", scd_named(table));
 	}
 	(void) scd_query(SCD_MAY_WRITE, "SELECT scd_internal.before_dropping_partitions('{%s}')",
 					 tables->data + 1);

@@ -5,7 +5,13 @@
 #ifndef SCD_DDL_H
 #define SCD_DDL_H
 
-#include "nodes/nodes.h"
+#include "catalog/namespace.h"
+
+static inline Oid
+scd_named(const RangeVar *table)
+{
+	return table != NULL ? RangeVarGetRelid(table, NoLock, true) : InvalidOid;
+}
 
 /* before.c */
 extern void scd_prepare_for_ddl(Node *statement);
@@ -14,7 +20,7 @@ extern Oid scd_lock_for_conversion(Node *statement);
 
 /* rights.c. Or has had some since its last vacuum. */
 extern bool scd_has_triggers(Oid relid);
-/* Takes an event trigger's data, and needs SPI. */
-extern void scd_follow_rights(void *event);
+/* Needs SPI. */
+extern void scd_follow_rights(const Node *statement);
 
 #endif

@@ -4,24 +4,27 @@
 -- back after the tables and before their constraints and triggers. Looking takes no table locks,
 -- or parallel restore workers would deadlock.
 
-CREATE FUNCTION scd_internal.follow_rename(relation regclass, number integer, former text) RETURNS void
-LANGUAGE sql STRICT SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION scd_internal.follow_rename(relation regclass, former text, present text) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    UPDATE scd_internal.unregistered SET audit_columns = array_replace(audit_columns, former, present) WHERE dimension = relation;
     UPDATE scd_internal.dimensions
-    SET business_key = array_replace(business_key, former, name),
-        type0 = array_replace(type0, former, name),
-        type1_all = array_replace(type1_all, former, name),
-        derived = scd_internal.renamed_in_derived(derived, former, name),
-        type1 = array_replace(type1, former, name),
-        type2 = array_replace(type2, former, name),
-        audit_columns = array_replace(audit_columns, former, name),
-        valid_from = CASE valid_from WHEN former THEN name ELSE valid_from END,
-        valid_to = CASE valid_to WHEN former THEN name ELSE valid_to END,
-        is_current = CASE is_current WHEN former THEN name ELSE is_current END,
-        surrogate_key = CASE surrogate_key WHEN former THEN name ELSE surrogate_key END
-    FROM scd_internal.columns(relation) renamed
-    WHERE dimension = relation AND renamed.number = follow_rename.number
+    SET business_key = array_replace(business_key, former, present),
+        type0 = array_replace(type0, former, present),
+        type1_all = array_replace(type1_all, former, present),
+        derived = scd_internal.renamed_in_derived(derived, former, present),
+        type1 = array_replace(type1, former, present),
+        type2 = array_replace(type2, former, present),
+        audit_columns = array_replace(audit_columns, former, present),
+        valid_from = CASE valid_from WHEN former THEN present ELSE valid_from END,
+        valid_to = CASE valid_to WHEN former THEN present ELSE valid_to END,
+        is_current = CASE is_current WHEN former THEN present ELSE is_current END,
+        surrogate_key = CASE surrogate_key WHEN former THEN present ELSE surrogate_key END
+    WHERE dimension = relation;
+    SELECT scd_internal.execute(array_agg(format('ALTER VIEW %s RENAME COLUMN %I TO %I', identity, former, present)))
+    FROM scd_internal.dimensions d, scd_internal.readers(d), scd_internal.columns(object) c
+    WHERE dimension = relation AND kind = 'VIEW' AND c.name = former;
 $$;
-COMMENT ON FUNCTION scd_internal.follow_rename IS 'gives a renamed column its new name throughout the catalog row';
+COMMENT ON FUNCTION scd_internal.follow_rename IS 'gives a renamed column its new name in the catalog row of a present or former dimension, and in its view';
 
 CREATE FUNCTION scd_internal.follow_table(relation regclass, altered regclass, moved boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -53,6 +56,7 @@ DECLARE
     relation regclass;
     conversions text[] := '{}';
 BEGIN
+    PERFORM scd_internal.follow_rename(c.relation, former, present) FROM scd_internal.renamed_columns() c;
     FOR ddl IN SELECT objid, objsubid, command FROM pg_event_trigger_ddl_commands() WHERE classid = 'pg_class'::regclass LOOP
         PERFORM scd_internal.restate_at_commit(ddl.objid, retyped) FROM scd_internal.retyped_columns(ddl.command) retyped WHERE retyped <> '{}';
         FOR relation IN
@@ -61,12 +65,7 @@ BEGIN
                                    || ARRAY(SELECT inhparent FROM pg_inherits WHERE inhrelid = ddl.objid)
                                    || ARRAY(SELECT inhrelid FROM pg_inherits WHERE inhparent = ddl.objid))
         LOOP
-            IF relation = ddl.objid THEN
-                PERFORM scd_internal.follow_rename(relation, ddl.objsubid, scd_internal.renamed_from(ddl.command));
-                PERFORM scd_internal.rename_in_view(relation, scd_internal.renamed_from(ddl.command), name)
-                FROM scd_internal.columns(relation) WHERE ddl.objsubid > 0 AND number = ddl.objsubid;
-                conversions := conversions || scd_internal.follow_retype(relation, ddl);
-            END IF;
+            conversions := conversions || CASE WHEN relation = ddl.objid THEN scd_internal.follow_retype(relation, ddl) END;
             PERFORM scd_internal.follow_table(relation, ddl.objid,
                 moved => relation = ddl.objid AND ddl.objsubid = 0 AND scd_internal.moves_object(ddl.command));
             IF scd_internal.is_converting(relation) THEN
@@ -103,8 +102,6 @@ BEGIN
     IF d.dimension IS NULL THEN
         RETURN NULL;
     END IF;
-    UPDATE scd_internal.unregistered SET audit_columns = array_replace(audit_columns, scd_internal.renamed_from(ddl.command), name)
-    FROM scd_internal.columns(d.dimension) WHERE dimension = d.dimension AND number = ddl.objsubid AND scd_internal.renamed_from(ddl.command) IS NOT NULL;
     PERFORM scd_internal.follow_name(d) WHERE ddl.objsubid = 0 AND scd_internal.moves_object(ddl.command);
     PERFORM scd_internal.follow_owner_and_persistence(d);
     PERFORM scd_internal.set_row_security(side, relrowsecurity, relforcerowsecurity)

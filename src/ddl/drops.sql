@@ -94,7 +94,9 @@ BEGIN
         RAISE EXCEPTION 'cannot drop % column "%" of dimension %', scd_internal.column_role(d, name), name, d.dimension
             USING ERRCODE = 'dependent_objects_still_exist', HINT = 'Call scd_unregister first.';
     END IF;
-    PERFORM scd_internal.require_no_copies(d, name);
+    PERFORM scd_internal.fail('2BP01', format('cannot drop column "%s" of dimension %s, because column "%s" is derived from it', name, d.dimension, copy),
+                              hint => format('Drop both, or first call scd_alter with derived => %L.', jsonb_build_object(copy, NULL)))
+    FROM scd_internal.derived_columns(d.derived) derived(copy) JOIN scd_internal.columns(d.dimension) present(copy) USING (copy) WHERE source = name;
     UPDATE scd_internal.dimensions
     SET type0 = array_remove(type0, name), type1_all = array_remove(type1_all, name), derived = derived - name,
         type1 = array_remove(type1, name), type2 = array_remove(type2, name), audit_columns = array_replace(audit_columns, name, NULL)

@@ -13,6 +13,7 @@
 #include "base/support.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "commands/event_trigger.h"
 #include "commands/extension.h"
@@ -28,9 +29,6 @@
 
 PG_FUNCTION_INFO_V1(scd_before_ddl);
 SCD_FUNCTION_INFO(scd_on_ddl);
-SCD_FUNCTION_INFO(scd_on_drop);
-SCD_FUNCTION_INFO(scd_on_rewrite);
-SCD_FUNCTION_INFO(scd_on_rights);
 
 static bool
 has_row(SPIPlanPtr *plan, const char *sql, Oid relid)
@@ -84,12 +82,6 @@ concerns_new(Oid relid)
 }
 
 static Oid
-named(const RangeVar *relation)
-{
-	return relation != NULL ? RangeVarGetRelid(relation, NoLock, true) : InvalidOid;
-}
-
-static Oid
 created(const RangeVar *relation)
 {
 	return get_relname_relid(relation->relname, RangeVarGetCreationNamespace(relation));
@@ -103,14 +95,14 @@ subjects_before(const Node *statement)
 	ListCell *cell;
 
 	if (IsA(statement, AlterTableStmt))
-		return list_make1_oid(named(((const AlterTableStmt *) statement)->relation));
+		return list_make1_oid(scd_named(((const AlterTableStmt *) statement)->relation));
 	if (IsA(statement, RenameStmt))
-		return list_make1_oid(named(((const RenameStmt *) statement)->relation));
+		return list_make1_oid(scd_named(((const RenameStmt *) statement)->relation));
 	if (IsA(statement, AlterObjectSchemaStmt))
-		return list_make1_oid(named(((const AlterObjectSchemaStmt *) statement)->relation));
+		return list_make1_oid(scd_named(((const AlterObjectSchemaStmt *) statement)->relation));
 	if (IsA(statement, DropStmt))
 		foreach (cell, ((const DropStmt *) statement)->objects)
-			subjects = lappend_oid(subjects, named(makeRangeVarFromNameList(lfirst(cell))));
+			subjects = lappend_oid(subjects, scd_named(makeRangeVarFromNameList(lfirst(cell))));
 	return subjects;
 }
 
@@ -146,37 +138,14 @@ is_temporary_affair(const EventTriggerData *event)
 	return temporary_drop == statement;
 }
 
-static Datum
-follow_event(FunctionCallInfo fcinfo, void (*follow)(void *event))
-{
-	int level;
-
-	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
-		ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
-				errmsg("function must be called as an event trigger"));
-	if (is_temporary_affair((const EventTriggerData *) fcinfo->context))
-		PG_RETURN_VOID();
-	/* Under enable_seqscan = off, each small query would be compiled, and its plan kept so. */
-	level = NewGUCNestLevel();
-	scd_set_nested("jit", "off");
-	SPI_connect();
-	scd_at_read_committed(follow, fcinfo->context);
-	SPI_finish();
-	AtEOXact_GUC(true, level);
-	PG_RETURN_VOID();
-}
-
 static bool
 has_trigger_of_scd(Oid relid)
 {
-	static SPIPlanPtr plan;
-
-	return has_row(
-		&plan,
-		"SELECT FROM pg_catalog.pg_trigger, "
-		"pg_catalog.pg_identify_object('pg_catalog.pg_proc'::pg_catalog.regclass, tgfoid, 0) "
-		"WHERE tgrelid OPERATOR(pg_catalog.=) $1 AND schema OPERATOR(pg_catalog.=) 'scd_internal'",
-		relid);
+	return scd_query(
+			   SCD_READ_LATEST,
+			   "SELECT FROM pg_catalog.pg_trigger, pg_catalog.pg_identify_object(%u, tgfoid, 0) "
+			   "WHERE tgrelid OPERATOR(pg_catalog.=) %u AND schema OPERATOR(pg_catalog.=) 'scd_internal'",
+			   ProcedureRelationId, relid) != NIL;
 }
 
 static bool
@@ -195,21 +164,17 @@ is_concerned(const Node *statement, bool converts)
 static void
 before_uninstall(const DropStmt *drop)
 {
-	static SPIPlanPtr plan;
-
 	if (list_member(drop->objects, makeString("scd")) && superuser() && !scd_awaits_update() &&
 		(drop->behavior == DROP_CASCADE ||
-		 !has_row(&plan, "SELECT FROM scd_internal.dimensions", InvalidOid)))
+		 scd_query(SCD_READ_LATEST, "SELECT FROM scd_internal.dimensions") == NIL))
 		SPI_execute("SELECT scd_internal.make_guards_portable()", false, 0);
 }
 
 /* The table may be registered by whoever a conversion has to wait for. */
 static void
-before_command(void *event)
+before_command(Node *statement, CommandTag tag)
 {
-	Node *statement = ((EventTriggerData *) event)->parsetree;
-
-	if (((EventTriggerData *) event)->tag == CMDTAG_DROP_EXTENSION)
+	if (tag == CMDTAG_DROP_EXTENSION)
 		before_uninstall((const DropStmt *) statement);
 	else if (is_concerned(statement, false) ||
 			 (OidIsValid(scd_lock_for_conversion(statement)) && is_concerned(statement, true)))
@@ -219,20 +184,17 @@ before_command(void *event)
 	}
 }
 
-static bool
-alters_concerned(const AlterTableStmt *statement)
+/* The partition that a command attaches or detaches, which is then its only part. */
+static Oid
+moved_partition(const Node *statement)
 {
-	ListCell *cell;
+	const AlterTableCmd *part = IsA(statement, AlterTableStmt)
+									? linitial(((const AlterTableStmt *) statement)->cmds)
+									: NULL;
 
-	foreach (cell, statement->cmds)
-	{
-		const AlterTableCmd *part = lfirst(cell);
-
-		if (part->subtype == AT_AttachPartition &&
-			concerns(named(castNode(PartitionCmd, part->def)->name)))
-			return true;
-	}
-	return concerns(named(statement->relation));
+	return part != NULL && part->def != NULL && IsA(part->def, PartitionCmd)
+			   ? scd_named(((PartitionCmd *) part->def)->name)
+			   : InvalidOid;
 }
 
 /* Renames are always followed, since flows and regclass values know relations by name. */
@@ -247,11 +209,15 @@ may_have_concerned(const Node *statement)
 			return concerns_new(created(((const CreateTableAsStmt *) statement)->into->rel));
 		case T_ViewStmt:
 			return ((const ViewStmt *) statement)->replace &&
-				   concerns(named(((const ViewStmt *) statement)->view));
+				   concerns(scd_named(((const ViewStmt *) statement)->view));
 		case T_IndexStmt:
-			return concerns(named(((const IndexStmt *) statement)->relation));
+			return concerns(scd_named(((const IndexStmt *) statement)->relation));
+		case T_GrantStmt:
+		case T_DropStmt:
+			return false;
 		case T_AlterTableStmt:
-			return alters_concerned((const AlterTableStmt *) statement);
+			return concerns(scd_named(((const AlterTableStmt *) statement)->relation)) ||
+				   concerns(moved_partition(statement));
 		default:
 			return true;
 	}
@@ -265,92 +231,85 @@ follow_schemas(const Node *statement)
 	const RenameStmt *rename = (const RenameStmt *) statement;
 
 	if (IsA(statement, RenameStmt) && rename->renameType == OBJECT_SCHEMA)
-		SPI_execute(psprintf("SELECT scd_internal.follow_schema_rename(%s, %s)",
-							 quote_literal_cstr(rename->subname),
-							 quote_literal_cstr(rename->newname)),
-					false, 0);
+		(void) scd_query(SCD_MAY_WRITE, "SELECT scd_internal.follow_schema_rename(%s, %s)",
+						 quote_literal_cstr(rename->subname), quote_literal_cstr(rename->newname));
 	else if (!creating_extension &&
 			 (!scd_restores_dump() ||
 			  has_row(&plan, "SELECT FROM scd_internal.joins_schema_in_service()", InvalidOid)))
-		SPI_execute("SELECT scd_internal.follow_schema_tables()", false, 0);
+		(void) scd_query(SCD_MAY_WRITE, "SELECT scd_internal.follow_schema_tables(%u)",
+						 moved_partition(statement));
 }
 
+/* Rights come last, when a history has its new columns. */
 static void
-after_command(void *argument)
+after_command(const Node *statement, CommandTag tag)
 {
-	const EventTriggerData *event = argument;
-
-	if (!may_have_concerned(event->parsetree))
-		return;
-	if (!IsA(event->parsetree, CreateTableAsStmt))
-		(void) scd_query(SCD_MAY_WRITE, "SELECT scd_internal.after_ddl('%s')",
-						 GetCommandTagName(event->tag));
-	follow_schemas(event->parsetree);
+	if (may_have_concerned(statement))
+	{
+		if (!IsA(statement, CreateTableAsStmt))
+			(void) scd_query(SCD_MAY_WRITE, "SELECT scd_internal.after_ddl('%s')",
+							 GetCommandTagName(tag));
+		follow_schemas(statement);
+	}
+	scd_follow_rights(statement);
 }
 
-/* pg_restore --clean drops a dimension without CASCADE, after its triggers and before its facts. */
 static bool
 spares_dependents(const Node *statement)
 {
-	static SPIPlanPtr plan;
-
 	if (IsA(statement, DropOwnedStmt))
 		return ((const DropOwnedStmt *) statement)->behavior == DROP_RESTRICT;
-	return IsA(statement, DropStmt) && ((const DropStmt *) statement)->behavior == DROP_RESTRICT &&
-		   (!scd_restores_dump() ||
-			has_row(&plan,
-					"SELECT FROM pg_catalog.pg_event_trigger_dropped_objects() "
-					"WHERE address_names[3] OPERATOR(pg_catalog.=) '0_scd_begin'",
-					InvalidOid));
+	return IsA(statement, DropStmt) && ((const DropStmt *) statement)->behavior == DROP_RESTRICT;
 }
 
 static void
-after_drop(void *event)
+after_drop(const Node *statement)
 {
-	static SPIPlanPtr tied;
-	const Node *statement = ((EventTriggerData *) event)->parsetree;
+	static SPIPlanPtr plan;
 
-	if (has_row(&tied, "SELECT FROM scd_internal.dropped_ties()", InvalidOid))
-	{
-		if (spares_dependents(statement))
-			SPI_execute("SELECT scd_internal.require_no_links_left()", false, 0);
-		SPI_execute("SELECT scd_internal.after_drop()", false, 0);
-	}
+	if (has_row(&plan, "SELECT FROM scd_internal.dropped_ties()", InvalidOid))
+		(void) scd_query(SCD_MAY_WRITE, "SELECT scd_internal.after_drop('%d', '%d')",
+						 spares_dependents(statement), scd_restores_dump());
 }
 
 static void
-before_rewrite(void *event)
+follow(void *argument)
 {
-	if (concerns(DatumGetObjectId(OidFunctionCall0(F_PG_EVENT_TRIGGER_TABLE_REWRITE_OID))))
+	const EventTriggerData *event = argument;
+
+	if (strcmp(event->event, "ddl_command_start") == 0)
+		before_command(event->parsetree, event->tag);
+	else if (strcmp(event->event, "ddl_command_end") == 0)
+		after_command(event->parsetree, event->tag);
+	else if (strcmp(event->event, "sql_drop") == 0)
+		after_drop(event->parsetree);
+	else if (concerns(DatumGetObjectId(OidFunctionCall0(F_PG_EVENT_TRIGGER_TABLE_REWRITE_OID))))
 		SPI_execute("SELECT scd_internal.note_live_rewrite()", false, 0);
-}
-
-Datum
-scd_before_ddl(PG_FUNCTION_ARGS)
-{
-	return follow_event(fcinfo, before_command);
 }
 
 Datum
 scd_on_ddl(PG_FUNCTION_ARGS)
 {
-	return follow_event(fcinfo, after_command);
+	int level;
+
+	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("function must be called as an event trigger"));
+	if (is_temporary_affair((const EventTriggerData *) fcinfo->context))
+		PG_RETURN_VOID();
+	/* Under enable_seqscan = off, each small query would be compiled, and its plan kept so. */
+	level = NewGUCNestLevel();
+	scd_set_nested("jit", "off");
+	SPI_connect();
+	scd_at_read_committed(follow, fcinfo->context);
+	SPI_finish();
+	AtEOXact_GUC(true, level);
+	PG_RETURN_VOID();
 }
 
+/* Until the update, the event trigger of 1.1 calls this. */
 Datum
-scd_on_drop(PG_FUNCTION_ARGS)
+scd_before_ddl(PG_FUNCTION_ARGS)
 {
-	return follow_event(fcinfo, after_drop);
-}
-
-Datum
-scd_on_rewrite(PG_FUNCTION_ARGS)
-{
-	return follow_event(fcinfo, before_rewrite);
-}
-
-Datum
-scd_on_rights(PG_FUNCTION_ARGS)
-{
-	return follow_event(fcinfo, scd_follow_rights);
+	return scd_on_ddl(fcinfo);
 }

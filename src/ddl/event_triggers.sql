@@ -4,15 +4,6 @@
 -- A step has the rights of whoever ran the DDL, unless it is SECURITY DEFINER. Anyone can call such
 -- a step, so it takes no arguments and asks PostgreSQL what happened.
 
-CREATE FUNCTION scd_internal.before_ddl() RETURNS event_trigger
-    LANGUAGE c AS 'MODULE_PATHNAME', 'scd_before_ddl';
-COMMENT ON FUNCTION scd_internal.before_ddl IS 'does what needs a table as it was before a command';
-
-CREATE EVENT TRIGGER scd_before_ddl ON ddl_command_start WHEN TAG IN ('ALTER TABLE', 'DROP TABLE', 'DROP EXTENSION')
-    EXECUTE FUNCTION scd_internal.before_ddl();
-ALTER EVENT TRIGGER scd_before_ddl ENABLE ALWAYS;
-COMMENT ON EVENT TRIGGER scd_before_ddl IS 'sees the types of columns before they change, keeps the views of scd from blocking DDL, and lets guards outlive scd';
-
 -- Not pinned, because converting the marks runs the user's USING clause.
 CREATE FUNCTION scd_internal.after_ddl(tag text) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -52,22 +43,11 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.after_ddl IS 'keeps dimensions, links and flows in step with CREATE and ALTER';
 
-CREATE FUNCTION scd_internal.on_ddl() RETURNS event_trigger
-    LANGUAGE c AS 'MODULE_PATHNAME', 'scd_on_ddl';
-COMMENT ON FUNCTION scd_internal.on_ddl IS 'calls after_ddl if a command may concern scd';
-
--- All of these ALTER commands but the last can rename a table or its columns.
-CREATE EVENT TRIGGER scd_on_ddl ON ddl_command_end
-    WHEN TAG IN ('CREATE TABLE', 'CREATE TABLE AS', 'SELECT INTO', 'CREATE FOREIGN TABLE', 'CREATE SCHEMA', 'CREATE TRIGGER', 'CREATE INDEX', 'CREATE VIEW',
-                 'ALTER TABLE', 'ALTER VIEW', 'ALTER MATERIALIZED VIEW', 'ALTER FOREIGN TABLE', 'ALTER INDEX', 'ALTER TYPE', 'ALTER SCHEMA')
-    EXECUTE FUNCTION scd_internal.on_ddl();
-ALTER EVENT TRIGGER scd_on_ddl ENABLE ALWAYS;
-COMMENT ON EVENT TRIGGER scd_on_ddl IS 'follows renames, new columns, types, partitions, owners and triggers';
-
-CREATE FUNCTION scd_internal.after_drop() RETURNS void
+CREATE FUNCTION scd_internal.after_drop(spares_dependents boolean, restores_dump boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    PERFORM scd_internal.forget_dropped_schemas();
+    PERFORM scd_internal.require_no_links_left(restores_dump) WHERE spares_dependents;
+    DELETE FROM scd_internal.schemas WHERE live IN (SELECT object_name FROM pg_event_trigger_dropped_objects() WHERE object_type = 'schema');
     PERFORM scd_internal.follow_live_drops();
     PERFORM scd_internal.drop_from_flows();
     PERFORM scd_internal.drop_from_links();
@@ -79,29 +59,28 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.after_drop IS 'keeps dimensions, links and flows in step with drops';
 
-CREATE FUNCTION scd_internal.on_drop() RETURNS event_trigger
-    LANGUAGE c AS 'MODULE_PATHNAME', 'scd_on_drop';
-COMMENT ON FUNCTION scd_internal.on_drop IS 'calls after_drop if a command may concern scd';
+CREATE FUNCTION scd_internal.on_ddl() RETURNS event_trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'scd_on_ddl';
+COMMENT ON FUNCTION scd_internal.on_ddl IS 'takes the steps for an event, if its command may concern scd';
 
-CREATE EVENT TRIGGER scd_on_drop ON sql_drop EXECUTE FUNCTION scd_internal.on_drop();
+CREATE EVENT TRIGGER scd_before_ddl ON ddl_command_start WHEN TAG IN ('ALTER TABLE', 'DROP TABLE', 'DROP EXTENSION')
+    EXECUTE FUNCTION scd_internal.on_ddl();
+ALTER EVENT TRIGGER scd_before_ddl ENABLE ALWAYS;
+COMMENT ON EVENT TRIGGER scd_before_ddl IS 'sees the types of columns before they change, keeps the views of scd from blocking DDL, and lets guards outlive scd';
+
+-- All of these ALTER commands but the last can rename a table or its columns.
+CREATE EVENT TRIGGER scd_on_ddl ON ddl_command_end
+    WHEN TAG IN ('CREATE TABLE', 'CREATE TABLE AS', 'SELECT INTO', 'CREATE FOREIGN TABLE', 'CREATE SCHEMA', 'CREATE TRIGGER', 'CREATE INDEX', 'CREATE VIEW',
+                 'ALTER TABLE', 'ALTER VIEW', 'ALTER MATERIALIZED VIEW', 'ALTER FOREIGN TABLE', 'ALTER INDEX', 'ALTER TYPE', 'ALTER SCHEMA',
+                 'GRANT', 'REVOKE', 'DROP POLICY')
+    EXECUTE FUNCTION scd_internal.on_ddl();
+ALTER EVENT TRIGGER scd_on_ddl ENABLE ALWAYS;
+COMMENT ON EVENT TRIGGER scd_on_ddl IS 'follows renames, new columns, types, partitions, owners, triggers and rights';
+
+CREATE EVENT TRIGGER scd_on_drop ON sql_drop EXECUTE FUNCTION scd_internal.on_ddl();
 ALTER EVENT TRIGGER scd_on_drop ENABLE ALWAYS;
 COMMENT ON EVENT TRIGGER scd_on_drop IS 'follows dropped tables, partitions, columns and triggers';
 
-CREATE FUNCTION scd_internal.on_rewrite() RETURNS event_trigger
-    LANGUAGE c AS 'MODULE_PATHNAME', 'scd_on_rewrite';
-COMMENT ON FUNCTION scd_internal.on_rewrite IS 'calls note_live_rewrite if a command may concern scd';
-
-CREATE EVENT TRIGGER scd_on_rewrite ON table_rewrite EXECUTE FUNCTION scd_internal.on_rewrite();
+CREATE EVENT TRIGGER scd_on_rewrite ON table_rewrite EXECUTE FUNCTION scd_internal.on_ddl();
 ALTER EVENT TRIGGER scd_on_rewrite ENABLE ALWAYS;
-COMMENT ON EVENT TRIGGER scd_on_rewrite IS 'notices rewritten columns of dimensions';
-
-CREATE FUNCTION scd_internal.on_rights() RETURNS event_trigger
-    LANGUAGE c AS 'MODULE_PATHNAME', 'scd_on_rights';
-COMMENT ON FUNCTION scd_internal.on_rights IS 'follows a command if it changes who can read a table';
-
--- By its name it fires after scd_on_ddl, which gives a history its new columns.
-CREATE EVENT TRIGGER scd_on_rights ON ddl_command_end
-    WHEN TAG IN ('GRANT', 'REVOKE', 'ALTER TABLE', 'CREATE TABLE', 'CREATE TRIGGER', 'DROP POLICY')
-    EXECUTE FUNCTION scd_internal.on_rights();
-ALTER EVENT TRIGGER scd_on_rights ENABLE ALWAYS;
-COMMENT ON EVENT TRIGGER scd_on_rights IS 'keeps histories, side tables and rejects from showing more than the tables that they serve';
+COMMENT ON EVENT TRIGGER scd_on_rewrite IS 'notices rewritten columns of tracked tables';

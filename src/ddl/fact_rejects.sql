@@ -7,19 +7,12 @@ DECLARE
     moved record;
 BEGIN
     FOR moved IN
-        SELECT r.fact, r.rejects_table, f.relowner::regrole AS owner, f.relnamespace::regnamespace AS namespace,
-               s.relname, s.relowner, s.relnamespace
+        SELECT r.fact, r.rejects_table, f.relowner::regrole AS owner, f.relnamespace, s.relowner
         FROM scd_internal.fact_rejects r JOIN pg_class f ON f.oid = r.fact JOIN pg_class s ON s.oid = r.rejects_table
         WHERE r.fact IN (SELECT objid FROM pg_event_trigger_ddl_commands() WHERE classid = 'pg_class'::regclass)
           AND scd_internal.holds_fact_rejects(r.rejects_table)
     LOOP
-        IF moved.relname <> scd_internal.derived_name(moved.fact, 'rejects', coalesce(substring(moved.relname FROM '[0-9]{1,4}$')::integer, 0))
-           OR moved.relnamespace <> moved.namespace AND scd_internal.name_is_taken(moved.namespace, moved.relname) THEN
-            EXECUTE format('ALTER TABLE %s RENAME TO %I', moved.rejects_table, scd_internal.free_name(moved.fact, 'rejects', moved.relnamespace));
-        END IF;
-        IF moved.relnamespace <> moved.namespace THEN
-            EXECUTE format('ALTER TABLE %s SET SCHEMA %s', moved.rejects_table, moved.namespace);
-        END IF;
+        PERFORM scd_internal.place_side_table(moved.fact, moved.rejects_table, 'rejects', moved.relnamespace);
         IF moved.relowner <> moved.owner THEN
             EXECUTE format('ALTER TABLE %s OWNER TO %s', moved.rejects_table, moved.owner);
         END IF;
@@ -36,16 +29,9 @@ $$;
 COMMENT ON FUNCTION scd_internal.forget_fact_rejects IS 'takes dropped tables out of the catalog of bad facts, and returns the tables for those';
 
 CREATE FUNCTION scd_internal.drop_fact_rejects() RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    side regclass;
-BEGIN
-    FOR side IN
-        SELECT c.oid FROM scd_internal.forget_fact_rejects() forgotten JOIN pg_class c ON c.oid = forgotten
-        WHERE scd_internal.holds_fact_rejects(c.oid) AND pg_has_role(c.relowner, 'USAGE')
-    LOOP
-        EXECUTE format('DROP TABLE %s', side);
-    END LOOP;
-END
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.drop_side_tables(ARRAY(
+        SELECT side FROM scd_internal.forget_fact_rejects() side JOIN pg_class ON oid = side
+        WHERE scd_internal.holds_fact_rejects(side) AND pg_has_role(relowner, 'USAGE')))
 $$;
 COMMENT ON FUNCTION scd_internal.drop_fact_rejects IS 'drops the bad rows of dropped fact tables';

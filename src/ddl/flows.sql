@@ -17,16 +17,6 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.follow_source_move IS 'notes the new name of a relation in the flows that read it';
 
-CREATE FUNCTION scd_internal.follow_source_column(source regclass, former text, present text) RETURNS void
-LANGUAGE sql STRICT SET search_path = pg_catalog, pg_temp AS $$
-    UPDATE scd_internal.flows f
-    SET checkpoint_column = CASE checkpoint_column WHEN former THEN present ELSE checkpoint_column END,
-        options = scd_internal.options_after_rename(options, source, former, present)
-    WHERE to_regclass(scd_internal.flow_source_name(f)) = source
-$$;
-COMMENT ON FUNCTION scd_internal.follow_source_column IS
-    'gives a renamed column its new name in the flows that read it';
-
 -- No "rename" is added for it, which would fail once the source is made anew with the new name.
 CREATE FUNCTION scd_internal.warn_of_parted_columns(renamed regclass, former text, present text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -72,7 +62,10 @@ BEGIN
         END IF;
     END LOOP;
     PERFORM scd_internal.warn_of_parted_columns(relation, former, present) FROM scd_internal.renamed_columns();
-    PERFORM scd_internal.follow_source_column(relation, former, present) FROM scd_internal.renamed_columns();
+    UPDATE scd_internal.flows f
+    SET checkpoint_column = CASE checkpoint_column WHEN former THEN present ELSE checkpoint_column END,
+        options = scd_internal.options_after_rename(options, relation, former, present)
+    FROM scd_internal.renamed_columns() WHERE to_regclass(scd_internal.flow_source_name(f)) = relation;
     UPDATE scd_internal.flows f
     SET options = scd_internal.options_after_target_rename((scd_internal.with_private_options(f)).options, target, former, present)
     FROM scd_internal.renamed_columns() WHERE target = relation AND options ?| '{scope,backfill,rename}';

@@ -29,14 +29,17 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.refuse_concurrent_detach IS 'raises if facts would outlast their versions for a commit';
 
-CREATE FUNCTION scd_internal.require_no_links_left() RETURNS void
+-- pg_restore --clean drops a dimension without CASCADE and before its facts, but first the triggers of its side tables.
+CREATE FUNCTION scd_internal.require_no_links_left(restores_dump boolean) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     WITH dropped AS (SELECT objid, object_identity FROM pg_event_trigger_dropped_objects() WHERE object_type = 'table')
     SELECT scd_internal.fail('2BP01', format('cannot drop table %s because other objects depend on it', object_identity),
                              string_agg(format('Column "%s" of %s is linked to it.', key_column, fact), E'\n' ORDER BY fact::text, key_column),
                              'Use DROP ... CASCADE to drop the links too. The facts stay.')
     FROM scd_internal.links JOIN dropped ON objid = dimension
-    WHERE fact NOT IN (SELECT objid FROM dropped) GROUP BY object_identity
+    WHERE fact NOT IN (SELECT objid FROM dropped)
+      AND (NOT restores_dump OR dimension IN (SELECT dimension FROM scd_internal.dimensions WHERE scd_internal.is_private(log_table)))
+    GROUP BY object_identity
 $$;
 COMMENT ON FUNCTION scd_internal.require_no_links_left IS 'refuses to drop a dimension that facts stay linked to, as a foreign key would';
 

@@ -71,10 +71,8 @@ BEGIN
                   HINT = format('Keep a unique index on (%s). Or call scd_untrack first, and then track into a new history.', scd_internal.quoted(d.business_key));
     END;
     UPDATE scd_internal.dimensions
-    SET (live_table, live_columns, live_excluded, live_masks, live_masked, live_actor, live_since, live_partitions,
-         added_columns, keep_audit, keep_marks, keep_versions, versions_from) =
-        (d.live_table, d.live_columns, d.live_excluded, d.live_masks, d.live_masked, d.live_actor, d.live_since, d.live_partitions,
-         d.added_columns, d.keep_audit, d.keep_marks, d.keep_versions, d.versions_from)
+    SET (live_table, live_columns, live_partitions, added_columns, keep_audit, keep_marks, keep_versions) =
+        (d.live_table, d.live_columns, d.live_partitions, d.added_columns, d.keep_audit, d.keep_marks, d.keep_versions)
     WHERE dimension = d.dimension;
     PERFORM scd_internal.as_owner(changes_table, format($sql$INSERT INTO %s VALUES (0, -2, 't', %s, %L) ON CONFLICT (revision, chunk)
                                                              DO UPDATE SET (columns, lines) = (excluded.columns, excluded.lines)$sql$,

@@ -12,7 +12,6 @@
 #include "base/support.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
-#include "commands/event_trigger.h"
 #include "ddl/ddl.h"
 #include "executor/spi.h"
 #include "tcop/deparse_utility.h"
@@ -26,12 +25,6 @@ scd_has_triggers(Oid relid)
 	HeapTuple table = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
 
 	return HeapTupleIsValid(table) && ((Form_pg_class) GETSTRUCT(table))->relhastriggers;
-}
-
-static Oid
-named(const RangeVar *table)
-{
-	return RangeVarGetRelid(table, NoLock, true);
 }
 
 /*
@@ -88,7 +81,7 @@ follow_grant(bool is_wholesale)
 static void
 follow_alter(const AlterTableStmt *statement)
 {
-	Oid relid = named(statement->relation);
+	Oid relid = scd_named(statement->relation);
 	bool loosens = false;
 	bool matters = false;
 	ListCell *cell;
@@ -121,7 +114,7 @@ follow(const Node *statement)
 		follow_alter((const AlterTableStmt *) statement);
 	else if (IsA(statement, CreateStmt) && ((const CreateStmt *) statement)->partbound != NULL)
 	{
-		Oid parent = named(linitial(((const CreateStmt *) statement)->inhRelations));
+		Oid parent = scd_named(linitial(((const CreateStmt *) statement)->inhRelations));
 
 		if (scd_has_triggers(parent))
 			run_step("SELECT scd_internal.follow_rights(%u)", parent);
@@ -132,22 +125,20 @@ follow(const Node *statement)
 		List *name = list_copy(linitial(((const DropStmt *) statement)->objects));
 
 		run_step("SELECT scd_internal.require_followed_rights(%u)",
-				 named(makeRangeVarFromNameList(list_delete_last(name))));
+				 scd_named(makeRangeVarFromNameList(list_delete_last(name))));
 	}
 }
 
 void
-scd_follow_rights(void *event)
+scd_follow_rights(const Node *statement)
 {
 	const char *following = GetConfigOption("scd_ddl.following_rights", true, false);
-	const Node *statement = ((const EventTriggerData *) event)->parsetree;
 
 	if (IsA(statement, CreateTrigStmt) &&
 		strcmp(strVal(llast(((const CreateTrigStmt *) statement)->funcname)),
 			   "protect_side_table") == 0)
-		SPI_execute(psprintf("SELECT scd_internal.trim_grants(%u, true)",
-							 named(((const CreateTrigStmt *) statement)->relation)),
-					false, 0);
+		(void) scd_query(SCD_MAY_WRITE, "SELECT scd_internal.trim_grants(%u, true)",
+						 scd_named(((const CreateTrigStmt *) statement)->relation));
 	else if (following == NULL || strcmp(following, "on") != 0)
 		follow(statement);
 }

@@ -1,7 +1,7 @@
 -- Following DDL in a tracked schema, and on one.
 
 -- scd's own tables are not in the catalog yet when they are created, so they are known by who creates them.
-CREATE FUNCTION scd_internal.follow_schema_tables() RETURNS void
+CREATE FUNCTION scd_internal.follow_schema_tables(moved_partition regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     callers text;
@@ -11,6 +11,10 @@ BEGIN
     IF NOT EXISTS (SELECT FROM scd_internal.schemas) OR replace(callers, 'scd_internal.follow_schema_tables', '') ~ 'scd_internal[.]' THEN
         RETURN;
     END IF;
+    -- A history for a detached partition would lack the masks of its parent, and keep it from being attached again.
+    PERFORM scd_internal.guard_untracked(oid, scd_internal.awaits_tracking(oid)) FROM pg_class
+    WHERE oid = ANY (ARRAY(SELECT objid FROM pg_event_trigger_ddl_commands() WHERE command_tag = 'CREATE TABLE') || moved_partition::oid)
+      AND relkind IN ('r', 'p') AND (relispartition OR oid = moved_partition);
     FOR member IN
         SELECT DISTINCT c.oid::regclass AS live, c.relname, s.history AS home, h.oid::regclass AS history, h.relname AS history_name,
                h.relnamespace AS history_schema
@@ -35,10 +39,3 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     UPDATE scd_internal.schemas SET history = present WHERE history = former AND scd_internal.owns_schema(live);
 $$;
 COMMENT ON FUNCTION scd_internal.follow_schema_rename IS 'gives a tracked schema, or that of its histories, its new name';
-
-CREATE FUNCTION scd_internal.forget_dropped_schemas() RETURNS void
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    DELETE FROM scd_internal.schemas
-    WHERE live IN (SELECT object_name FROM pg_event_trigger_dropped_objects() WHERE object_type = 'schema')
-$$;
-COMMENT ON FUNCTION scd_internal.forget_dropped_schemas IS 'takes dropped schemas out of the catalog';

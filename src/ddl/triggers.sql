@@ -39,6 +39,9 @@ BEGIN
               AND (tgrelid = ANY (catalogs) OR relnamespace = 'scd_internal'::regnamespace
                    OR tgname IN (SELECT name FROM scd_internal.trigger_kinds())
                    OR scd_internal.claimants(tgrelid) <> '{}');
+            -- CREATE OR REPLACE goes by name, and no event tells of the trigger that it ends.
+            PERFORM scd_internal.fail('42939', format('the name "%s" is reserved for a trigger of scd', tgname), hint => 'Choose another name.')
+            FROM pg_trigger JOIN scd_internal.trigger_kinds() ON name = tgname WHERE oid = ddl.objid AND function <> tgfoid;
         END IF;
     END LOOP;
 END

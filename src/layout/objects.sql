@@ -62,13 +62,14 @@ BEGIN
     -- Not unique: the foreign key checks of facts wait for an update of a uniquely indexed column.
     RETURN QUERY
     SELECT 'missing_index', format('index on (%s)', scd_internal.quoted(lookup)),
-           format('CREATE INDEX %I ON %s (%s)', scd_internal.free_name(d.dimension, 'lookup'), d.dimension, scd_internal.quoted(lookup))
-    WHERE d.scd_type = 2 AND NOT EXISTS (SELECT FROM scd_internal.btrees_on(d.dimension, lookup) WHERE indpred IS NULL);
+           format('CREATE INDEX %I ON %s (%s); COMMENT ON INDEX %s.%1$I IS %5$L', scd_internal.free_name(d.dimension, 'lookup'), d.dimension,
+                  scd_internal.quoted(lookup), relnamespace::regnamespace, scd_internal.own_index_comment())
+    FROM pg_class WHERE oid = d.dimension AND d.scd_type = 2 AND NOT EXISTS (SELECT FROM scd_internal.btrees_on(d.dimension, lookup) WHERE indpred IS NULL);
 
     RETURN QUERY
     SELECT 'missing_index', format('unique index on (%s) over the open versions', scd_internal.quoted(d.business_key)),
            format('CREATE UNIQUE INDEX %I ON %s (%s) WHERE %s; COMMENT ON INDEX %s.%1$I IS %6$L', scd_internal.free_name(d.dimension, 'open'), d.dimension,
-                  scd_internal.quoted(d.business_key), scd_internal.open_index_predicate(d), relnamespace::regnamespace, scd_internal.open_index_comment())
+                  scd_internal.quoted(d.business_key), scd_internal.open_index_predicate(d), relnamespace::regnamespace, scd_internal.own_index_comment())
     FROM pg_class WHERE oid = d.dimension AND d.triggers AND NOT EXISTS (SELECT FROM scd_internal.open_version_indexes(d));
 
     RETURN QUERY
@@ -85,6 +86,6 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET datestyle = 'ISO' 
 $$;
 COMMENT ON FUNCTION scd_internal.open_version_indexes IS 'the unique indexes on the key over open versions, which ON CONFLICT needs';
 
-CREATE FUNCTION scd_internal.open_index_comment() RETURNS text
-LANGUAGE sql IMMUTABLE RETURN 'made by scd_enable_triggers';
-COMMENT ON FUNCTION scd_internal.open_index_comment IS 'what tells scd''s index over the open versions from one of the user''s';
+CREATE FUNCTION scd_internal.own_index_comment() RETURNS text
+LANGUAGE sql IMMUTABLE RETURN 'made by scd';
+COMMENT ON FUNCTION scd_internal.own_index_comment IS 'what tells an index of scd from one of the user''s with the same definition';

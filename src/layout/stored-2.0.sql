@@ -17,8 +17,10 @@ CREATE TABLE scd_internal.unregistered (
     log_table regclass,
     changes_table regclass,
     rejects_table regclass,
-    members_table regclass
+    members_table regclass,
+    lasting jsonb NOT NULL
 );
 COMMENT ON TABLE scd_internal.unregistered IS 'former dimensions, whose side tables wait for the next registration';
+COMMENT ON COLUMN scd_internal.unregistered.lasting IS 'the fields of its catalog row that tell of the stored rows: pruned versions, secrets and later columns';
 SELECT pg_catalog.pg_extension_config_dump('scd_internal.unregistered', 'WHERE false');
 GRANT SELECT, INSERT, UPDATE, DELETE ON scd_internal.unregistered TO PUBLIC;

@@ -5,10 +5,11 @@
 #include "postgres.h"
 
 #include "base/json.h"
+#include "base/support.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
-#include "executor/spi.h"
 #include "layout/sharded.h"
+#include "nodes/execnodes.h"
 #include "shard/call.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
@@ -22,20 +23,14 @@ ScdShards *
 scd_shards_find(const ScdDimension *dim)
 {
 	ScdShards *shards = palloc0(sizeof(ScdShards));
-	MemoryContext caller = CurrentMemoryContext;
-	const char *column;
-	Datum bounds;
-	bool isnull;
+	const List *rows =
+		scd_query(SCD_MAY_WRITE, "SELECT * FROM scd_internal.shards(%u)", dim->relid);
+	char **row = linitial(rows);
+	const char *column = row[1];
 
-	SPI_connect();
-	SPI_execute(psprintf("SELECT * FROM scd_internal.shards(%u)", dim->relid), false, 0);
-	MemoryContextSwitchTo(caller);
-	shards->calls = SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1);
-	column = SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 2);
-	bounds = SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 3, &isnull);
-	deconstruct_array(DatumGetArrayTypeP(bounds), INT4OID, sizeof(int32), true, TYPALIGN_INT,
-					  &shards->bounds, NULL, &shards->count);
-	SPI_finish();
+	shards->calls = row[0];
+	deconstruct_array(DatumGetArrayTypeP(scd_text_value(INT4ARRAYOID, -1, row[2])), INT4OID,
+					  sizeof(int32), true, TYPALIGN_INT, &shards->bounds, NULL, &shards->count);
 	shards->dim = scd_dimension(dim->relid);
 	shards->column = column ? scd_described_column(shards->dim, column) : SCD_NO_COLUMN;
 	if (column != NULL)
@@ -69,22 +64,15 @@ List *
 scd_shards_call(const char *function, const ScdDimension *dim, const char *statement,
 				int64 revision, int only)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	List *answers = NIL;
-	bool isnull;
+	List *answers =
+		scd_query(SCD_MAY_WRITE,
+				  "SELECT scd_internal.%s(%u, %s, scd_internal.shard_settings(), " INT64_FORMAT
+				  ", %d)",
+				  function, dim->relid, quote_literal_cstr(statement), revision, only);
+	ListCell *cell;
 
-	SPI_connect();
-	SPI_execute(
-		psprintf("SELECT scd_internal.%s(%u, %s, scd_internal.shard_settings(), " INT64_FORMAT
-				 ", %d)",
-				 function, dim->relid, quote_literal_cstr(statement), revision, only),
-		false, 0);
-	MemoryContextSwitchTo(caller);
-	for (uint64 i = 0; i < SPI_processed; i++)
-		answers =
-			lappend(answers, DatumGetJsonbPCopy(SPI_getbinval(SPI_tuptable->vals[i],
-															  SPI_tuptable->tupdesc, 1, &isnull)));
-	SPI_finish();
+	foreach (cell, answers)
+		lfirst(cell) = DatumGetJsonbP(scd_text_value(JSONBOID, -1, *(char **) lfirst(cell)));
 	return answers;
 }
 

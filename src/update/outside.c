@@ -18,21 +18,15 @@
 SCD_FUNCTION_INFO(scd_execute_outside_script);
 SCD_FUNCTION_INFO(scd_replace_query);
 
+/* After an error, the script resets the flag itself. */
 Datum
 scd_execute_outside_script(PG_FUNCTION_ARGS)
 {
 	bool in_script = creating_extension;
 
 	creating_extension = false;
-	PG_TRY();
-	{
-		(void) scd_query(SCD_MAY_WRITE, "%s", text_to_cstring(PG_GETARG_TEXT_PP(0)));
-	}
-	PG_FINALLY();
-	{
-		creating_extension = in_script;
-	}
-	PG_END_TRY();
+	(void) scd_query(SCD_MAY_WRITE, "%s", text_to_cstring(PG_GETARG_TEXT_PP(0)));
+	creating_extension = in_script;
 	PG_RETURN_VOID();
 }
 
