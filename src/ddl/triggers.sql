@@ -41,7 +41,8 @@ BEGIN
                    OR scd_internal.claimants(tgrelid) <> '{}');
             -- CREATE OR REPLACE goes by name, and no event tells of the trigger that it ends.
             PERFORM scd_internal.fail('42939', format('the name "%s" is reserved for a trigger of scd', tgname), hint => 'Choose another name.')
-            FROM pg_trigger JOIN scd_internal.trigger_kinds() ON name = tgname WHERE oid = ddl.objid AND function <> tgfoid;
+            FROM pg_trigger JOIN scd_internal.dimensions d ON dimension = coalesce(pg_partition_root(tgrelid), tgrelid), scd_internal.expected_triggers(d)
+            WHERE oid = ddl.objid AND (relation, name, state) = (tgrelid, tgname, 'missing');
         END IF;
     END LOOP;
 END
