@@ -83,7 +83,7 @@ def dumped(twin, new_db):
 
 
 def reattached(twin, new_db):
-    script = dump(twin.db, "-t", "d*", "-t", "f*", "-t", "live")
+    script = dump(twin.db, "-t", "d*", "-t", "f*", "-t", "live", "-t", "side.*")
     twin.run(f"{DROP_ALL} -- and restored from a dump of the tables alone")
     restore(twin.db, script)
     twin.run("SELECT scd_reattach(oid) FROM pg_class WHERE relname IN ('d', 'family')"

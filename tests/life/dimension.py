@@ -59,14 +59,19 @@ class Dimension:
         self.tiebreak = rng.choice([None, None, *rng.choices(TIEBREAKS, k=2), LOG_POSITION])
         get = self.settings.get
         self.columns = [*TYPE2, "w", "a", *(get("type0") or [])]
-        self.shared = {*(get("type0") or []), *get("type1_all", []),
-                       *(get("type1") if get("type1_scope") else [])}
+        self.has_derived_columns = bool(get("derived"))  # they may outlast their derivations
         self.ticks_per_grain = TICKS_PER_GRAIN if get("grain") else 1
         self.grain = GRAINS.get(get("grain"), timedelta(microseconds=1))
         self.zone = ZoneInfo(get("time_zone", "UTC"))
         self.names = {column: column for column in ["k", "r", *self.columns]}
         self.spellings = {column: SPELLINGS[column][0] for column in self.names}
         self.altered = "live" if self.is_tracked else "d"
+
+    @property
+    def shared(self):
+        get = self.settings.get
+        return {*(get("type0") or []), *get("type1_all", []),
+                *(get("type1") if get("type1_scope") == "all" else [])}
 
     def creation(self):
         columns = "spare int, " + ", ".join(f"{name} {type}" for name, type in self.types().items())

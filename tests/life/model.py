@@ -61,8 +61,11 @@ def place(observation):
 class Model:
     def __init__(self, keys, columns, shared, grain):
         self.columns = columns
+        self.has_type0 = TYPE0 in columns  # until it becomes type 1
         self.shared = shared  # the columns with one value in all versions of a key
         self.grain = grain
+        self.former_grain = grain, 0  # and the time up to which it held
+        self.marks_before = 0
         self.observed = dict.fromkeys(keys, ())  # sorted; of equals, the last to arrive is last
         self.sweeps = ()
         self.members = {}
@@ -80,7 +83,8 @@ class Model:
                    for each in self.observed[key])
 
     def cut(self, time):
-        return time - time % self.grain
+        grain, until = self.former_grain
+        return time - time % (grain if time < until else self.grain)
 
     def observe(self, key, new):
         """A row that contradicts another promises nothing of the columns that make no versions."""
@@ -119,7 +123,7 @@ class Model:
     def instants(self, key):
         """Of (instant, its observations, the values from then on or None)."""
         values = dict.fromkeys(self.columns)
-        has_type0 = False
+        knows_type0 = False
         wiped = set()
         for instant, group in groupby(self.observed[key], lambda each: self.cut(each.time)):
             group = list(group)
@@ -135,9 +139,12 @@ class Model:
                 # No version ever holds what a row gave before the key went in the same instant.
                 given = {column: ANY if column in self.shared else None
                          for column in self.columns if column in given or column not in self.shared}
-            if has_type0:
+            if knows_type0:
                 given.pop(TYPE0, None)
-            has_type0 |= TYPE0 in given
+            elif (self.has_type0 and instant < self.marks_before and given.get(TYPE0) is None
+                  and group[-1].given is not None):
+                given[TYPE0] = ANY  # it counts as not given, but only for the rows that come next
+            knows_type0 |= self.has_type0 and TYPE0 in given
             values = values | given
             yield instant, group, None if group[-1].given is None else values
 

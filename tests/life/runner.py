@@ -59,6 +59,11 @@ class Life:
         """Those that a source may name."""
         return [key for key in self.model.observed if not self.model.is_reserved(key)]
 
+    @property
+    def models(self):
+        """Today's, and those that a restore can bring back."""
+        return [self.model, *(model for _, model in self.saved)]
+
     def stored(self, key):
         """The key's versions, unless it is a member."""
         return [] if key in self.model.members else self.plain.stored[key]
@@ -145,7 +150,7 @@ class Life:
         self.change(source.load(**arguments), load=arguments, can_be_undone=True, **traits)
 
     def batches(self, rows, arguments, rng):
-        """A stack goes snapshot by snapshot, and an upsert in two halves of its keys."""
+        """A stack goes snapshot by snapshot, lists by group, and an upsert in two halves."""
         rows = rng.sample(rows, len(rows))
         if "as_of_column" in arguments:
             alone = {name: value for name, value in arguments.items() if name != "as_of_column"}
@@ -154,6 +159,9 @@ class Life:
                      for time in sorted({observation.time for _, observation in rows})]
         elif arguments.get("mode") == "snapshot":
             parts = [(rows, arguments)]
+        elif "complete_by" in arguments:
+            parts = [([row for row in rows if row[0] % 2 == region], arguments)
+                     for region in rng.sample(range(2), 2)]
         else:
             first = {key for key in self.keys if rng.random() < 0.5}
             parts = [([row for row in rows if (row[0] in first) == is_first], arguments)

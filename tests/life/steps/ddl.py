@@ -25,7 +25,7 @@ def retype(life):
     if column in "kr" and dimension.settings.get("surrogate") == "deterministic":
         return
     names = [name] + ["before", "latest"] * bool(
-        column == "v" and dimension.settings.get("derived") and takes_loads(life))
+        column == "v" and dimension.has_derived_columns and takes_loads(life))
     changes = ", ".join(
         f"ALTER {each} TYPE {new.type} USING {new.write_sql.format(old.read_sql.format(each))}"
         for each in names)

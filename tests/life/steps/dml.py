@@ -29,7 +29,7 @@ def write(life, key):
     if key in life.model.members:
         given["v"] = "taken over"
         return update(table, dimension.spelled(given), row), given
-    first = {TYPE0: stored[0].values[TYPE0]} if stored and TYPE0 in given else {}
+    first = {TYPE0: stored[0].values[TYPE0]} if stored and life.model.has_type0 else {}
     if not life.model.state(key):
         return insertion(table, dimension.key(key) | dimension.spelled(given)), given | first
     if life.rng.random() < 0.3:

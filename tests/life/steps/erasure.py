@@ -13,19 +13,26 @@ def run_erasure(life, erasure):
         END$$""")
 
 
-def erase(life, key):
+def erase_alone(life, key):
     run_erasure(life, call("scd_forget", "d", life.dimension.key(key), missing_ok=True))
+    for model in life.models:
+        model.forget(key)
+
+
+def erase(life, key):
+    erase_alone(life, key)
     life.keeps_rows = False
     # It follows the key to its former ones, which the model does not.
     if life.has_moved_keys:
         life.saved.clear()
-    for model in [life.model, *(model for _, model in life.saved)]:
-        model.forget(key)
-    # The times of a scope go with its last key.
-    if not any(life.plain.stored[other] for other in life.model.observed
-               if other != key and other % 2 == key % 2):
-        life.model.forget_scope(key % 2)
-        life.saved.clear()
+    # A scope's times go with its last version. Nothing says which keys then have a mark for them.
+    for region in {each.region for model in life.models for each in model.sweeps} - {None}:
+        others = [other for other in life.model.observed if other % 2 == region and other != key]
+        if not any(life.plain.stored[other] for other in others):
+            for other in others:
+                erase_alone(life, other)
+            life.model.forget_scope(region)
+            life.saved.clear()
 
 
 @step(1)

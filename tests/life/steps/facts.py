@@ -73,12 +73,14 @@ def load_facts(life):
 
 @settler
 def restate(life):
-    if life.link:
-        if life.link.infers:
+    """Only to infer the members that were removed. Any other link must hold by itself."""
+    if life.link and life.link.infers:
+        unknown = [key for key in {key for key, _ in life.link.facts}
+                   if key not in life.model.members and not life.model.versions(key)]
+        if unknown:
             life.run("SELECT scd_restate('f')")
-        for key, _ in life.link.facts if life.link.infers else []:
-            if key not in life.model.members and not life.model.versions(key):
-                life.model.members[key] = Member(False, dict.fromkeys(life.dimension.columns))
+        for key in unknown:
+            life.model.members[key] = Member(False, dict.fromkeys(life.dimension.columns))
 
 
 @check

@@ -72,6 +72,30 @@ def snapshot(life):
     load_repeatably(life, partial(load_snapshots, life, snapshots, region))
 
 
+def load_lists(life, lists):
+    """Of {(region, time): {key: values, or None for a row that says "gone"}}."""
+    rows = [(key, Observation(time, 0, given))
+            for (_, time), listed in lists.items() for key, given in listed.items()]
+    (_, time), *others = lists
+    life.load(rows, complete_by=["r"], **(
+        {"effective": "t"} if others or life.rng.random() < 0.5
+        else {"as_of": life.dimension.time(time)}))
+    for region, time in sorted(lists):
+        life.model.sweep(Sweep(time, 0, region), lists[region, time])
+
+
+@step(4)
+def lists(life):
+    """With complete_by. A group is emptied by a row that says "gone"."""
+    rng, drawn = life.rng, {}
+    for _ in range(rng.choice([1, 1, 2, 4])):
+        region, time = rng.randrange(2), rng.choice([life.now - 1, life.past()])
+        keys, share = [key for key in life.keys if key % 2 == region], rng.choice([0, 0.5, 0.85])
+        drawn[region, time] = {key: mostly_unchanged(life, key, time, life.values().keys())
+                               for key in keys if rng.random() < share} or {rng.choice(keys): None}
+    load_repeatably(life, partial(load_lists, life, drawn))
+
+
 @step(2, takes_corrections)
 def snapshot_scoped_outside_the_key(life):
     """A key can move between such scopes, so their snapshots come in order."""

@@ -1,6 +1,5 @@
 """scd_prune. The model keeps all instants, since nothing may come before the limit any more."""
 
-from life.model import ANY, TYPE0
 from life.registry import step, takes_corrections
 from life.sql import call
 
@@ -10,11 +9,8 @@ def prune_before(life, argument):
     life.run("CALL " + call("scd_prune", "d", **{argument: life.dimension.time(limit)}))
     life.oldest = limit
     life.loads.clear()
-    # Nothing tells any longer whether a row gave the type 0 column as NULL, or left it out.
-    for model in [life.model, *(model for _, model in life.saved)]:
-        for key in model.observed if TYPE0 in model.columns else []:
-            model.rewrite(key, lambda given: given | {TYPE0: ANY}
-                          if given.get(TYPE0) is None else given, end=limit)
+    for model in life.models:
+        model.marks_before = limit
 
 
 @step(0.7)

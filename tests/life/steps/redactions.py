@@ -30,7 +30,7 @@ def redact(life):
         # The model follows no former keys, and has no equal neighbours.
         if life.has_moved_keys or column in TYPE2:
             life.saved.clear()
-        for model in [life.model, *(model for _, model in life.saved)]:
+        for model in life.models:
             redact_model(life, model, key, values)
     if column in TYPE2 and dimension.has_history:
         life.change("CALL scd_compact('d')", can_be_undone=not life.link)
