@@ -150,6 +150,8 @@ SELECT load('debezium', sent(4001, change('r', 4000, '{"snapshot": "incremental"
 SELECT load('debezium', sent(4001, change('r', 4000, '{"lsn": 500, "snapshot": "last"}', 2, 'restored')), ', mode => ''snapshot''');
 SELECT load('debezium', sent(4001, change('r', 4000, '{"lsn": 500, "snapshot": "last"}', 2, 'restored')));
 SELECT load('debezium', sent(11, change('u', 10, '{"lsn": 901}', 2, 'lost')));
+-- So is a truncation that arrives later.
+SELECT load('debezium', ARRAY[event('t', 3000, 400)], ', max_delete_fraction => 1');
 -- A slow read was sent first.
 SELECT load('debezium', sent(4002, change('u', 10, '{"lsn": 902}', 3, 'changed')));
 SELECT load('debezium', sent(4001, change('r', 4000, '{"lsn": 500, "snapshot": "last"}', 3, 'slow')));

@@ -93,7 +93,9 @@ typedef struct ScdTruncations ScdTruncations;
 
 /* Reads those that earlier loads gave. */
 extern ScdTruncations *scd_truncations_begin(const ScdPast *past);
-extern void scd_truncations_add(ScdTruncations *truncations, TimestampTz at, Datum tiebreak);
+extern void scd_truncations_add(ScdTruncations *truncations, TimestampTz at, Datum tiebreak,
+								int64 arrival);
+
 /* After the last: hands on an end for each stored key that one of the added may concern. */
 extern void scd_truncations_probe(ScdTruncations *truncations, ScdEntrySink sink);
 /* Takes a key's changes in the order of the log. Returns them with just the truncations that end it. */

@@ -258,7 +258,8 @@ scd_stream_add(ScdStream *stream, const ScdIntakeRow *row)
 	{
 		require_unsharded(stream, "a truncation in a stream");
 		position.flags |= SCD_POSITION_ENDS | SCD_POSITION_RESETS | SCD_POSITION_ALL_KEYS;
-		scd_truncations_add(stream->truncations, event->at, scd_position_tiebreak(&position));
+		scd_truncations_add(stream->truncations, event->at, scd_position_tiebreak(&position),
+							row->number);
 	}
 	else if (scd_entry_kind(dim, row->entry) == SCD_ENTRY_GONE)
 	{
@@ -299,8 +300,8 @@ end_absent_keys(const ScdStream *stream)
 				errhint("Mend the rows, or load the events with mode => 'upsert'."));
 		before.sent_ms = reading->sent_ms;
 		if (reading->is_complete)
-			scd_truncations_add(stream->truncations, reading->since,
-								scd_position_tiebreak(&before));
+			scd_truncations_add(stream->truncations, reading->since, scd_position_tiebreak(&before),
+								0);
 		else
 			ereport(
 				NOTICE,

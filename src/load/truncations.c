@@ -89,19 +89,26 @@ scd_truncations_begin(const ScdPast *past)
 }
 
 void
-scd_truncations_add(ScdTruncations *truncations, TimestampTz at, Datum tiebreak)
+scd_truncations_add(ScdTruncations *truncations, TimestampTz at, Datum tiebreak, int64 arrival)
 {
 	MemoryContext caller = MemoryContextSwitchTo(truncations->context);
+	Truncation *truncation =
+		place(truncations, at, scd_position_of(datumCopy(tiebreak, false, -1)));
 
-	place(truncations, at, scd_position_of(datumCopy(tiebreak, false, -1)))->is_given =
-		truncations->has_given = true;
+	truncation->is_given = truncations->has_given = true;
+	/* When a replay arrives says nothing. */
+	if (truncation->is_new && truncation->change.arrival == 0)
+		truncation->change.arrival = arrival;
 	MemoryContextSwitchTo(caller);
 }
 
 static ScdRow *
 end_of(const ScdDimension *dim, const ScdRow *key, const Truncation *truncation)
 {
-	return scd_entry_gone(dim, key, truncation->change.at, truncation->change.tiebreak);
+	ScdRow *end = scd_entry_gone(dim, key, truncation->change.at, truncation->change.tiebreak);
+
+	scd_row_set(end, SCD_ENTRY_ARRIVAL(dim), Int64GetDatum(truncation->change.arrival));
+	return end;
 }
 
 /* The last one before the version's start may yet be later in the log. */
