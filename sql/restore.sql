@@ -91,5 +91,20 @@ BEGIN READ ONLY;
 CALL scd_restore('d', 7);
 ROLLBACK;
 
+-- A row keeps what it got when a column was added, whatever the default is by now.
+CREATE TABLE grown (k int, v text);
+SELECT scd_register('grown', '{k}');
+INSERT INTO grown (k, v) VALUES (1, 'a'), (2, 'a'), (3, 'a');
+UPDATE grown SET v = 'b' WHERE k = 1;
+DELETE FROM grown WHERE k = 3;
+ALTER TABLE grown ADD c text DEFAULT 'then';
+UPDATE grown SET v = 'c' WHERE k = 1;
+ALTER TABLE grown ALTER c SET DEFAULT 'now', ADD token uuid DEFAULT gen_random_uuid(), ADD loud text GENERATED ALWAYS AS (upper(v)) STORED;
+CREATE TABLE tokens AS SELECT k, token FROM grown;
+UPDATE grown SET c = 'edited';
+SELECT k, v, c, loud, g.token = t.token FROM scd_at_revision(NULL::grown, 1) g LEFT JOIN tokens t USING (k) ORDER BY k;
+CALL scd_restore('grown', 1);
+SELECT k, v, c, loud, g.token = t.token FROM grown g LEFT JOIN tokens t USING (k) ORDER BY k;
+
 SET client_min_messages = warning;
 DROP SCHEMA restoring CASCADE;

@@ -94,6 +94,14 @@ compute(ScdDefaults *defaults, int position)
 								  &defaults->row.isnull[position]);
 }
 
+/* A flag or a derived column depends on the rest of the row. */
+static bool
+outlasts_updates(const ScdDimension *dim, int position)
+{
+	return position == dim->surrogate_key ||
+		   scd_column_traits(dim, position)->origin != SCD_FROM_ELSEWHERE;
+}
+
 /* Generated columns come last, because they read the others. */
 const ScdRow *
 scd_defaults_fill(ScdDefaults *defaults, const ScdStay *stay, int width)
@@ -107,7 +115,8 @@ scd_defaults_fill(ScdDefaults *defaults, const ScdStay *stay, int width)
 	{
 		int position = dim->audited.positions[i];
 
-		if (position != SCD_NO_COLUMN && dim->columns[position].role != SCD_ROLE_GENERATED)
+		if (position != SCD_NO_COLUMN && dim->columns[position].role != SCD_ROLE_GENERATED &&
+			(i >= stay->inherited || !outlasts_updates(dim, position)))
 			compute(defaults, position);
 	}
 	for (int i = 0; i < width; i++)

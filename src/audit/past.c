@@ -6,7 +6,8 @@
  * The later lines are sorted by locator, and from the present backward. For one locator
  * they form a chain in which origins (D, B) and results (I, A) take turns, and the present
  * row counts as the first origin. So an origin has the values of the result that follows
- * it, and a chain that ends with an origin ends with the row at the revision.
+ * it, and a chain that ends with an origin ends with the row at the revision. The B line of
+ * an update takes what it lacks from the row that the update made.
  *
  * A dimension's chain that does not alternate shows a write that the audit
  * missed, and is refused. Marks and state are not held to that, because
@@ -66,6 +67,7 @@ typedef struct Link
 	int offset;
 	const ScdMisfits *misfits;
 	const ScdMisfits *kept;
+	int inherited;
 } Link;
 
 typedef struct Walk
@@ -80,6 +82,7 @@ typedef struct Walk
 	ScdParser *parser;
 	ScdSort *links;
 	ScdSort *aliased;
+	MemoryContext context;
 	Datum empty; /* a bytea */
 	int64 lines;
 	bool has_kept;	   /* some origin leaves out the values that its row kept */
@@ -90,8 +93,7 @@ typedef struct Walk
 	int present_rows;
 	bool has_origin; /* whose result is still to come */
 	Link origin;
-	Link *later; /* the row that an older origin may take values from */
-	MemoryContext chain_context;
+	Link *later; /* with the event that made it, if the next origin may need its values */
 } Walk;
 
 static ScdSort *
@@ -179,13 +181,12 @@ static void
 add_line(const ScdLine *line, void *argument)
 {
 	Walk *walk = argument;
-	ScdEvent event = {line->revision, walk->lines, line->width, line->letter};
+	ScdEvent event = {line->revision, walk->lines++, line->width, line->letter};
 	ScdRow *locator;
 
 	if (line->alias == NULL && !is_sought(walk, line->row))
 		return;
-	walk->lines++;
-	walk->has_kept |= line->kept != NULL && walk->past.kind == SCD_TABLE_DIMENSION;
+	walk->has_kept |= line->kept != NULL;
 	if (walk->filter != NULL)
 	{
 		uint32 bit = filter_bit(walk, line->row);
@@ -286,34 +287,52 @@ copy_misfits(const ScdMisfits *misfits)
 	return misfits ? DatumGetByteaPCopy(PointerGetDatum(misfits)) : NULL;
 }
 
+/* The values that it kept, and those that it got when columns were added. */
 static void
-take_kept_values(const Walk *walk, Link *origin)
+take_later_values(const Walk *walk, Link *origin)
 {
+	const Link *later = walk->later;
 	ScdMisfits *misfits = copy_misfits(origin->misfits);
 
 	origin->row = *scd_row_copy(&origin->row, walk->desc->natts);
-	for (int i = 0; i < walk->desc->natts; i++)
-		if (scd_misfit_at(origin->kept, i) != NULL)
-		{
-			const char *misfit = scd_misfit_at(walk->later->misfits, i);
+	origin->inherited = later->misfits == NULL ? later->inherited : 0;
+	for (int slot = 0; slot < walk->format->image.count; slot++)
+	{
+		int position = walk->format->image.positions[slot];
+		const char *misfit = scd_misfit_at(later->misfits, position);
 
-			scd_row_take(&origin->row, &walk->later->row, (ScdColumnList){1, &i});
-			if (misfit != NULL)
-				misfits = scd_misfits_add(misfits, i, misfit);
-		}
+		if (position == SCD_NO_COLUMN ||
+			(slot < origin->event.width ? scd_misfit_at(origin->kept, position) == NULL
+										: slot >= origin->inherited))
+			continue;
+		scd_row_take(&origin->row, &later->row, (ScdColumnList){1, &position});
+		if (misfit != NULL)
+			misfits = scd_misfits_add(misfits, position, misfit);
+	}
 	origin->misfits = misfits;
 }
 
-static Link *
-copy_for_chain(const Walk *walk, const Link *link)
+/* The link may hold values of the row that it replaces as the later one. */
+static void
+hand_down(Walk *walk, const Link *link, const ScdEvent *began)
 {
-	MemoryContext caller = MemoryContextSwitchTo(walk->chain_context);
-	Link *copy = palloc(sizeof(Link));
+	Link *replaced = walk->later;
 
-	*copy = (Link){*scd_row_materialize(walk->reading.dim, &link->row),
-				   .misfits = copy_misfits(link->misfits)};
-	MemoryContextSwitchTo(caller);
-	return copy;
+	walk->later = NULL;
+	if (link != NULL)
+	{
+		MemoryContext caller =
+			MemoryContextSwitchTo(AllocSetContextCreate(walk->context, "scd later",
+														ALLOCSET_DEFAULT_SIZES));
+
+		walk->later = palloc(sizeof(Link));
+		*walk->later = (Link){*scd_row_materialize(walk->reading.dim, &link->row), *began,
+							  .misfits = copy_misfits(link->misfits),
+							  .inherited = Max(link->inherited, link->event.width)};
+		MemoryContextSwitchTo(caller);
+	}
+	if (replaced != NULL)
+		MemoryContextDelete(GetMemoryChunkContext(replaced));
 }
 
 static bool
@@ -330,8 +349,12 @@ visit_origin(Walk *walk, const ScdEvent *began, bool is_original)
 	const ScdEvent *ended = origin->event.letter == PRESENT ? NULL : &origin->event;
 	bool shows = began || ended ? is_wanted(walk, began ? began : ended)
 								: !is_original || walk->past.extent == SCD_ALL_ROWS;
-	bool hands_down = walk->has_kept && began != NULL && began->letter == SCD_LINE_AFTER;
-	bool is_lost = origin->kept != NULL && walk->later == NULL;
+	bool hands_down = began != NULL && began->letter == SCD_LINE_AFTER &&
+					  walk->past.kind == SCD_TABLE_DIMENSION &&
+					  (walk->has_kept || began->width < walk->format->image.count);
+	bool made_later = walk->later != NULL && origin->event.letter == SCD_LINE_BEFORE &&
+					  origin->event.ordinal + 1 == walk->later->event.ordinal;
+	bool is_lost = origin->kept != NULL && !made_later;
 
 	if (origin->offset >= 0 && (shows || hands_down))
 	{
@@ -342,24 +365,13 @@ visit_origin(Walk *walk, const ScdEvent *began, bool is_original)
 		origin->misfits = line->misfits;
 	}
 	require_sound_chain(walk, origin, !is_lost);
-	if (origin->kept != NULL && !is_lost)
-		take_kept_values(walk, origin);
-	walk->later = hands_down && !is_lost ? copy_for_chain(walk, origin) : NULL;
+	if (made_later)
+		take_later_values(walk, origin);
 	if (shows && is_sought(walk, &origin->row))
 		walk->visit(&(ScdStay){&origin->row, origin->event.width, is_original, began, ended,
-							   origin->misfits, is_lost},
+							   origin->misfits, is_lost, origin->inherited},
 					walk->argument);
-}
-
-/* The row that it brought is gone without a trace. */
-static void
-visit_lost_result(Walk *walk, const Link *link)
-{
-	ScdStay stay = {&link->row, .began = &link->event, .misfits = link->misfits, .is_lost = true};
-
-	if (walk->past.extent == SCD_CHANGES && is_wanted(walk, &link->event))
-		walk->visit(&stay, walk->argument);
-	walk->later = NULL;
+	hand_down(walk, hands_down && !is_lost ? origin : NULL, began);
 }
 
 static void
@@ -375,8 +387,10 @@ follow_link(Walk *walk, const Link *link)
 						is_present || (walk->present_rows <= 1 && is_origin != walk->has_origin));
 	if (walk->has_origin)
 		visit_origin(walk, is_origin ? NULL : event, is_present);
-	else if (!is_origin)
-		visit_lost_result(walk, link);
+	else if (!is_origin && walk->past.extent == SCD_CHANGES && is_wanted(walk, event))
+		walk->visit(&(ScdStay){&link->row, .began = event, .misfits = link->misfits,
+							   .is_lost = true},
+					walk->argument);
 	walk->has_origin = is_origin;
 	walk->origin = *link;
 }
@@ -423,8 +437,7 @@ follow_chains(Walk *walk, ScdSort *links, int identity, ScdLookup *lookup)
 		if (walk->has_origin)
 			visit_origin(walk, NULL, true);
 		walk->has_origin = false;
-		walk->later = NULL;
-		MemoryContextReset(walk->chain_context);
+		hand_down(walk, NULL, NULL);
 	}
 	MemoryContextSwitchTo(caller);
 	scd_sort_end(links);
@@ -459,6 +472,7 @@ scd_visit_past(ScdReading reading, ScdPast past, ScdStayVisitor visit, void *arg
 	Relation table = table_open(relid, AccessShareLock);
 	Walk walk = {.reading = reading,
 				 .past = past,
+				 .context = context,
 				 .visit = visit ? visit : pass_over,
 				 .argument = argument,
 				 .empty = CStringGetTextDatum(""),
@@ -467,7 +481,6 @@ scd_visit_past(ScdReading reading, ScdPast past, ScdStayVisitor visit, void *arg
 	const ScdAlteration *incomplete;
 	ScdLookup *lookup;
 
-	walk.chain_context = AllocSetContextCreate(context, "scd chain", ALLOCSET_DEFAULT_SIZES);
 	walk.parser = scd_parser_make(reading.dim, past.kind, false);
 	if (past.key != NULL)
 		scd_parser_seek(walk.parser, past.key);

@@ -28,7 +28,8 @@ typedef struct ScdStay
 	const ScdEvent *began; /* NULL for an original row */
 	const ScdEvent *ended; /* NULL for a present row */
 	const ScdMisfits *misfits;
-	bool is_lost; /* only the locator is known; this occurs only for SCD_CHANGES */
+	bool is_lost;  /* only the locator is known; this occurs only for SCD_CHANGES */
+	int inherited; /* from "width" up to here, it has the fields of its later self */
 } ScdStay;
 
 /* What it allocates in the current memory context is freed after the call. */
