@@ -158,5 +158,18 @@ SELECT scd_untrack('past');
 ALTER TABLE loose DROP id;
 SELECT scd_track('loose');
 
+-- Two transactions can commit in one microsecond, which is staged here. An undo of that time would take back both.
+CREATE TABLE mine (k int PRIMARY KEY);
+CREATE TABLE yours (k int PRIMARY KEY);
+SELECT scd_track('mine'), scd_track('yours');
+SET scd.effective_time = '2001-02-03';
+INSERT INTO mine VALUES (1);
+INSERT INTO yours VALUES (1);
+RESET scd.effective_time;
+UPDATE mine_history_scd_log SET changed_at = '2001-02-03' WHERE revision > 0;
+UPDATE yours_history_scd_log SET changed_at = '2001-02-03' WHERE revision > 0;
+CALL scd_undo('20010203-000000-000000');
+SELECT * FROM mine, yours;
+
 SET client_min_messages = error;
 DROP SCHEMA track CASCADE;

@@ -181,6 +181,22 @@ CREATE FUNCTION scd_internal.undo_obstacle(history regclass, at timestamptz, see
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_undo_obstacle';
 COMMENT ON FUNCTION scd_internal.undo_obstacle IS 'find_undo_obstacle, as the owner of the history';
 
+CREATE FUNCTION scd_internal.find_writers(history regclass, at timestamptz) RETURNS bigint[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    writers bigint[];
+BEGIN
+    EXECUTE format('SELECT array_agg(DISTINCT (details ->> ''xid'')::bigint) FROM %s WHERE changed_at = $1', (scd_internal.registered(history)).log_table)
+        INTO writers USING at;
+    RETURN writers;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.find_writers IS 'the IDs of the transactions that wrote a history at a time, as far as its log tells';
+
+CREATE FUNCTION scd_internal.writers(history regclass, at timestamptz) RETURNS bigint[]
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_undo_writers';
+COMMENT ON FUNCTION scd_internal.writers IS 'find_writers, as the owner of the history';
+
 CREATE FUNCTION scd_internal.refuse_undo(at timestamptz, reason text) RETURNS void
 LANGUAGE sql STRICT SET search_path = pg_catalog, pg_temp AS $$
     SELECT CASE reason WHEN 'hidden' THEN scd_internal.fail('42501', message, 'It changed rows whose history you cannot read in full.')
@@ -297,6 +313,9 @@ BEGIN
     IF scd_internal.undo_statement(steps) IS NULL THEN
         RAISE EXCEPTION 'no history holds a change of transaction % that could be undone', transaction USING ERRCODE = 'no_data_found';
     END IF;
+    PERFORM scd_internal.refuse_undo(at, 'Several transactions have that time, and their changes cannot be told apart.')
+    FROM pg_catalog.unnest(touched) h, pg_catalog.unnest(scd_internal.writers(h.dimension, at)) xid
+    HAVING pg_catalog.count(DISTINCT xid) OPERATOR(pg_catalog.>) 1;
     PERFORM scd_internal.return_to(at OPERATOR(pg_catalog.-) interval '1 microsecond');
     EXECUTE scd_internal.undo_statement(steps) INTO is_whole;
     PERFORM scd_internal.refuse_undo(at, 'A trigger or a policy kept a row from being written.') WHERE NOT is_whole;
