@@ -55,5 +55,19 @@ SELECT FROM scd_enable_triggers('opened');
 UPDATE opened SET v = 'c' WHERE is_current;
 SELECT v, since, operation FROM opened JOIN opened_scd_log ON revision = since ORDER BY valid_from;
 
-DROP TABLE opened, told_facts, told CASCADE;
+-- The version that ended just at the limit of a prune is gone, so nothing can make it last longer.
+CREATE TABLE trimmed (k int, v text);
+SELECT FROM scd_register('trimmed', '{k}');
+CALL scd_merge('trimmed', effective => 't', query => $$SELECT 1 k, n::text v, date '2019-12-31' + n t FROM generate_series(1, 3) n$$);
+CALL scd_prune('trimmed', marks_before => '2020-01-02');
+BEGIN;
+CALL scd_rewind('trimmed', '2020-01-02');
+ROLLBACK;
+CALL scd_prune('trimmed', versions_before => '2020-01-02');
+CALL scd_rewind('trimmed', '2020-01-02');
+CALL scd_retract('trimmed', '{"k": 1}', '2020-01-02');
+CALL scd_rewind('trimmed', '2020-01-03');
+SELECT v, valid_from, valid_to FROM trimmed;
+
+DROP TABLE trimmed, opened, told_facts, told CASCADE;
 DROP PROCEDURE tell;

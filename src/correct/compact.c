@@ -48,18 +48,14 @@ compact_key(ScdRewrite *rewrite, ScdKeyPlan *plan, void *context)
 	}
 }
 
-static Datum
-compact_here(FunctionCallInfo fcinfo)
+static void
+compact(ScdRewrite *rewrite, const ScdRow *key, FunctionCallInfo fcinfo)
 {
-	ScdRewrite *rewrite = scd_correction_begin(fcinfo, "a compaction");
-
 	scd_rewrite_all_keys(rewrite, SCD_NEVER, compact_key, NULL);
-	scd_correction_end(rewrite, "COMPACT", NULL, NULL);
-	PG_RETURN_VOID();
 }
 
 Datum
 scd_compact(PG_FUNCTION_ARGS)
 {
-	return scd_relay(fcinfo, "a compaction", 0) ? (Datum) 0 : compact_here(fcinfo);
+	return scd_correction_run(fcinfo, (ScdCorrector){"a compaction", "COMPACT", 0, compact});
 }

@@ -286,12 +286,9 @@ read_changes(const ScdDimension *dim, Datum changes, Correction *correction)
 	}
 }
 
-static Datum
-correct_here(FunctionCallInfo fcinfo)
+static void
+correct(ScdRewrite *rewrite, const ScdRow *key, FunctionCallInfo fcinfo)
 {
-	ScdRewrite *rewrite = scd_correction_begin(fcinfo, "a correction");
-	const ScdRow *key =
-		PG_ARGISNULL(1) ? NULL : scd_given_key(rewrite->dim, PG_GETARG_DATUM(1), "business_key");
 	Correction correction = {0};
 
 	read_period(rewrite, fcinfo, &correction);
@@ -308,12 +305,10 @@ correct_here(FunctionCallInfo fcinfo)
 		scd_rewrite_all_keys(rewrite, correction.from, correct_any_key, &correction);
 	else
 		correct_one_key(rewrite, key, &correction);
-	scd_correction_end(rewrite, "CORRECT", key, NULL);
-	PG_RETURN_VOID();
 }
 
 Datum
 scd_correct(PG_FUNCTION_ARGS)
 {
-	return scd_relay(fcinfo, "a correction", 1) ? (Datum) 0 : correct_here(fcinfo);
+	return scd_correction_run(fcinfo, (ScdCorrector){"a correction", "CORRECT", 1, correct});
 }

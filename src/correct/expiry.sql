@@ -53,10 +53,6 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.expire_audit IS 'cuts the audit after the last revision that mentions an expired version, if that is later than one already checked';
 
-CREATE FUNCTION scd_internal.drop_versions(dimension regclass, before timestamptz, leaf regclass, first tid, last tid, with_audit boolean) RETURNS void
-    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_drop_versions';
-COMMENT ON FUNCTION scd_internal.drop_versions IS 'prune_versions for some pages of a partition, perhaps without a revision';
-
 -- Where the versions that stay are renumbered, or lose their previous values, no earlier revision can be rebuilt.
 CREATE FUNCTION scd_internal.expire_pages(relation regclass, leaf regclass, first tid, last tid, checked bigint) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

@@ -13,7 +13,6 @@
 #include "utils/array.h"
 #include "utils/memutils.h"
 
-SCD_FUNCTION_INFO(scd_prune_versions);
 SCD_FUNCTION_INFO(scd_drop_versions);
 SCD_FUNCTION_INFO(scd_expired_batches);
 
@@ -60,18 +59,17 @@ prune_key(ScdRewrite *rewrite, HeapTuple tuple, TupleDesc desc)
 	scd_rewrite_write(rewrite, plan);
 }
 
-/* The function's arguments are those of unused_versions_sql. */
+/* The function's first arguments are those of unused_versions_sql. */
 static Portal
 open_unused_versions(FunctionCallInfo fcinfo)
 {
 	Oid types[] = {REGCLASSOID, TIMESTAMPTZOID, REGCLASSOID, TIDOID, TIDOID};
-	Datum arguments[lengthof(types)] = {0};
+	Datum arguments[lengthof(types)];
 
-	for (int i = 0; i < Min(PG_NARGS(), (int) lengthof(types)); i++)
+	for (size_t i = 0; i < lengthof(types); i++)
 		arguments[i] = PG_GETARG_DATUM(i);
 	SPI_execute_with_args("SELECT scd_internal.unused_versions_sql($1, $2, $3, $4, $5)",
-						  lengthof(types), types, arguments, PG_NARGS() > 2 ? NULL : "  nnn", false,
-						  0);
+						  lengthof(types), types, arguments, NULL, false, 0);
 	return SPI_cursor_open_with_args(NULL,
 									 SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1),
 									 0, NULL, NULL, NULL, false, CURSOR_OPT_NO_SCROLL);
@@ -102,7 +100,7 @@ prune_keys(ScdRewrite *rewrite, FunctionCallInfo fcinfo)
 	MemoryContextDelete(memory);
 }
 
-static const ScdRewrite *
+static void
 prune_in_revision(FunctionCallInfo fcinfo)
 {
 	ScdRewrite *rewrite = scd_correction_begin(fcinfo, "a prune");
@@ -111,38 +109,30 @@ prune_in_revision(FunctionCallInfo fcinfo)
 	prune_keys(rewrite, fcinfo);
 	scd_rewrite_finish(rewrite, "PRUNE");
 	scd_rewrite_end(rewrite);
-	return rewrite;
+	if (!OidIsValid(PG_GETARG_OID(2)))
+		ereport(NOTICE, errmsg("revision %lld of dimension %s: %lld deleted",
+							   (long long) rewrite->trail->revision, rewrite->dim->name,
+							   (long long) rewrite->trail->counts.deleted));
 }
 
-Datum
-scd_prune_versions(PG_FUNCTION_ARGS)
+static void
+prune_unaudited(FunctionCallInfo fcinfo)
 {
-	const ScdRewrite *rewrite = prune_in_revision(fcinfo);
+	ScdRecovery recovery = scd_recovery_begin(PG_GETARG_OID(0), "a prune");
+	ScdRewrite rewrite = {recovery, recovery.reading.dim};
 
-	ereport(NOTICE, errmsg("revision %lld of dimension %s: %lld deleted",
-						   (long long) rewrite->trail->revision, rewrite->dim->name,
-						   (long long) rewrite->trail->counts.deleted));
-	PG_RETURN_VOID();
+	scd_lock_links(rewrite.dim->relid, RowExclusiveLock);
+	rewrite.writer = scd_writer_begin(rewrite.dim, SCD_WRITE_QUIETLY, NULL);
+	prune_keys(&rewrite, fcinfo);
+	scd_writer_end(rewrite.writer);
+	scd_recovery_end(recovery);
 }
 
-/* The last argument asks for a revision. */
+/* (dimension, before, leaf or 0 for the whole table, first, last, with_audit) */
 Datum
 scd_drop_versions(PG_FUNCTION_ARGS)
 {
-	ScdRewrite unaudited = {0};
-
-	if (PG_GETARG_BOOL(5))
-	{
-		(void) prune_in_revision(fcinfo);
-		PG_RETURN_VOID();
-	}
-	unaudited.recovery = scd_recovery_begin(PG_GETARG_OID(0), "a prune");
-	unaudited.dim = unaudited.recovery.reading.dim;
-	scd_lock_links(unaudited.dim->relid, RowExclusiveLock);
-	unaudited.writer = scd_writer_begin(unaudited.dim, SCD_WRITE_QUIETLY, NULL);
-	prune_keys(&unaudited, fcinfo);
-	scd_writer_end(unaudited.writer);
-	scd_recovery_end(unaudited.recovery);
+	(PG_GETARG_BOOL(5) ? prune_in_revision : prune_unaudited)(fcinfo);
 	PG_RETURN_VOID();
 }
 

@@ -7,7 +7,7 @@ DECLARE
 BEGIN
     RETURN format('SELECT pg_catalog.array_agg(%s ORDER BY %I), %s FROM %s version WHERE %s OPERATOR(pg_catalog.<=) %L %s %s GROUP BY %3$s',
         scd_internal.period_start(d), d.valid_from, scd_internal.quoted(d.business_key), relation, scd_internal.period_end(d), before,
-        CASE WHEN leaf IS NOT NULL THEN format('AND tableoid OPERATOR(pg_catalog.=) %L AND ctid OPERATOR(pg_catalog.>=) %L '
+        CASE WHEN leaf <> 0 THEN format('AND tableoid OPERATOR(pg_catalog.=) %L AND ctid OPERATOR(pg_catalog.>=) %L '
                                                'AND ctid OPERATOR(pg_catalog.<=) %L', leaf::oid, first, last) END,
         (SELECT string_agg(format('AND NOT EXISTS (SELECT FROM %s fact WHERE %s)', fact, scd_internal.equality(
                     format('fact.%I::%s', key_column, t.name_sql), format('version.%I', d.surrogate_key), t.base)), ' ')
@@ -16,9 +16,10 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.unused_versions_sql IS 'a query for the starts of the versions that ended by a time and have no facts, and their key; with a leaf, only in that range of it';
 
-CREATE FUNCTION scd_internal.prune_versions(dimension regclass, before timestamptz) RETURNS void
-    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_prune_versions';
-COMMENT ON FUNCTION scd_internal.prune_versions IS 'removes, in one revision, the versions that ended by a time and that no linked fact uses';
+CREATE FUNCTION scd_internal.drop_versions(dimension regclass, before timestamptz, leaf regclass = 0, first tid = '(0,0)', last tid = '(0,0)',
+                                           with_audit boolean = true) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_drop_versions';
+COMMENT ON FUNCTION scd_internal.drop_versions IS 'removes the versions that unused_versions_sql finds, in one revision or without any';
 
 CREATE FUNCTION scd_internal.prune_shards(relation regclass, audit boolean, marks_before timestamptz) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET datestyle = 'ISO' AS $$
@@ -88,7 +89,7 @@ DECLARE
     versions pg_catalog.timestamptz := scd_internal.instant(versions_before, zone);
 BEGIN
     PERFORM scd_internal.check_prune(dimension, audit, marks, versions);
-    PERFORM scd_internal.prune_versions(dimension, versions);
+    PERFORM scd_internal.drop_versions(dimension, versions);
     -- A late row must not reach into a time whose versions are gone.
     PERFORM scd_internal.prune(dimension, audit, greatest(marks, versions));
     -- Or a new fact, or scd_undo, would take a key's oldest version for its first.

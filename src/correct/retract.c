@@ -36,6 +36,10 @@ require_retractable(const ScdHistory *history, TimestampTz at, TimestampTz next)
 			errmsg("cannot retract at %s, which is older than the marks that scd_prune has kept",
 				   scd_time_text(at)),
 			errhint("How long the observation held can no longer be told. Use scd_correct."));
+	if (scd_pruned_versions_at(history->writer, at))
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("cannot retract at %s, up to which versions were pruned", scd_time_text(at)),
+				errhint("The state before it is no longer known. Use scd_correct."));
 	for (int i = 0; givers != NULL && i < dim->type2.count; i++)
 		if (givers->of[dim->type2.positions[i]].elapsed == SCD_NOT_GIVEN)
 			ereport(
@@ -47,13 +51,10 @@ require_retractable(const ScdHistory *history, TimestampTz at, TimestampTz next)
 					"Retract that row first and load it again afterwards, or use scd_correct."));
 }
 
-static Datum
-retract_here(FunctionCallInfo fcinfo)
+static void
+retract(ScdRewrite *rewrite, const ScdRow *key, FunctionCallInfo fcinfo)
 {
-	ScdRewrite *rewrite = scd_correction_begin(fcinfo, "a retraction");
 	const ScdDimension *dim = rewrite->dim;
-	const ScdRow *key =
-		scd_given_key(dim, scd_given_argument(fcinfo, 1, "business_key"), "business_key");
 	TimestampTz at = scd_correction_time(rewrite, "at", scd_given_argument(fcinfo, 2, "at"));
 	ScdHistory *history = scd_history_read_whole(rewrite->writer, key);
 	ScdStated before = {at, scd_timeline_next_instant(&history->timeline, at),
@@ -68,12 +69,11 @@ retract_here(FunctionCallInfo fcinfo)
 				errdetail("The key counts as unchanged in it."));
 	scd_history_replace(history, (ScdReplacement){&before, 1}, NULL, &edits);
 	scd_writer_put(rewrite->writer, &edits);
-	scd_correction_end(rewrite, "RETRACT", key, NULL);
-	PG_RETURN_VOID();
 }
 
 Datum
 scd_retract(PG_FUNCTION_ARGS)
 {
-	return scd_relay(fcinfo, "a retraction", 1) ? (Datum) 0 : retract_here(fcinfo);
+	(void) scd_given_argument(fcinfo, 1, "business_key");
+	return scd_correction_run(fcinfo, (ScdCorrector){"a retraction", "RETRACT", 1, retract});
 }

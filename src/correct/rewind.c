@@ -72,16 +72,18 @@ require_rewindable(const ScdRewrite *rewrite, TimestampTz at)
 				errdetail("Its marks were pruned up to %s, so nothing older can be loaded again.",
 						  scd_time_text(marks_before)),
 				errhint("Rewind to that time or a later one, or TRUNCATE and load afresh."));
+	if (scd_pruned_versions_at(rewrite->writer, at))
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("cannot rewind dimension %s to %s", rewrite->dim->name, scd_time_text(at)),
+				errdetail("The versions that ended then, and would be open again, were pruned."),
+				errhint("Rewind to a later time, or TRUNCATE and load afresh."));
 }
 
-static Datum
-rewind_here(FunctionCallInfo fcinfo)
+static void
+rewind_to(ScdRewrite *rewrite, const ScdRow *key, FunctionCallInfo fcinfo)
 {
-	ScdRewrite *rewrite = scd_correction_begin(fcinfo, "a rewind");
 	const ScdDimension *dim = rewrite->dim;
 	TimestampTz at = scd_correction_time(rewrite, "at", scd_given_argument(fcinfo, 1, "at"));
-	const ScdRow *key =
-		PG_ARGISNULL(2) ? NULL : scd_given_key(dim, PG_GETARG_DATUM(2), "business_key");
 
 	require_rewindable(rewrite, at);
 	if (key != NULL)
@@ -92,13 +94,11 @@ rewind_here(FunctionCallInfo fcinfo)
 		scd_times_rewind(rewrite->writer, at);
 	}
 	(void) scd_history_drop(rewrite->writer, (ScdExtent){key, at, SCD_FOREVER});
-	scd_correction_end(rewrite, "REWIND", key, NULL);
-	PG_RETURN_VOID();
 }
 
 /* Those of a distributed dimension lie on its coordinator. */
 static void
-rewind_checkpoints(FunctionCallInfo fcinfo, ScdWriter *writer)
+rewind_checkpoints(ScdWriter *writer, FunctionCallInfo fcinfo)
 {
 	scd_times_rewind(writer, scd_period_cut(writer->dim,
 											scd_time_instant(writer->dim, PG_GETARG_DATUM(1))));
@@ -107,6 +107,6 @@ rewind_checkpoints(FunctionCallInfo fcinfo, ScdWriter *writer)
 Datum
 scd_rewind(PG_FUNCTION_ARGS)
 {
-	return scd_relay_beside(fcinfo, "a rewind", 2, rewind_checkpoints) ? (Datum) 0
-																	   : rewind_here(fcinfo);
+	return scd_correction_run(fcinfo, (ScdCorrector){"a rewind", "REWIND", 2, rewind_to,
+													 rewind_checkpoints});
 }

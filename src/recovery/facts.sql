@@ -1,4 +1,4 @@
--- The statements for facts.c. Keys come as text, in the order of their columns.
+-- Giving linked facts another business key, and taking that back. Keys come as text, in the order of their columns.
 --
 -- A change of key leaves a digest of the facts that it moved, and a restore moves only facts that have that digest.
 -- It lies apart from the log, whose readers may not see the facts.

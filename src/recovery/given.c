@@ -4,10 +4,10 @@
  */
 #include "postgres.h"
 
+#include "audit/format.h"
 #include "base/release.h"
 #include "base/support.h"
 #include "recovery/given.h"
-#include "recovery/recovery.h"
 #include "utils/builtins.h"
 #include "utils/json.h"
 #include "values/arguments.h"
@@ -151,6 +151,19 @@ scd_given_values(const ScdDimension *dim, Datum object, const char *argument,
 		if (members[i] != NULL)
 			columns->positions[columns->count++] = i;
 	return read_members(dim, members, argument, true);
+}
+
+Datum
+scd_key_texts(const ScdDimension *dim, const ScdRow *key)
+{
+	int level = scd_format_pin_settings();
+	List *texts = NIL;
+
+	for (int i = 0; i < dim->key.count; i++)
+		texts = lappend(texts, scd_value_text(dim->columns[dim->key.positions[i]].type,
+											  key->values[dim->key.positions[i]]));
+	scd_format_unpin_settings(level);
+	return scd_text_array(texts);
 }
 
 Datum

@@ -17,4 +17,7 @@ extern ScdRow *scd_given_key(const ScdDimension *dim, Datum object, const char *
 extern ScdRow *scd_given_values(const ScdDimension *dim, Datum object, const char *argument,
 								ScdColumnList *columns);
 
+/* A key as an array of texts that mean the same under any settings. */
+extern Datum scd_key_texts(const ScdDimension *dim, const ScdRow *key);
+
 #endif

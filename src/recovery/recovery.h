@@ -69,19 +69,4 @@ extern void scd_plan_observations(const ScdDimension *dim, ScdKeyPlan *plan, Lis
 /* "state" is the row that holds from that time, or NULL if the key is gone then. */
 extern ScdObservation *scd_plan_observation(const ScdKeyPlan *plan, TimestampTz at, ScdRow *state);
 
-/* relay.c */
-/*
- * Does nothing, and returns false, unless the dimension in the first argument is distributed.
- * "key" is the number of the argument that may name one, or 0.
- */
-extern bool scd_relay(FunctionCallInfo fcinfo, const char *operation, int key);
-/* The same for one that, if it is of all keys, leaves a part to the coordinator. */
-extern bool scd_relay_beside(FunctionCallInfo fcinfo, const char *operation, int key,
-							 void (*own_part)(FunctionCallInfo fcinfo, ScdWriter *writer));
-
-/* facts.c. A key as an array of texts that mean the same under any settings. */
-extern Datum scd_key_texts(const ScdDimension *dim, const ScdRow *key);
-/* Gives facts the keys that they had at a revision, or raises 23503. */
-extern void scd_facts_restore(const ScdDimension *dim, int64 revision);
-
 #endif

@@ -6,35 +6,19 @@
 
 #include "audit/sharded.h"
 #include "base/release.h"
-#include "catalog/pg_type.h"
-#include "executor/spi.h"
+#include "base/support.h"
 #include "history/history.h"
 #include "link/links.h"
 #include "recovery/recovery.h"
 
 SCD_FUNCTION_INFO(scd_restore);
 
-/* TRUNCATE may have restarted the sequence. */
 static void
-advance_identity(const ScdDimension *dim)
+restore_keys_of_facts(const ScdDimension *dim, int64 revision)
 {
-	Oid type = REGCLASSOID;
-	Datum relid = ObjectIdGetDatum(dim->relid);
-
-	SPI_connect();
-	SPI_execute_with_args("SELECT scd_internal.advance_surrogate(scd_internal.registered($1))", 1,
-						  &type, &relid, NULL, false, 0);
-	SPI_finish();
-}
-
-static void
-require_sound_rows(Oid relid, int64 revision)
-{
-	SPI_connect();
-	SPI_execute(psprintf("SELECT scd_internal.require_sound_restore(%u, " INT64_FORMAT ")", relid,
-						 revision),
-				false, 0);
-	SPI_finish();
+	(void) scd_link_execute_rows(scd_query(
+		SCD_MAY_WRITE, "SELECT * FROM scd_internal.restores_of_facts(%u, " INT64_FORMAT ")",
+		dim->relid, revision));
 }
 
 Datum
@@ -57,11 +41,16 @@ scd_restore(PG_FUNCTION_ARGS)
 	trail = scd_trail_begin(reading.dim);
 	if (reading.dim->is_sharded)
 		(void) scd_trail_spread(trail, scd_call_on_shard(fcinfo), SCD_ALL_SHARDS);
-	scd_history_restore(reading, trail, revision, moves, scd_facts_restore);
-	require_sound_rows(relid, revision);
+	scd_history_restore(reading, trail, revision, moves, restore_keys_of_facts);
+	(void) scd_query(SCD_MAY_WRITE,
+					 "SELECT scd_internal.require_sound_restore(%u, " INT64_FORMAT ")", relid,
+					 revision);
+	/* TRUNCATE may have restarted the sequence. */
 	if (!reading.dim->is_shard &&
 		(reading.dim->surrogate == SCD_SURROGATE_IDENTITY || scd_derives(reading.dim)))
-		advance_identity(reading.dim);
+		(void) scd_query(SCD_MAY_WRITE,
+						 "SELECT scd_internal.advance_surrogate(scd_internal.registered(%u))",
+						 relid);
 	scd_details_add_json(details, "revision", psprintf(INT64_FORMAT, revision));
 	scd_trail_finish(trail, "RESTORE", details);
 	ereport(NOTICE, errmsg("restored dimension %s to revision %lld, as revision %lld: %lld "

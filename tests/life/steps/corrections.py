@@ -40,9 +40,16 @@ def correct(life):
         correct_model(life.model, key, changes, start, end)
 
 
+def may_rewind_to(life, time):
+    """The versions that ended at the limit of a prune may be gone."""
+    return life.oldest == 0 or life.model.cut(time) > life.oldest
+
+
 @step(0.5, takes_corrections)
 def rewind(life):
     model, time = life.model, life.past()
+    if not may_rewind_to(life, time):
+        return
     life.change("CALL " + call("scd_rewind", "d", life.dimension.time(time)),
                 can_be_undone=not life.link)
     model.sweeps = tuple(each for each in model.sweeps if each.time < model.cut(time))
@@ -56,7 +63,7 @@ def rewind(life):
 def rewind_a_key(life):
     """The times of snapshots stay known."""
     model, time = life.model, life.past()
-    for key in whole_keys(life)[:1]:
+    for key in whole_keys(life)[:1] if may_rewind_to(life, time) else []:
         life.change("CALL " + call("scd_rewind", "d", life.dimension.time(time),
                                    life.dimension.key(key)), can_be_undone=not life.link)
         model.set_period(key, [], model.cut(time), state=model.state(key, model.cut(time) - 1))
