@@ -379,6 +379,82 @@ def test_every_earlier_load_is_known_until_the_table_is_emptied(db):
     assert db.one("SELECT count(*) FROM scd_internal.fact_digests") == 0
 
 
+def numbered(first, last, rest=""):
+    return (f"CALL scd_load_facts('f', query => $$SELECT n, 1 AS k, date '2024-02-10' AS t"
+            f" FROM generate_series({first}, {last}) n {rest}$$)")
+
+
+def test_a_load_that_overlaps_an_earlier_one_is_refused(db):
+    db.run(f"{STAR}; {LINK}; {numbered(1, 4)}; {numbered(1001, 3000)}")
+    for repeat in (numbered(3, 6), numbered(2, 3), numbered(1, 900, "ORDER BY n"),
+                   numbered(1, 20, "ORDER BY n DESC"), numbered(2501, 4500)):
+        refused(db, repeat, "55000", "same rows", "again => true")
+    db.run(numbered(4, 6))
+    assert db.one("SELECT count(*) FROM f") == 2007
+
+
+def test_files_overlap_on_any_lines_but_not_where_they_repeat_rows(db):
+    def file(*numbers):
+        rows = "".join(f"{n},1,2024-02-10\n" for n in numbers)
+        return f"CALL scd_load_facts('f', content => 'n,k,t\n{rows}')"
+
+    db.run(f"{STAR}; {LINK}; {file(1, 2, 3)}; {file(7, 7)}")
+    for repeat in file(2, 3, 4), file(3, 2, 1), file(7, 7, 8):
+        refused(db, repeat, "55000", "same rows")
+    db.run(file(3, 2, 2))
+    assert db.one("SELECT array_agg(n ORDER BY n) FROM f") == [1, 2, 2, 2, 3, 3, 7, 7]
+
+
+def test_only_the_rejected_rows_of_a_load_may_come_again(db):
+    db.run(f"""{STAR}; {LINK}; ALTER TABLE f ADD CONSTRAINT small CHECK (n < 4);
+        {numbered(1, 6)[:-1]}, on_error => 'reject'); ALTER TABLE f DROP CONSTRAINT small""")
+    refused(db, numbered(1, 6, "WHERE n <> 5"), "55000", "same rows")
+    db.run(numbered(4, 6))
+    assert db.one("SELECT array_agg(n ORDER BY n) FROM f") == [1, 2, 3, 4, 5, 6]
+
+
+def test_a_load_is_known_though_a_trigger_loads_its_rows_elsewhere(db):
+    db.run(f"""{STAR}; {LINK}; CREATE TABLE g () INHERITS (f); {LINK.replace("'f'", "'g'")};
+        CREATE FUNCTION pass() RETURNS trigger LANGUAGE plpgsql AS $body$BEGIN
+            CALL scd_load_facts('g', query => format('SELECT %s n, 1 k, now() t', NEW.n),
+                                again => true);
+            RETURN NULL; END$body$;
+        CREATE TRIGGER pass BEFORE INSERT ON f FOR EACH ROW EXECUTE FUNCTION pass();
+        {numbered(1, 2)}""")
+    refused(db, numbered(1, 2), "55000", "same rows")
+    assert db.one("SELECT count(*) FROM f") == 2
+
+
+def test_a_load_is_refused_once_after_a_partial_dump(db, new_db):
+    copy = new_db()
+    db.run(f"CREATE SCHEMA gold; SET search_path = gold, public; {STAR}; {LINK}; {numbered(1, 2)}")
+    dump = subprocess.check_output(["pg_dump", "-n", "gold", "-Fc", db.name])
+    subprocess.run(["pg_restore", "-d", copy.name], input=dump, check=True)
+    copy.run("SET search_path = gold, public; SELECT scd_reattach('d')")
+    refused(copy, numbered(1, 2), "55000", "partial dump", "again => true")
+    copy.run(f"{numbered(3, 4)[:-1]}, again => true); {numbered(5, 6)}")
+    assert copy.one("SELECT count(*) FROM f") == 6
+
+
+@pytest.mark.parametrize("of_flow, of_call", ["sv", "vs"])
+def test_the_rows_of_a_flow_are_known_through_a_view(db, of_flow, of_call):
+    db.run(f"""{STAR}; {LINK}; CREATE TABLE s (n serial, k int, t date); CREATE VIEW v AS TABLE s;
+        INSERT INTO s (k) VALUES (1);
+        SELECT scd_create_flow('f', 'f', '{of_flow}', checkpoint => 'n'); CALL scd_run()""")
+    refused(db, f"CALL scd_load_facts('f', '{of_call}')", "55000", "a flow has loaded")
+
+
+def test_a_flow_restates_the_copies_of_a_member_for_a_manual_link(db):
+    db.run(f"""{STAR}; ALTER TABLE f ADD c text; CREATE INDEX ON f (k);
+        SELECT scd_reserve('d', '{{"scd_key": -1, "k": -1, "v": "unknown"}}');
+        {LINK[:-1]}, missing_key => '-1', copy => '{{"c": "v"}}', restate => 'manual');
+        CREATE TABLE s (n serial, k int, t date); INSERT INTO s (k) VALUES (9);
+        SELECT scd_create_flow('f', 'f', 's', checkpoint => 'n'); CALL scd_run()""")
+    db.run("UPDATE d SET v = 'nobody' WHERE k = -1")
+    db.run("CALL scd_run()")
+    assert db.rows("SELECT c FROM f") == [("nobody",)]
+
+
 def test_loads_and_moved_facts_are_known_after_the_owners_dump(db, new_db, new_role):
     owner, copy = new_role(), new_db()
     load = "CALL scd_load_facts('f', 's')"

@@ -19,20 +19,12 @@ COMMENT ON FUNCTION scd_internal.dbt_renamed IS 'some names of the query''s colu
 
 -- By way of other names, so that two columns can trade theirs.
 CREATE FUNCTION scd_internal.dbt_rename_columns(target regclass, rename jsonb) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    names text[] := ARRAY(SELECT name FROM scd_internal.columns(target));
-    statement text;
-BEGIN
-    FOR statement IN
-        SELECT format('ALTER TABLE %s RENAME %I TO %I', target, old, new)
-        FROM unnest(names, scd_internal.dbt_renamed(names, rename)) WITH ORDINALITY r(given, wanted, n),
-             LATERAL (VALUES (1, given, 'scd_dbt_' || n), (2, 'scd_dbt_' || n, wanted)) steps(step, old, new)
-        WHERE given <> wanted ORDER BY step
-    LOOP
-        EXECUTE statement;
-    END LOOP;
-END
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.execute(array_agg(format('ALTER TABLE %s RENAME %I TO %I', target, old, new) ORDER BY step))
+    FROM (SELECT array_agg(name ORDER BY number) FROM scd_internal.columns(target)) stored(names),
+         unnest(names, scd_internal.dbt_renamed(names, rename)) WITH ORDINALITY r(given, wanted, n),
+         LATERAL (VALUES (1, given, 'scd_dbt_' || n), (2, 'scd_dbt_' || n, wanted)) steps(step, old, new)
+    WHERE given <> wanted
 $$;
 COMMENT ON FUNCTION scd_internal.dbt_rename_columns IS 'gives the columns of a new table the names that the option "rename" gives the query''s';
 
@@ -48,21 +40,15 @@ $$;
 COMMENT ON FUNCTION scd_internal.dbt_require_key_columns IS 'refuses a new table whose key lies in documents, as with an envelope';
 
 CREATE FUNCTION scd_internal.dbt_drop_steering_columns(target regclass, options jsonb, in_conditions text[]) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    steering text;
-BEGIN
-    FOR steering IN
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.execute(array_agg(format('ALTER TABLE %s DROP %I', target, name))) FROM (
         SELECT unnest(in_conditions)
         UNION
         SELECT scd_internal.required_column(target, options ->> name) FROM scd_internal.load_options() WHERE names_column AND options ->> name <> ''
         EXCEPT
         SELECT scd_internal.column_named(target, listed #>> '{}')
         FROM unnest('{business_key,type0,type1,type1_all,type2}'::text[]) list, jsonb_path_query(options -> list, 'lax $[*]') listed
-    LOOP
-        EXECUTE format('ALTER TABLE %s DROP %I', target, steering);
-    END LOOP;
-END
+    ) steering(name)
 $$;
 COMMENT ON FUNCTION scd_internal.dbt_drop_steering_columns IS 'drops the columns of a new table that only give the time, order or deletion of an event';
 

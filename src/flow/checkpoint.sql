@@ -93,33 +93,15 @@ $$;
 COMMENT ON FUNCTION scd_internal.numbering_storage IS
     'the sequence, its file and its table''s file; TRUNCATE RESTART IDENTITY replaces both files';
 
-CREATE FUNCTION scd_internal.inserter(relation oid, place tid) RETURNS oid
-    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'scd_inserter';
-COMMENT ON FUNCTION scd_internal.inserter IS 'the transaction that inserted a row; 0 if it was updated since, or the caller cannot read it';
-
 -- A restore of the target, or another flow, can move a checkpoint away from the row that a flow remembers.
 CREATE FUNCTION scd_internal.low_bits(number bigint) RETURNS oid
 LANGUAGE sql IMMUTABLE
 RETURN (number & 4294967295)::oid;
 COMMENT ON FUNCTION scd_internal.low_bits IS 'a checkpoint as an element of numbering_storage, where its inserters follow it';
 
--- ALTER TABLE inserts the rows that it rewrites.
-CREATE FUNCTION scd_internal.inserters_in(origin regclass, column_name text, number bigint) RETURNS oid[]
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    inserters oid[];
-BEGIN
-    EXECUTE format('SELECT array_agg(scd_internal.inserter(r.tableoid, r.ctid)) FROM %s r WHERE r.%I = $1'
-                   ' AND NOT EXISTS (SELECT FROM pg_attribute a WHERE a.attrelid = r.tableoid AND a.attnum > 0 AND a.xmin = r.xmin)',
-                   origin, column_name) INTO inserters USING number;
-    RETURN inserters || 0::oid;
-END
-$$;
-COMMENT ON FUNCTION scd_internal.inserters_in IS 'the transactions that inserted a table''s rows with a number, and 0';
-
 CREATE FUNCTION scd_internal.inserters_of(source regclass, column_name text, number bigint) RETURNS oid[]
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_inserters';
-COMMENT ON FUNCTION scd_internal.inserters_of IS 'the same for the table behind a source, which is all that the caller must be able to read';
+COMMENT ON FUNCTION scd_internal.inserters_of IS 'the transactions that inserted the rows with a number into the table behind a source, unless those were updated since';
 
 CREATE FUNCTION scd_internal.numbered_rows_sql(source regclass, checkpoint_column text, above bigint, up_to bigint)
 RETURNS text
@@ -207,23 +189,17 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.replay_from IS 'the time from which a flow loads its rows again after a rewind; NULL unless they have times of their own';
 
-CREATE FUNCTION scd_internal.replay_arguments(flow scd_internal.flows, source regclass) RETURNS SETOF jsonb
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT flow.options || jsonb_build_object('flow', flow.name, 'checkpoint_column', flow.checkpoint_column, 'checkpoint', value, 'replay_from', since,
-                                              'query', scd_internal.numbered_rows_sql(source, flow.checkpoint_column, NULL, value))
-    FROM scd_internal.checkpoints(flow.target, flow.name), scd_internal.replay_from(flow, rewound_to) since
-    WHERE file IS NULL AND since IS NOT NULL
-$$;
-COMMENT ON FUNCTION scd_internal.replay_arguments IS 'after a rewind of its target: the load that brings back the rows of a flow that were forgotten';
-
 CREATE FUNCTION scd_internal.new_rows(flow scd_internal.flows, source regclass, awaited scd_internal.numbering,
-                                      OUT query text, OUT up_to bigint, OUT few boolean, OUT storage oid[])
+                                      OUT above bigint, OUT up_to bigint, OUT storage oid[])
 LANGUAGE plpgsql AS $$
 DECLARE
-    above bigint := scd_internal.flow_checkpoint(flow);
     highest bigint;
     numbering scd_internal.numbering;
 BEGIN
+    IF flow.checkpoint_column IS NULL THEN
+        RETURN;
+    END IF;
+    above := scd_internal.flow_checkpoint(flow);
     highest := scd_internal.highest_number(source, flow.checkpoint_column, above, NULL);
     numbering := scd_internal.checked_numbering(source, flow.checkpoint_column);
     PERFORM scd_internal.refuse_renumbering(flow, source, above, numbering);
@@ -235,15 +211,11 @@ BEGIN
         up_to := NULL;
         RETURN;
     END IF;
-    query := scd_internal.numbered_rows_sql(source, flow.checkpoint_column, above, up_to);
     storage := pg_catalog.array_cat(scd_internal.numbering_storage(numbering),
         pg_catalog.array_prepend(scd_internal.low_bits(up_to), scd_internal.inserters_of(source, flow.checkpoint_column, up_to)));
-    -- Statistics know nothing of new rows, and a wrong guess would hash every dimension for a handful.
-    few := (up_to::numeric OPERATOR(pg_catalog.-) COALESCE(above, 0)) OPERATOR(pg_catalog.<=) 20000;
 END
 $$;
-COMMENT ON FUNCTION scd_internal.new_rows IS
-    'a query for the rows past a flow''s checkpoint, and the next checkpoint; NULL if there are none';
+COMMENT ON FUNCTION scd_internal.new_rows IS 'the checkpoint of a flow, and the next one if there are new rows';
 
 CREATE FUNCTION scd_internal.rewind_fact_flows() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$

@@ -114,26 +114,23 @@ CREATE FUNCTION scd_internal.trial_sql(flow scd_internal.flows) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     source regclass := scd_internal.flow_source(flow);
-    no_rows text := 'SELECT * FROM ' || source::text || ' LIMIT 0';
+    options jsonb := flow.options || jsonb_build_object('query', 'SELECT * FROM ' || source::text || ' LIMIT 0', 'checkpoint_column', flow.checkpoint_column);
 BEGIN
     IF source IS NULL THEN
-        flow.options := scd_internal.file_trial_options(flow);
-        IF scd_internal.loads_facts(flow) THEN
-            RETURN format($q$SELECT scd_internal.append_file(%L, '', %L, NULL)$q$, flow.target, flow.options);
-        END IF;
-    END IF;
-    IF flow.checkpoint_column IS NOT NULL THEN
+        PERFORM FROM scd_internal.files_matching(options ->> 'file');
+        PERFORM scd_internal.choice('file_format', coalesce(options ->> 'file_format', 'csv'), 'csv', 'json');
+        -- No header is known yet. JSON without rows stands in, since it may have any field.
+        options := options - ARRAY(SELECT name FROM scd_internal.load_options() WHERE is_condition OR name = 'file')
+                   || '{"content": "", "file_format": "json"}';
+    ELSIF flow.checkpoint_column IS NOT NULL THEN
         PERFORM scd_internal.advise_indexes(flow, scd_internal.checked_numbering(source, flow.checkpoint_column));
     END IF;
     IF scd_internal.loads_facts(flow) THEN
-        RETURN format('SELECT scd_internal.append_facts(%L, %L, checkpoint_column => %L, options => %L)',
-                      flow.target, no_rows, flow.checkpoint_column, flow.options);
+        RETURN format($q$SELECT scd_internal.append_facts(%L, %L, content => '')$q$, flow.target, options);
     END IF;
     -- An empty snapshot would be refused as truncated, so the other options are tried on an upsert.
-    PERFORM scd_internal.choice('mode', coalesce(flow.options ->> 'mode', 'upsert'), 'upsert', 'snapshot', 'replace');
-    RETURN format('SELECT * FROM scd_internal.load(%L, %L)', flow.target, flow.options || jsonb_build_object(
-        'query', no_rows, 'dry_run', true, 'checkpoint_column', flow.checkpoint_column,
-        'mode', CASE lower(flow.options ->> 'mode') WHEN 'replace' THEN 'replace' ELSE 'upsert' END));
+    RETURN format('SELECT * FROM scd_internal.load(%L, %L)', flow.target, options || jsonb_build_object('dry_run', true, 'mode',
+        replace(scd_internal.choice('mode', coalesce(options ->> 'mode', 'upsert'), 'upsert', 'snapshot', 'replace'), 'snapshot', 'upsert')));
 END
 $$;
 COMMENT ON FUNCTION scd_internal.trial_sql IS

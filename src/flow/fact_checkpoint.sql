@@ -17,17 +17,6 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.keep_fact_checkpoint IS 'stores a flow''s checkpoint where it outlives the flow';
 
-CREATE FUNCTION scd_internal.tables_behind(source text) RETURNS oid[]
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    WITH RECURSIVE behind(relation) AS (
-        SELECT oid FROM pg_class WHERE relname = (parse_ident(nullif(source, '')))[2] AND scd_internal.source_name(oid) = source
-        UNION
-        SELECT refobjid FROM behind JOIN pg_rewrite r ON ev_class = relation JOIN pg_depend ON (classid, objid) = (r.tableoid, r.oid)
-        WHERE refclassid = 'pg_class'::regclass)
-    SELECT array_agg(relation) FROM behind
-$$;
-COMMENT ON FUNCTION scd_internal.tables_behind IS 'a source and all that its views read; NULL if nothing has its name';
-
 -- Rows are accounted for if they came through another flow, or from a source that still has its name and does not show
 -- the table that the flow's checkpoint numbers.
 CREATE FUNCTION scd_internal.refuse_loaded_rows(flow scd_internal.flows) RETURNS void
@@ -38,7 +27,7 @@ DECLARE
     is_unsure boolean;
 BEGIN
     SELECT bool_or(is_direct AND source = own) OR scd_internal.fact_checkpoint(flow) IS NULL AND coalesce(
-               bool_or(CASE WHEN source LIKE 'file %' THEN false ELSE (origin = ANY (scd_internal.tables_behind(source))) IS NOT FALSE END),
+               bool_or(source NOT LIKE 'file %' AND (origin = ANY (scd_internal.tables_behind(source))) IS NOT FALSE),
                NOT EXISTS (SELECT FROM scd_internal.flows WHERE target = flow.target AND fact_checkpoint IS NOT NULL))
     INTO is_unsure FROM scd_internal.fact_sources WHERE fact = flow.target AND (is_direct OR checkpoint IS NOT NULL);
     IF NOT coalesce(is_unsure, false) THEN

@@ -1,6 +1,6 @@
 /*
  * numbering.c
- *		The sequence behind a flow's checkpoint column.
+ *		The table and the sequence behind a flow's checkpoint column.
  *
  * nextval() locks its sequence until the transaction ends. So once those who
  * hold that lock now are gone, every number drawn so far is either committed
@@ -10,18 +10,25 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/relation.h"
+#include "access/table.h"
 #include "access/tableam.h"
 #include "base/release.h"
+#include "base/settings.h"
 #include "base/support.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_type.h"
 #include "executor/tuptable.h"
+#include "link/links.h"
 #include "miscadmin.h"
+#include "parser/parse_relation.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -30,32 +37,37 @@
 SCD_FUNCTION_INFO(scd_numbering);
 SCD_FUNCTION_INFO(scd_stray_numbering);
 SCD_FUNCTION_INFO(scd_await_writers);
+SCD_FUNCTION_INFO(scd_inserters);
 
-/* Opens the table whose column the views pass through unchanged, or returns NULL. */
+/* Of the source and column in the first two arguments: opens the table that views pass it through from unchanged, or returns NULL. */
 static Relation
-open_origin(Oid relid, AttrNumber *column)
+open_origin(FunctionCallInfo fcinfo, AttrNumber *column)
 {
-	Relation relation;
-	TargetEntry *output;
+	Oid relid = PG_GETARG_OID(0);
 
-	check_stack_depth();
-	if (!OidIsValid(relid) || *column <= 0)
-		return NULL;
-
-	relation = relation_open(relid, AccessShareLock);
-	if (relation->rd_rel->relkind == RELKIND_RELATION ||
-		relation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
-		return relation;
-
-	relid = InvalidOid;
-	if (relation->rd_rel->relkind == RELKIND_VIEW)
+	if (pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) != ACLCHECK_OK)
+		aclcheck_error(ACLCHECK_NO_PRIV, get_relkind_objtype(get_rel_relkind(relid)),
+					   get_rel_name(relid));
+	*column = get_attnum(relid, scd_text_argument(fcinfo, 1));
+	while (OidIsValid(relid) && *column > 0)
 	{
-		output = get_tle_by_resno(get_view_query(relation)->targetList, *column);
-		relid = output->resorigtbl;
-		*column = output->resorigcol;
+		Relation relation = relation_open(relid, AccessShareLock);
+		char kind = relation->rd_rel->relkind;
+
+		CHECK_FOR_INTERRUPTS();
+		if (kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE)
+			return relation;
+		relid = InvalidOid;
+		if (kind == RELKIND_VIEW)
+		{
+			TargetEntry *output = get_tle_by_resno(get_view_query(relation)->targetList, *column);
+
+			relid = output->resorigtbl;
+			*column = output->resorigcol;
+		}
+		relation_close(relation, NoLock);
 	}
-	relation_close(relation, NoLock);
-	return open_origin(relid, column);
+	return NULL;
 }
 
 /*
@@ -86,24 +98,17 @@ last_drawn(Oid sequence_id, bool *isnull)
 Datum
 scd_numbering(PG_FUNCTION_ARGS)
 {
-	Oid source = PG_GETARG_OID(0);
-	AttrNumber column = get_attnum(source, text_to_cstring(PG_GETARG_TEXT_PP(1)));
-	Relation origin;
+	AttrNumber column;
+	Relation origin = open_origin(fcinfo, &column);
 	Oid sequence;
 	Datum values[4];
 	bool nulls[4] = {false};
 
-	if (pg_class_aclcheck(source, GetUserId(), ACL_SELECT) != ACLCHECK_OK)
-		aclcheck_error(ACLCHECK_NO_PRIV, get_relkind_objtype(get_rel_relkind(source)),
-					   get_rel_name(source));
-
-	origin = open_origin(source, &column);
 	if (origin == NULL)
 		PG_RETURN_NULL();
 	sequence = scd_default_sequence(origin, column);
 	values[0] = ObjectIdGetDatum(RelationGetRelid(origin));
-	values[1] =
-		CStringGetTextDatum(NameStr(TupleDescAttr(RelationGetDescr(origin), column - 1)->attname));
+	values[1] = CStringGetTextDatum(NameStr(*attnumAttName(origin, column)));
 	relation_close(origin, NoLock);
 	if (!OidIsValid(sequence) || get_rel_relkind(sequence) != RELKIND_SEQUENCE)
 		PG_RETURN_NULL();
@@ -146,4 +151,66 @@ scd_await_writers(PG_FUNCTION_ARGS)
 	SET_LOCKTAG_RELATION(sequence, MyDatabaseId, PG_GETARG_OID(0));
 	WaitForLockers(sequence, ShareLock, false);
 	PG_RETURN_VOID();
+}
+
+/*
+ * A sequence that was set back gives the checkpoint's number out again. Only the
+ * tuple's header tells that new row from an update of the old one.
+ */
+static TransactionId
+inserter_of(Oid relid, ItemPointer place)
+{
+	Relation table = table_open(relid, AccessShareLock);
+	TupleTableSlot *slot = table_slot_create(table, NULL);
+	TransactionId inserter = InvalidTransactionId;
+
+	if (table->rd_tableam == GetHeapamTableAmRoutine() &&
+		table_tuple_fetch_row_version(table, place, GetActiveSnapshot(), slot))
+	{
+		HeapTupleHeader header = ExecFetchSlotHeapTuple(slot, false, NULL)->t_data;
+
+		if ((header->t_infomask & HEAP_UPDATED) == 0)
+			inserter = HeapTupleHeaderGetRawXmin(header);
+	}
+	ExecDropSingleTupleTableSlot(slot);
+	table_close(table, AccessShareLock);
+	return inserter;
+}
+
+/* As the table's owner. A role that reads only a view learns no more than the gaps in its numbers show. */
+Datum
+scd_inserters(PG_FUNCTION_ARGS)
+{
+	AttrNumber column;
+	Relation origin = open_origin(fcinfo, &column);
+	ArrayBuildState *inserters = initArrayResult(OIDOID, CurrentMemoryContext, false);
+	ScdOwnership ownership;
+	ListCell *cell;
+
+	if (origin == NULL)
+		PG_RETURN_NULL();
+	ownership = scd_ownership_begin(RelationGetRelid(origin));
+	scd_set_nested("search_path", "pg_catalog, pg_temp");
+	/* ALTER TABLE inserts the rows that it rewrites. */
+	foreach (
+		cell,
+		scd_query(
+			SCD_READ_ACTIVE,
+			"SELECT r.tableoid, r.ctid FROM %s r WHERE r.%s = " INT64_FORMAT " AND NOT EXISTS ("
+			"SELECT FROM pg_attribute a WHERE a.attrelid = r.tableoid AND a.attnum > 0 AND a.xmin = r.xmin)",
+			scd_relation_sql(RelationGetRelid(origin)),
+			quote_identifier(NameStr(*attnumAttName(origin, column))), PG_GETARG_INT64(2)))
+	{
+		char **row = lfirst(cell);
+		TransactionId inserter =
+			inserter_of(atooid(row[0]),
+						(ItemPointer) DatumGetPointer(scd_text_value(TIDOID, -1, row[1])));
+
+		if (TransactionIdIsValid(inserter))
+			accumArrayResult(inserters, ObjectIdGetDatum(inserter), false, OIDOID,
+							 CurrentMemoryContext);
+	}
+	scd_ownership_end(ownership);
+	relation_close(origin, NoLock);
+	return makeArrayResult(inserters, CurrentMemoryContext);
 }

@@ -30,7 +30,79 @@ $$;
 COMMENT ON FUNCTION scd_internal.lock_target IS
     'waits for other loads of a flow''s target, and keeps them out until commit';
 
-CREATE FUNCTION scd_internal.record_run(flow scd_internal.flows, source_rows bigint, up_to bigint, storage oid[])
+CREATE FUNCTION scd_internal.loads_of_run(flow scd_internal.flows, source regclass, above bigint, up_to bigint) RETURNS SETOF jsonb
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    options jsonb := flow.options || jsonb_build_object('flow', flow.name, 'checkpoint_column', flow.checkpoint_column);
+BEGIN
+    IF source IS NULL THEN
+        RETURN QUERY SELECT options || jsonb_build_object('file', path, 'checkpoint', fingerprint, 'replay_from', replay_from) FROM scd_internal.new_files(flow);
+        RETURN;
+    ELSIF flow.checkpoint_column IS NULL THEN
+        RETURN NEXT options || jsonb_build_object('source', source::oid);
+    ELSIF NOT scd_internal.loads_facts(flow) THEN
+        -- The rows that a rewind of the target has forgotten.
+        RETURN QUERY SELECT options || jsonb_build_object('query', scd_internal.numbered_rows_sql(source, flow.checkpoint_column, NULL, value),
+                                                          'checkpoint', value, 'replay_from', since)
+        FROM scd_internal.checkpoints(flow.target, flow.name), scd_internal.replay_from(flow, rewound_to) since WHERE file IS NULL AND since IS NOT NULL;
+    ELSIF up_to IS NOT NULL THEN
+        PERFORM scd_internal.refuse_loaded_rows(flow);
+        -- Statistics know nothing of new rows, and a wrong guess would hash every dimension for a handful.
+        options := options || jsonb_build_object('few_facts', up_to::numeric - coalesce(above, 0) <= 20000);
+    END IF;
+    RETURN QUERY SELECT options || jsonb_build_object('query', scd_internal.numbered_rows_sql(source, flow.checkpoint_column, above, up_to), 'checkpoint', up_to)
+    WHERE up_to IS NOT NULL;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.loads_of_run IS 'the options of each load that a run of a flow makes';
+
+CREATE FUNCTION scd_internal.run_flow(flow_name text, awaited scd_internal.numbering) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    flow scd_internal.flows := scd_internal.own_flow(flow_name);
+    source pg_catalog.regclass := scd_internal.flow_source(flow);
+    loads_facts boolean := scd_internal.loads_facts(flow);
+    started pg_catalog.timestamptz := pg_catalog.clock_timestamp();
+    new record;
+    load record;
+    result record;
+    restated bigint;
+    counts pg_catalog.text;
+    source_rows bigint := 0;
+    rejected bigint := 0;
+BEGIN
+    SELECT * INTO new FROM scd_internal.new_rows(flow, source, awaited);
+    SELECT scd_internal.restate_changes(flow.target) INTO restated WHERE loads_facts;
+    FOR load IN SELECT * FROM scd_internal.loads_of_run(flow, source, new.above, new.up_to) options,
+                              pg_catalog.jsonb_to_record(options) given(file pg_catalog.text, checkpoint bigint)
+    LOOP
+        IF loads_facts THEN
+            SELECT *, r.inserted OPERATOR(pg_catalog.+) r.rejected AS source_rows INTO result
+            FROM scd_internal.append_facts(flow.target, load.options,
+                COALESCE(pg_catalog.textcat('file ', pg_catalog.jsonb_object_field_text(flow.options, 'file')), scd_internal.source_name(source))) r;
+            INSERT INTO scd_internal.fact_sources SELECT flow.target, pg_catalog.textcat('file ', load.file), load.checkpoint WHERE load.file IS NOT NULL
+            ON CONFLICT ON CONSTRAINT fact_sources_pkey DO UPDATE SET checkpoint = excluded.checkpoint;
+            counts := pg_catalog.format(CASE WHEN source IS NULL THEN '%s inserted' ELSE '%s inserted, %s restated' END, result.inserted, restated);
+        ELSE
+            SELECT * INTO result FROM scd_internal.load(flow.target, load.options);
+            counts := pg_catalog.format('%s read, %s inserted, %s closed, %s updated, %s deleted, %s rejected',
+                                        result.source_rows, result.inserted, result.closed, result.updated, result.deleted, result.rejected);
+        END IF;
+        RAISE NOTICE 'flow "%"%: %', flow.name, CASE WHEN source IS NULL THEN pg_catalog.format(', file "%s"', load.file) ELSE '' END, counts;
+        PERFORM scd_internal.require_unchanged(load.file, load.checkpoint);
+        source_rows := source_rows OPERATOR(pg_catalog.+) result.source_rows;
+        rejected := rejected OPERATOR(pg_catalog.+) result.rejected;
+    END LOOP;
+    IF NOT FOUND THEN
+        RAISE NOTICE 'flow "%": %', flow.name, CASE WHEN source IS NULL THEN 'no new files' WHEN loads_facts THEN pg_catalog.format('0 inserted, %s restated', restated)
+                                                    ELSE 'no new rows' END;
+    END IF;
+    PERFORM scd_internal.record_run(flow, started, source_rows, rejected, new.up_to, new.storage);
+END
+$$;
+COMMENT ON FUNCTION scd_internal.run_flow IS 'loads one flow, whose target is locked';
+
+CREATE FUNCTION scd_internal.record_run(flow scd_internal.flows, started timestamptz, source_rows bigint, rejected bigint, up_to bigint, storage oid[])
 RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     UPDATE scd_internal.flows
@@ -38,70 +110,9 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
         fact_checkpoint = CASE WHEN scd_internal.loads_facts(flow) THEN coalesce(up_to, fact_checkpoint) END,
         numbering_storage = coalesce(storage, numbering_storage)
     WHERE name = flow.name;
-    SELECT scd_internal.keep_fact_checkpoint(flow.name);
+    SELECT scd_internal.keep_fact_checkpoint(flow.name), scd_internal.log_run(flow.name, started, source_rows, rejected);
 $$;
 COMMENT ON FUNCTION scd_internal.record_run IS 'stores what a run of a flow reached';
-
-CREATE FUNCTION scd_internal.run_flow(flow_name text, awaited scd_internal.numbering) RETURNS void
-LANGUAGE plpgsql AS $$
-DECLARE
-    flow scd_internal.flows := scd_internal.own_flow(flow_name);
-    source pg_catalog.regclass := scd_internal.flow_source(flow);
-    query pg_catalog.text;
-    up_to bigint;
-    few boolean;
-    storage pg_catalog.oid[];
-    arguments pg_catalog.jsonb;
-    options pg_catalog.jsonb;
-    source_rows bigint := 0;
-    rejected bigint := 0;
-    started pg_catalog.timestamptz := pg_catalog.clock_timestamp();
-    restated bigint;
-    result record;
-BEGIN
-    IF source IS NULL THEN
-        PERFORM scd_internal.run_file_flow(flow);
-        RETURN;
-    ELSIF flow.checkpoint_column IS NULL THEN
-        arguments := pg_catalog.jsonb_build_object('source', source::pg_catalog.oid);
-    ELSE
-        SELECT * INTO query, up_to, few, storage FROM scd_internal.new_rows(flow, source, awaited);
-        arguments := pg_catalog.jsonb_build_object(
-            'query', query, 'checkpoint_column', flow.checkpoint_column, 'checkpoint', up_to);
-    END IF;
-
-    IF scd_internal.loads_facts(flow) THEN
-        restated := scd_internal.restate_changes(flow.target);
-        IF query IS NOT NULL THEN
-            PERFORM scd_internal.refuse_loaded_rows(flow);
-            source_rows := scd_internal.append_facts(flow.target, query, few, flow.checkpoint_column, flow.options, scd_internal.source_name(source));
-            IF pg_catalog.lower(pg_catalog.jsonb_extract_path_text(flow.options, 'on_error')) OPERATOR(pg_catalog.=) 'reject' THEN
-                rejected := scd_internal.rejected_facts(flow.target);
-            END IF;
-        END IF;
-        RAISE NOTICE 'flow "%": % inserted, % restated', flow.name, source_rows, restated;
-        source_rows := source_rows OPERATOR(pg_catalog.+) rejected;
-    ELSE
-        FOR options IN
-            SELECT * FROM scd_internal.replay_arguments(flow, source) WHERE flow.checkpoint_column IS NOT NULL
-            UNION ALL
-            SELECT pg_catalog.jsonb_concat(flow.options, pg_catalog.jsonb_insert(arguments, '{flow}', pg_catalog.to_jsonb(flow.name)))
-            WHERE query IS NOT NULL OR flow.checkpoint_column IS NULL
-        LOOP
-            SELECT * INTO result FROM scd_internal.load(flow.target, options);
-            source_rows := source_rows OPERATOR(pg_catalog.+) result.source_rows;
-            rejected := rejected OPERATOR(pg_catalog.+) result.rejected;
-            RAISE NOTICE 'flow "%": % read, % inserted, % closed, % updated, % deleted, % rejected',
-                flow.name, result.source_rows, result.inserted, result.closed, result.updated, result.deleted, result.rejected;
-        END LOOP;
-        IF NOT FOUND THEN
-            RAISE NOTICE 'flow "%": no new rows', flow.name;
-        END IF;
-    END IF;
-    PERFORM scd_internal.record_run(flow, source_rows, up_to, storage), scd_internal.log_run(flow.name, started, source_rows, rejected);
-END
-$$;
-COMMENT ON FUNCTION scd_internal.run_flow IS 'loads one flow, whose target is locked';
 
 CREATE FUNCTION scd_internal.prepare_run(flow_name text) RETURNS TABLE (name text, sql text, search_path text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

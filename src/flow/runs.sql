@@ -34,10 +34,3 @@ COMMENT ON FUNCTION scd_internal.forget_runs IS 'removes the runs of a dropped f
 
 CREATE TRIGGER forget_runs AFTER DELETE ON scd_internal.flows FOR EACH ROW EXECUTE FUNCTION scd_internal.forget_runs();
 ALTER TABLE scd_internal.flows ENABLE ALWAYS TRIGGER forget_runs;
-
-CREATE FUNCTION scd_internal.rejected_facts(fact regclass) RETURNS bigint
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT count(*) FROM scd_internal.fact_rejects_table(fact) side, currval(pg_get_serial_sequence(side::text, 'revision')) number,
-                         scd_internal.given_fact_rejects(side, number, number)
-$$;
-COMMENT ON FUNCTION scd_internal.rejected_facts IS 'how many rows this session''s last load of a fact table with on_error => ''reject'' set aside';

@@ -18,18 +18,3 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION scd_internal.refuse_line IS 'raises 22P04 for a bad row of a file';
-
-CREATE FUNCTION scd_internal.append_file(fact regclass, content bytea, options jsonb, source text) RETURNS bigint
-LANGUAGE plpgsql AS $$
-DECLARE
-    opened record := scd_internal.open_fact_file(fact, content, options);
-    written bigint;
-BEGIN
-    IF opened.query IS NOT NULL THEN
-        written := scd_internal.append_facts(fact, opened.query, options => pg_catalog.jsonb_concat(options, '{"is_file": true}'), source => source);
-    END IF;
-    PERFORM scd_internal.close_file(opened.handle);
-    RETURN written;
-END
-$$;
-COMMENT ON FUNCTION scd_internal.append_file IS 'append_facts for this content, or else for the file in the options; NULL for JSON without rows';

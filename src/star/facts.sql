@@ -8,10 +8,10 @@ CREATE FUNCTION scd_internal.describe_query(query text, OUT statement text, OUT 
 COMMENT ON FUNCTION scd_internal.describe_query IS 'one read-only SELECT without its semicolon, and its columns';
 
 -- The planner charges every row for probes that few rows need, and would compile them in vain.
-CREATE FUNCTION scd_internal.in_batches(read_sql text, write_sql text, hold_sql text = NULL, held_write_sql text = NULL) RETURNS bigint
-    LANGUAGE c SET jit = off AS 'MODULE_PATHNAME', 'scd_in_batches';
+CREATE FUNCTION scd_internal.in_batches(read_sql text, write_sql text, hold_sql text = NULL, held_write_sql text = NULL, reject_sql text = NULL)
+    RETURNS bigint LANGUAGE c SET jit = off AS 'MODULE_PATHNAME', 'scd_in_batches';
 COMMENT ON FUNCTION scd_internal.in_batches IS
-    'runs write_sql on each "batch" of the rows of read_sql, in the end held_write_sql on those that hold_sql picked, and counts the rows written';
+    'runs write_sql on each "batch" of the rows of read_sql, reject_sql on each row that fails, and in the end held_write_sql on those that hold_sql picked; counts the rows written';
 
 CREATE FUNCTION scd_internal.require_links(fact regclass) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
@@ -56,16 +56,6 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
                        FROM unnest(link.business_key || link.at) c WHERE c IS NOT NULL)) i(inputs)
 $$;
 COMMENT ON FUNCTION scd_internal.link_inputs IS 'SQL for the business key and the time of a new fact f';
-
-CREATE FUNCTION scd_internal.require_link_inputs(link scd_internal.links, columns text[], names text[], unused text[]) RETURNS void
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT scd_internal.fail('42703', format('the source has no column "%s", which the link of column "%s" of %s needs',
-                                             c, link.key_column, link.fact),
-                             format('Its columns are %s.', scd_internal.quoted(names)),
-                             scd_internal.rename_advice(c, unused) || 'Or supply it in a query or a view.')
-    FROM unnest(link.business_key || link.at) c WHERE c IS NOT NULL AND array_position(columns, c) IS NULL;
-$$;
-COMMENT ON FUNCTION scd_internal.require_link_inputs IS 'raises unless these columns give what a link needs';
 
 CREATE FUNCTION scd_internal.insert_sql(links scd_internal.links[], columns text[], rows_sql text) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -116,28 +106,35 @@ $$;
 COMMENT ON FUNCTION scd_internal.joining_load_sql IS 'the arguments of in_batches that store facts f';
 
 -- To set bad rows aside, all that can fail is left to the write: the read gives the source as it is.
-CREATE FUNCTION scd_internal.fact_load_sql(fact regclass, query text, names text[], types regtype[], few_facts boolean, options jsonb,
+CREATE FUNCTION scd_internal.fact_load_sql(fact regclass, query text, names text[], types regtype[], options jsonb, source text,
                                            OUT read_sql text, OUT write_sql text, OUT hold_sql text, OUT held_write_sql text,
-                                           OUT sifts boolean, OUT ignored text[], OUT columns text[])
+                                           OUT reject_sql text, OUT reject_number bigint, OUT columns text[], OUT unused text[])
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    is_file boolean := options ->> 'query' IS NULL;
+    width integer := cardinality(names) - CASE WHEN is_file THEN 2 ELSE 0 END;
+    aliases text[] := ARRAY(SELECT 'c' || generate_subscripts(names, 1));
+    alias text := format('s(%s, bad)', array_to_string(aliases, ', '));
+    is_distributed boolean := (scd_internal.citus_table(fact)).bounds IS NOT NULL;
+    renamed text[] := scd_internal.renamed(names, nullif(options -> 'rename', 'null'));
+    formats text[] := scd_internal.formats_of(renamed, nullif(options -> 'formats', 'null'));
+    sifts boolean := scd_internal.choice('on_error', coalesce(options ->> 'on_error', 'abort'), 'abort', 'reject') = 'reject';
+    digested text := CASE WHEN options ? 'is_direct' AND NOT is_distributed
+                          THEN format(' WHERE scd_internal.digest_row(%L, ROW(%s)', fact, array_to_string(aliases[:width], ', ')) END;
     links scd_internal.links[];
     converted text;
     used integer[];
     fence text;
     refusals text;
     facts_sql text;
-    is_distributed boolean := (scd_internal.citus_table(fact)).bounds IS NOT NULL;
-    renamed text[] := scd_internal.renamed(names, nullif(options -> 'rename', 'null'));
-    formats text[] := scd_internal.formats_of(renamed, nullif(options -> 'formats', 'null'));
+    side regclass;
 BEGIN
-    sifts := scd_internal.choice('on_error', coalesce(options ->> 'on_error', 'abort'), 'abort', 'reject') = 'reject';
-    PERFORM scd_internal.require_links(fact), scd_internal.await_dimensions(fact);
+    PERFORM scd_internal.await_dimensions(fact);
     PERFORM scd_internal.fail('42809', format('%s is a dimension, whose rows have a key', fact), hint => 'Load it with scd_merge.')
     WHERE scd_internal.is_registered(fact);
     PERFORM scd_internal.fail('0A000', format('distributed table %s takes neither a file nor on_error => ''reject''', fact),
                               hint => 'Copy the rows into a table, and load the good ones with a query.')
-    WHERE is_distributed AND (sifts OR options ? 'is_file');
+    WHERE is_distributed AND (sifts OR is_file);
     SELECT array_agg(m.column_name), array_agg(m.source_position),
            string_agg(format('%s AS %I', v, m.column_name), ', '),
            -- Without it the conversion would be repeated in each place that uses its value.
@@ -146,42 +143,51 @@ BEGIN
     FROM scd_internal.match_fact_columns(fact, renamed) m,
          scd_internal.fact_value_sql(fact, m.column_name, 's.c' || m.source_position, types[m.source_position],
                                      formats[m.source_position], (options ->> 'trim_text')::boolean) v;
-    ignored := ARRAY(SELECT names[n] FROM generate_subscripts(names, 1) n WHERE n <> ALL (used) AND NOT (options ? 'is_file' AND n > cardinality(names) - 2));
+    unused := array_remove(ARRAY(SELECT names[n] FROM generate_series(1, width) n WHERE n <> ALL (used)), options ->> 'checkpoint_column');
     links := ARRAY(SELECT l FROM scd_internal.links l WHERE l.fact = fact_load_sql.fact ORDER BY l.key_column FOR SHARE);
-    PERFORM scd_internal.require_link_inputs(link, columns, names, ignored) FROM unnest(links) link;
+    PERFORM scd_internal.fail('42703', format('the source has no column "%s", which the link of column "%s" of %s needs', c, l.key_column, l.fact),
+                              format('Its columns are %s.', scd_internal.quoted(names)),
+                              scd_internal.rename_advice(c, unused) || 'Or supply it in a query or a view.')
+    FROM unnest(links) l, unnest(l.business_key || l.at) c WHERE c IS NOT NULL AND array_position(columns, c) IS NULL;
+    PERFORM scd_internal.require_fact_columns(fact, source, columns, unused, options);
 
-    read_sql := format(E'SELECT *, (%s\n)::boolean IS TRUE FROM (\n%s\n) source%s', coalesce(options ->> 'reject_when', 'false'), query,
-                       CASE WHEN options ? 'is_direct' AND NOT is_distributed THEN ' WHERE scd_internal.digest_row(ROW(source.*))' END);
+    read_sql := format(E'SELECT * FROM (SELECT *, (%s\n)::boolean IS TRUE FROM (\n%s\n) source(%s)) %s%s',
+                       coalesce(options ->> 'reject_when', 'false'), query, scd_internal.quoted(names), alias, digested || ')');
     refusals := concat(
-        CASE WHEN options ? 'is_file' THEN format(' WHEN s.c%2$s IS NOT NULL THEN scd_internal.refuse_line(s.c%1$s, s.c%2$s)', cardinality(names) - 1, cardinality(names)) END,
-        CASE WHEN NOT sifts AND options ->> 'reject_when' IS NOT NULL THEN format(' WHEN s.bad THEN scd_internal.refuse_fact(%L, s.bad)', fact) END);
-    facts_sql := format('(SELECT %s FROM %s s(%s, bad)%s%s) f', converted, CASE WHEN sifts THEN 'batch' ELSE '(' || read_sql || ')' END,
-                        (SELECT string_agg('c' || n, ', ') FROM generate_subscripts(names, 1) n),
-                        ' WHERE CASE' || nullif(refusals, '') || ' ELSE true END', fence);
+        CASE WHEN is_file THEN format(' WHEN c%2$s IS NOT NULL THEN scd_internal.refuse_line(c%1$s, c%2$s)', width + 1, width + 2) END,
+        CASE WHEN NOT sifts AND options ->> 'reject_when' IS NOT NULL THEN format(' WHEN bad THEN scd_internal.refuse_fact(%L, bad)', fact) END);
+    facts_sql := format('(SELECT %s FROM %s %s%s%s) f', converted, CASE WHEN sifts THEN 'batch' ELSE '(' || read_sql || ')' END,
+                        alias, ' WHERE CASE' || nullif(refusals, '') || ' ELSE true END', fence);
     IF options ->> 'trim_text' IS NULL THEN
         SELECT coalesce('(SELECT * FROM ' || facts_sql || ' WHERE ' || string_agg(scd_internal.unpadded_sql(link, i.keys), ' AND ') || ') f', facts_sql)
         INTO facts_sql FROM unnest(links) link, scd_internal.link_inputs(link) i;
     END IF;
     IF sifts THEN
+        side := scd_internal.provide_fact_rejects(fact);
+        reject_number := nextval(pg_get_serial_sequence(side::text, 'revision'));
+        read_sql := format('SELECT * FROM (%s) s(%s)', read_sql, scd_internal.quoted(names));
         write_sql := scd_internal.probing_insert_sql(links, columns, facts_sql);
+        reject_sql := format('INSERT INTO %s (revision, source_row, reason, data) SELECT %s, $1, $2, $3 FROM batch %s%s',
+                             side, reject_number, alias, digested || ', is_rejected => true)');
     ELSE
-        SELECT * INTO read_sql, write_sql, hold_sql, held_write_sql FROM scd_internal.joining_load_sql(links, columns, facts_sql, few_facts);
+        SELECT * INTO read_sql, write_sql, hold_sql, held_write_sql FROM scd_internal.joining_load_sql(links, columns, facts_sql, options @> '{"few_facts": true}');
     END IF;
 END
 $$;
-COMMENT ON FUNCTION scd_internal.fact_load_sql IS
-    'the statements of a fact load, the source columns that it leaves out, and the columns that it fills';
+COMMENT ON FUNCTION scd_internal.fact_load_sql IS 'the arguments of in_batches for a fact load, the columns that it fills, and those of the source that it leaves out';
 
--- As one statement, so that co-located rows stay on their workers. Those have digests of their own, and so give a sum instead.
-CREATE FUNCTION scd_internal.append_distributed(query text, read_sql text, write_sql text, digests boolean) RETURNS bigint
+-- As one statement, so that co-located rows stay on their workers. A sum and a sample of their hashes stand in for them in the digest.
+CREATE FUNCTION scd_internal.append_distributed(fact regclass, query text, read_sql text, write_sql text, digests boolean) RETURNS bigint
 LANGUAGE plpgsql SET datestyle = 'ISO' AS $$
 DECLARE
-    digest numeric;
+    hashes pg_catalog.text := pg_catalog.format(E'(SELECT pg_catalog.hashtextextended(ROW(source.*)::pg_catalog.text COLLATE "C", 0) FROM (\n%s\n) source) hashes(hash)', query);
+    hash numeric;
     written bigint;
 BEGIN
     IF digests THEN
-        EXECUTE pg_catalog.format(E'SELECT pg_catalog.sum(pg_catalog.hashtextextended(ROW(source.*)::pg_catalog.text COLLATE "C", 0)) FROM (\n%s\n) source', query) INTO digest;
-        PERFORM scd_internal.digest_row(ROW(digest));
+        FOR hash IN EXECUTE pg_catalog.format('SELECT pg_catalog.sum(hash) FROM %s UNION ALL (SELECT hash FROM %1$s ORDER BY 1 LIMIT 63)', hashes) LOOP
+            PERFORM scd_internal.digest_row(fact, ROW(hash)) WHERE hash IS NOT NULL;
+        END LOOP;
     END IF;
     EXECUTE pg_catalog.format('WITH batch AS NOT MATERIALIZED (%s) %s', read_sql, write_sql);
     GET DIAGNOSTICS written = ROW_COUNT;
@@ -215,47 +221,41 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.local_query IS 'a query with the same rows, which for a local fact table come to the coordinator as they are';
 
-CREATE FUNCTION scd_internal.append_facts(fact regclass, query text, few_facts boolean = false,
-                                          checkpoint_column text = NULL, options jsonb = '{}', source text = NULL)
-RETURNS bigint
+-- The options are those of scd_load_facts, with a table as a query. A flow adds checkpoint_column and few_facts.
+CREATE FUNCTION scd_internal.append_facts(fact regclass, options jsonb, source text = NULL, content bytea = NULL,
+                                          OUT inserted bigint, OUT rejected bigint)
 LANGUAGE plpgsql AS $$
 DECLARE
+    query pg_catalog.text := pg_catalog.jsonb_object_field_text(options, 'query');
+    is_direct boolean := pg_catalog.jsonb_exists(options, 'is_direct');
+    file bigint;
     load record;
-    ignored pg_catalog.text;
-    written bigint;
 BEGIN
-    SELECT s.*, q.names, q.statement INTO load
-    FROM scd_internal.describe_query(query) q,
-         scd_internal.fact_load_sql(fact, scd_internal.local_query(fact, q.statement, q.types), q.names, q.types, few_facts, options) s;
-    -- A condition must not turn it into anything else.
-    PERFORM scd_internal.describe_query(load.read_sql);
-    PERFORM scd_internal.require_fact_columns(fact, source, load.columns, pg_catalog.array_remove(load.ignored, checkpoint_column), options);
-    ignored := scd_internal.quoted(pg_catalog.array_remove(load.ignored, checkpoint_column));
-    IF ignored IS NOT NULL THEN
-        RAISE NOTICE 'source columns not loaded into %: %', fact, ignored;
+    SELECT 0, 0 INTO inserted, rejected;
+    IF query IS NULL THEN
+        SELECT * INTO file, query FROM scd_internal.open_fact_file(fact, content, options);
     END IF;
-    IF load.sifts THEN
-        written := scd_internal.sift_facts(fact, load.read_sql, load.write_sql, load.names);
-    ELSIF (scd_internal.citus_table(fact)).bounds IS NOT NULL THEN
-        written := scd_internal.append_distributed(load.statement, load.read_sql, load.write_sql, pg_catalog.jsonb_exists(options, 'is_direct'));
-    ELSE
-        written := scd_internal.in_batches(load.read_sql, load.write_sql, load.hold_sql, load.held_write_sql);
+    IF query IS NOT NULL THEN
+        SELECT s.*, q.statement INTO load
+        FROM scd_internal.describe_query(query) q,
+             scd_internal.fact_load_sql(fact, scd_internal.local_query(fact, q.statement, q.types), q.names, q.types, options, source) s;
+        -- A condition must not turn it into anything else.
+        PERFORM scd_internal.describe_query(load.read_sql);
+        IF scd_internal.quoted(load.unused) IS NOT NULL THEN
+            RAISE NOTICE 'source columns not loaded into %: %', fact, scd_internal.quoted(load.unused);
+        END IF;
+        inserted := CASE WHEN (scd_internal.citus_table(fact)).bounds IS NULL
+                         THEN scd_internal.in_batches(load.read_sql, load.write_sql, load.hold_sql, load.held_write_sql, load.reject_sql)
+                         ELSE scd_internal.append_distributed(fact, load.statement, load.read_sql, load.write_sql, is_direct) END;
+        IF load.reject_sql IS NOT NULL THEN
+            rejected := scd_internal.report_fact_rejects(fact, load.reject_number);
+        END IF;
+        PERFORM scd_internal.note_fact_source(fact, source, load.columns, is_direct) WHERE inserted OPERATOR(pg_catalog.>) 0;
     END IF;
-    PERFORM scd_internal.note_fact_source(fact, source, load.columns, pg_catalog.jsonb_exists(options, 'is_direct'))
-    WHERE source IS NOT NULL AND written OPERATOR(pg_catalog.>) 0;
-    RETURN written;
+    PERFORM scd_internal.close_file(file);
 END
 $$;
-COMMENT ON FUNCTION scd_internal.append_facts IS 'appends the rows of a query to a fact table, and counts them';
-
-CREATE FUNCTION scd_internal.fact_query(source regclass, query text, content bytea, file text) RETURNS text
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT scd_internal.fail('22023', 'exactly one of source, query, content and file must be given')
-    WHERE num_nonnulls(source, query, content, file) <> 1;
-    SELECT scd_internal.require_all_rows(source);
-    SELECT coalesce(query, 'SELECT * FROM ' || source::text);
-$$;
-COMMENT ON FUNCTION scd_internal.fact_query IS 'the source of a fact load as a query; NULL for a file';
+COMMENT ON FUNCTION scd_internal.append_facts IS 'appends the rows of a query or a file to a fact table, and counts them';
 
 CREATE PROCEDURE scd_load_facts(fact regclass, source regclass = NULL, query text = NULL,
                                 reject_when text = NULL, on_error text = 'abort',
@@ -264,17 +264,17 @@ CREATE PROCEDURE scd_load_facts(fact regclass, source regclass = NULL, query tex
                                 content bytea = NULL, file text = NULL, file_format text = 'csv', encoding text = 'UTF8')
 LANGUAGE plpgsql AS $$
 DECLARE
-    rows_sql pg_catalog.text := scd_internal.fact_query(source, query, content, file);
     name pg_catalog.text := COALESCE(pg_catalog.textcat('file ', file), scd_internal.source_name(source));
-    digest bigint := scd_internal.begin_direct_load(fact, name, again);
-    options pg_catalog.jsonb := pg_catalog.jsonb_build_object(
-        'reject_when', reject_when, 'on_error', on_error, 'missing_columns', missing_columns, 'is_direct', true,
-        'rename', rename, 'formats', formats, 'trim_text', trim_text, 'file', file, 'file_format', file_format, 'encoding', encoding);
     written bigint;
 BEGIN
-    written := CASE WHEN rows_sql IS NULL THEN COALESCE(scd_internal.append_file(fact, content, options, name), 0)
-                    ELSE scd_internal.append_facts(fact, rows_sql, options => options, source => name) END;
-    PERFORM scd_internal.end_direct_load(fact, scd_internal.digest_since(digest), again) WHERE written OPERATOR(pg_catalog.>) 0;
+    PERFORM scd_internal.fail('22023', 'exactly one of source, query, content and file must be given')
+    WHERE pg_catalog.num_nonnulls(source, query, content, file) OPERATOR(pg_catalog.<>) 1;
+    PERFORM scd_internal.require_all_rows(source), scd_internal.begin_direct_load(fact, name, again);
+    SELECT inserted INTO written FROM scd_internal.append_facts(fact, pg_catalog.jsonb_build_object(
+        'query', COALESCE(query, pg_catalog.textcat('TABLE ', source::pg_catalog.text)), 'file', file, 'file_format', file_format, 'encoding', encoding,
+        'reject_when', reject_when, 'on_error', on_error, 'rename', rename, 'formats', formats, 'trim_text', trim_text,
+        'missing_columns', missing_columns, 'is_direct', true), name, content);
+    PERFORM scd_internal.end_direct_load(fact, written, again);
     RAISE NOTICE '%: % inserted', fact, written;
 END
 $$;

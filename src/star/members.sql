@@ -46,6 +46,7 @@ COMMENT ON FUNCTION scd_internal.queue_inferring IS 'waits for one dimension to 
 CREATE FUNCTION scd_internal.await_dimensions(fact regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
+    PERFORM scd_internal.require_links(fact);
     PERFORM scd_internal.queue_inferring(l.fact, l.dimension) FROM scd_internal.links l
     WHERE l.fact = await_dimensions.fact AND l.missing = 'infer' ORDER BY l.dimension;
     PERFORM scd_internal.require_all_rows(l.dimension) FROM scd_internal.links l WHERE l.fact = await_dimensions.fact;

@@ -79,34 +79,13 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.provide_fact_rejects IS 'the table for the bad rows of a fact table, which the owner makes if there is none';
 
-CREATE FUNCTION scd_internal.sift_in_batches(read_sql text, write_sql text, reject_sql text, names text[]) RETURNS bigint
-    LANGUAGE c STRICT SET jit = off AS 'MODULE_PATHNAME', 'scd_sift_in_batches';
-COMMENT ON FUNCTION scd_internal.sift_in_batches IS
-    'like in_batches, but runs reject_sql for each row that cannot be written, or whose last column is true';
-
-CREATE FUNCTION scd_internal.sift_facts(fact regclass, read_sql text, write_sql text, names text[]) RETURNS bigint
-LANGUAGE plpgsql AS $$
-DECLARE
-    side pg_catalog.regclass := scd_internal.provide_fact_rejects(fact);
-    number bigint := pg_catalog.nextval(pg_catalog.pg_get_serial_sequence(side::pg_catalog.text, 'revision'));
-    written bigint := scd_internal.sift_in_batches(
-        read_sql, write_sql,
-        pg_catalog.format('INSERT INTO %s (revision, source_row, reason, data) VALUES (%s, $1, $2, $3)', side, number), names);
-BEGIN
-    PERFORM scd_internal.report_fact_rejects(fact, side, number);
-    RETURN written;
-END
-$$;
-COMMENT ON FUNCTION scd_internal.sift_facts IS 'writes the facts that can be written, counts them, and sets the others aside';
-
-CREATE FUNCTION scd_internal.report_fact_rejects(fact regclass, side regclass, number bigint) RETURNS void
+CREATE FUNCTION scd_internal.report_fact_rejects(fact regclass, number bigint, OUT rejected bigint)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    rejected bigint;
     first_reason text;
 BEGIN
     SELECT count(*), min(reason) FILTER (WHERE ordinality = 1) INTO rejected, first_reason
-    FROM scd_internal.given_fact_rejects(side, number, number) WITH ORDINALITY;
+    FROM scd_internal.given_fact_rejects(scd_internal.fact_rejects_table(fact), number, number) WITH ORDINALITY;
     IF rejected > 0 THEN
         RAISE WARNING '% source % for % % rejected', rejected, CASE rejected WHEN 1 THEN 'row' ELSE 'rows' END,
                 fact, CASE rejected WHEN 1 THEN 'was' ELSE 'were' END
@@ -115,7 +94,7 @@ BEGIN
     END IF;
 END
 $$;
-COMMENT ON FUNCTION scd_internal.report_fact_rejects IS 'warns of the rows that one fact load set aside';
+COMMENT ON FUNCTION scd_internal.report_fact_rejects IS 'counts the rows that one fact load set aside, and warns of them';
 
 -- The condition is an argument so that the planner cannot evaluate the call ahead of time.
 CREATE FUNCTION scd_internal.refuse_fact(fact regclass, condition boolean) RETURNS boolean

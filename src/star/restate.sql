@@ -44,7 +44,7 @@ COMMENT ON FUNCTION scd_internal.restate IS 'restates locked links of one fact t
 
 CREATE FUNCTION scd_internal.lock_links(fact regclass) RETURNS SETOF scd_internal.links
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT scd_internal.require_links(fact), scd_internal.await_dimensions(fact);
+    SELECT scd_internal.await_dimensions(fact);
     SELECT * FROM scd_internal.links l WHERE l.fact = lock_links.fact ORDER BY l.key_column FOR UPDATE;
 $$;
 COMMENT ON FUNCTION scd_internal.lock_links IS
@@ -93,7 +93,9 @@ BEGIN
     IF changes_known AND link.restate = 'always' AND link.missing <> 'infer' THEN
         RETURN;
     END IF;
-    RETURN NEXT CASE WHEN changes_known AND scd_internal.can_seek_facts(link, d) THEN
+    -- Any fact may copy from the member that stands in for missing versions.
+    RETURN NEXT CASE WHEN changes_known AND scd_internal.can_seek_facts(link, d)
+                          AND (link.restate = 'always' OR link.copy IS NULL OR link.missing_key IS NULL) THEN
         format('SELECT DISTINCT %s FROM scd_internal.changed_keys(NULL::%s, %s)',
                          scd_internal.quoted(d.business_key), link.dimension, link.restated_revision) END;
 END

@@ -1,16 +1,16 @@
 -- What a fact table remembers of its sources, so that no call doubles its rows or empties a column.
 
-CREATE FUNCTION scd_internal.digest_row(record) RETURNS boolean
+CREATE FUNCTION scd_internal.begin_digest(fact regclass, earlier bigint[]) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_begin_digest';
+COMMENT ON FUNCTION scd_internal.begin_digest IS 'starts the digest of a load, given those of earlier ones in ascending order';
+
+CREATE FUNCTION scd_internal.digest_row(fact regclass, source_row record, is_rejected boolean = false) RETURNS boolean
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_digest_row';
-COMMENT ON FUNCTION scd_internal.digest_row IS 'true; adds a row to the session''s digest';
+COMMENT ON FUNCTION scd_internal.digest_row IS 'true; adds a row to the digest of a load, or takes a rejected one out of its sample';
 
-CREATE FUNCTION scd_internal.digest_since(start bigint) RETURNS bigint
-    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_digest_since';
-COMMENT ON FUNCTION scd_internal.digest_since IS 'the digest of the rows that were added since it had this value';
-
-CREATE FUNCTION scd_internal.watch_digests(ascending bigint[]) RETURNS boolean
-    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_watch_digests';
-COMMENT ON FUNCTION scd_internal.watch_digests IS 'whether the rows since the last call began with some that have a digest given then';
+CREATE FUNCTION scd_internal.digest(fact regclass, OUT digest bigint, OUT is_known boolean, OUT sample bigint[])
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_digest';
+COMMENT ON FUNCTION scd_internal.digest IS 'the digest of a load, whether it began with all rows of an earlier one, and the hashes of some rows';
 
 CREATE FUNCTION scd_internal.protect_fact_sources() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -36,6 +36,17 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
                      WHERE c.oid = source AND relpersistence <> 't'), '')
 $$;
 COMMENT ON FUNCTION scd_internal.source_name IS 'the name under which a source is remembered; empty for a query or a temporary table';
+
+CREATE FUNCTION scd_internal.tables_behind(source text) RETURNS oid[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    WITH RECURSIVE behind(relation) AS (
+        SELECT oid FROM pg_class WHERE relname = (parse_ident(CASE WHEN source <> '' AND source NOT LIKE 'file %' THEN source END))[2] AND scd_internal.source_name(oid) = source
+        UNION
+        SELECT refobjid FROM behind JOIN pg_rewrite r ON ev_class = relation JOIN pg_depend ON (classid, objid) = (r.tableoid, r.oid)
+        WHERE refclassid = 'pg_class'::regclass)
+    SELECT array_agg(relation) FROM behind
+$$;
+COMMENT ON FUNCTION scd_internal.tables_behind IS 'a source and all that its views read; NULL if nothing has its name';
 
 CREATE FUNCTION scd_internal.may_have_rows(fact regclass) RETURNS boolean
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
@@ -86,33 +97,49 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.forget_direct_loads IS 'for a table that has been emptied';
 
-CREATE FUNCTION scd_internal.begin_direct_load(relation regclass, source_name text, again boolean) RETURNS bigint
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION scd_internal.begin_direct_load(relation regclass, source_name text, again boolean) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET row_security = on AS $$
 BEGIN
-    PERFORM scd_internal.require_links(relation), scd_internal.await_dimensions(relation);
+    PERFORM scd_internal.await_dimensions(relation);
     -- A flow that is running has its links locked.
     PERFORM FROM scd_internal.links WHERE fact = relation ORDER BY key_column FOR SHARE;
     IF NOT scd_internal.may_have_rows(relation) THEN
         PERFORM scd_internal.forget_direct_loads(relation);
-    ELSIF again IS NOT TRUE AND EXISTS (SELECT FROM scd_internal.fact_sources WHERE (fact, source) = (relation, source_name) AND checkpoint IS NOT NULL) THEN
-        RAISE EXCEPTION 'a flow has loaded rows of % into % already', source_name, relation
-            USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'scd_run loads the new rows. To append all of them, give again => true.';
+    ELSIF again IS NOT TRUE THEN
+        PERFORM scd_internal.fail('55000', format('a flow has loaded rows of %s into %s already', source, relation),
+                                  hint => 'scd_run loads the new rows. To append all of them, give again => true.')
+        FROM scd_internal.fact_sources, scd_internal.tables_behind(source_name) ours WHERE fact = relation AND checkpoint IS NOT NULL
+          AND (source = source_name OR ours IS NOT NULL AND (scd_internal.tables_behind(source) <@ ours OR scd_internal.tables_behind(source) @> ours));
+        PERFORM scd_internal.fail('55000', format('cannot tell whether %s has these rows already', relation),
+                                  'A partial dump has left out what was known of its earlier loads.', 'If the rows are new, give again => true this once.')
+        FROM scd_internal.fact_sources WHERE fact = relation AND is_direct AND has_any_column_privilege(relation, 'INSERT')
+          AND NOT EXISTS (SELECT FROM scd_internal.fact_digests WHERE (fact, digest) = (relation, 0));
     END IF;
-    -- A table or file that has only grown begins with the rows of an earlier load.
-    PERFORM scd_internal.watch_digests(ARRAY(SELECT digest FROM scd_internal.fact_digests WHERE fact = relation AND source_name <> '' ORDER BY digest));
-    RETURN scd_internal.digest_since(0);
+    PERFORM scd_internal.begin_digest(relation, ARRAY(SELECT digest FROM scd_internal.fact_digests WHERE fact = relation AND digest > 0 ORDER BY digest));
 END
 $$;
-COMMENT ON FUNCTION scd_internal.begin_direct_load IS 'refuses to load the source of a flow, and returns the digest so far';
+COMMENT ON FUNCTION scd_internal.begin_direct_load IS 'refuses a load whose rows may have come without a digest, and starts its own';
 
--- Of two equal loads at one time, the second waits here for the first.
-CREATE FUNCTION scd_internal.end_direct_load(relation regclass, loaded bigint, again boolean) RETURNS void
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+-- One row that equals an earlier one is taken for a second such fact, and so are all if the source itself has equal rows.
+-- Of two equal loads at one time, the second waits here for the first. Digest 0 says that the table's loads are known.
+CREATE FUNCTION scd_internal.end_direct_load(relation regclass, inserted bigint, again boolean) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET row_security = on AS $$
+DECLARE
+    load record := scd_internal.digest(relation);
+    sample bigint[] := (SELECT load.sample FROM unnest(load.sample) hash HAVING count(DISTINCT hash) = count(*));
+    known bigint[];
 BEGIN
-    IF (scd_internal.note_digest(relation, loaded) IS NULL OR scd_internal.watch_digests('{}')) AND again IS NOT TRUE THEN
-        RAISE EXCEPTION 'an earlier load of % had the same rows', relation
-            USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'Load only the new rows, as a flow does. To append them once more, give again => true.';
+    -- Rows that a trigger sends to a child table do not count as inserted.
+    IF inserted = 0 AND load.sample = '{}' THEN
+        RETURN;
+    END IF;
+    WITH noted AS (INSERT INTO scd_internal.fact_digests SELECT relation, unnest(ARRAY[0, load.digest] || sample) ON CONFLICT DO NOTHING RETURNING digest)
+    SELECT ARRAY(SELECT unnest(load.digest || sample) EXCEPT TABLE noted) INTO known;
+    IF (load.is_known OR load.digest = ANY (known) OR cardinality(known) > 1) AND again IS NOT TRUE THEN
+        RAISE EXCEPTION 'an earlier load of % had all or some of the same rows', relation
+            USING ERRCODE = 'object_not_in_prerequisite_state',
+                  HINT = 'Load only the new rows, as a flow does. If these are further facts, or you have deleted the earlier ones, give again => true.';
     END IF;
 END
 $$;
-COMMENT ON FUNCTION scd_internal.end_direct_load IS 'refuses a load that repeats the rows of an earlier one';
+COMMENT ON FUNCTION scd_internal.end_direct_load IS 'refuses a load that repeats rows of an earlier one';
