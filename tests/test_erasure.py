@@ -400,7 +400,8 @@ def test_copies_of_another_parent_stay_two_links_down(db, scd_type):
     db.run(f"""CREATE TABLE d (k int, v text); SELECT scd_register('d', '{{k}}');
                INSERT INTO d (k, v) VALUES (1, 'ann@1'), (2, 'bob');
                CREATE TABLE shop (id int, who int, sk bigint, v text);
-               SELECT scd_register('shop', '{{id}}', scd_type => {scd_type}, surrogate => 'identity');
+               SELECT scd_register('shop', '{{id}}', scd_type => {scd_type},
+                                   surrogate => 'identity');
                SELECT scd_link('shop', 'sk', 'd', '{{who}}', copy => '{{"v": "v"}}');
                CREATE TABLE sale (n int, shop int, sk bigint, v text);
                SELECT scd_register('sale', '{{n}}', scd_type => 1);
@@ -441,7 +442,7 @@ def test_a_key_edited_after_tracking_is_not_erased_by_half(db):
     db.run("UPDATE a SET k = 2")
     db.run("SELECT scd_untrack('a'); DROP TABLE a")
     db.run("UPDATE d SET k = 3 WHERE k = 2")
-    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="cannot tell which versions"):
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="which versions"):
         forget(db, k=3)
     for key in (3, 1):
         db.run("CALL scd_forget('d', %s, whole_key => true)", json.dumps({"k": key}))

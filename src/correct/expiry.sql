@@ -95,9 +95,10 @@ BEGIN
         RETURN;
     END IF;
     PERFORM scd_internal.queue(relation);
-    EXECUTE format($sql$UPDATE %s SET lines = '' WHERE relation = 't' AND lines <> '' AND (SELECT least($1, min(%s)) FROM %s) > ALL (
+    EXECUTE format($sql$UPDATE %s SET lines = '' WHERE relation IN ('t', 'h') AND lines <> '' AND (SELECT least($1, min(%s)) FROM %s) > ALL (
                             SELECT at[1]::timestamptz FROM regexp_matches(lines, $2, 'gn') at)$sql$,
-                   d.changes_table, scd_internal.period_end(d), relation) USING d.versions_from, E'\t([0-9][^\t]*)$';
+                   d.changes_table, scd_internal.period_end(d), relation)
+        USING d.versions_from, E'\t([0-9]{4,}-[0-9-]{5} [^\t]*)(?:\t-?[0-9]+)?$';
 END
 $$;
-COMMENT ON FUNCTION scd_internal.expire_handovers IS 'drops the former keys of tracked rows, once no version from their time is left';
+COMMENT ON FUNCTION scd_internal.expire_handovers IS 'drops the former keys of rows, once no version from their time is left';

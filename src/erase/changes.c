@@ -55,8 +55,6 @@ what_remains(const Filter *filter, const ScdLine *line)
 	int64 revision = line->revision - is_origin;
 	TimestampTz at = scd_time_of_line(erasure->subject.dim, line, filter->kind);
 
-	if (filter->relation == SCD_HALVES && scd_half_number(erasure->subject.dim, line) > 0)
-		revision = line->revision;
 	/* The handover of a row that was deleted at once. */
 	if (filter->kind == SCD_TABLE_MARKS && line->letter == SCD_LINE_AFTER && at == SCD_ANY_TIME &&
 		erasure->subject.has_stretches)

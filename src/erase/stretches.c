@@ -88,23 +88,26 @@ add_period(Key *key, Period period)
 	MemoryContextSwitchTo(caller);
 }
 
-/* A version that was removed may have been its row's only one. One that moved lasted until then. */
+/*
+ * A past state shows that the key had a row. If it was changed, that is all in a stream, where a late
+ * event can take back how long it lasted. Elsewhere, one whose start was moved lasted until then.
+ */
 static void
 read_audited(const ScdLine *line, void *argument)
 {
 	Key *key = argument;
 	ScdPoint start = {scd_time_of_line(key->dim, line, SCD_TABLE_DIMENSION), line->revision - 1};
+	TimestampTz end = scd_row_end(key->dim, line->row);
+	bool lasted = line->letter == SCD_LINE_DELETED ||
+				  !((ScdHandover *) linitial(key->handovers))->is_streamed;
 	Period *last = key->periods ? llast(key->periods) : NULL;
 
 	if (start.at == SCD_ANY_TIME ||
 		!scd_is_key(key->dim, scd_key_of_line(key->dim, line, false), key->row))
 		return;
 	if (scd_line_is_origin(line->letter))
-		add_period(key, (Period){AUDITED, start,
-								 scd_row_is_open(key->dim, line->row)
-									 ? start.at
-									 : scd_row_end(key->dim, line->row)});
-	else if (line->letter == SCD_LINE_AFTER && last != NULL &&
+		add_period(key, (Period){AUDITED, start, lasted && end != SCD_FOREVER ? end : start.at});
+	else if (line->letter == SCD_LINE_AFTER && lasted && last != NULL &&
 			 last->start.revision == start.revision)
 		last->end = Max(last->end, start.at);
 }

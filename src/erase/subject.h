@@ -7,7 +7,7 @@
 
 #include "audit/parse.h"
 #include "audit/reading.h"
-#include "layout/instants.h"
+#include "layout/period.h"
 #include "nodes/pg_list.h"
 
 /* In a key's history. The revision tells apart the rows that had the key within one instant. */
@@ -101,12 +101,6 @@ static inline bool
 scd_holds_handovers(char relation)
 {
 	return relation == SCD_HANDOVERS || relation == SCD_HALVES;
-}
-
-static inline int64
-scd_half_number(const ScdDimension *dim, const ScdLine *line)
-{
-	return DatumGetInt64(line->row->values[SCD_MARK_TIEBREAK(dim)]);
 }
 
 static inline bool

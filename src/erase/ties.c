@@ -28,6 +28,12 @@ typedef struct Ties
 	ScdHandover read; /* from the lines so far */
 } Ties;
 
+static int64
+number_of(const Ties *ties, const ScdLine *half)
+{
+	return DatumGetInt64(half->row->values[SCD_MARK_TIEBREAK(ties->dim)]);
+}
+
 static const ScdRow *
 kept_key(const Ties *ties, const ScdLine *line)
 {
@@ -83,7 +89,7 @@ read_own_half(const ScdLine *line, void *argument)
 	Ties *ties = argument;
 
 	if (scd_is_key(ties->dim, scd_key_of_line(ties->dim, line, true), ties->key))
-		keep(ties, &ties->halves, &(Half){scd_half_number(ties->dim, line), point_of(ties, line)},
+		keep(ties, &ties->halves, &(Half){number_of(ties, line), point_of(ties, line)},
 			 sizeof(Half));
 }
 
@@ -113,13 +119,15 @@ read_other_half(const ScdLine *line, void *argument)
 		const Half *own = list_nth(ties->halves, i);
 		ScdHandover handover;
 
-		if (own->number != -scd_half_number(ties->dim, line))
+		if (own->number != -number_of(ties, line))
 			continue;
 		handover =
 			own->number < 0
 				? (ScdHandover){ties->key, kept_key(ties, line), own->point, point_of(ties, line)}
 				: (ScdHandover){kept_key(ties, line), ties->key, point_of(ties, line), own->point};
 		handover.is_streamed = true;
+		/* The row's next events in that instant may have been loaded first. */
+		handover.came.revision = -1;
 		if (!scd_is_key(ties->dim, handover.from, handover.to) && !is_known(ties, &handover))
 			keep(ties, &ties->handovers, &handover, sizeof(handover));
 	}

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "audit/trail.h"
 #include "common/hashfn.h"
 #include "layout/instants.h"
 #include "layout/sharded.h"
@@ -163,7 +164,8 @@ pair_of(const ScdEvent *event)
 
 	return hash_bytes_extended(offset ? (const unsigned char *) VARDATA_ANY(offset)
 									  : (const unsigned char *) "",
-							   offset ? (int) VARSIZE_ANY_EXHDR(offset) : 0, event->at) |
+							   offset ? (int) VARSIZE_ANY_EXHDR(offset) - event->serial_size : 0,
+							   event->at) |
 		   1;
 }
 
@@ -221,6 +223,47 @@ add_row(ScdStream *stream, const ScdIntakeRow *row, ScdPosition position)
 	add_entry(stream, row, row->entry, position);
 }
 
+static bool
+is_loaded(const ScdPast *past, ScdRow *entry)
+{
+	const ScdChange *change = scd_change_of(past->load->dim, entry);
+	ListCell *cell;
+
+	for (List *stored = past->load->dim->is_sharded ? NIL : scd_past_next(past, entry, true);
+		 stored != NIL && ((ScdChange *) linitial(stored))->time >= change->time;
+		 stored = scd_past_next(past, entry, false))
+		foreach (cell, stored)
+			if (scd_changes_are_one_event(lfirst(cell), change))
+				return true;
+	return false;
+}
+
+/*
+ * For an erasure; see audit/format.h. Debezium's halves of a changed key can come in any order and
+ * in different loads, so each of its deletions and insertions counts as one.
+ */
+static void
+record_halves(const ScdStream *stream, const ScdIntakeRow *row)
+{
+	const ScdEvent *event = row->event;
+	ScdTrail *trail = stream->past.load->trail;
+	bool is_half = stream->binding->envelope->is_placeholder != NULL &&
+				   event->position.offset != NULL &&
+				   !(event->position.flags & SCD_POSITION_SNAPSHOT) &&
+				   (event->kind == SCD_EVENT_INSERT || event->kind == SCD_EVENT_DELETE);
+	int64 number;
+
+	if (trail == NULL || !(is_half || row->former_key != NULL) ||
+		(is_loaded(&stream->past, row->entry) &&
+		 (row->former_key == NULL || is_loaded(&stream->past, row->former_key))))
+		return;
+	number = (int64) (pair_of(event) >> 2) + (row->former_key ? row->number : 1);
+	if (row->former_key != NULL)
+		scd_trail_record_half(trail, row->former_key, event->at, -number);
+	scd_trail_record_half(trail, row->entry, event->at,
+						  event->kind == SCD_EVENT_DELETE ? -number : number);
+}
+
 void
 scd_stream_add(ScdStream *stream, const ScdIntakeRow *row)
 {
@@ -275,6 +318,7 @@ scd_stream_add(ScdStream *stream, const ScdIntakeRow *row)
 	}
 	else
 		add_row(stream, row, position);
+	record_halves(stream, row);
 }
 
 static void

@@ -214,6 +214,9 @@ read_position(JsonbContainer *source, ScdEvent *event)
 		scd_event_set_lsn(event, integer_of(lsn));
 	else
 		read_position_parts(source, &event->position);
+	if (event->position.log != SCD_LOG_WAL &&
+		scd_json_member(source, "event_serial_no").type != jbvNull)
+		event->serial_size = POSITION_PART_WIDTH;
 	if (sequence.type == jbvString && event->position.log != SCD_LOG_ANY &&
 		event->position.log < SCD_LOG_OTHERS)
 		read_sequence(sequence, event);

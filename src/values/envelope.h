@@ -25,6 +25,7 @@ typedef struct ScdEvent
 	JsonbContainer *new_row;
 	TimestampTz at;
 	ScdPosition position;
+	int serial_size; /* the bytes at the offset's end that only number the events of one change */
 	JsonbValue row_schema;	  /* Kafka Connect's; a JSON null if the message has none */
 	bool old_row_has_fillers; /* for what the replica identity lacks */
 	bool is_of_whole_table;	  /* a read of a snapshot that is not incremental */
