@@ -17,7 +17,6 @@
 #include "storage/scan.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 #include "utils/typcache.h"
 #include "values/names.h"
 
@@ -186,23 +185,13 @@ static void
 visit_rows(ScdErasure erasure, bool present_too)
 {
 	const ScdDimension *dim = erasure.subject.dim;
+	ScdRow *row;
 
 	scd_erasure_begin(&erasure);
 	scd_erase_changes(&erasure);
 	if (present_too)
-	{
-		ScdScan *scan = scd_scan_begin(dim->relid, dim->desc, erasure.reading.snapshot);
-		MemoryContext caller = MemoryContextSwitchTo(erasure.scratch);
-		const ScdRow *row;
-
-		while ((row = scd_scan_next(scan)) != NULL)
-		{
-			(void) erasure.overwrite_version(&erasure, unconstify(ScdRow *, row));
-			MemoryContextReset(erasure.scratch);
-		}
-		MemoryContextSwitchTo(caller);
-		scd_scan_end(scan);
-	}
+		foreach_row (row, scd_scan_begin(dim->relid, dim->desc, erasure.reading.snapshot))
+			(void) erasure.overwrite_version(&erasure, row);
 	scd_erasure_end(&erasure);
 }
 

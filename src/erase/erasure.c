@@ -34,18 +34,11 @@ scd_erasure_target(FunctionCallInfo fcinfo, int argument)
 	return OidIsValid(history) ? history : scd_dimension_argument(fcinfo, argument)->relid;
 }
 
-typedef struct Overwriting
-{
-	ScdErasure *erasure;
-	ScdDeriver *deriver; /* NULL if no column is derived */
-} Overwriting;
-
 /* As in a restore, only the columns that tell of the last write follow: the versions stay whose they are. */
 static void
 overwrite_key(ScdRewrite *rewrite, ScdKeyPlan *plan, void *context)
 {
-	ScdErasure *erasure = ((Overwriting *) context)->erasure;
-	const ScdDeriver *deriver = ((Overwriting *) context)->deriver;
+	ScdErasure *erasure = context;
 	ListCell *cell;
 
 	erasure->found |= plan->versions != NIL || plan->marks != NIL;
@@ -57,8 +50,8 @@ overwrite_key(ScdRewrite *rewrite, ScdKeyPlan *plan, void *context)
 							  scd_row_start(rewrite->dim, lfirst(cell))))
 			continue;
 		row = erasure->overwrite_version(erasure, lfirst(cell));
-		if (deriver != NULL)
-			row = scd_row_copy(scd_derive_restored(deriver, lfirst(cell), row),
+		if (erasure->deriver != NULL)
+			row = scd_row_copy(scd_derive_restored(erasure->deriver, lfirst(cell), row),
 							   rewrite->dim->desc->natts);
 		scd_edits_add(&plan->edits.versions, lfirst(cell), row);
 	}
@@ -76,10 +69,10 @@ ScdRewrite *
 scd_erasure_overwrite(ScdErasure *erasure, ScdRecovery recovery)
 {
 	ScdRewrite *rewrite = scd_rewrite_begin(recovery);
-	Overwriting overwriting = {erasure, rewrite->writer->deriver};
 	ScdSubject done = {rewrite->dim};
 
 	erasure->revision = rewrite->trail->revision;
+	erasure->deriver = rewrite->writer->deriver;
 	rewrite->writer->deriver = NULL;
 	rewrite->writer->follows_live = true;
 	rewrite->writer->follows_parents = false;
@@ -93,11 +86,11 @@ scd_erasure_overwrite(ScdErasure *erasure, ScdRecovery recovery)
 			continue;
 		done.aliases = lappend(done.aliases, alias);
 		plan = scd_rewrite_read(rewrite, alias->key);
-		overwrite_key(rewrite, plan, &overwriting);
+		overwrite_key(rewrite, plan, erasure);
 		scd_rewrite_write(rewrite, plan);
 	}
 	if (erasure->subject.aliases == NIL && erasure->columns != NULL)
-		scd_rewrite_all_keys(rewrite, SCD_NEVER, overwrite_key, &overwriting);
+		scd_rewrite_all_keys(rewrite, SCD_NEVER, overwrite_key, erasure);
 	scd_rewrite_finish(rewrite, "REDACT");
 	return rewrite;
 }
@@ -112,8 +105,6 @@ scd_erasure_begin(ScdErasure *erasure)
 	CommandCounterIncrement();
 	erasure->reading = scd_reading_begin(erasure->subject.dim->relid);
 	erasure->context = CurrentMemoryContext;
-	erasure->scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "scd erasure", ALLOCSET_DEFAULT_SIZES);
 	erasure->touched =
 		hash_create("scd touched revisions", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	for (int i = 0; i < list_length(erasure->answers); i++)
@@ -181,7 +172,9 @@ scd_erasure_filter(ScdErasure *erasure, ScdTableKind kind,
 	ScdTable *table = scd_table_open(dim, kind, SCD_FIRE_CONSTRAINTS);
 	ScdRange *rows =
 		scd_range_begin(scd_table_relid(dim, kind), 0, PG_INT64_MAX, erasure->reading.snapshot);
-	MemoryContext caller = MemoryContextSwitchTo(erasure->scratch);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "scd erasure", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
 	ScdRow *row;
 
 	while ((row = scd_range_next(rows, ForwardScanDirection)) != NULL)
@@ -190,7 +183,7 @@ scd_erasure_filter(ScdErasure *erasure, ScdTableKind kind,
 
 		if (rest != row)
 			scd_table_write_one(table, row, rest);
-		MemoryContextReset(erasure->scratch);
+		MemoryContextReset(scratch);
 	}
 	MemoryContextSwitchTo(caller);
 	scd_range_end(rows);

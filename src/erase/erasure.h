@@ -25,12 +25,12 @@ struct ScdErasure
 	ScdOverwriter overwrite_mark; /* NULL leaves the marks */
 	void *argument;				  /* for those two */
 	int64 revision;				  /* of the overwriting itself, whose comment says why */
+	ScdDeriver *deriver;		  /* of the overwriting; NULL if no column is derived */
 	List *answers;				  /* of the shards */
 
 	/* Set by scd_erasure_begin. */
 	ScdReading reading;
 	MemoryContext context;
-	MemoryContext scratch;
 	int settings;
 	HTAB *touched; /* the revisions that concerned the subject */
 	List *cells;   /* see scopes.c */

@@ -85,25 +85,12 @@ replaced(const ScdRow *logged, const Member *member, const char *replacement)
 	return row;
 }
 
-/* The "old_key" or "new_key" of a rekey; NULL if it is missing or unreadable. */
-static const ScdRow *
-logged_key(const ScdDimension *dim, JsonbContainer *arguments, const char *name)
+static bool
+has_touched(const ScdErasure *erasure, const ScdRow *logged)
 {
-	JsonbContainer *texts = scd_json_container(arguments, name);
-	ScdRow *key = scd_row_make(dim->desc->natts);
+	int64 revision = DatumGetInt64(logged->values[SCD_LOG_REVISION]);
 
-	if (texts == NULL || !JsonContainerIsArray(texts) ||
-		JsonContainerSize(texts) != (uint32) dim->key.count)
-		return NULL;
-	for (int i = 0; i < dim->key.count; i++)
-	{
-		const JsonbValue *text = getIthJsonbValueFromContainer(texts, i);
-
-		if (text->type != jbvString ||
-			!scd_key_take_text(dim, key, i, pnstrdup(text->val.string.val, text->val.string.len)))
-			return NULL;
-	}
-	return key;
+	return hash_search(erasure->touched, &revision, HASH_FIND, NULL) != NULL;
 }
 
 /* Without audit and in a pause, nothing shows whose rows a revision changed. */
@@ -114,10 +101,9 @@ may_have_touched(const ScdErasure *erasure, const ScdRow *logged)
 	int64 revision = DatumGetInt64(logged->values[SCD_LOG_REVISION]);
 	const char *operation = TextDatumGetCString(logged->values[SCD_LOG_OPERATION]);
 
-	if (hash_search(erasure->touched, &revision, HASH_FIND, NULL) != NULL)
-		return true;
-	return (revision <= dim->audit_from || dim->is_shard || scd_lacks_changes(logged)) &&
-		   revision > 0 && strcmp(operation, "FORGET") != 0;
+	return has_touched(erasure, logged) ||
+		   ((revision <= dim->audit_from || dim->is_shard || scd_lacks_changes(logged)) &&
+			revision > 0 && strcmp(operation, "FORGET") != 0);
 }
 
 static bool
@@ -125,9 +111,7 @@ tells_of_subject(const ScdErasure *erasure, const ScdRow *logged, const Member *
 				 const char *text)
 {
 	const ScdSubject *subject = &erasure->subject;
-	const ScdDimension *dim = erasure->reading.dim;
 	int64 revision = DatumGetInt64(logged->values[SCD_LOG_REVISION]);
-	const ScdRow *key;
 
 	switch (member->kind)
 	{
@@ -140,10 +124,9 @@ tells_of_subject(const ScdErasure *erasure, const ScdRow *logged, const Member *
 				   (revision != erasure->revision || scd_erasure_removes(erasure)) &&
 				   (may_have_touched(erasure, logged) || scd_subject_is_mentioned(subject, text));
 		case NAMES_KEY:
-			key = logged_key(dim, scd_logged_arguments(logged), member->name);
 			return scd_erasure_removes(erasure) &&
-				   (key == NULL || scd_subject_owns(subject, key, revision, SCD_ANY_TIME) ||
-					scd_subject_owns(subject, key, revision - 1, SCD_ANY_TIME));
+				   (has_touched(erasure, logged) ||
+					(may_have_touched(erasure, logged) && scd_subject_is_mentioned(subject, text)));
 		case NAMES_ACTOR:
 			return false;
 		default:

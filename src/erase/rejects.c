@@ -20,10 +20,8 @@
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "storage/scan.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
-#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "values/envelope.h"
@@ -39,9 +37,9 @@ typedef struct Clues
 } Clues;
 
 static void
-add_clue(Clues *clues, int part, const text *value)
+add_clue(Clues *clues, int part, char *value)
 {
-	char *spellings[] = {text_to_cstring(value), scd_trim(text_to_cstring(value))};
+	char *spellings[] = {value, scd_trim(pstrdup(value))};
 
 	for (int i = 0; i < (strcmp(spellings[0], spellings[1]) == 0 ? 1 : 2); i++)
 	{
@@ -66,7 +64,7 @@ add_field(Clues *clues, const JsonbValue *name, const JsonbValue *value)
 {
 	for (int i = 0; value->type != jbvNull && i < clues->dim->key.count; i++)
 		if (is_named(name, clues->names[i]))
-			add_clue(clues, i, scd_json_text(value));
+			add_clue(clues, i, text_to_cstring(scd_json_text(value)));
 }
 
 static void
@@ -212,20 +210,16 @@ filter_reject(ScdErasure *erasure, ScdRow *reject, void *names)
 	const ScdDimension *dim = erasure->subject.dim;
 	int64 revision = DatumGetInt64(reject->values[SCD_REJECTS_REVISION]);
 	Clues read = {dim, names};
-	Datum *texts;
-	bool *isnull;
-	int count = -1;
+	bool has_key = !reject->isnull[SCD_REJECTS_KEY];
+	List *texts = has_key ? scd_texts_of(reject->values[SCD_REJECTS_KEY]) : NIL;
 
-	if (!reject->isnull[SCD_REJECTS_KEY])
-		deconstruct_array(DatumGetArrayTypeP(reject->values[SCD_REJECTS_KEY]), TEXTOID, -1, false,
-						  TYPALIGN_INT, &texts, &isnull, &count);
-	for (int i = 0; count == dim->key.count && i < count; i++)
-		if (!isnull[i])
-			add_clue(&read, i, DatumGetTextPP(texts[i]));
+	for (int i = 0; list_length(texts) == dim->key.count && i < dim->key.count; i++)
+		if (list_nth(texts, i) != NULL)
+			add_clue(&read, i, list_nth(texts, i));
 	if (is_subjects(&erasure->subject, &read, revision, SCD_ANY_TIME,
 					reject->values[SCD_REJECTS_REASON], reject->values[SCD_REJECTS_DATA]))
 		scd_erasure_touch(erasure, revision);
-	else if (count == 0)
+	else if (has_key && texts == NIL)
 		(void) hash_search(erasure->touched, &revision, HASH_ENTER, NULL);
 	else
 		return reject;
@@ -260,14 +254,12 @@ erase_fact_rejects(ScdErasure *erasure, const List *link)
 	const ScdSubject *subject = &erasure->subject;
 	Relation table = table_open(atooid(linitial(link)), ShareRowExclusiveLock);
 	TupleDesc desc = RelationGetDescr(table);
-	ScdScan *scan = scd_scan_begin(RelationGetRelid(table), desc, SnapshotSelf);
-	MemoryContext caller = MemoryContextSwitchTo(erasure->scratch);
 	const char *names[INDEX_MAX_KEYS];
 	const ScdRow *row;
 
 	for (int i = 0; i < subject->dim->key.count; i++)
 		names[i] = i + 1 < list_length(link) ? list_nth(link, i + 1) : "";
-	while ((row = scd_scan_next(scan)) != NULL)
+	foreach_row (row, scd_scan_begin(RelationGetRelid(table), desc, SnapshotSelf))
 	{
 		Datum data = column_value(row, desc, "data", JSONBOID);
 		TimestampTz at =
@@ -287,10 +279,7 @@ erase_fact_rejects(ScdErasure *erasure, const List *link)
 				simple_table_tuple_delete(table, &tid, SnapshotSelf);
 			erasure->found |= is_theirs;
 		}
-		MemoryContextReset(erasure->scratch);
 	}
-	MemoryContextSwitchTo(caller);
-	scd_scan_end(scan);
 	table_close(table, NoLock);
 }
 

@@ -48,15 +48,13 @@ sort_both(const ScdDimension *dim, Snapshot snapshot)
 {
 	ScdSort *sort = scd_sort_begin(scd_widen_desc(dim->desc, list_make1_oid(BOOLOID)),
 								   lappend_int(scd_positions(dim->key), dim->desc->natts));
-	ScdScan *scan = scd_scan_begin(dim->relid, dim->desc, snapshot);
 	Datum is_live = BoolGetDatum(false);
 	const ScdRow *version;
 	ListCell *cell;
 
-	while ((version = scd_scan_next(scan)) != NULL)
+	foreach_row (version, scd_scan_begin(dim->relid, dim->desc, snapshot))
 		if (scd_row_is_open(dim, version) && !scd_row_key_is_null(dim, version))
 			scd_sort_put(sort, version, &is_live, 1);
-	scd_scan_end(scan);
 	foreach (cell, find_all_inheritors(dim->live_table, AccessShareLock, NULL))
 	{
 		Relation table = table_open(lfirst_oid(cell), NoLock);

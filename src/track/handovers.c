@@ -27,8 +27,7 @@ struct ScdHandovers
 	int32 count;
 	Move *moves; /* from 1 */
 	int32 keys;
-	List *passages[2]; /* of the present key: departures, and arrivals */
-	ScdSort *ends;	   /* a key, twice its chain plus one for the last, and the time */
+	ScdSort *ends; /* a key, twice its chain plus one for the last, and the time */
 };
 
 ScdHandovers *
@@ -42,14 +41,6 @@ scd_handovers_begin(ScdStatement *statement, int32 moves)
 	return handovers;
 }
 
-void
-scd_handovers_add(ScdHandovers *handovers, ScdPassage passage)
-{
-	List **list = &handovers->passages[passage.arrives];
-
-	*list = lappend(*list, memcpy(palloc(sizeof(passage)), &passage, sizeof(passage)));
-}
-
 static const ScdPassage *
 take_arrival(List **arrivals, int index)
 {
@@ -60,14 +51,15 @@ take_arrival(List **arrivals, int index)
 }
 
 void
-scd_handovers_match(ScdHandovers *handovers, bool had_row, bool is_deferred)
+scd_handovers_match(ScdHandovers *handovers, List *const passages[2], bool had_row,
+					bool is_deferred)
 {
-	List *arrivals = handovers->passages[true];
+	List *arrivals = passages[true];
 	int32 key = ++handovers->keys;
 	int32 last = 0; /* a move whose row was deleted counts, if none stays */
 	ListCell *cell;
 
-	foreach (cell, handovers->passages[false])
+	foreach (cell, passages[false])
 	{
 		const ScdPassage *departure = lfirst(cell);
 		const ScdPassage *arrival = NULL;
@@ -91,12 +83,6 @@ scd_handovers_match(ScdHandovers *handovers, bool had_row, bool is_deferred)
 		last = ((const ScdPassage *) llast(arrivals))->move;
 	if (!had_row)
 		handovers->moves[last].goal = key;
-}
-
-void
-scd_handovers_end_key(ScdHandovers *handovers)
-{
-	handovers->passages[false] = handovers->passages[true] = NIL;
 }
 
 static void
@@ -129,7 +115,8 @@ time_of_write(ScdStatement *statement, const ScdRow *key, const ScdRow *last)
 }
 
 bool
-scd_handovers_record(ScdHandovers *handovers, const ScdRow *key, const ScdRow *last, bool gone)
+scd_handovers_record(ScdHandovers *handovers, List *const passages[2], const ScdRow *key,
+					 const ScdRow *last, bool gone)
 {
 	Datum values[INDEX_MAX_KEYS];
 	bool nulls[INDEX_MAX_KEYS] = {0};
@@ -139,7 +126,7 @@ scd_handovers_record(ScdHandovers *handovers, const ScdRow *key, const ScdRow *l
 	if (handovers->ends == NULL)
 		find_chains(handovers);
 	scd_key_values(handovers->statement->frame->dim, key, values);
-	foreach (cell, list_concat(handovers->passages[false], handovers->passages[true]))
+	foreach (cell, list_concat(passages[false], passages[true]))
 	{
 		const ScdPassage *passage = lfirst(cell);
 		const Move *move = &handovers->moves[passage->move];

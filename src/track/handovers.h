@@ -18,13 +18,12 @@ typedef struct ScdPassage
 typedef struct ScdHandovers ScdHandovers;
 
 extern ScdHandovers *scd_handovers_begin(ScdStatement *statement, int32 moves);
-/* Two rounds over the keys. In each, a key's passages are added, oldest first, before its call. */
-extern void scd_handovers_add(ScdHandovers *handovers, ScdPassage passage);
-extern void scd_handovers_match(ScdHandovers *handovers, bool had_row, bool is_deferred);
+/* Two rounds over the keys. Each takes the key's departures and its arrivals, oldest first. */
+extern void scd_handovers_match(ScdHandovers *handovers, List *const passages[2], bool had_row,
+								bool is_deferred);
 /* Whether a move makes the key another row's than before. */
-extern bool scd_handovers_record(ScdHandovers *handovers, const ScdRow *key, const ScdRow *last,
-								 bool gone);
-extern void scd_handovers_end_key(ScdHandovers *handovers);
+extern bool scd_handovers_record(ScdHandovers *handovers, List *const passages[2],
+								 const ScdRow *key, const ScdRow *last, bool gone);
 extern void scd_handovers_end(ScdHandovers *handovers);
 
 /* The key's row is now the one that it had at an earlier time. */

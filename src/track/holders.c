@@ -58,6 +58,7 @@ typedef struct Recording
 	List *tables; /* ScdLive, for each partition met */
 	ScdEdits batch;
 	Bitmapset *masked;		 /* of the present key */
+	List *passages[2];		 /* likewise: its departures, and its arrivals */
 	ScdHandovers *handovers; /* NULL if no key was changed */
 } Recording;
 
@@ -191,8 +192,9 @@ record_holder(Recording *recording, const ScdRow *note, ScdRow *key, ScdRow *las
 {
 	ScdStatement *statement = recording->statement;
 	int earlier = statement->frame->dim->key.count + NOTE_RETURNS_TO;
-	bool changes_hands = recording->handovers != NULL &&
-						 scd_handovers_record(recording->handovers, key, last, row == NULL);
+	bool changes_hands =
+		recording->handovers != NULL &&
+		scd_handovers_record(recording->handovers, recording->passages, key, last, row == NULL);
 
 	if (row != NULL && !note->isnull[earlier])
 		scd_record_return(statement, key, last, DatumGetTimestampTz(note->values[earlier]));
@@ -262,7 +264,8 @@ match_note(Recording *recording, const ScdRow *note)
 	ScdRow *key = scd_key_row(dim, note->values);
 	const ScdRow *last = scd_version_from(recording->statement->writer, key, SCD_FOREVER);
 
-	scd_handovers_match(recording->handovers, last != NULL && scd_row_is_open(dim, last),
+	scd_handovers_match(recording->handovers, recording->passages,
+						last != NULL && scd_row_is_open(dim, last),
 						live == NULL || live->defers_key);
 	if (live != NULL && !recording->notes->at_commit && live->defers_key)
 		recording->notes->has_rivals |= has_rivals(live, key);
@@ -289,15 +292,20 @@ visit_keys(Recording *recording, void (*visit)(Recording *recording, const ScdRo
 		if (masked >= 0)
 			recording->masked = bms_add_member(recording->masked, masked);
 		if (recording->handovers != NULL && !note->isnull[dim->key.count + NOTE_TUPLE])
-			scd_handovers_add(recording->handovers, (ScdPassage){DatumGetBool(rest[NOTE_ARRIVES]),
-																 DatumGetInt32(rest[NOTE_MOVE]),
-																 DatumGetInt64(rest[NOTE_TUPLE])});
+		{
+			ScdPassage *passage = palloc(sizeof(ScdPassage));
+
+			*passage =
+				(ScdPassage){DatumGetBool(rest[NOTE_ARRIVES]), DatumGetInt32(rest[NOTE_MOVE]),
+							 DatumGetInt64(rest[NOTE_TUPLE])};
+			recording->passages[passage->arrives] =
+				lappend(recording->passages[passage->arrives], passage);
+		}
 		if (ends_key)
 		{
 			visit(recording, note);
 			recording->masked = NULL;
-			if (recording->handovers != NULL)
-				scd_handovers_end_key(recording->handovers);
+			recording->passages[false] = recording->passages[true] = NIL;
 		}
 		if (next == NULL ||
 			(ends_key && MemoryContextMemAllocated(batch, false) > scd_batch_bytes()))
