@@ -28,6 +28,7 @@ TABLE problems;
 -- One that is set against it is refused.
 UPDATE d SET is_current = false WHERE k IN (2, 11);
 UPDATE high SET valid_to = '2024-02-01', is_current = true;
+UPDATE d SET k = 14, is_current = true WHERE k = 3;
 INSERT INTO d (k, v, valid_from, is_current) VALUES (4, 'd', '2024-01-01', false);
 
 -- Marks follow their keys in a swap, with one version, and into another partition.
@@ -40,6 +41,16 @@ TABLE marks;
 TABLE problems;
 CALL scd_restore('d', 1);
 TABLE marks;
+
+-- So they do in a MERGE that may insert too, and a version that leaves its key leaves its entity.
+BEGIN;
+SELECT scd_alter('d', derived => '{"entity": "entity"}');
+MERGE INTO d USING (VALUES (1), (7)) s(k) ON d.k = s.k
+    WHEN MATCHED THEN UPDATE SET k = 13 WHEN NOT MATCHED THEN INSERT (k, valid_from) VALUES (s.k, '2024-01-01');
+UPDATE d SET k = 12 WHERE v = 'c';
+TABLE marks;
+SELECT k, v, entity FROM d ORDER BY k;
+ROLLBACK;
 
 -- Lost changes, a lost log row and a lost row.
 BEGIN;

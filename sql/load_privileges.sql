@@ -37,6 +37,12 @@ ALTER TABLE d ENABLE ROW LEVEL SECURITY;
 SELECT as_loader($$'d', 's'$$);
 SELECT history();
 
+-- Checkpoints name files, so they too are for those who may read or load the table.
+REVOKE ALL ON d FROM regress_scd_loader;
+SET ROLE regress_scd_loader;
+SELECT * FROM scd_internal.checkpoints('d', 'flow');
+RESET ROLE;
+
 SET client_min_messages = warning;
 DROP SCHEMA loading CASCADE;
 DROP ROLE regress_scd_loader;

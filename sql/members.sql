@@ -70,5 +70,13 @@ CREATE TABLE g (k text, sk bytea);
 SELECT scd_register('keyed', '{k}', surrogate => 'deterministic');
 SELECT scd_link('g', 'sk', 'keyed', '{k}', missing => 'infer');
 
+-- A snapshot passes over a member whose key was respelled.
+CREATE TABLE respelled (k numeric, v text);
+SELECT scd_register('respelled', '{k}');
+SELECT scd_reserve('respelled', '{"k": -1, "v": "none"}');
+UPDATE respelled SET k = -1.0;
+CALL scd_merge('respelled', query => $$SELECT 1 AS k, 'a' AS v$$, mode => 'snapshot');
+SELECT k, v, is_current FROM respelled ORDER BY k;
+
 SET client_min_messages = warning;
 DROP SCHEMA members CASCADE;

@@ -10,7 +10,6 @@
 
 #include "dml/dml.h"
 #include "history/history.h"
-#include "replication/logicalworker.h"
 
 /*
  * Writers that rewrite other versions would lock those in different orders. And a
@@ -111,9 +110,6 @@ scd_derived_note(ScdStatement *statement, const ScdEdit *edit)
 	const ScdDimension *dim = statement->frame->dim;
 	ScdEdit noted = *edit;
 
-	/* A subscriber receives the values that the publisher has worked out. */
-	if (IsLogicalWorker())
-		return;
 	if (statement->touched == NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(statement->context);

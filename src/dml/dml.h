@@ -116,13 +116,6 @@ extern ScdMoment scd_choose_moment(ScdStatement *statement, const ScdRow *row,
 
 /* keys.c */
 
-extern uint32 scd_key_hash(const ScdDimension *dim, const ScdRow *row);
-
-/* For tuples that begin with a key's columns, and go on with these types. The row is a copy. */
-extern TupleDesc scd_key_desc(const ScdDimension *dim, List *types);
-extern void scd_key_values(const ScdDimension *dim, const ScdRow *row, Datum *values);
-extern ScdRow *scd_key_row(const ScdDimension *dim, const Datum *values);
-
 /* A statement has one key's turn at most. Use both with CurTransactionResourceOwner current. */
 extern void scd_take_turn(ScdStatement *statement, const ScdRow *row);
 extern void scd_end_turn(ScdStatement *statement);
@@ -132,8 +125,8 @@ extern ScdRow *scd_await_last_version(ScdStatement *statement, const ScdRow *row
 /* The same, but an open version is locked as for an update. */
 extern ScdRow *scd_lock_last_version(ScdStatement *statement, const ScdRow *row);
 
-/* Waits for the transaction that is writing the row just found by a dirty seek, if any is. */
-extern bool scd_wait_for_writer(ScdTable *table, const SnapshotData *dirty, ScdRow *row);
+/* If the row just found by a dirty seek is being written: ends the turn and the seek, and waits. */
+extern bool scd_wait_for_writer(ScdStatement *statement, const SnapshotData *dirty, ScdRow *row);
 
 /* written.c */
 extern void scd_written_note(const ScdFrame *frame, const ScdRow *row, TimestampTz at);
@@ -191,8 +184,8 @@ extern void scd_derived_follow(ScdStatement *statement, const ScdEdit *edit);
 extern void scd_derived_note(ScdStatement *statement, const ScdEdit *edit);
 extern void scd_derived_finish(ScdStatement *statement);
 
-/* edits.c. Call it once the edit is stored and audited. */
-extern void scd_follow_edit(ScdStatement *statement, const ScdEdit *edit, bool assigns_flag);
+/* edits.c. Call it once the edit is stored and audited. A row that "departs" goes to another partition. */
+extern void scd_follow_edit(ScdStatement *statement, ScdEdit edit, bool departs, bool assigns_flag);
 
 /* guard.c */
 

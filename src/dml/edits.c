@@ -10,28 +10,15 @@
  */
 #include "postgres.h"
 
-#include "access/tableam.h"
+#include "access/htup_details.h"
 #include "access/xact.h"
 #include "audit/net.h"
-#include "commands/trigger.h"
 #include "dml/dml.h"
 #include "history/marks.h"
 #include "layout/rights.h"
+#include "replication/logicalworker.h"
 #include "utils/resowner.h"
 #include "utils/snapmgr.h"
-
-/* A nested statement may have changed the row again, and has then seen to it. */
-static bool
-is_still_stored(ScdStatement *statement, ScdRow *row)
-{
-	ScdTable *table = scd_writer_versions(statement->writer);
-	Relation leaf = scd_table_leaf(table, row)->info->ri_RelationDesc;
-	TupleTableSlot *slot = table_slot_create(leaf, NULL);
-	bool stored = table_tuple_fetch_row_version(leaf, &row->tid, SnapshotSelf, slot);
-
-	ExecDropSingleTupleTableSlot(slot);
-	return stored;
-}
 
 static void
 follow_period(ScdStatement *statement, const ScdEdit *edit, bool assigns_flag)
@@ -53,8 +40,9 @@ follow_period(ScdStatement *statement, const ScdEdit *edit, bool assigns_flag)
 				scd_errdetail_key(dim, row),
 				errhint("scd goes by the period. Set \"%s\", and the flag follows.",
 						dim->columns[dim->period.to].name));
+	/* A nested statement may have changed the row again, and has then seen to it. */
 	if ((edit->before && scd_row_is_open(dim, edit->before) == is_open) ||
-		!is_still_stored(statement, row))
+		!scd_table_shows(scd_writer_versions(statement->writer), row, SnapshotSelf))
 		return;
 	model = scd_row_copy(row, dim->desc->natts);
 	flagged = scd_row_copy(row, dim->desc->natts);
@@ -111,33 +99,30 @@ follow_row(ScdStatement *statement, const ScdEdit *edit)
 	scd_history_move(statement->writer, extent, edit->after);
 }
 
-/* An UPDATE that moves a row to another partition reports a deletion, and then an insertion. */
-static void
-follow_move(ScdStatement *statement, const ScdEdit *edit)
-{
-	TupleDesc desc = statement->frame->dim->desc;
-
-	if (edit->after == NULL)
-		statement->departed = scd_statement_keep_row(statement, edit->before);
-	else if (statement->departed != NULL)
-	{
-		ScdRow *before = scd_row_make(desc->natts);
-
-		heap_deform_tuple(statement->departed, desc, before->values, before->isnull);
-		follow_row(statement, &(ScdEdit){before, edit->after});
-		heap_freetuple(statement->departed);
-		statement->departed = NULL;
-	}
-}
-
+/* An update that leads to another partition is reported as a deletion, and then an insertion. */
 void
-scd_follow_edit(ScdStatement *statement, const ScdEdit *edit, bool assigns_flag)
+scd_follow_edit(ScdStatement *statement, ScdEdit edit, bool departs, bool assigns_flag)
 {
-	if ((edit->before == NULL || edit->after == NULL) &&
-		statement->frame->events == 1 << TRIGGER_EVENT_UPDATE && statement->outer == NULL)
-		follow_move(statement, edit);
-	else
-		follow_row(statement, edit);
-	if (edit->after && statement->frame->dim->has_history)
-		follow_period(statement, edit, assigns_flag);
+	const ScdDimension *dim = statement->frame->dim;
+	HeapTuple departed = statement->departed;
+
+	/* A subscriber receives what followed on the publisher. */
+	if (IsLogicalWorker())
+		return;
+	statement->departed = departs ? scd_statement_keep_row(statement, edit.before) : NULL;
+	if (departed != NULL && edit.before == NULL)
+	{
+		edit.before = scd_row_make(dim->desc->natts);
+		heap_deform_tuple(departed, dim->desc, edit.before->values, edit.before->isnull);
+		assigns_flag = dim->period.flag != SCD_NO_COLUMN &&
+					   !scd_rows_identical_at(dim, dim->period.flag, edit.before, edit.after);
+	}
+	if (statement->frame->deriver != NULL)
+		scd_derived_note(statement, &edit);
+	if (!departs)
+		follow_row(statement, &edit);
+	if (edit.after != NULL && dim->has_history)
+		follow_period(statement, &edit, assigns_flag);
+	if (departed != NULL)
+		heap_freetuple(departed);
 }

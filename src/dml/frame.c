@@ -16,6 +16,7 @@
 #include "audit/net.h"
 #include "commands/trigger.h"
 #include "dml/dml.h"
+#include "history/marks.h"
 #include "replication/logicalworker.h"
 #include "storage/lmgr.h"
 #include "storage/locks.h"
@@ -118,13 +119,15 @@ finish_frame(ScdFrame *frame)
 	scd_moves_end(moves);
 }
 
-static void
-pop_statement(ScdFrame *frame)
+/* It must be the innermost. */
+void
+scd_statement_end(ScdStatement *statement)
 {
-	ScdStatement *statement = frame->innermost;
+	ScdFrame *frame = statement->frame;
 	ResourceOwner caller = CurrentResourceOwner;
 
 	CurrentResourceOwner = CurTransactionResourceOwner;
+	scd_history_end_moves(statement->writer);
 	if (statement->touched != NULL)
 		scd_derived_finish(statement);
 	scd_end_turn(statement);
@@ -148,7 +151,7 @@ end_leftovers(SubTransactionId committing)
 		{
 			remains = frame->innermost->outer != NULL;
 			PushActiveSnapshot(GetTransactionSnapshot());
-			pop_statement(frame);
+			scd_statement_end(frame->innermost);
 			PopActiveSnapshot();
 		}
 	}
@@ -272,11 +275,11 @@ push_statement(Oid relid, int event, bool announced)
 ScdStatement *
 scd_statement_begin(Oid relid, int event)
 {
-	const ScdStatement *last = scd_statement_innermost(relid);
+	ScdStatement *last = scd_statement_innermost(relid);
 
 	/* The rows that a subscription applied before have left the indexes open. */
 	if (event == TRIGGER_EVENT_TRUNCATE && last != NULL && !last->announced && IsLogicalWorker())
-		pop_statement(last->frame);
+		scd_statement_end(last);
 	return push_statement(relid, event, true);
 }
 
@@ -306,13 +309,6 @@ scd_statement_of_row(Oid relid, int event)
 	if (!statement->announced || frame->events != 1 << event)
 		frame->may_overlap = true;
 	return statement;
-}
-
-void
-scd_statement_end(ScdStatement *statement)
-{
-	Assert(statement == statement->frame->innermost);
-	pop_statement(statement->frame);
 }
 
 HeapTuple

@@ -39,15 +39,11 @@ wait_for_rival(ScdStatement *statement, const ScdRow *row)
 				   BackwardScanDirection, &dirty);
 	while ((other = scd_table_next(table)) != NULL)
 	{
-		bool is_in_flight = TransactionIdIsValid(dirty.xmin) || TransactionIdIsValid(dirty.xmax);
-
-		if (is_in_flight && scd_row_end(table->dim, other) > from)
-		{
-			scd_end_turn(statement);
-			return scd_wait_for_writer(table, &dirty, other);
-		}
+		if (scd_row_end(table->dim, other) > from && scd_wait_for_writer(statement, &dirty, other))
+			return true;
 		/* A row in flight may yet vanish, or have a longer twin that comes next. */
-		if (!is_in_flight && scd_row_start(table->dim, other) < from)
+		if (!TransactionIdIsValid(dirty.xmin) && !TransactionIdIsValid(dirty.xmax) &&
+			scd_row_start(table->dim, other) < from)
 			break;
 	}
 	scd_table_end_seek(table);

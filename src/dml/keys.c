@@ -1,6 +1,6 @@
 /*
  * keys.c
- *		Business keys as such: their hashes, and turns for their writers.
+ *		Turns for the writers of a key.
  *
  * An exclusion constraint stores a row first and waits for its rivals then, so
  * two writers of a key can each wait for the other. Writers therefore take
@@ -15,36 +15,13 @@
 
 #include "access/tableam.h"
 #include "access/xact.h"
-#include "common/hashfn.h"
 #include "dml/dml.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
-#include "utils/datum.h"
 #include "utils/snapmgr.h"
-#include "utils/typcache.h"
 
 /* A turn is a tuple lock on a place that no page has. */
 #define TURN_OFFSET PG_UINT16_MAX
-
-uint32
-scd_key_hash(const ScdDimension *dim, const ScdRow *row)
-{
-	uint32 hash = 0;
-
-	for (int i = 0; i < dim->key.count; i++)
-	{
-		const ScdColumn *column = &dim->columns[dim->key.positions[i]];
-		Datum value = row->values[dim->key.positions[i]];
-		TypeCacheEntry *type =
-			lookup_type_cache(column->type, TYPECACHE_EQ_OPR | TYPECACHE_HASH_PROC_FINFO);
-
-		hash = hash_combine(hash, OidIsValid(type->hash_proc)
-									  ? DatumGetUInt32(FunctionCall1Coll(&type->hash_proc_finfo,
-																		 column->collation, value))
-									  : datum_image_hash(value, column->by_value, column->length));
-	}
-	return hash;
-}
 
 void
 scd_take_turn(ScdStatement *statement, const ScdRow *row)
@@ -66,6 +43,25 @@ scd_end_turn(ScdStatement *statement)
 	statement->has_turn = false;
 }
 
+bool
+scd_wait_for_writer(ScdStatement *statement, const SnapshotData *dirty, ScdRow *row)
+{
+	ScdTable *table = scd_writer_versions(statement->writer);
+	TransactionId writer = TransactionIdIsValid(dirty->xmin) ? dirty->xmin : dirty->xmax;
+	Relation leaf = table->seeking->info->ri_RelationDesc;
+
+	if (!TransactionIdIsValid(writer))
+		return false;
+	scd_end_turn(statement);
+	scd_table_end_seek(table);
+	/* An upsert that loses its race withdraws its row long before it commits. */
+	if (dirty->speculativeToken != 0)
+		SpeculativeInsertionWait(dirty->xmin, dirty->speculativeToken);
+	else
+		XactLockTableWait(writer, leaf, &row->tid, XLTW_RecheckExclusionConstr);
+	return true;
+}
+
 ScdRow *
 scd_await_last_version(ScdStatement *statement, const ScdRow *row)
 {
@@ -74,17 +70,13 @@ scd_await_last_version(ScdStatement *statement, const ScdRow *row)
 	ScdRow *last;
 
 	InitDirtySnapshot(dirty);
-	for (;;)
+	do
 	{
 		CHECK_FOR_INTERRUPTS();
 		scd_take_turn(statement, row);
 		scd_table_seek(table, row, SCD_FOREVER, BackwardScanDirection, &dirty);
 		last = scd_table_next(table);
-		if (last == NULL || !(TransactionIdIsValid(dirty.xmin) || TransactionIdIsValid(dirty.xmax)))
-			break;
-		scd_end_turn(statement);
-		(void) scd_wait_for_writer(table, &dirty, last);
-	}
+	} while (last != NULL && scd_wait_for_writer(statement, &dirty, last));
 	scd_table_end_seek(table);
 	return last;
 }
@@ -117,21 +109,4 @@ scd_lock_last_version(ScdStatement *statement, const ScdRow *row)
 		if (lock_version(statement, last))
 			return last;
 	}
-}
-
-bool
-scd_wait_for_writer(ScdTable *table, const SnapshotData *dirty, ScdRow *row)
-{
-	TransactionId writer = TransactionIdIsValid(dirty->xmin) ? dirty->xmin : dirty->xmax;
-	Relation leaf = table->seeking->info->ri_RelationDesc;
-
-	if (!TransactionIdIsValid(writer))
-		return false;
-	scd_table_end_seek(table);
-	/* An upsert that loses its race withdraws its row long before it commits. */
-	if (dirty->speculativeToken != 0)
-		SpeculativeInsertionWait(dirty->xmin, dirty->speculativeToken);
-	else
-		XactLockTableWait(writer, leaf, &row->tid, XLTW_RecheckExclusionConstr);
-	return true;
 }

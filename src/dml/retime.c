@@ -19,7 +19,6 @@
 #include "catalog/pg_type.h"
 #include "commands/trigger.h"
 #include "dml/dml.h"
-#include "executor/spi.h"
 #include "history/history.h"
 #include "miscadmin.h"
 #include "replication/logicalworker.h"
@@ -291,25 +290,19 @@ move_instants(ScdStatement *statement, void *argument)
 static bool
 retime_catalog(const Instants *instants)
 {
-	Oid types[] = {REGCLASSOID, TIMESTAMPTZOID, TIMESTAMPTZOID};
-	Datum values[] = {ObjectIdGetDatum(instants->dim->relid),
-					  TimestampTzGetDatum(instants->earliest),
-					  TimestampTzGetDatum(*instants->goal)};
+	Oid relid = instants->dim->relid;
 	ScdIdentity caller;
-	bool is_registered;
+	const List *found;
 
-	if (!SearchSysCacheExists1(RELOID, values[0]))
+	if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(relid)))
 		return false;
-	caller = scd_become_owner(instants->dim->relid);
+	caller = scd_become_owner(relid);
 	PushActiveSnapshot(GetLatestSnapshot());
-	SPI_connect();
-	SPI_execute_with_args("SELECT WHERE scd_internal.retime_catalog($1, $2, $3)", lengthof(types),
-						  types, values, NULL, false, 0);
-	is_registered = SPI_processed > 0;
-	SPI_finish();
+	found = scd_query(SCD_MAY_WRITE, "SELECT 1 WHERE scd_internal.retime_catalog(%u, '%s', '%s')",
+					  relid, scd_time_text(instants->earliest), scd_time_text(*instants->goal));
 	PopActiveSnapshot();
 	scd_resume_identity(caller);
-	return is_registered;
+	return found != NIL;
 }
 
 static bool

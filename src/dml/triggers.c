@@ -13,7 +13,6 @@
 #include "base/release.h"
 #include "base/support.h"
 #include "dml/dml.h"
-#include "history/marks.h"
 #include "layout/mirror.h"
 #include "replication/logicalworker.h"
 #include "utils/guc.h"
@@ -168,7 +167,6 @@ scd_end_statement(PG_FUNCTION_ARGS)
 		return PointerGetDatum(NULL);
 	CurrentResourceOwner = CurTransactionResourceOwner;
 	scd_version_put_back(statement);
-	scd_history_end_moves(statement->writer);
 	if (TRIGGER_FIRED_BY_TRUNCATE(call->tg_event))
 		scd_end_truncation(statement);
 	else
@@ -293,11 +291,11 @@ scd_after_row(PG_FUNCTION_ARGS)
 	}
 	if (dim->guarded_by_trigger)
 		scd_guard_edit(statement, &edit);
-	if (!dim->versions_dml && statement->frame->deriver != NULL)
-		scd_derived_note(statement, &edit);
-	/* A subscriber receives what followed on the publisher. */
-	if (!dim->versions_dml && !IsLogicalWorker() && statement->announced)
-		scd_follow_edit(statement, &edit, assigns_flag(call, site, dim));
+	if (!dim->versions_dml)
+		scd_follow_edit(statement, edit,
+						edit.after == NULL &&
+							HeapTupleHeaderIndicatesMovedPartitions(call->tg_trigtuple->t_data),
+						assigns_flag(call, site, dim));
 	CurrentResourceOwner = caller;
 	return PointerGetDatum(NULL);
 }

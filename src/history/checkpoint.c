@@ -13,8 +13,10 @@
 #include "funcapi.h"
 #include "history/times.h"
 #include "layout/rights.h"
+#include "miscadmin.h"
 #include "storage/locks.h"
 #include "storage/scan.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -22,63 +24,44 @@
 SCD_FUNCTION_INFO(scd_checkpoints);
 SCD_FUNCTION_INFO(scd_drop_checkpoint);
 
-typedef struct Checkpoint
+/* Whether a row of the state is one of the flow's checkpoints. "file" gets its file, or NULL. */
+static bool
+is_checkpoint(const ScdRow *state, const char *flow, const char **file)
 {
-	const char *file; /* may be NULL */
-	NullableDatum value;
-	TimestampTz rewound_to;
-} Checkpoint;
-
-/* By a scan, which a standby can do too. */
-static List *
-checkpoints_of(const ScdDimension *dim, const char *flow)
-{
-	const char *own = scd_checkpoint_name(flow);
+	const char *name = TextDatumGetCString(state->values[SCD_STATE_NAME]);
 	const char *of_files = scd_checkpoint_name(scd_checkpoint_of_file(flow, ""));
-	Relation table = table_open(dim->state_table, AccessShareLock);
-	ScdScan *scan = scd_scan_begin(dim->state_table, RelationGetDescr(table), GetActiveSnapshot());
-	const ScdRow *row;
-	List *checkpoints = NIL;
 
-	while ((row = scd_scan_next(scan)) != NULL)
-	{
-		char *name = TextDatumGetCString(row->values[SCD_STATE_NAME]);
-		bool is_of_file = strncmp(name, of_files, strlen(of_files)) == 0;
-
-		if (is_of_file || strcmp(name, own) == 0)
-		{
-			Checkpoint *checkpoint = palloc(sizeof(Checkpoint));
-
-			*checkpoint = (Checkpoint){is_of_file ? name + strlen(of_files) : NULL,
-									   scd_row_value(row, SCD_STATE_VALUE), scd_state_time(row)};
-			checkpoints = lappend(checkpoints, checkpoint);
-		}
-		else
-			pfree(name);
-	}
-	scd_scan_end(scan);
-	table_close(table, NoLock);
-	return checkpoints;
+	*file = strncmp(name, of_files, strlen(of_files)) == 0 ? name + strlen(of_files) : NULL;
+	return *file != NULL || strcmp(name, scd_checkpoint_name(flow)) == 0;
 }
 
+/* By a scan, which a standby can do too. */
 Datum
 scd_checkpoints(PG_FUNCTION_ARGS)
 {
 	const ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	const ScdDimension *dim = scd_dimension_argument(fcinfo, 0);
-	ListCell *cell;
+	const char *flow = TextDatumGetCString(PG_GETARG_DATUM(1));
+	const ScdRow *row;
+	const char *file;
+	Relation table;
 
+	if (pg_class_aclcheck(dim->relid, GetUserId(), ACL_SELECT) != ACLCHECK_OK)
+		scd_require_privileges(dim, ACL_INSERT);
+	table = table_open(dim->state_table, AccessShareLock);
 	InitMaterializedSRF(fcinfo, 0);
-	foreach (cell, checkpoints_of(dim, TextDatumGetCString(PG_GETARG_DATUM(1))))
-	{
-		const Checkpoint *checkpoint = lfirst(cell);
-		Datum values[] = {checkpoint->file ? CStringGetTextDatum(checkpoint->file) : (Datum) 0,
-						  checkpoint->value.value, TimestampTzGetDatum(checkpoint->rewound_to)};
-		bool nulls[] = {checkpoint->file == NULL, checkpoint->value.isnull,
-						checkpoint->rewound_to == SCD_NEVER};
+	foreach_row (row,
+				 scd_scan_begin(dim->state_table, RelationGetDescr(table), GetActiveSnapshot()))
+		if (is_checkpoint(row, flow, &file))
+		{
+			Datum values[] = {file ? CStringGetTextDatum(file) : (Datum) 0,
+							  row->values[SCD_STATE_VALUE], row->values[SCD_STATE_AT]};
+			bool nulls[] = {file == NULL, row->isnull[SCD_STATE_VALUE],
+							scd_state_time(row) == SCD_NEVER};
 
-		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
-	}
+			tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+		}
+	table_close(table, NoLock);
 	return (Datum) 0;
 }
 
@@ -90,25 +73,24 @@ scd_drop_checkpoint(PG_FUNCTION_ARGS)
 	const char *flow = TextDatumGetCString(PG_GETARG_DATUM(1));
 	ScdDetails *details = scd_details_begin();
 	ScdWriter *writer;
-	List *checkpoints;
-	ListCell *cell;
+	ScdRow *row;
+	const char *file;
 
 	scd_require_privileges(dim, ACL_INSERT);
 	scd_lock_queue(dim->relid);
-	dim = scd_dimension(dim->relid);
-	writer = scd_writer_begin(dim, SCD_WRITE_QUIETLY, NULL);
+	writer = scd_writer_begin(scd_dimension(dim->relid), SCD_WRITE_QUIETLY, NULL);
 	CommandCounterIncrement();
-	PushActiveSnapshot(GetLatestSnapshot());
-	checkpoints = checkpoints_of(dim, flow);
+	PushCopiedSnapshot(GetLatestSnapshot());
+	foreach_row (row, scd_writer_rows(writer, SCD_TABLE_STATE))
+		if (is_checkpoint(row, flow, &file))
+		{
+			if (writer->trail == NULL)
+				(void) scd_writer_begin_revision(writer);
+			scd_writer_write_one(writer, SCD_TABLE_STATE, row, NULL);
+		}
 	PopActiveSnapshot();
-	if (checkpoints != NIL)
+	if (writer->trail != NULL)
 	{
-		(void) scd_writer_begin_revision(writer);
-		foreach (cell, checkpoints)
-			scd_checkpoint_store(writer,
-								 scd_checkpoint_of_file(flow,
-														((const Checkpoint *) lfirst(cell))->file),
-								 (NullableDatum){.isnull = true});
 		scd_details_add_text(details, "dropped_flow", flow);
 		scd_trail_finish(writer->trail, "LOAD", details);
 	}

@@ -81,7 +81,10 @@ scd_marks_back(ScdWriter *writer, const ScdRow *key)
 void
 scd_marks_scan(ScdWriter *writer, void (*visit)(void *context, ScdRow *mark), void *context)
 {
-	scd_writer_scan(writer, SCD_TABLE_MARKS, visit, context);
+	ScdRow *mark;
+
+	foreach_row (mark, scd_writer_rows(writer, SCD_TABLE_MARKS))
+		visit(context, mark);
 }
 
 bool

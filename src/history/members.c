@@ -6,9 +6,7 @@
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
 #include "history/members.h"
-#include "utils/datum.h"
 #include "utils/memutils.h"
 
 #define FILTER_BITS (1 << 20)
@@ -87,33 +85,19 @@ scd_edit_ends_member(ScdWriter *writer, const ScdEdit *edit)
 			 !scd_rows_equal(dim, dim->loaded, edit->before, edit->after)));
 }
 
-/* The table spells a key as its row does, so bytes will do. */
-static uint32
-filter_bit(const ScdDimension *dim, const ScdRow *row, bool is_version)
-{
-	uint32 hash = 0;
-
-	for (int i = 0; i < dim->key.count; i++)
-	{
-		int position = dim->key.positions[i];
-
-		hash = hash_combine(hash, datum_image_hash(row->values[is_version ? position : i],
-												   dim->columns[position].by_value,
-												   dim->columns[position].length));
-	}
-	return hash % FILTER_BITS;
-}
-
 static void
 fill_filter(ScdWriter *writer)
 {
+	ScdRow *key = scd_row_make(writer->dim->desc->natts);
 	const ScdRow *entry;
 
 	writer->member_filter = MemoryContextAllocZero(writer->context, FILTER_BITS / BITS_PER_BYTE);
 	foreach_row (entry, scd_writer_rows(writer, SCD_TABLE_MEMBERS))
 	{
-		uint32 bit = filter_bit(writer->dim, entry, false);
+		uint32 bit;
 
+		scd_side_row_key(writer->dim, entry, key);
+		bit = scd_key_hash(writer->dim, key) % FILTER_BITS;
 		writer->member_filter[bit / BITS_PER_BYTE] |= 1 << (bit % BITS_PER_BYTE);
 	}
 }
@@ -121,7 +105,7 @@ fill_filter(ScdWriter *writer)
 bool
 scd_members_include(ScdWriter *writer, const ScdRow *version)
 {
-	uint32 bit = filter_bit(writer->dim, version, true);
+	uint32 bit = scd_key_hash(writer->dim, version) % FILTER_BITS;
 	MemoryContext scratch;
 	MemoryContext caller;
 	bool found;

@@ -5,7 +5,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "history/moves.h"
+#include "history/restate.h"
 #include "layout/mirror.h"
 #include "layout/period.h"
 #include "miscadmin.h"
@@ -14,10 +14,10 @@
 #include "utils/memutils.h"
 #include "utils/resowner.h"
 
-static ScdNotes
+static ScdMoved
 begin_notes(void)
 {
-	return (ScdNotes){tuplestore_begin_heap(false, false, work_mem),
+	return (ScdMoved){tuplestore_begin_heap(false, false, work_mem),
 					  .memory = AllocSetContextCreate(CurrentMemoryContext, "scd moved key",
 													  ALLOCSET_SMALL_SIZES)};
 }
@@ -55,7 +55,7 @@ scd_moves_begin(const ScdDimension *dim)
 }
 
 void
-scd_moves_store(const ScdMoves *moves, ScdNotes *notes)
+scd_moves_store(const ScdMoves *moves, ScdMoved *notes)
 {
 	ScdColumnList key = moves->dim->key;
 	Datum values[INDEX_MAX_KEYS + 2];
@@ -74,7 +74,7 @@ scd_moves_store(const ScdMoves *moves, ScdNotes *notes)
 
 /* Facts from before a key's first version point at that, so any may move when it comes or goes. */
 static void
-note(const ScdMoves *moves, ScdNotes *notes, const ScdRow *row, TimestampTz since,
+note(const ScdMoves *moves, ScdMoved *notes, const ScdRow *row, TimestampTz since,
 	 TimestampTz until, bool may_be_first)
 {
 	const ScdDimension *dim = moves->dim;

@@ -19,7 +19,6 @@
 #include "executor/spi.h"
 #include "executor/tstoreReceiver.h"
 #include "history/history.h"
-#include "history/moves.h"
 #include "layout/rights.h"
 #include "miscadmin.h"
 #include "storage/locks.h"
@@ -130,7 +129,7 @@ lock_child(Oid relid)
 
 /* Connects to SPI, where the notes are the table "moved". */
 static EphemeralNamedRelation
-connect_with(const ScdMoves *moves, const ScdNotes *notes)
+connect_with(const ScdMoves *moves, const ScdMoved *notes)
 {
 	EphemeralNamedRelation moved = palloc0(sizeof(EphemeralNamedRelationData));
 

@@ -14,7 +14,6 @@
 #include "catalog/pg_type.h"
 #include "derive/derive.h"
 #include "history/history.h"
-#include "history/moves.h"
 #include "storage/sort.h"
 #include "utils/rel.h"
 

@@ -31,12 +31,6 @@ typedef struct Clock
 	ScdGaps gaps;
 } Clock;
 
-struct ScdClocks
-{
-	MemoryContext context;
-	List *clocks;
-};
-
 bool
 scd_gaps_find(const ScdGaps *gaps, TimestampTz at, TimestampTz *next)
 {
@@ -96,9 +90,9 @@ scd_times_read(ScdWriter *writer)
 	times->has_scopes = read_shape(writer, 1) != 0;
 	times->has_members = !scd_table_is_empty(scd_writer_table(writer, SCD_TABLE_MEMBERS));
 	times->known = true;
-	if (writer->clocks != NULL)
-		MemoryContextDelete(writer->clocks->context);
-	writer->clocks = NULL;
+	if (writer->clocks != NIL)
+		MemoryContextDelete(GetMemoryChunkContext(writer->clocks));
+	writer->clocks = NIL;
 }
 
 static List *
@@ -115,9 +109,9 @@ add_clock(List *clocks, const char *name, ScdCell cell)
 static void
 open_clocks(ScdWriter *writer)
 {
-	MemoryContext context =
-		AllocSetContextCreate(writer->context, "scd clocks", ALLOCSET_SMALL_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(context);
+	MemoryContext caller =
+		MemoryContextSwitchTo(AllocSetContextCreate(writer->context, "scd clocks",
+													ALLOCSET_SMALL_SIZES));
 	List *clocks = add_clock(NIL, SCD_SNAPSHOTS, (ScdCell){0});
 	int64 shape;
 
@@ -125,8 +119,7 @@ open_clocks(ScdWriter *writer)
 		clocks = add_clock(clocks, SCD_TRUNCATIONS, (ScdCell){0});
 	for (int number = 1; (shape = read_shape(writer, number)) != 0; number++)
 		clocks = add_clock(clocks, SCD_SNAPSHOTS, scd_cell_of_shape(writer->dim, shape));
-	writer->clocks = palloc(sizeof(struct ScdClocks));
-	*writer->clocks = (struct ScdClocks){context, clocks};
+	writer->clocks = clocks;
 	MemoryContextSwitchTo(caller);
 }
 
@@ -149,9 +142,9 @@ clocks_of(ScdWriter *writer, const ScdRow *key)
 {
 	ListCell *cell;
 
-	if (writer->clocks == NULL)
+	if (writer->clocks == NIL)
 		open_clocks(writer);
-	foreach (cell, writer->clocks->clocks)
+	foreach (cell, writer->clocks)
 	{
 		Clock *clock = lfirst(cell);
 
@@ -159,7 +152,7 @@ clocks_of(ScdWriter *writer, const ScdRow *key)
 			!scd_rows_equal(writer->dim, clock->cell.columns, clock->cell.values, key))
 			set_clock(writer, clock, key);
 	}
-	return writer->clocks->clocks;
+	return writer->clocks;
 }
 
 static TimestampTz
@@ -212,24 +205,22 @@ scd_times_last(ScdWriter *writer, const char *name, const ScdCell *cell)
 	return scd_state_time(last_like(writer, scd_cell_state(writer->dim, name, cell, SCD_NEVER)));
 }
 
-static void
-keep_latest_load(void *latest, ScdRow *state)
-{
-	const char *name = TextDatumGetCString(state->values[SCD_STATE_NAME]);
-
-	if (strcmp(name, SCD_SNAPSHOTS) == 0 || strcmp(name, SCD_LAST_AS_OF) == 0)
-		*(TimestampTz *) latest = Max(*(TimestampTz *) latest, scd_state_time(state));
-}
-
 bool
 scd_times_may_reach(ScdWriter *writer, TimestampTz at)
 {
-	TimestampTz latest = SCD_NEVER;
+	bool reaches =
+		scd_count_blocks(writer->dim->state_table) > scd_count_blocks(writer->dim->marks_table);
+	const ScdRow *state;
 
-	if (scd_count_blocks(writer->dim->state_table) > scd_count_blocks(writer->dim->marks_table))
-		return true;
-	scd_writer_scan(writer, SCD_TABLE_STATE, keep_latest_load, &latest);
-	return latest >= at;
+	if (!reaches)
+		foreach_row (state, scd_writer_rows(writer, SCD_TABLE_STATE))
+		{
+			const char *name = TextDatumGetCString(state->values[SCD_STATE_NAME]);
+
+			reaches |= scd_state_time(state) >= at &&
+					   (strcmp(name, SCD_SNAPSHOTS) == 0 || strcmp(name, SCD_LAST_AS_OF) == 0);
+		}
+	return reaches;
 }
 
 void
@@ -301,39 +292,35 @@ scd_times_add_truncation(ScdWriter *writer, TimestampTz at, Datum position)
 						 row);
 }
 
-typedef struct Rewind
-{
-	ScdWriter *writer;
-	TimestampTz at;
-} Rewind;
-
 static void
-rewind_row(void *context, ScdRow *row)
+rewind_row(ScdWriter *writer, ScdRow *row, TimestampTz at)
 {
-	const Rewind *rewind = context;
 	const char *name = TextDatumGetCString(row->values[SCD_STATE_NAME]);
 	ScdRow *moved = scd_row_copy(row, SCD_STATE_COLUMNS);
 
-	scd_row_set(moved, SCD_STATE_AT, TimestampTzGetDatum(rewind->at));
-	if (scd_state_time(row) >= rewind->at &&
+	scd_row_set(moved, SCD_STATE_AT, TimestampTzGetDatum(at));
+	if (scd_state_time(row) >= at &&
 		(strcmp(name, SCD_SNAPSHOTS) == 0 || strcmp(name, SCD_TRUNCATIONS) == 0 ||
 		 strcmp(name, SCD_LAST_READ) == 0))
-		scd_writer_write_one(rewind->writer, SCD_TABLE_STATE, row, NULL);
-	else if (scd_state_time(row) > rewind->at &&
+		scd_writer_write_one(writer, SCD_TABLE_STATE, row, NULL);
+	else if (scd_state_time(row) > at &&
 			 (strcmp(name, SCD_LAST_AS_OF) == 0 || strcmp(name, SCD_LAST_SCOPED_AS_OF) == 0))
-		scd_writer_write_one(rewind->writer, SCD_TABLE_STATE, row, moved);
+		scd_writer_write_one(writer, SCD_TABLE_STATE, row, moved);
 	else if (strncmp(name, SCD_CHECKPOINT_PREFIX, strlen(SCD_CHECKPOINT_PREFIX)) == 0 &&
-			 (scd_state_time(row) == SCD_NEVER || scd_state_time(row) > rewind->at))
+			 (scd_state_time(row) == SCD_NEVER || scd_state_time(row) > at))
 	{
-		scd_row_set(moved, SCD_STATE_AT, TimestampTzGetDatum(Max(rewind->at, MIN_TIMESTAMP)));
-		scd_writer_write_one(rewind->writer, SCD_TABLE_STATE, row, moved);
+		scd_row_set(moved, SCD_STATE_AT, TimestampTzGetDatum(Max(at, MIN_TIMESTAMP)));
+		scd_writer_write_one(writer, SCD_TABLE_STATE, row, moved);
 	}
 }
 
 void
 scd_times_rewind(ScdWriter *writer, TimestampTz at)
 {
-	scd_writer_scan(writer, SCD_TABLE_STATE, rewind_row, &(Rewind){writer, at});
+	ScdRow *row;
+
+	foreach_row (row, scd_writer_rows(writer, SCD_TABLE_STATE))
+		rewind_row(writer, row, at);
 }
 
 const char *

@@ -44,7 +44,10 @@ scd_writer_begin(const ScdDimension *dim, ScdWriting writing, ScdTrail *trail)
 ScdTrail *
 scd_writer_begin_revision(ScdWriter *writer)
 {
+	MemoryContext caller = MemoryContextSwitchTo(writer->context);
+
 	writer->trail = scd_trail_begin(writer->dim);
+	MemoryContextSwitchTo(caller);
 	if (writer->deriver != NULL)
 		writer->deriver->revision = writer->trail->revision;
 	return writer->trail;
@@ -124,16 +127,6 @@ scd_writer_rows(ScdWriter *writer, ScdTableKind kind)
 	Relation table = scd_writer_table(writer, kind)->rel;
 
 	return scd_scan_begin(RelationGetRelid(table), RelationGetDescr(table), GetActiveSnapshot());
-}
-
-void
-scd_writer_scan(ScdWriter *writer, ScdTableKind kind, void (*visit)(void *context, ScdRow *row),
-				void *context)
-{
-	ScdRow *row;
-
-	foreach_row (row, scd_writer_rows(writer, kind))
-		visit(context, row);
 }
 
 void

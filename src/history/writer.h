@@ -56,7 +56,7 @@ typedef struct ScdWriter
 	bool is_empty[SCD_STORES];
 	struct ScdTransition *transition;
 	ScdSharedTimes *times;
-	struct ScdClocks *clocks;
+	List *clocks; /* in a memory context of their own */
 	uint8 *member_filter;
 	Tuplestorestate *moving[SCD_STORES];
 	ExprContext *evaluation;
@@ -82,8 +82,6 @@ extern ScdRow *scd_writer_seek(ScdWriter *writer, ScdTableKind kind, const ScdRo
 							   TimestampTz at, ScanDirection direction);
 /* All rows of a store, as the active snapshot shows them. */
 extern ScdScan *scd_writer_rows(ScdWriter *writer, ScdTableKind kind);
-extern void scd_writer_scan(ScdWriter *writer, ScdTableKind kind,
-							void (*visit)(void *context, ScdRow *row), void *context);
 
 /* Each key's edits must be in order of time. */
 extern void scd_writer_write(ScdWriter *writer, ScdTableKind kind, const ScdEdits *edits);

@@ -7,11 +7,13 @@
 #include "access/htup_details.h"
 #include "base/support.h"
 #include "catalog/pg_type.h"
+#include "common/hashfn.h"
 #include "layout/row.h"
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
+#include "utils/typcache.h"
 
 /* How much of a key's value a message shows. */
 #define SHOWN_BYTES 200
@@ -330,4 +332,24 @@ scd_key_row(const ScdDimension *dim, const Datum *values)
 					datumCopy(values[i], column->by_value, column->length));
 	}
 	return row;
+}
+
+uint32
+scd_key_hash(const ScdDimension *dim, const ScdRow *row)
+{
+	uint32 hash = 0;
+
+	for (int i = 0; i < dim->key.count; i++)
+	{
+		const ScdColumn *column = &dim->columns[dim->key.positions[i]];
+		Datum value = row->values[dim->key.positions[i]];
+		TypeCacheEntry *type =
+			lookup_type_cache(column->type, TYPECACHE_EQ_OPR | TYPECACHE_HASH_PROC_FINFO);
+
+		hash = hash_combine(hash, OidIsValid(type->hash_proc)
+									  ? DatumGetUInt32(FunctionCall1Coll(&type->hash_proc_finfo,
+																		 column->collation, value))
+									  : datum_image_hash(value, column->by_value, column->length));
+	}
+	return hash;
 }

@@ -69,6 +69,8 @@ extern TupleDesc scd_key_desc(const ScdDimension *dim, List *types);
 extern void scd_key_values(const ScdDimension *dim, const ScdRow *row, Datum *values);
 extern ScdRow *scd_key_row(const ScdDimension *dim, const Datum *values);
 
+/* The same for equal keys, however they are spelled. */
+extern uint32 scd_key_hash(const ScdDimension *dim, const ScdRow *row);
 extern char *scd_row_key_text(const ScdDimension *dim, const ScdRow *row);
 extern char *scd_value_text(Oid type, Datum value);
 extern char *scd_time_text(TimestampTz at);
