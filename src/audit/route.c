@@ -44,7 +44,7 @@ typedef struct Stays
 	FunctionCallInfo fcinfo;
 	const ScdDimension *dim;
 	ScdFormat *format;
-	bool has_packs;
+	const ScdStay *pack; /* the latest; NULL while there was none */
 } Stays;
 
 static void
@@ -61,20 +61,34 @@ return_stay(const Stays *stays, const ScdStay *stay, const ScdRow *mark)
 }
 
 static void
+return_pack(void *argument)
+{
+	const Stays *stays = argument;
+	ScdPackReader reader =
+		scd_pack_open(stays->pack->row->values[SCD_STATE_PACKED], stays->dim->key.count);
+
+	while (scd_pack_read(&reader))
+		return_stay(stays, stays->pack, scd_pack_mark(stays->dim, &reader, NULL));
+}
+
+/* A pack spells its keys as the type of its day did. */
+static void
 visit_pack(const ScdStay *stay, void *argument)
 {
 	Stays *stays = argument;
-	ScdPackReader reader;
+	bool fits = stay->misfits == NULL;
 
-	if (stay->misfits != NULL && stay->ended != NULL)
+	if (scd_is_pack(stay->row))
+	{
+		stays->pack = stay;
+		if (stay->ended == NULL)
+			return_pack(stays);
+		else if (fits)
+			fits = scd_try(return_pack, stays) == NULL;
+	}
+	if (!fits && stay->ended != NULL)
 		refuse(stays->dim, stay->ended->revision,
 			   "holds packed marks that today's key does not fit");
-	if (!scd_is_pack(stay->row))
-		return;
-	stays->has_packs = true;
-	reader = scd_pack_open(stay->row->values[SCD_STATE_PACKED], stays->dim->key.count);
-	while (scd_pack_read(&reader))
-		return_stay(stays, stay, scd_pack_mark(stays->dim, &reader, NULL));
 }
 
 static void
@@ -96,7 +110,7 @@ scd_mark_stays(PG_FUNCTION_ARGS)
 	scd_require_ownership(dim->relid);
 	InitMaterializedSRF(fcinfo, 0);
 	scd_visit_past(reading, (ScdPast){SCD_TABLE_STATE, oldest, SCD_ALL_ROWS}, visit_pack, &stays);
-	if (stays.has_packs)
+	if (stays.pack != NULL)
 		scd_visit_past(reading, (ScdPast){SCD_TABLE_MARKS, oldest, SCD_ALL_ROWS}, visit_mark,
 					   &stays);
 	scd_format_unpin_settings(level);
