@@ -400,6 +400,14 @@ def test_secrets_stay_out_after_a_new_registration(db):
         (1, False), (2, False)]
 
 
+def test_a_former_history_can_lose_a_masked_column(db):
+    db.run(ITEM + "SELECT scd_track('item', mask => '{pw}'); SELECT scd_untrack('item')")
+    db.run("ALTER TABLE item_history DROP pw; SELECT scd_track('item')")
+    db.run("UPDATE item SET pw = 'other' WHERE k = 1")
+    assert db.rows("SELECT k, pw <= now() FROM item_history WHERE is_current ORDER BY k") == [
+        (1, True), (2, None)]
+
+
 def test_masking_erases_the_past_and_records_changes(db):
     db.run(ITEM + "SELECT scd_track('item')")
     db.run("UPDATE item SET pw = 'secret2' WHERE k = 1")

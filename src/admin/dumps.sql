@@ -72,7 +72,9 @@ BEGIN
             RETURN false;
         END IF;
         data := data || jsonb_build_object(lost.field, CASE WHEN lost.type = 'regclass[]'::regtype THEN (data -> lost.field) - lost.name END)
-                     || scd_internal.consequence_of_loss(lost.field);
+                     || CASE lost.field WHEN 'live_table' THEN '{"live_columns": []}' WHEN 'live_partitions' THEN '{}'
+                        ELSE '{"audit_from": null, "audit_from_at": null, "audit_pause": null, "audit_paused_at": null,
+                               "audit_from_reason": "it was restored only in part"}' END::jsonb;
     END LOOP;
     EXECUTE format('INSERT INTO %s SELECT * FROM jsonb_populate_record(scd_internal.default_row($1, NULL::%1$s), $2) ON CONFLICT DO NOTHING',
                    relation) USING catalog::name, data;
@@ -84,15 +86,6 @@ EXCEPTION WHEN insufficient_privilege THEN
 END
 $$;
 COMMENT ON FUNCTION scd_internal.restore_row IS 'puts a row from catalog_rows into its catalog, and says whether it did';
-
-CREATE FUNCTION scd_internal.consequence_of_loss(field text) RETURNS jsonb
-LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT CASE field
-        WHEN 'live_table' THEN '{"live_columns": []}'
-        WHEN 'live_partitions' THEN '{}'
-        ELSE '{"audit_from": null, "audit_from_at": null, "audit_pause": null, "audit_paused_at": null, "audit_from_reason": "it was restored only in part"}' END::jsonb
-$$;
-COMMENT ON FUNCTION scd_internal.consequence_of_loss IS 'what else changes in the row of a dimension when a table that this column names is missing';
 
 CREATE FUNCTION scd_internal.restore_dumped_row() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

@@ -11,8 +11,11 @@ BEGIN
     d.audit_columns :=
         ARRAY(SELECT CASE WHEN name = ANY (present) THEN name END FROM unnest(d.audit_columns) name)
         || ARRAY(SELECT name FROM unnest(present) name WHERE array_position(d.audit_columns, name) IS NULL);
-    UPDATE scd_internal.dimensions SET (type0, type1, type1_all, type2, audit_columns) = (d.type0, d.type1, d.type1_all, d.type2, d.audit_columns)
-    WHERE dimension = relation AND (type0, type1, type2, audit_columns) <> (d.type0, d.type1, d.type2, d.audit_columns);
+    -- Only a former history can lose such a column.
+    d.live_masked := ARRAY(SELECT name FROM unnest(d.live_masked) name WHERE name = ANY (present) OR d.live_table IS NOT NULL);
+    UPDATE scd_internal.dimensions
+    SET (type0, type1, type1_all, type2, audit_columns, live_masked) = (d.type0, d.type1, d.type1_all, d.type2, d.audit_columns, d.live_masked)
+    WHERE dimension = relation AND (type0, type1, type2, audit_columns, live_masked) <> (d.type0, d.type1, d.type2, d.audit_columns, d.live_masked);
 END
 $$;
 COMMENT ON FUNCTION scd_internal.follow_columns IS 'enters new columns in the lists, and takes vanished ones out';
