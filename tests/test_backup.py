@@ -153,6 +153,26 @@ def test_a_dump_that_leaves_something_out(original, new_db, dump, leaving_out):
     assert_same_warehouse(copy, expected)
 
 
+def test_a_flow_whose_role_is_missing_doubles_no_fact(db, new_db, dump):
+    role = f"runner_{db.name}"
+    create_flow = "SELECT scd_create_flow('orders', 'f', 'orders', checkpoint => 'n')"
+    db.run(f"""CREATE ROLE {role}; GRANT CREATE ON SCHEMA public TO {role}; SET ROLE {role};
+               CREATE TABLE d (k int); SELECT scd_register('d', '{{k}}');
+               CREATE TABLE orders (n serial, k int); INSERT INTO orders (k) VALUES (1);
+               CREATE TABLE f (n int, k int, version bigint);
+               SELECT scd_link('f', 'version', 'd', '{{k}}'); {create_flow}""")
+    db.run("CALL scd_run('orders')")
+    run("pg_dump", "--no-owner", "--no-privileges", "-f", dump, db.name)
+    db.run(f"RESET ROLE; DROP OWNED BY {role} CASCADE; DROP ROLE {role}")
+    copy = new_db(extension=False)
+    subprocess.run(["psql", "-X", "-v", "ON_ERROR_STOP=1", "-f", dump, copy.name], check=True)
+    for statement in ["INSERT INTO orders (k) VALUES (2)",
+                      f"SELECT scd_drop_flow('orders'); {create_flow}"]:
+        copy.run(statement)
+        copy.run("CALL scd_run('orders')")
+        assert copy.rows("SELECT k FROM f ORDER BY n") == [(1,), (2,)]
+
+
 def test_reattaching_a_schema(original, new_db, dump):
     original.run("""ALTER TABLE "Gold".sale RENAME TO sold; ALTER TABLE "Gold".sold RENAME TO sale;
         SELECT scd_alter('"Gold".product', keep_audit => '1 year 2 days')""")

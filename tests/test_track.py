@@ -280,6 +280,15 @@ def test_deferred_constraints_of_the_history_are_checked(db):
     assert db.rows("TABLE live") == []
 
 
+def test_a_call_that_writes_points_from_the_live_table_to_its_history(db):
+    db.run(PLAIN)
+    for call in ["CALL scd_restore('live', 0)", "CALL scd_merge('live', 'live')",
+                 "CALL scd_compact('live')", "SELECT scd_alter('live', audit => false)"]:
+        with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState,
+                           match=r"Name its history, (public\.)?h\."):
+            db.run(call)
+
+
 def test_an_orm_and_its_migrations_need_no_change(db):
     base = orm.declarative_base()
 
@@ -431,11 +440,12 @@ def new_subscriber(cluster, **settings):
 
 def test_a_subscriber_records_the_times_of_its_source(cluster):
     """The publisher has scd, and publishes its empty catalogs too."""
-    subscriber = new_subscriber(cluster, track_commit_timestamp="on")
+    subscriber = new_subscriber(cluster, track_commit_timestamp="on",
+                                logical_decoding_work_mem="64kB")
     db = cluster.connect()
-    for side in db, subscriber:
-        side.run("CREATE TABLE live (k int PRIMARY KEY, n int)")
-    subscriber.run("SELECT scd_track('live', 'h')")
+    db.run("CREATE TABLE live (k int PRIMARY KEY, n int)")
+    subscriber.run("""CREATE TABLE live (k int PRIMARY KEY, n int) PARTITION BY LIST (k);
+                      CREATE TABLE rest PARTITION OF live DEFAULT; SELECT scd_track('live', 'h')""")
     subscribe(cluster, db, subscriber, "ALL TABLES")
     subscriber.run("ALTER SUBSCRIPTION s DISABLE")
     times = []
@@ -454,6 +464,10 @@ def test_a_subscriber_records_the_times_of_its_source(cluster):
                versions(subscriber))
     subscriber.run("""CALL scd_forget('live', '{"k": 4}')""")
     assert versions(subscriber) == [(1, 0, False), (1, 1, False), (3, 7, True)]
+
+    # On 18, a parallel worker applies this, and must not hang on a warning for each routed row.
+    db.run("INSERT INTO live SELECT generate_series(10, 2009), 0")
+    wait_until(lambda: subscriber.one("SELECT count(*) FROM h WHERE k >= 10") == 2000)
 
 
 def test_the_guide_for_managed_databases(cluster):

@@ -29,6 +29,21 @@
 /* The catalog row, as a composite value. */
 typedef HeapTupleHeader Entry;
 
+static void
+refuse_unregistered(const ScdDimension *dim)
+{
+	const char *history =
+		scd_first_field(scd_query(SCD_READ_LATEST, "SELECT scd_internal.history_of(%u)",
+								  dim->relid));
+
+	scd_require_not_citus(dim->relid);
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("%s is not a registered dimension", dim->name),
+			history ? errhint("Name its history, %s.", history)
+					: errhint("Register it with scd_register. If it was restored without the "
+							  "catalogs, call scd_reattach."));
+}
+
 /* The latest snapshot: an old transaction must not write by an old configuration. */
 static Entry
 read_entry(const ScdDimension *dim)
@@ -55,12 +70,7 @@ read_entry(const ScdDimension *dim)
 		entry = SPI_returntuple(SPI_tuptable->vals[0], SPI_tuptable->tupdesc);
 	SPI_finish();
 	if (entry == NULL)
-		scd_require_not_citus(dim->relid);
-	if (entry == NULL)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("%s is not a registered dimension", dim->name),
-				errhint("Register it with scd_register. If it was restored without the "
-						"catalogs, call scd_reattach."));
+		refuse_unregistered(dim);
 	return entry;
 }
 
