@@ -89,8 +89,7 @@ is_alive(const ScdComparison *comparison, const ScdRow *version, TimestampTz end
 bool
 scd_compare_was_offered(const ScdComparison *comparison, const ScdRow *version)
 {
-	return comparison->drops && scd_row_is_open(comparison->dim, version) &&
-		   is_alive(comparison, version, SCD_FOREVER);
+	return scd_row_is_open(comparison->dim, version) && is_alive(comparison, version, SCD_FOREVER);
 }
 
 static void

@@ -149,6 +149,7 @@ static void
 sort_versions(const ScdLists *lists, List *cells)
 {
 	const ScdDimension *dim = lists->dim;
+	MemoryContext caller = MemoryContextSwitchTo(lists->scratch);
 	ScdScan *scan = scd_scope_scan(dim, &(ScdScope){dim, cells, true}, GetActiveSnapshot());
 	const ScdRow *version;
 
@@ -157,6 +158,7 @@ sort_versions(const ScdLists *lists, List *cells)
 			put(lists, lists->all, version, true, scd_row_start(dim, version),
 				scd_row_end(dim, version));
 	scd_scan_end(scan);
+	MemoryContextSwitchTo(caller);
 	MemoryContextReset(lists->scratch);
 }
 
@@ -193,12 +195,7 @@ sort_lists(const ScdLists *lists)
 		MemoryContextSwitchTo(caller);
 	}
 	if (cells != NIL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(lists->scratch);
-
 		sort_versions(lists, cells);
-		MemoryContextSwitchTo(caller);
-	}
 }
 
 /* The walk through one group. */

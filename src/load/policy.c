@@ -109,7 +109,7 @@ fault_of_completed(const ScdLoad *load, const ScdTimeline *timeline,
 	/* A replay keeps type 1 values, which may have moved the key since. */
 	const ScdFault *outside = load->scope == NULL || scd_timeline_replays(timeline, observation)
 								  ? NULL
-								  : scd_scoping_fault_of_completed(load, row);
+								  : scd_scoping_fault_of_row(load, row, NULL);
 
 	if (outside != NULL)
 		return outside;

@@ -93,8 +93,9 @@ extern Datum scd_row_as_jsonb(TupleDesc desc, const ScdRow *row);
 /* NULL if the entry lies in the load's scope, as far as it tells. */
 extern ScdFault *scd_scoping_fault(const ScdLoad *load, const ScdRow *entry);
 
-/* The same for a partial row, once it has the values that it left out. */
-extern ScdFault *scd_scoping_fault_of_completed(const ScdLoad *load, const ScdRow *row);
+/* The same, where only these positions say nothing. */
+extern ScdFault *scd_scoping_fault_of_row(const ScdLoad *load, const ScdRow *entry,
+										  const Bitmapset *unknown);
 
 /* Whether the key in hand is in another scope at that time, so that this one cannot delete it. */
 extern bool scd_scoping_lies_elsewhere(const ScdLoad *load, const ScdTimeline *timeline,

@@ -17,8 +17,8 @@ columns_not_given(const ScdDimension *dim, const ScdRow *entry)
 	return columns;
 }
 
-static ScdFault *
-fault_of(const ScdLoad *load, const ScdRow *entry, const Bitmapset *unknown)
+ScdFault *
+scd_scoping_fault_of_row(const ScdLoad *load, const ScdRow *entry, const Bitmapset *unknown)
 {
 	const ScdDimension *dim = load->dim;
 	ScdColumnList columns = ((const ScdCell *) linitial(load->scope->cells))->columns;
@@ -44,13 +44,7 @@ fault_of(const ScdLoad *load, const ScdRow *entry, const Bitmapset *unknown)
 ScdFault *
 scd_scoping_fault(const ScdLoad *load, const ScdRow *entry)
 {
-	return fault_of(load, entry, columns_not_given(load->dim, entry));
-}
-
-ScdFault *
-scd_scoping_fault_of_completed(const ScdLoad *load, const ScdRow *row)
-{
-	return fault_of(load, row, NULL);
+	return scd_scoping_fault_of_row(load, entry, columns_not_given(load->dim, entry));
 }
 
 bool

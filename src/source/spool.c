@@ -98,49 +98,33 @@ write_block(ScdSpool *spool, Block *block, char *data)
 	spool->file_bytes += block->size;
 }
 
+/* Leaves the queue without a buffer. */
 static void
 end_block(ScdQueue *queue)
 {
 	ScdSpool *spool = queue->spool;
-	Block *block;
 
-	if (queue->filled == 0)
-		return;
 	CHECK_FOR_INTERRUPTS();
-	block = MemoryContextAllocZero(spool->context, sizeof(Block));
-	block->size = queue->filled;
-	*(queue->last ? &queue->last->next : &queue->first) = block;
-	queue->last = block;
-	queue->filled = 0;
-	if (queue->capacity > spool->memory_left)
+	if (queue->filled > 0)
 	{
-		write_block(spool, block, queue->buffer);
-		return;
-	}
-	spool->memory_left -= queue->capacity;
-	block->data = queue->buffer;
-	queue->buffer = NULL;
-	queue->capacity = 0;
-}
+		Block *block = MemoryContextAllocZero(spool->context, sizeof(Block));
 
-static void
-release_buffer(ScdQueue *queue)
-{
-	end_block(queue);
+		block->size = queue->filled;
+		*(queue->last ? &queue->last->next : &queue->first) = block;
+		queue->last = block;
+		if (queue->capacity > spool->memory_left)
+			write_block(spool, block, queue->buffer);
+		else
+		{
+			spool->memory_left -= queue->capacity;
+			block->data = queue->buffer;
+			queue->buffer = NULL;
+		}
+	}
 	if (queue->buffer != NULL)
 		pfree(queue->buffer);
 	queue->buffer = NULL;
-	queue->capacity = 0;
-}
-
-static void
-reserve(ScdQueue *queue, Size bytes)
-{
-	if (queue->buffer != NULL && bytes <= queue->capacity)
-		return;
-	release_buffer(queue);
-	queue->capacity = Max(bytes, queue->spool->block_bytes);
-	queue->buffer = MemoryContextAllocHuge(queue->spool->context, queue->capacity);
+	queue->capacity = queue->filled = 0;
 }
 
 void
@@ -152,7 +136,8 @@ scd_queue_put(ScdQueue *queue, const ScdPacked *packed)
 	if (unlikely(queue->filled + stride > queue->capacity))
 	{
 		end_block(queue);
-		reserve(queue, stride);
+		queue->capacity = Max(stride, queue->spool->block_bytes);
+		queue->buffer = MemoryContextAllocHuge(queue->spool->context, queue->capacity);
 	}
 	/* The padding reaches the file. */
 	*(int32 *) (queue->buffer + queue->filled + stride - sizeof(int32)) = 0;
@@ -160,7 +145,7 @@ scd_queue_put(ScdQueue *queue, const ScdPacked *packed)
 	queue->filled += stride;
 	queue->bytes += stride;
 	if (unlikely(stride > queue->spool->block_bytes))
-		release_buffer(queue);
+		end_block(queue);
 }
 
 Size
@@ -175,18 +160,14 @@ read_block(ScdQueue *queue)
 	BufFile *file;
 	const Block *block;
 
-	CHECK_FOR_INTERRUPTS();
 	end_block(queue);
 	file = queue->spool->file;
 	block = queue->reading = queue->reading ? queue->reading->next : queue->first;
 	if (block == NULL)
-	{
-		release_buffer(queue);
 		return false;
-	}
 	if (block->data == NULL)
 	{
-		reserve(queue, block->size);
+		queue->buffer = MemoryContextAllocHuge(queue->spool->context, block->size);
 		require_file(BufFileSeek(file, 0, block->offset, SEEK_SET) == 0 &&
 					 BufFileRead(file, queue->buffer, block->size) == block->size);
 	}
