@@ -437,11 +437,15 @@ def test_a_load_is_refused_once_after_a_partial_dump(db, new_db):
 
 
 @pytest.mark.parametrize("of_flow, of_call", ["sv", "vs"])
-def test_the_rows_of_a_flow_are_known_through_a_view(db, of_flow, of_call):
+def test_the_rows_of_a_flow_are_known_through_a_view_a_query_and_a_rename(db, of_flow, of_call):
     db.run(f"""{STAR}; {LINK}; CREATE TABLE s (n serial, k int, t date); CREATE VIEW v AS TABLE s;
         INSERT INTO s (k) VALUES (1);
         SELECT scd_create_flow('f', 'f', '{of_flow}', checkpoint => 'n'); CALL scd_run()""")
-    refused(db, f"CALL scd_load_facts('f', '{of_call}')", "55000", "a flow has loaded")
+    db.run(f"ALTER TABLE {of_flow} RENAME TO renamed")
+    for source in f"'{of_call}'", "'renamed'", "query => 'SELECT k, t FROM renamed WHERE k > 0'":
+        refused(db, f"CALL scd_load_facts('f', {source})", "55000", "a flow has loaded")
+    db.run(LOAD)
+    assert db.one("SELECT count(*) FROM f") == 2
 
 
 def test_a_flow_restates_the_copies_of_a_member_for_a_manual_link(db):

@@ -61,6 +61,9 @@ BEGIN
               AND c.relname IN (SELECT n.relation FROM scd_internal.flows, unnest(source_names) n);
         END IF;
     END LOOP;
+    PERFORM scd_internal.keep_fact_checkpoint(name) FROM scd_internal.flows f
+    WHERE cardinality(source_names) > 1
+      AND NOT EXISTS (SELECT FROM scd_internal.fact_sources WHERE (fact, source) = (target, scd_internal.flow_source_name(f)) AND checkpoint IS NOT NULL);
     PERFORM scd_internal.warn_of_parted_columns(relation, former, present) FROM scd_internal.renamed_columns();
     UPDATE scd_internal.flows f
     SET checkpoint_column = CASE checkpoint_column WHEN former THEN present ELSE checkpoint_column END,

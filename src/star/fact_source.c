@@ -1,6 +1,6 @@
 /*
  * fact_source.c
- *		The columns of the source of a fact load.
+ *		The columns of the source of a fact load, and the relations that it reads.
  */
 #include "postgres.h"
 
@@ -21,14 +21,18 @@ scd_describe_query(PG_FUNCTION_ARGS)
 	const char *sql = scd_fragment_query(scd_text_argument(fcinfo, 0));
 	MemoryContext caller = CurrentMemoryContext;
 	ArrayBuildState *types = initArrayResult(REGTYPEOID, caller, true);
+	ArrayBuildState *relations = initArrayResult(OIDOID, caller, true);
 	List *names = NIL;
 	CachedPlanSource *statement;
 	TupleDesc desc;
+	ListCell *cell;
 
 	SPI_connect();
 	statement = linitial(SPI_plan_get_plan_sources(SPI_prepare(sql, 0, NULL)));
 	MemoryContextSwitchTo(caller);
 	desc = CreateTupleDescCopy(statement->resultDesc);
+	foreach (cell, statement->relationOids)
+		accumArrayResult(relations, ObjectIdGetDatum(lfirst_oid(cell)), false, OIDOID, caller);
 	SPI_finish();
 	for (int i = 0; i < desc->natts; i++)
 	{
@@ -38,6 +42,7 @@ scd_describe_query(PG_FUNCTION_ARGS)
 	}
 	return scd_result_row(fcinfo,
 						  (Datum[]){CStringGetTextDatum(sql), scd_text_array(names),
-									makeArrayResult(types, caller)},
-						  (bool[3]){false});
+									makeArrayResult(types, caller),
+									makeArrayResult(relations, caller)},
+						  (bool[4]){false});
 }

@@ -3,9 +3,9 @@
 -- A load holds its dimensions, and a share lock on its rows of scd_links, which scd_restate locks exclusively.
 -- Otherwise it could commit keys from before a change that restating has just dealt with.
 
-CREATE FUNCTION scd_internal.describe_query(query text, OUT statement text, OUT names text[], OUT types regtype[])
+CREATE FUNCTION scd_internal.describe_query(query text, OUT statement text, OUT names text[], OUT types regtype[], OUT relations oid[])
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_describe_query';
-COMMENT ON FUNCTION scd_internal.describe_query IS 'one read-only SELECT without its semicolon, and its columns';
+COMMENT ON FUNCTION scd_internal.describe_query IS 'one read-only SELECT without its semicolon, its columns, and all that it reads through views';
 
 -- The planner charges every row for probes that few rows need, and would compile them in vain.
 CREATE FUNCTION scd_internal.in_batches(read_sql text, write_sql text, hold_sql text = NULL, held_write_sql text = NULL, reject_sql text = NULL)
@@ -269,9 +269,10 @@ DECLARE
 BEGIN
     PERFORM scd_internal.fail('22023', 'exactly one of source, query, content and file must be given')
     WHERE pg_catalog.num_nonnulls(source, query, content, file) OPERATOR(pg_catalog.<>) 1;
-    PERFORM scd_internal.require_all_rows(source), scd_internal.begin_direct_load(fact, name, again);
+    query := COALESCE(query, pg_catalog.textcat('TABLE ', source::pg_catalog.text));
+    PERFORM scd_internal.require_all_rows(source), scd_internal.begin_direct_load(fact, name, (scd_internal.describe_query(query)).relations, again);
     SELECT inserted INTO written FROM scd_internal.append_facts(fact, pg_catalog.jsonb_build_object(
-        'query', COALESCE(query, pg_catalog.textcat('TABLE ', source::pg_catalog.text)), 'file', file, 'file_format', file_format, 'encoding', encoding,
+        'query', query, 'file', file, 'file_format', file_format, 'encoding', encoding,
         'reject_when', reject_when, 'on_error', on_error, 'rename', rename, 'formats', formats, 'trim_text', trim_text,
         'missing_columns', missing_columns, 'is_direct', true), name, content);
     PERFORM scd_internal.end_direct_load(fact, written, again);

@@ -97,7 +97,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.forget_direct_loads IS 'for a table that has been emptied';
 
-CREATE FUNCTION scd_internal.begin_direct_load(relation regclass, source_name text, again boolean) RETURNS void
+CREATE FUNCTION scd_internal.begin_direct_load(relation regclass, source_name text, reads oid[], again boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET row_security = on AS $$
 BEGIN
     PERFORM scd_internal.await_dimensions(relation);
@@ -108,8 +108,8 @@ BEGIN
     ELSIF again IS NOT TRUE THEN
         PERFORM scd_internal.fail('55000', format('a flow has loaded rows of %s into %s already', source, relation),
                                   hint => 'scd_run loads the new rows. To append all of them, give again => true.')
-        FROM scd_internal.fact_sources, scd_internal.tables_behind(source_name) ours WHERE fact = relation AND checkpoint IS NOT NULL
-          AND (source = source_name OR ours IS NOT NULL AND (scd_internal.tables_behind(source) <@ ours OR scd_internal.tables_behind(source) @> ours));
+        FROM scd_internal.fact_sources, scd_internal.tables_behind(source) behind
+        WHERE fact = relation AND checkpoint IS NOT NULL AND (source = source_name OR behind <@ reads OR behind @> nullif(reads, '{}'));
         PERFORM scd_internal.fail('55000', format('cannot tell whether %s has these rows already', relation),
                                   'A partial dump has left out what was known of its earlier loads.', 'If the rows are new, give again => true this once.')
         FROM scd_internal.fact_sources WHERE fact = relation AND is_direct AND has_any_column_privilege(relation, 'INSERT')
