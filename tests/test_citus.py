@@ -290,6 +290,8 @@ def test_links(db, key, how, spread_by, copy):
     db.run("CALL scd_load_facts('f', 'sales')")
     with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="same rows"):
         db.run("CALL scd_load_facts('f', 'sales')")
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="same rows"):
+        db.run("CALL scd_load_facts('f', query => 'SELECT * FROM sales WHERE n > 5')")
     db.run("CALL scd_load_facts('f', query => %s)", rows % 7)
     loaded = [(1, "a", 9), (1, None, 1), (7, "a", 9), (7, None, 1)]
     assert versions() == loaded
@@ -577,7 +579,7 @@ def test_local_facts_from_a_table_of_citus(db, spread):
                CREATE TABLE s (k int, n text); SELECT {spread}""")
     for n, on_error in enumerate(["abort", "abort", "reject", "reject"]):
         db.run("DELETE FROM s; INSERT INTO s VALUES (1, %s), (2, '0')", n)
-        db.run("CALL scd_load_facts('f', 's', on_error => %s)", on_error)
+        db.run("CALL scd_load_facts('f', 's', on_error => %s, reject_when => 'k < 0')", on_error)
         with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="same rows"):
             db.run("CALL scd_load_facts('f', 's', on_error => %s)", on_error)
     assert db.rows("SELECT count(sk), sum(n) FROM f") == [(8, 6)]
