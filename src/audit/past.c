@@ -217,13 +217,9 @@ pass_over(const ScdStay *stay, void *unused)
 static void
 add_present_rows(Walk *walk, Oid relid)
 {
-	ScdScan *scan = scd_scan_begin(relid, walk->desc, walk->reading.snapshot);
-	MemoryContext scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "scd row", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(scratch);
 	const ScdRow *row;
 
-	while ((row = scd_scan_next(scan)) != NULL)
+	foreach_row (row, scd_scan_begin(relid, walk->desc, walk->reading.snapshot))
 	{
 		uint32 bit = filter_bit(walk, row);
 
@@ -233,10 +229,7 @@ add_present_rows(Walk *walk, Oid relid)
 		else if (walk->past.extent == SCD_ALL_ROWS)
 			walk->visit(&(ScdStay){row, walk->format->image.count, .is_original = true},
 						walk->argument);
-		MemoryContextReset(scratch);
 	}
-	MemoryContextSwitchTo(caller);
-	scd_scan_end(scan);
 }
 
 static void

@@ -25,14 +25,12 @@ sorted_rows(const ScdDimension *dim)
 	List *order = scd_positions(dim->key);
 	ScdSort *sort =
 		scd_sort_begin(dim->desc, dim->has_history ? lappend_int(order, dim->period.from) : order);
-	ScdScan *scan = scd_scan_begin(dim->relid, dim->desc, GetActiveSnapshot());
 	const ScdRow *row;
 
 	/* Other rules report a row without a key or a start. */
-	while ((row = scd_scan_next(scan)) != NULL)
+	foreach_row (row, scd_scan_begin(dim->relid, dim->desc, GetActiveSnapshot()))
 		if (!scd_row_key_is_null(dim, row) && !(dim->has_history && row->isnull[dim->period.from]))
 			scd_sort_put(sort, row, NULL, 0);
-	scd_scan_end(scan);
 	return sort;
 }
 

@@ -78,13 +78,10 @@ scd_marks_back(ScdWriter *writer, const ScdRow *key)
 						   SCD_FOREVER, BackwardScanDirection);
 }
 
-void
-scd_marks_scan(ScdWriter *writer, void (*visit)(void *context, ScdRow *mark), void *context)
+ScdScan *
+scd_marks_scan(ScdWriter *writer)
 {
-	ScdRow *mark;
-
-	foreach_row (mark, scd_writer_rows(writer, SCD_TABLE_MARKS))
-		visit(context, mark);
+	return scd_writer_rows(writer, SCD_TABLE_MARKS);
 }
 
 bool

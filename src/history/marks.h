@@ -74,8 +74,7 @@ extern TimestampTz scd_marks_visit(ScdWriter *writer, const TimestampTz *times, 
 								   void *context);
 /* Of the rows of the marks table: a key's last, or with NULL the one before. And all of them. */
 extern ScdRow *scd_marks_back(ScdWriter *writer, const ScdRow *key);
-extern void scd_marks_scan(ScdWriter *writer, void (*visit)(void *context, ScdRow *mark),
-						   void *context);
+extern ScdScan *scd_marks_scan(ScdWriter *writer);
 /*
  * False if no mark of that time, or with SCD_NEVER of any, has a detail. True may only
  * mean that there are too many to look, for a load that reads this many blocks anyway.

@@ -32,7 +32,6 @@ struct ScdKeyChanges
 	/* The times of those whose other half may be stored. */
 	TimestampTz from;
 	TimestampTz until;
-	ScdEntrySink recalled;
 	List *held;
 };
 
@@ -80,9 +79,8 @@ move_of(const ScdKeyChanges *moves, const ScdChange *change)
 }
 
 static void
-recall_ends(void *context, ScdRow *mark)
+recall_ends(const ScdKeyChanges *moves, ScdRow *mark, ScdEntrySink sink)
 {
-	const ScdKeyChanges *moves = context;
 	const ScdDimension *dim = moves->past->load->dim;
 	ScdRow *key = scd_row_make(dim->desc->natts);
 	const ScdChange *end;
@@ -92,17 +90,18 @@ recall_ends(void *context, ScdRow *mark)
 	scd_side_row_key(dim, mark, key);
 	end = linitial(scd_past_changes(moves->past, mark, key));
 	if (scd_change_is_gone(end) && end->position.pair % 2 != 0 && move_of(moves, end) != NULL)
-		moves->recalled.add(moves->recalled.context,
-							scd_entry_gone(dim, key, end->time, end->tiebreak));
+		sink.add(sink.context, scd_entry_gone(dim, key, end->time, end->tiebreak));
 }
 
 /* No index leads from a position to a key, but few loads begin within a key's change. */
 void
 scd_key_changes_recall(ScdKeyChanges *moves, ScdEntrySink sink)
 {
-	moves->recalled = sink;
+	ScdRow *mark;
+
 	if (moves->from <= moves->until)
-		scd_marks_scan(moves->past->load->writer, recall_ends, moves);
+		foreach_row (mark, scd_marks_scan(moves->past->load->writer))
+			recall_ends(moves, mark, sink);
 }
 
 bool

@@ -12,7 +12,6 @@
 #include "load/stages.h"
 #include "storage/scan.h"
 #include "utils/datum.h"
-#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 typedef struct Truncation
@@ -139,9 +138,7 @@ void
 scd_truncations_probe(ScdTruncations *truncations, ScdEntrySink sink)
 {
 	const ScdLoad *load = truncations->past->load;
-	MemoryContext scratch;
 	const ScdRow *version;
-	ScdScan *scan;
 
 	list_sort(truncations->list, compare_truncations);
 	for (int i = list_length(truncations->list) - 2; i >= 0; i--)
@@ -149,22 +146,12 @@ scd_truncations_probe(ScdTruncations *truncations, ScdEntrySink sink)
 			Min(nth(truncations, i)->change.time, nth(truncations, i + 1)->change.at);
 	if (!truncations->has_given)
 		return;
-	scan = scd_scan_begin(load->dim->relid, load->dim->desc, GetActiveSnapshot());
-	scratch = AllocSetContextCreate(CurrentMemoryContext, "scd truncation", ALLOCSET_DEFAULT_SIZES);
-	while ((version = scd_scan_next(scan)) != NULL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(scratch);
-
+	foreach_row (version, scd_scan_begin(load->dim->relid, load->dim->desc, GetActiveSnapshot()))
 		if (!scd_is_member(load->writer, version))
 		{
 			truncations->alive += scd_row_is_open(load->dim, version);
 			probe_version(truncations, version, sink);
 		}
-		MemoryContextSwitchTo(caller);
-		MemoryContextReset(scratch);
-	}
-	MemoryContextDelete(scratch);
-	scd_scan_end(scan);
 }
 
 /* The first that follows the change, or else is it. NULL if there is none. */

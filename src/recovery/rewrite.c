@@ -71,17 +71,15 @@ sort_keys(const ScdRewrite *rewrite, TimestampTz from)
 {
 	const ScdDimension *dim = rewrite->dim;
 	ScdSort *keys = scd_sort_begin(dim->desc, scd_positions(dim->key));
-	ScdScan *scan = scd_scan_begin(dim->relid, dim->desc, rewrite->writer->snapshot);
 	ScdRow *key = scd_row_make(dim->desc->natts);
 	const ScdRow *version;
 
-	while ((version = scd_scan_next(scan)) != NULL)
+	foreach_row (version, scd_scan_begin(dim->relid, dim->desc, rewrite->writer->snapshot))
 		if (scd_row_end(dim, version) > from)
 		{
 			scd_row_take(key, version, dim->key);
 			scd_sort_put(keys, key, NULL, 0);
 		}
-	scd_scan_end(scan);
 	return keys;
 }
 
