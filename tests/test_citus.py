@@ -14,6 +14,7 @@ import citus
 from citus_life import Twins
 from cluster import SANITIZER_REPORT, wait_until
 from conftest import shared_directory
+from test_stream_erasure import events_of, load
 
 REFUSED = psycopg.errors.FeatureNotSupported
 LIVES = [("int", False), ("text", False), ("composite", False), ("int", True)]
@@ -609,3 +610,15 @@ def test_a_dump(db, nodes):
         step()
         twins.compare()
     assert_sound(copy, "many")
+
+
+def test_an_erasure_refuses_a_key_that_a_stream_changed(db):
+    db.run("CREATE TABLE d (k text, v text); SELECT scd_register('d', '{k}')")
+    db.run("SELECT scd_distribute('d', 'k')")
+    load(db, "postgresql", list(events_of("postgresql", [(1, None, "a", "v"), (2, "a", "b", "v")])))
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="which versions"):
+        db.run("""CALL scd_forget('d', '{"k": "b"}')""")
+    db.run("""CALL scd_forget('d', '{"k": "b"}', whole_key => true)""")
+    db.run("""CALL scd_forget('d', '{"k": "a"}')""")
+    assert db.rows("TABLE d") == []
+    assert db.rows("SELECT lines FROM d_scd_changes WHERE relation = 'h' AND lines <> ''") == []
