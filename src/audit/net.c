@@ -140,10 +140,10 @@ scd_nets_add(ScdNets *nets, ScdTableKind kind, const ScdEdit *edits, int count)
 	Net **net = &nets->of[scd_store_index(kind)];
 	MemoryContext caller = MemoryContextSwitchTo(nets->scratch);
 
-	if (*net == NULL && count > 0)
-		*net = make_net(nets, kind);
 	for (const ScdEdit *edit = edits; edit < edits + count; edit++)
 	{
+		if (*net == NULL)
+			*net = make_net(nets, kind);
 		if (edit->before)
 			spool_image(*net, edit->before, edit->after ? PART_REPLACED : PART_REMOVED);
 		if (edit->after)
