@@ -533,6 +533,33 @@ def test_what_the_audit_cannot_carry_is_refused(db):
     assert_sound(db)
 
 
+def test_an_incomplete_audit_is_not_shared_out(db):
+    dimension(db)
+    snapshot(db, "a", 1)
+    db.run("DELETE FROM d_scd_shard_changes")
+    db.run("SELECT isolate_tenant_to_new_shard('d', 7, 'CASCADE', 'block_writes')")
+    with pytest.raises(psycopg.DataError, match="revision 1 .* incomplete"):
+        snapshot(db, "b", 2)
+    db.run("CALL scd_prune('d', audit_before => now())")
+    snapshot(db, "b", 2)
+    assert values_by_day(db) == [(1, "a", 40), (2, "b", 40)]
+
+
+def test_packs_of_a_former_key_type_are_not_distributed(db):
+    db.run("CREATE TABLE d (k text, v text); SELECT scd_register('d', '{k}')")
+    db.run("SET scd.shortcuts = on")
+    for day in "15":
+        db.run("CALL scd_merge('d', effective => 't', query => %s)",
+               f"SELECT 'c' || generate_series(1, 40) k, 'a' v, date '2020-01-0{day}' t")
+    db.run("CALL scd_rewind('d', '2020-01-03')")
+    db.run("ALTER TABLE d ALTER k TYPE int USING substr(k, 2)::int")
+    with pytest.raises(REFUSED, match="packed marks that today's key does not fit"):
+        db.run("SELECT scd_distribute('d', 'k')")
+    db.run("CALL scd_prune('d', audit_before => now())")
+    db.run("SELECT scd_distribute('d', 'k')")
+    assert_sound(db)
+
+
 def test_large_revisions_and_checkpoints_come_along(db):
     db.run("""CREATE TABLE d (k int, v text); SELECT scd_register('d', '{k}');
               CREATE TABLE feed (n serial, k int, v text);
