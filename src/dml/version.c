@@ -195,7 +195,7 @@ prepare_change(ScdStatement *statement, const ScdEdit *edit)
 	if (edit->after != NULL && scd_rows_equal(dim, dim->loaded, edit->before, edit->after))
 		return;
 	versions = observe(statement, edit, edit->before, &at);
-	open = edit_of_open_version(dim, &versions);
+	open = edit->after ? edit_of_open_version(dim, &versions) : NULL;
 	if (open != NULL && open->before == NULL)
 	{
 		scd_row_set_period(dim, edit->after, at, SCD_FOREVER);
