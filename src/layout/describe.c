@@ -119,11 +119,16 @@ describe_columns(ScdDimension *dim)
 		column->typmod = attribute->atttypmod;
 		column->collation = attribute->attcollation;
 		column->not_null = attribute->attnotnull;
-		type = lookup_type_cache(column->type, TYPECACHE_EQ_OPR_FINFO);
+		type = lookup_type_cache(column->type, TYPECACHE_EQ_OPR_FINFO | TYPECACHE_HASH_PROC_FINFO);
 		if (OidIsValid(type->eq_opr))
 		{
 			column->equal = palloc(sizeof(FmgrInfo));
 			fmgr_info_copy(column->equal, &type->eq_opr_finfo, CurrentMemoryContext);
+		}
+		if (OidIsValid(type->hash_proc))
+		{
+			column->hash = palloc(sizeof(FmgrInfo));
+			fmgr_info_copy(column->hash, &type->hash_proc_finfo, CurrentMemoryContext);
 		}
 	}
 }

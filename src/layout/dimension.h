@@ -38,6 +38,7 @@ typedef struct ScdColumn
 	int slot; /* in audit_columns, which outlasts renames and dumps; or SCD_NO_COLUMN */
 	bool in_every_version; /* type 0, type1_all, or type 1 with type1_scope 'all' */
 	FmgrInfo *equal;	   /* NULL if the type is compared by bytes */
+	FmgrInfo *hash;		   /* NULL if the type has no hash function */
 } ScdColumn;
 
 /* Columns are named by position: the attribute number in the root table, less one. */

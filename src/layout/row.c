@@ -13,7 +13,6 @@
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
-#include "utils/typcache.h"
 
 /* How much of a key's value a message shows. */
 #define SHOWN_BYTES 200
@@ -343,11 +342,9 @@ scd_key_hash(const ScdDimension *dim, const ScdRow *row)
 	{
 		const ScdColumn *column = &dim->columns[dim->key.positions[i]];
 		Datum value = row->values[dim->key.positions[i]];
-		TypeCacheEntry *type =
-			lookup_type_cache(column->type, TYPECACHE_EQ_OPR | TYPECACHE_HASH_PROC_FINFO);
 
-		hash = hash_combine(hash, OidIsValid(type->hash_proc)
-									  ? DatumGetUInt32(FunctionCall1Coll(&type->hash_proc_finfo,
+		hash = hash_combine(hash, column->hash
+									  ? DatumGetUInt32(FunctionCall1Coll(column->hash,
 																		 column->collation, value))
 									  : datum_image_hash(value, column->by_value, column->length));
 	}
