@@ -185,3 +185,38 @@ def test_pruning_versions(db):
     db.run("CALL scd_restore('d', 1)")
     assert db.rows(versions) == [(v, v) for v in range(1, 6)]
     refused(db, "CALL scd_prune('d', versions_before => '2999-01-01')", "22023", "versions_before")
+
+
+@pytest.mark.parametrize("removal", [
+    "CALL scd_prune('d', versions_before => '2020-03-01')",
+    "SELECT scd_alter('d', keep_versions => now() - '2020-03-01'); CALL scd_maintain()"])
+def test_reads_are_refused_while_their_versions_are_gone(db, removal):
+    db.run("""CREATE TABLE d (k int, v int); SELECT scd_register('d', '{k}'), scd_create_views('d');
+        GRANT SELECT ON d TO pg_monitor""")
+    load = """CALL scd_merge('d', effective => 'at', query => $$
+        SELECT 1 AS k, v, make_date(2020, v, 1) AS at FROM generate_series(1, 5) v $$)"""
+    reader = db.session()
+    reader.run("SET ROLE pg_monitor")
+    reads = ["SELECT v FROM scd_as_of(NULL::d, '2020-01-15')",
+             "SELECT v FROM d_as_of('2020-01-15')",
+             "SELECT count(*) FROM scd_diff('d', '2020-01-15') WHERE change = 'changed'"]
+
+    def expect(is_gone):
+        for read in reads:
+            if is_gone:
+                refused(reader, read, "22000", "keeps no versions")
+            else:
+                assert reader.one(read) == 1
+        assert reader.one("SELECT v FROM d_as_of('2020-03-15')") == 3
+
+    db.run(load)
+    db.run(removal)
+    expect(is_gone=True)
+    pruned = db.one("SELECT scd_revision('d')")
+    if "scd_prune" in removal:
+        db.run("CALL scd_restore('d', 1)")
+        expect(is_gone=False)
+    db.run(f"TRUNCATE d; {load}")
+    expect(is_gone=False)
+    db.run("CALL scd_restore('d', %s)", pruned)
+    expect(is_gone=True)

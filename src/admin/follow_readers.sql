@@ -113,3 +113,18 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION scd_internal.follow_readers IS 'gives the view and functions of a dimension its columns, owner, name and schema';
+
+-- The view is left alone, since replacing it would wait for its readers.
+CREATE FUNCTION scd_internal.follow_version_limit() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM scd_internal.execute(array_agg('CREATE OR REPLACE ' || scd_internal.reader_sql(d, namespace, name, argument)))
+    FROM scd_internal.registered(NEW.dimension) d, scd_internal.readers(d) WHERE kind = 'FUNCTION' AND NOT is_hollow;
+    RETURN NULL;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.follow_version_limit IS 'makes the functions NAME_as_of refuse a time whose versions are gone';
+
+CREATE TRIGGER follow_version_limit AFTER UPDATE ON scd_dimensions
+    FOR EACH ROW WHEN (greatest(NEW.versions_from, NEW.pruned_before) IS DISTINCT FROM greatest(OLD.versions_from, OLD.pruned_before))
+    EXECUTE FUNCTION scd_internal.follow_version_limit();

@@ -107,6 +107,8 @@ prune_in_revision(FunctionCallInfo fcinfo)
 
 	scd_details_add_time(rewrite->details, "versions_before", PG_GETARG_TIMESTAMPTZ(1));
 	prune_keys(rewrite, fcinfo);
+	if (!OidIsValid(PG_GETARG_OID(2)))
+		scd_times_advance(rewrite->writer, SCD_PRUNED_BEFORE, NULL, PG_GETARG_TIMESTAMPTZ(1));
 	scd_rewrite_finish(rewrite, "PRUNE");
 	scd_rewrite_end(rewrite);
 	if (!OidIsValid(PG_GETARG_OID(2)))

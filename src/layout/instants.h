@@ -38,6 +38,7 @@ enum
 #define SCD_LAST_AS_OF "as_of"
 #define SCD_LAST_SCOPED_AS_OF "as_of *" /* among all scopes */
 #define SCD_MARKS_BEFORE "marks_before"
+#define SCD_PRUNED_BEFORE "pruned_before" /* see version_limit.sql */
 #define SCD_CHECKPOINT_PREFIX "checkpoint:"
 
 extern ScdRow *scd_mark_make(const ScdDimension *dim, const ScdRow *version, TimestampTz at);

@@ -164,15 +164,3 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT replace(expression, ', ''[)''::text)', ')')
 $$;
 COMMENT ON FUNCTION scd_internal.without_default_bounds IS 'a printed range of the user''s, spelled as period_range would';
-
-CREATE FUNCTION scd_internal.is_kept(dimension regclass, versions_from timestamptz, at timestamptz) RETURNS boolean
-LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    IF at < versions_from THEN
-        RAISE EXCEPTION '% keeps no versions from before %', dimension, versions_from USING ERRCODE = 'data_exception',
-            HINT = 'Use a later time. For the future, raise keep_versions with scd_alter.';
-    END IF;
-    RETURN true;
-END
-$$;
-COMMENT ON FUNCTION scd_internal.is_kept IS 'true, or 22000 for a time before the limit of retention';

@@ -30,7 +30,8 @@ COMMENT ON FUNCTION scd_internal.require_time IS 'its argument, or 22004 for a n
 CREATE FUNCTION scd_internal.as_of_test(d scd_internal.dimensions, at_sql text) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET datestyle = 'ISO' AS $$
     SELECT concat_ws(' AND ', scd_internal.valid_at_test(d, at_sql),
-                     CASE WHEN d.versions_from IS NOT NULL THEN format('scd_internal.is_kept(%L, %L, %s)', d.dimension, d.versions_from, at_sql) END)
+                     CASE WHEN bound IS NOT NULL THEN format('scd_internal.is_kept(%L, %L, %s)', d.dimension, bound, at_sql) END)
+    FROM greatest(d.versions_from, d.pruned_before) bound
 $$;
 COMMENT ON FUNCTION scd_internal.as_of_test IS 'valid_at_test, which refuses a time whose versions were dropped';
 
@@ -89,6 +90,8 @@ DECLARE
     d scd_internal.dimensions := scd_internal.dimension_of_type(pg_typeof(dimension));
 BEGIN
     PERFORM scd_internal.require_argument('at', at IS NOT NULL), scd_internal.require_argument('known_at', known_at IS NOT NULL);
+    -- The audit has the versions that scd_prune removed.
+    d.pruned_before := NULL;
     RETURN QUERY EXECUTE format('SELECT %s FROM scd_internal.known_rows(%s, $3, $4) WHERE %s', scd_internal.version_as(d, pg_typeof(dimension)),
                                 CASE WHEN d.live_table IS NULL THEN '$1' ELSE 'NULL::' || d.dimension::text END, scd_internal.as_of_test(d, '$2'))
         USING dimension, scd_internal.instant(at, d.time_zone), scd_internal.instant(known_at, d.time_zone), business_key;

@@ -66,7 +66,8 @@ DECLARE
     d scd_internal.dimensions := scd_internal.with_history(coalesce(scd_internal.history_of(relation), relation), 'scd_diff');
 BEGIN
     PERFORM scd_internal.require_argument('from_time', from_time IS NOT NULL);
-    PERFORM scd_internal.is_kept(d.dimension, d.versions_from, least(scd_internal.instant(from_time, d.time_zone), scd_internal.instant(to_time, d.time_zone)));
+    PERFORM scd_internal.is_kept(d.dimension, greatest(d.versions_from, d.pruned_before),
+                                 least(scd_internal.instant(from_time, d.time_zone), scd_internal.instant(to_time, d.time_zone)));
     RETURN (SELECT format($query$
         WITH earlier AS %9$s (SELECT %2$s FROM %1$s WHERE %3$s AND NOT %4$s), later AS %9$s (SELECT %2$s FROM %1$s WHERE %4$s AND NOT %3$s)
         SELECT * FROM (
