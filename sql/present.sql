@@ -55,6 +55,14 @@ SELECT scd_register('coarse', '{k}', grain => 'day'), scd_create_views('coarse')
 CALL scd_merge('coarse', query => $$SELECT 1 k, 'new' v$$);
 SELECT v FROM coarse_current;
 
+-- A partial row must not come to look whole.
+CREATE TABLE partial (k int, v text, w text);
+SELECT scd_register('partial', '{k}', grain => 'day');
+CALL scd_merge('partial', query => $$SELECT 1 k, 'a' v, timestamptz '2024-03-05 09:00Z' t$$, effective => 't', missing_columns => 'keep');
+SELECT scd_alter('partial', grain => 'hour');
+CALL scd_prune('partial', marks_before => '2024-03-05 09:00:00.000001Z');
+SELECT scd_alter('partial', grain => 'hour');
+
 -- DML is for now, and is not put off behind what is announced.
 SELECT scd_enable_triggers('q');
 UPDATE q SET price = 11 WHERE sku = 'A';

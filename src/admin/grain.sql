@@ -15,6 +15,10 @@ BEGIN
                   DETAIL = 'Stored periods keep their meaning only under a finer grain, and only if their ends are exclusive.',
                   HINT = 'Call scd_unregister, and register again with that grain; repair => true cuts times down to it.';
     END IF;
+    -- Parted from its mark, the start of such a version would pass for a whole row, and stop late values.
+    PERFORM scd_internal.fail('55000', format('cannot make the grain of %s finer while it has marks of partial rows or change events', d.dimension),
+                              hint => format('First call scd_prune with marks_before => %L.', at + interval '1 microsecond'))
+    FROM scd_internal.last_detail_within_grain(d) at WHERE at IS NOT NULL;
     -- A default of the user's own stays.
     IF EXISTS (SELECT FROM pg_attrdef WHERE adrelid = d.dimension AND adnum = ANY (scd_internal.column_numbers(d.dimension, ARRAY[d.valid_from]))
                  AND pg_get_expr(adbin, adrelid) = scd_internal.as_printed(d.dimension, scd_internal.period_now(d))) THEN

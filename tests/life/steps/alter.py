@@ -6,6 +6,7 @@ from life.dimension import DERIVED, GRAINS
 from life.model import ANY, TYPE0
 from life.registry import step
 from life.sql import call
+from life.steps.prunes import prune_at
 
 
 def has_history(life):
@@ -83,9 +84,12 @@ def alter_derived(life):
 def alter_grain(life):
     """To one that parts all ticks. Nothing says which exact times of the past stay known."""
     tick = life.dimension.grain / life.dimension.ticks_per_grain
+    life.oldest = life.new_grain()
+    marks = "SELECT marks_table::text FROM scd_dimensions WHERE dimension = 'd'::regclass"
+    if any(copy.db.one(f"SELECT count(detail) FROM {copy.db.one(marks)}") for copy in life.copies):
+        prune_at(life, "marks_before", life.oldest)
     alter(life, grain=life.rng.choice(
         ["microsecond", *(name for name, grain in GRAINS.items() if tick % grain == timedelta())]))
-    life.oldest = life.new_grain()
     life.loads.clear()
     for model in life.models:
         model.former_grain, model.grain = (model.grain, life.oldest), 1

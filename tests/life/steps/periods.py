@@ -4,6 +4,7 @@ from life.dimension import LOG_POSITION
 from life.model import FOREVER, TYPE2, Observation, place
 from life.registry import step, takes_corrections
 from life.sql import call
+from life.steps.corrections import may_rewind_to
 
 
 def has_all_instants(life):
@@ -79,8 +80,8 @@ def retract(life):
     model = life.model
     for key in life.a_few([key for key in life.keys if life.stored(key) and model.is_whole(key)]):
         instant = int(life.rng.choice(life.stored(key)).start)
-        if instant < 0 or any(sweep.covers(key) and model.cut(sweep.time) == instant
-                              for sweep in model.sweeps):
+        if instant < 0 or not may_rewind_to(life, instant) or any(
+                sweep.covers(key) and model.cut(sweep.time) == instant for sweep in model.sweeps):
             continue
         life.change("CALL " + call("scd_retract", "d", life.dimension.key(key),
                                    life.dimension.time(instant)), can_be_undone=not life.link)

@@ -4,13 +4,16 @@ from life.registry import step, takes_corrections
 from life.sql import call
 
 
-def prune_before(life, argument):
-    limit = life.model.cut(life.rng.randrange(life.oldest, life.now - 1) // 2 * 2)
+def prune_at(life, argument, limit):
     life.run("CALL " + call("scd_prune", "d", **{argument: life.dimension.time(limit)}))
     life.oldest = limit
     life.loads.clear()
     for model in life.models:
         model.marks_before = limit
+
+
+def prune_before(life, argument):
+    prune_at(life, argument, life.model.cut(life.rng.randrange(life.oldest, life.now - 1) // 2 * 2))
 
 
 @step(0.7)
