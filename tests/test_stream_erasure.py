@@ -80,6 +80,18 @@ def test_former_keys_go_and_their_other_rows_stay(db, connector, settings, singl
     assert db.rows("SELECT * FROM scd_check('d') WHERE severity = 'error'") == []
 
 
+@pytest.mark.parametrize("connector", ["postgresql", "wal2json"])
+def test_former_keys_are_converted_with_the_key(db, connector):
+    register(db, ", audit => false")
+    odd = "ann@\\t\t\n1"
+    load(db, connector, list(events_of(connector, [
+        (1, None, odd, "ann@v"), (2, odd, "ann@2", "ann@v"), (3, None, odd + "2", "bob")])))
+    db.run("ALTER TABLE d ALTER k TYPE varchar USING replace(k, '@', '#') || '.'")
+    forget(db, k="ann#2.")
+    assert db.rows("SELECT v FROM d") == [("bob",)]
+    assert traces(db) == []
+
+
 def test_a_replay_stores_no_ties_and_retention_drops_them(db):
     register(db)
     events = list(events_of("postgresql", LIFE[2:4]))

@@ -111,7 +111,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     FROM (VALUES (d.rejects_table, $sql$UPDATE %s SET business_key = '{}' WHERE revision BETWEEN 0 AND %s$sql$),
                  (d.log_table, $sql$UPDATE %s SET details = details #- '{arguments,old_key}' #- '{arguments,new_key}'
                                     WHERE operation = 'REKEY' AND revision <= %s$sql$),
-                 (d.changes_table, $sql$UPDATE %s SET lines = '' WHERE relation IN ('w', 'e', 't', 'h') AND revision <= %s$sql$),
+                 (d.changes_table, $sql$UPDATE %s SET lines = '' WHERE relation IN ('w', 'e') AND revision <= %s$sql$),
                  (d.changes_table, $sql$INSERT INTO %s AS c VALUES (0, -1, 'x', 1, %3$L) ON CONFLICT (revision, chunk)
                                         DO UPDATE SET lines = greatest(nullif(c.lines, '')::bigint, %3$s)$sql$)
          ) step(side, statement), coalesce(CASE WHEN up_to IS NOT NULL THEN d.audit_from_at END, clock_timestamp()) at

@@ -1,4 +1,4 @@
--- Converting the keys in marks, packs, members and scopes, as ALTER COLUMN TYPE has converted those of the versions.
+-- Converting the keys in marks, packs, members, scopes and handovers, as ALTER COLUMN TYPE has converted those of the versions.
 
 CREATE FUNCTION scd_internal.marks_of_pack(packed bytea, key_columns integer) RETURNS TABLE (key text[], at timestamptz)
     LANGUAGE c STRICT IMMUTABLE AS 'MODULE_PATHNAME', 'scd_marks_of_pack';
@@ -26,6 +26,22 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.unpack_marks IS 'turns all packed marks into rows of the marks table, without a revision';
 
+CREATE FUNCTION scd_internal.split_lines(lines text) RETURNS TABLE (n bigint, letter text, fields text[])
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT n, left(line, 1), ARRAY(
+        SELECT array_to_string(ARRAY(SELECT replace(replace(part, E'\\t', E'\t'), E'\\n', E'\n') FROM string_to_table(field, E'\\\\') part), E'\\')
+        FROM string_to_table(substr(line, 3), E'\t') field)
+    FROM string_to_table(lines, E'\n') WITH ORDINALITY l(line, n) WHERE line <> ''
+$$;
+COMMENT ON FUNCTION scd_internal.split_lines IS 'the lines of a chunk that has no nulls';
+
+CREATE FUNCTION scd_internal.joined_line(letter text, fields text[]) RETURNS text
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT letter || string_agg(E'\t' || coalesce(replace(replace(replace(field, E'\\', E'\\\\'), E'\t', E'\\t'), E'\n', E'\\n'), E'\\N'), '') || E'\n'
+    FROM unnest(fields) field
+$$;
+COMMENT ON FUNCTION scd_internal.joined_line IS 'a line as a chunk stores it';
+
 -- Each conversion is a USING clause over the columns of the marks: NULL for none, and empty if it reads more than the key.
 CREATE FUNCTION scd_internal.key_conversion(d scd_internal.dimensions, conversions text[]) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -36,10 +52,15 @@ DECLARE
     changes text[];
     cells text[];
     labels text[];
+    fields text[] := ARRAY(SELECT format('fields[%s]', n) FROM generate_subscripts(d.business_key, 1) n);
+    is_tie CONSTANT text := 'relation OPERATOR(pg_catalog.=) ANY (''{t,h}'') AND lines OPERATOR(pg_catalog.<>) ''''';
+    has_ties boolean;
     is_lost boolean;
 BEGIN
     IF NOT ARRAY[d.marks_table, d.members_table, d.state_table] <@ scd_internal.verified_side_tables(d) THEN
         RETURN NULL;
+    ELSIF array_remove(conversions, NULL) <> '{}' AND d.changes_table = ANY (scd_internal.verified_side_tables(d)) THEN
+        EXECUTE format('SELECT EXISTS (SELECT FROM %s WHERE %s)', d.changes_table, is_tie) INTO has_ties;
     END IF;
     FOR key IN
         SELECT n, c.name, c.definition, mark.name AS mark, mark.definition AS former, conversions[n] AS conversion
@@ -55,15 +76,16 @@ BEGIN
         EXECUTE format('SELECT $1 AND EXISTS (SELECT FROM %s UNION ALL SELECT FROM %s) OR EXISTS (SELECT FROM %s WHERE scope ? $2 AND ($1 OR NOT scope ?& $3))',
                        d.marks_table, d.members_table, d.state_table)
             INTO is_lost USING key.conversion = '' IS TRUE, key.n::text, ARRAY(SELECT m[1] FROM regexp_matches(key.conversion, E'\\mkey_(\\d+)\\M', 'g') m);
-        IF is_lost THEN
+        IF is_lost OR has_ties AND key.conversion = '' THEN
             RAISE EXCEPTION 'cannot convert key column "%" of % with the help of columns outside the key%', key.name, d.dimension,
                             CASE WHEN key.conversion <> '' THEN ' of a scope' ELSE '' END
                 USING ERRCODE = 'feature_not_supported',
-                      DETAIL = 'The marks of the dimension hold only keys and times, and must be converted too.',
+                      DETAIL = 'The marks and former keys of the dimension hold only keys and times, and must be converted too.',
                       HINT = 'Read only key columns in USING, or first drop the marks with scd_prune and marks_before, or with scd_unregister and purge.';
         END IF;
         key.conversion := CASE key.conversion WHEN '' THEN 'NULL' ELSE key.conversion END;
         changes := changes || format('ALTER %I TYPE %s%s', key.mark, key.definition, ' USING ' || key.conversion);
+        fields[key.n] := format('scd_internal.cell_text((%s)::%s)', coalesce(key.conversion, key.mark), key.definition);
         labels := labels || key.n::text;
         cells := cells || format('CASE WHEN pg_catalog.jsonb_extract_path_text(scope, %L) IS NULL THEN ''{}'' '
                                  'ELSE pg_catalog.jsonb_build_object(%1$L, scd_internal.cell_text((%s)::%s)) END',
@@ -76,7 +98,11 @@ BEGIN
         'ALTER TABLE %s %s; ALTER TABLE %s %6$s',
         d.state_table, labels, array_to_string(cells, ' OPERATOR(pg_catalog.||) '),
         scd_internal.typed_key(d, 'pg_catalog.jsonb_extract_path_text(scope, ''%s'')'),
-        d.marks_table, array_to_string(changes, ', '), d.members_table) END;
+        d.marks_table, array_to_string(changes, ', '), d.members_table)
+        || CASE WHEN has_ties THEN format(
+        '; UPDATE %s SET lines = (SELECT pg_catalog.string_agg(scd_internal.joined_line(letter, pg_catalog.array_cat(ARRAY[%s], fields[%s:])), '''' ORDER BY n) '
+        'FROM scd_internal.split_lines(lines), LATERAL (SELECT %s) marks) WHERE %s',
+        d.changes_table, array_to_string(fields, ', '), cardinality(fields) + 1, scd_internal.typed_key(d, 'fields[%s]'), is_tie) ELSE '' END END;
 END
 $$;
 COMMENT ON FUNCTION scd_internal.key_conversion IS 'SQL that converts the stored keys as a command converted those of the dimension; NULL if none is needed';
