@@ -216,7 +216,33 @@ def test_reads_are_refused_while_their_versions_are_gone(db, removal):
     if "scd_prune" in removal:
         db.run("CALL scd_restore('d', 1)")
         expect(is_gone=False)
+    known_at = db.one("SELECT clock_timestamp()")
     db.run(f"TRUNCATE d; {load}")
     expect(is_gone=False)
+    if "keep_versions" in removal:
+        refused(db, f"SELECT scd_as_known(NULL::d, '2020-01-15', '{known_at}')", "22000", "keeps")
     db.run("CALL scd_restore('d', %s)", pruned)
     expect(is_gone=True)
+    register = "SELECT scd_register('d', '{k}'), scd_create_views('d')"
+    for step in ["DROP TABLE d_scd_state", register,
+                 f"DROP EXTENSION scd CASCADE; CREATE EXTENSION scd; {register}"]:
+        db.run(step)
+        expect(is_gone=True)
+
+
+def test_retention_needs_no_create_and_outer_joins_are_refused(db):
+    db.run("""CREATE TABLE d (k int, v int); SELECT scd_register('d', '{k}'), scd_create_views('d');
+        CALL scd_merge('d', effective => 'at', delete_when => 'k = 2 AND v = 2', query => $$
+            SELECT k, v, make_date(2020, v, 1) AS at FROM generate_series(1, 2) k,
+                generate_series(1, 2) v $$);
+        CREATE TABLE o AS SELECT generate_series(1, 2) k, date '2020-01-15' AS at;
+        SELECT scd_alter('d', keep_versions => '1 year'); ALTER TABLE d OWNER TO pg_monitor;
+        SET ROLE pg_monitor; CALL scd_maintain(); RESET ROLE""")
+    assert db.rows("SELECT k, v FROM d") == [(1, 2)]
+    # Nothing is left of key 2.
+    for method, key in [("hashjoin", 1), ("hashjoin", 2), ("mergejoin", 1), ("nestloop", 1)]:
+        db.run("SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_nestloop = off; "
+               f"SET enable_{method} = on")
+        for read in ["d_as_of(at)", "scd_as_of(NULL::d, at)"]:
+            refused(db, f"SELECT v FROM o LEFT JOIN {read} USING (k) WHERE k = {key}",
+                    "22000", "keeps no versions")

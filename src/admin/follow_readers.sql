@@ -126,5 +126,6 @@ $$;
 COMMENT ON FUNCTION scd_internal.follow_version_limit IS 'makes the functions NAME_as_of refuse a time whose versions are gone';
 
 CREATE TRIGGER follow_version_limit AFTER UPDATE ON scd_dimensions
-    FOR EACH ROW WHEN (greatest(NEW.versions_from, NEW.pruned_before) IS DISTINCT FROM greatest(OLD.versions_from, OLD.pruned_before))
+    FOR EACH ROW WHEN (scd_internal.lasting_bound(NEW.keep_versions, NEW.versions_from, NEW.pruned_before)
+                       IS DISTINCT FROM scd_internal.lasting_bound(OLD.keep_versions, OLD.versions_from, OLD.pruned_before))
     EXECUTE FUNCTION scd_internal.follow_version_limit();

@@ -33,6 +33,9 @@ BEGIN
     PERFORM scd_internal.complete_table(d);
     PERFORM scd_internal.advance_surrogate(d);
     d := scd_internal.with_side_tables(d);
+    -- After DROP EXTENSION, only an adopted log has these.
+    d := jsonb_populate_record(d, (SELECT scd_internal.lasting_fields(data) FROM scd_internal.read_setup(d.dimension, d.log_table, 'log')
+                                   WHERE catalog = 'scd_dimensions' AND d.scd_type = 2 LIMIT 1));
     PERFORM scd_internal.follow_row_security(d);
     is_new := scd_internal.start_log(d, scd_internal.settings(d)) AND scd_internal.last_revision_drawn(d) IS NULL;
 

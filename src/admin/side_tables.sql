@@ -84,6 +84,7 @@ BEGIN
             IF side.kind = 'log' THEN
                 PERFORM scd_internal.make_private(pg_get_serial_sequence(side.relation::text, 'revision'));
             END IF;
+            PERFORM scd_internal.renew_version_limit(side.relation, greatest(d.versions_from, d.pruned_before)) WHERE side.kind = 'state';
             d := jsonb_populate_record(d, jsonb_build_object(side.kind || '_table', side.relation::oid));
         ELSIF NOT scd_internal.has_shape(side.relation, side.columns) THEN
             RAISE EXCEPTION 'side table % of % was altered', side.relation, d.dimension

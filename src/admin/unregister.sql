@@ -23,6 +23,13 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.side_table_holders IS 'the present and former dimensions';
 
+CREATE FUNCTION scd_internal.lasting_fields(entry jsonb) RETURNS jsonb
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT jsonb_object_agg(key, value) FROM jsonb_each(entry)
+    WHERE key IN ('versions_from', 'pruned_before', 'live_excluded', 'live_masks', 'live_masked', 'live_actor', 'live_since')
+$$;
+COMMENT ON FUNCTION scd_internal.lasting_fields IS 'the fields of a catalog row that tell of the stored rows, and so outlast a registration';
+
 CREATE FUNCTION scd_internal.keep_side_tables(d scd_internal.dimensions) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -32,8 +39,7 @@ BEGIN
     VALUES (d.dimension, scd_internal.slots(d, d.business_key), (scd_internal.slots(d, ARRAY[d.valid_from]))[1], d.side_schema,
             d.audit_columns, d.audit_from, d.audit_from_at, d.audit_from_reason, d.audit_pause, d.audit_paused_at,
             d.marks_table, d.state_table, d.log_table, d.changes_table, d.rejects_table, d.members_table,
-            (SELECT jsonb_object_agg(key, value) FROM jsonb_each(to_jsonb(d))
-             WHERE key IN ('versions_from', 'pruned_before', 'live_excluded', 'live_masks', 'live_masked', 'live_actor', 'live_since')));
+            scd_internal.lasting_fields(to_jsonb(d)));
     FOREACH side IN ARRAY scd_internal.verified_side_tables(d) LOOP
         IF side = d.log_table THEN
             EXECUTE format('DELETE FROM %s WHERE revision < 0', side);

@@ -26,6 +26,14 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.drop_marks_before IS 'drops the marks and snapshot times from before a time, which loads may then not go behind';
 
+CREATE FUNCTION scd_internal.renew_version_limit(state regclass, bound timestamptz) RETURNS void
+LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    EXECUTE format('INSERT INTO %s SELECT unnest(''{pruned_before,marks_before}''::text[]), $1 WHERE NOT EXISTS (TABLE %1$s)', state) USING bound;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.renew_version_limit IS 'lets a state that replaces a lost one refuse the times whose versions may be gone';
+
 -- The audit must be paused.
 CREATE FUNCTION scd_internal.clear_stores(d scd_internal.dimensions) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

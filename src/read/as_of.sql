@@ -26,12 +26,16 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.require_time IS 'its argument, or 22004 for a null';
 
--- The limit is a condition of its own, which the executor tests once.
+-- The limit is a condition of its own, which the executor tests once. An outer join would test that only for a match,
+-- and so it is also part of the bound for an index, and of the key for a hash join.
 CREATE FUNCTION scd_internal.as_of_test(d scd_internal.dimensions, at_sql text) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET datestyle = 'ISO' AS $$
-    SELECT concat_ws(' AND ', scd_internal.valid_at_test(d, at_sql),
-                     CASE WHEN bound IS NOT NULL THEN format('scd_internal.is_kept(%L, %L, %s)', d.dimension, bound, at_sql) END)
-    FROM greatest(d.versions_from, d.pruned_before) bound
+    SELECT CASE WHEN bound IS NULL THEN scd_internal.valid_at_test(d, at_sql)
+                ELSE format('%s AND %s AND %s AND (%I IS NOT NULL) OPERATOR(pg_catalog.=) %1$s', kept,
+                            scd_internal.started_test(d, format('(CASE WHEN %s THEN %s END)', kept, at_sql)),
+                            scd_internal.lasting_test(d, at_sql), d.valid_from) END
+    FROM scd_internal.lasting_bound(d.keep_versions, d.versions_from, d.pruned_before) bound,
+         format('scd_internal.is_kept(%L, %L, %s)', d.dimension, bound, at_sql) kept
 $$;
 COMMENT ON FUNCTION scd_internal.as_of_test IS 'valid_at_test, which refuses a time whose versions were dropped';
 
@@ -90,10 +94,10 @@ DECLARE
     d scd_internal.dimensions := scd_internal.dimension_of_type(pg_typeof(dimension));
 BEGIN
     PERFORM scd_internal.require_argument('at', at IS NOT NULL), scd_internal.require_argument('known_at', known_at IS NOT NULL);
-    -- The audit has the versions that scd_prune removed.
-    d.pruned_before := NULL;
+    -- The audit has the versions that scd_prune removed, but no TRUNCATE gives it those that expired.
+    PERFORM scd_internal.refuse_gone_versions(d.dimension, d.versions_from) WHERE scd_internal.instant(at, d.time_zone) < d.versions_from;
     RETURN QUERY EXECUTE format('SELECT %s FROM scd_internal.known_rows(%s, $3, $4) WHERE %s', scd_internal.version_as(d, pg_typeof(dimension)),
-                                CASE WHEN d.live_table IS NULL THEN '$1' ELSE 'NULL::' || d.dimension::text END, scd_internal.as_of_test(d, '$2'))
+                                CASE WHEN d.live_table IS NULL THEN '$1' ELSE 'NULL::' || d.dimension::text END, scd_internal.valid_at_test(d, '$2'))
         USING dimension, scd_internal.instant(at, d.time_zone), scd_internal.instant(known_at, d.time_zone), business_key;
 END
 $$;
