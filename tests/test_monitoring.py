@@ -246,3 +246,8 @@ def test_retention_needs_no_create_and_outer_joins_are_refused(db):
         for read in ["d_as_of(at)", "scd_as_of(NULL::d, at)"]:
             refused(db, f"SELECT v FROM o LEFT JOIN {read} USING (k) WHERE k = {key}",
                     "22000", "keeps no versions")
+    db.run("""RESET ALL; ALTER TABLE o ALTER at TYPE timestamptz;
+        INSERT INTO o VALUES (1, now())""")
+    for join in ["JOIN", "LEFT JOIN"]:
+        assert db.rows(f"""SELECT v FROM o {join} d_as_of(at) USING (k)
+                           WHERE at > now() - interval '1 week'""") == [(2,)]

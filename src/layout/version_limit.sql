@@ -29,8 +29,9 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.kept_since IS 'for the owner: a time up to the given one, from which no version is gone; or 22000';
 
+-- The cost puts it after the conditions by which a query leaves out older times.
 CREATE FUNCTION scd_internal.is_kept(dimension regclass, bound timestamptz, at timestamptz) RETURNS boolean
-    LANGUAGE c STABLE STRICT PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'scd_is_kept';
+    LANGUAGE c STABLE STRICT PARALLEL RESTRICTED COST 25 AS 'MODULE_PATHNAME', 'scd_is_kept';
 COMMENT ON FUNCTION scd_internal.is_kept IS 'true, or 22000 for a time before the bound whose versions are gone';
 
 -- scd_maintain moves the limit, and may lack the CREATE that it takes to replace a function.
