@@ -15,18 +15,6 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.members_for_facts IS 'the statements that infer the members which the facts of a key, or all, now lack';
 
-CREATE FUNCTION scd_internal.execute_each(query text) RETURNS void
-LANGUAGE plpgsql SET client_min_messages = warning AS $$
-DECLARE
-    statement pg_catalog.text;
-BEGIN
-    FOR statement IN EXECUTE query LOOP
-        EXECUTE statement;
-    END LOOP;
-END
-$$;
-COMMENT ON FUNCTION scd_internal.execute_each IS 'runs the statements that a query gives';
-
 -- An UPDATE would leave a linked dimension's marks and facts under its former key. And only a correction tells
 -- the instants of its own from its former parent's boundaries, which must leave no mark.
 CREATE FUNCTION scd_internal.rekeys_of_children(dimension regclass, key text[], new_key text[]) RETURNS TABLE (fact oid, sql text)

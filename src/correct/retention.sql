@@ -9,9 +9,14 @@ BEGIN
         scd_internal.period_start(d), d.valid_from, scd_internal.quoted(d.business_key), relation, scd_internal.period_end(d), before,
         CASE WHEN leaf <> 0 THEN format('AND tableoid OPERATOR(pg_catalog.=) %L AND ctid OPERATOR(pg_catalog.>=) %L '
                                                'AND ctid OPERATOR(pg_catalog.<=) %L', leaf::oid, first, last) END,
-        (SELECT string_agg(format('AND NOT EXISTS (SELECT FROM %s fact WHERE %s)', fact, scd_internal.equality(
-                    format('fact.%I::%s', key_column, t.name_sql), format('version.%I', d.surrogate_key), t.base)), ' ')
-         FROM scd_internal.links, scd_internal.value_type_in(relation, d.surrogate_key) t WHERE dimension = relation));
+        (SELECT string_agg(format('AND NOT EXISTS (SELECT FROM %s f WHERE %s)', l.fact, uses), ' ')
+         FROM scd_internal.links l, scd_internal.value_type_in(relation, d.surrogate_key) t, format('version.%I', d.surrogate_key) own,
+              scd_internal.fact_keys_sql(l) keys, scd_internal.lookup_sql(l, 'd', keys, 'f.' || quote_ident(l.at), true) lookup,
+              -- The facts of a manual link may still have to move to a version.
+              unnest(ARRAY[scd_internal.equality(format('f.%I::%s', l.key_column, t.name_sql), own, t.base),
+                           CASE WHEN l.restate = 'manual' AND l.at IS NOT NULL THEN format('%s AND (%s) IS TRUE',
+                               scd_internal.same_key_sql(l, d, 'version', keys), scd_internal.equality(lookup.found_sql, own, t.base)) END]) uses
+         WHERE l.dimension = relation AND uses IS NOT NULL));
 END
 $$;
 COMMENT ON FUNCTION scd_internal.unused_versions_sql IS 'a query for the starts of the versions that ended by a time and have no facts, and their key; with a leaf, only in that range of it';

@@ -75,6 +75,7 @@ DECLARE
     by_start text := ' ORDER BY ' || scd_internal.column_sql(d.valid_from, alias);
     in_force text := 'true';
     started text;
+    first_sql text;
     -- Citus can probe only for a source that is co-located, but can join any.
     must_join boolean := is_new AND d.shard_tables IS NOT NULL;
 BEGIN
@@ -99,13 +100,13 @@ BEGIN
                            scd_internal.same_key_sql(link, d, alias, keys), scd_internal.started_test(d, at_sql, alias));
         found_sql := format('COALESCE(%s, %I.%I)', found_sql, alias, d.surrogate_key);
     ELSIF d.scd_type = 2 AND link.early = 'first' THEN
-        -- The version of a new fact may be one that retention has dropped.
+        first_sql := format('(SELECT CASE WHEN NOT %s THEN %s END FROM %s WHERE %s%s LIMIT 1)', started, surrogate, versions, same_key, by_start);
+        -- A new fact that finds no version may belong to one that was pruned.
         IF (is_new OR is_new_sql IS NOT NULL) AND d.versions_from IS NOT NULL THEN
-            surrogate := format('CASE WHEN NOT %s THEN %s WHEN scd_internal.is_kept(%L, %L, %s) THEN %2$s END',
-                                coalesce(is_new_sql, 'true'), surrogate, link.dimension, d.versions_from, at_sql);
+            first_sql := format('CASE WHEN NOT (ROW(%s) IS NOT NULL AND %s) THEN %s WHEN scd_internal.is_kept(%L, %L, %s) THEN %3$s END',
+                                array_to_string(keys, ', '), coalesce(is_new_sql, 'true'), first_sql, link.dimension, d.versions_from, at_sql);
         END IF;
-        found_sql := format('COALESCE(%s, (SELECT CASE WHEN NOT %s THEN %s END FROM %s WHERE %s%s LIMIT 1))',
-                            found_sql, started, surrogate, versions, same_key, by_start);
+        found_sql := format('COALESCE(%s, %s)', found_sql, first_sql);
     END IF;
 
     stored_sql := found_sql;

@@ -183,7 +183,8 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     child scd_internal.dimensions := scd_internal.registered(relation);
     has_history boolean := child.scd_type = 2;
-    is_early text;
+    own_rows text;
+    is_new text;
     width integer := (SELECT relnatts FROM pg_class WHERE oid = relation);
     link scd_internal.links;
     d scd_internal.dimensions;
@@ -193,12 +194,8 @@ DECLARE
     lookups text := '';
     outputs jsonb := '{}';
 BEGIN
-    IF has_history THEN
-        -- A prune keeps the versions that stored rows use, so only a time before those can have lost its version.
-        SELECT relation, relation, child.business_key INTO link.fact, link.dimension, link.business_key;
-        is_early := format('(NOT EXISTS (SELECT FROM %s own WHERE %s AND %s))', relation,
-                           scd_internal.same_key_sql(link, child, 'own', scd_internal.fact_keys_sql(link)), scd_internal.started_test(child, 'cut.at', 'own'));
-    END IF;
+    SELECT relation, relation, child.business_key INTO link.fact, link.dimension, link.business_key;
+    own_rows := format('SELECT FROM %s own WHERE %s', relation, scd_internal.same_key_sql(link, child, 'own', scd_internal.fact_keys_sql(link)));
     FOR link IN SELECT * FROM scd_internal.links WHERE fact = relation ORDER BY key_column LOOP
         d := scd_internal.linked_dimension(link);
         keys := scd_internal.fact_keys_sql(link);
@@ -209,9 +206,13 @@ BEGIN
                                      link.dimension, scd_internal.period_start(d, 'parent'), scd_internal.period_end(d, 'parent'),
                                      scd_internal.same_key_sql(link, d, 'parent', keys));
         END IF;
+        -- A prune keeps the versions that stored rows use. So only an earlier time, or without history another version, can have lost one.
+        is_new := format('NOT EXISTS (%s AND %s)', own_rows, CASE WHEN has_history THEN scd_internal.started_test(child, 'cut.at', 'own') ELSE
+            format('CASE WHEN %s IS NULL THEN true ELSE own.%I OPERATOR(pg_catalog.=) %1$s END',
+                   (scd_internal.lookup_sql(link, 'd', keys, 'f.' || quote_ident(link.at), true)).found_sql, link.key_column) END);
         lookups := lookups || format(', LATERAL (SELECT %s OFFSET 0) %s(key)',
-            CASE WHEN has_history THEN (scd_internal.lookup_sql(link, 'd', keys, 'cut.at', true, is_new_sql => is_early)).stored_sql
-                 WHEN link.at IS NOT NULL THEN (scd_internal.lookup_sql(link, 'd', keys, format('f.%I', link.at), true, is_new => true)).stored_sql
+            CASE WHEN has_history THEN (scd_internal.lookup_sql(link, 'd', keys, 'cut.at', true, is_new_sql => is_new)).stored_sql
+                 WHEN link.at IS NOT NULL THEN (scd_internal.lookup_sql(link, 'd', keys, format('f.%I', link.at), true, true, is_new)).stored_sql
                  ELSE (scd_internal.correction_sql(link, 'd', true, keys)).value_sql END, alias);
         outputs := outputs || jsonb_build_object(link.key_column, alias || '.key')
                    || (SELECT coalesce(jsonb_object_agg(column_name, value_sql), '{}') FROM scd_internal.copies_sql(link, alias || '.key'));

@@ -50,9 +50,34 @@ $$;
 COMMENT ON FUNCTION scd_internal.lock_links IS
     'the links of a fact table, after waiting for its loads and keeping them out until commit';
 
+CREATE FUNCTION scd_internal.execute_each(query text) RETURNS void
+LANGUAGE plpgsql SET client_min_messages = warning AS $$
+DECLARE
+    statement pg_catalog.text;
+BEGIN
+    FOR statement IN EXECUTE query LOOP
+        EXECUTE statement;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.execute_each IS 'runs the statements that a query gives';
+
+-- Where every change restates, a fact that lacks a version which is there came by plain SQL, or before the link.
+CREATE FUNCTION scd_internal.unlinked_facts_sql(fact regclass) RETURNS SETOF text
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('SELECT pg_catalog.count(%s) FROM %s f WHERE COALESCE(f.%I OPERATOR(pg_catalog.=) %L, f.%3$I IS NULL) AND %5$s IS NOT NULL',
+                  new.found_sql, l.fact, l.key_column, l.missing_key, stored.found_sql)
+    FROM scd_internal.links l JOIN scd_internal.dimensions d USING (dimension), scd_internal.fact_keys_sql(l) keys,
+         scd_internal.lookup_sql(l, 'd', keys, 'f.' || quote_ident(l.at), true) stored,
+         scd_internal.lookup_sql(l, 'd', keys, 'f.' || quote_ident(l.at), true, is_new => true) new
+    WHERE l.fact = $1 AND l.restate = 'always' AND l.at IS NOT NULL AND coalesce(d.versions_from, d.pruned_before) IS NOT NULL
+$$;
+COMMENT ON FUNCTION scd_internal.unlinked_facts_sql IS 'queries that raise 22000 if such a fact is from before pruned versions';
+
 CREATE FUNCTION scd_internal.restate_all(fact regclass) RETURNS bigint
 LANGUAGE sql AS $$
     SELECT scd_internal.require_links(fact);
+    SELECT scd_internal.execute_each(pg_catalog.format('SELECT scd_internal.unlinked_facts_sql(%s)', fact::pg_catalog.oid));
     SELECT CASE WHEN scd_internal.is_registered(fact) THEN scd_internal.follow(fact, dry_run => false)
                 ELSE scd_internal.restate(ARRAY(SELECT scd_internal.lock_links(fact)), NULL) END
 $$;
