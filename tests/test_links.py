@@ -181,6 +181,8 @@ FACT = "SELECT 1 AS n, 1 AS k, date '2024-03-01' AS t"
 LOAD = f"CALL scd_load_facts('f', query => $${FACT}$$)"
 LATE = "CALL scd_merge('d', query => $$SELECT 1 AS k, 'b' AS v$$, as_of => '2024-02-01')"
 SEEN = "SELECT d.v FROM f LEFT JOIN d ON d.scd_key = version"
+KEYED = f"""CREATE TABLE keyed (LIKE f); SELECT scd_register('keyed', '{{n}}', scd_type => 1);
+            {LINK.replace("'f'", "'keyed'")}"""
 
 
 @pytest.mark.parametrize("with_key", [False, True])
@@ -324,13 +326,54 @@ def test_links_are_restated_once_triggers_are_on_again(db):
 
 
 def test_a_fact_whose_version_was_pruned_is_refused(db):
-    db.run(f"""{STAR}; {LATE}; {LINK}; CREATE TABLE keyed (LIKE f);
-        SELECT scd_register('keyed', '{{n}}', scd_type => 1); {LINK.replace("'f'", "'keyed'")}""")
+    db.run(f"{STAR}; {LATE}; {LINK}; {KEYED}")
     db.run("CALL scd_prune('d', versions_before => '2024-02-15')")
     for load in LOAD, f"CALL scd_merge('keyed', query => $${FACT}$$)":
         refused(db, load.replace("03-01", "01-15"), "22000", "keeps no versions")
         db.run(load.replace("03-01", "02-10"))
     assert db.rows(SEEN) == [("b",)]
+
+
+VERSIONS = """CALL scd_merge('d', effective => 't', query => $$SELECT k, v, t::date FROM (VALUES
+    (1, 'b', '2024-02-01'), (1, 'c', '2024-03-01'), (1, 'd', '2024-04-01'),
+    (2, 'x', '2024-01-01'), (2, 'y', '2024-03-01')) s(k, v, t)$$)"""
+PRUNE = "CALL scd_prune('d', versions_before => '2024-06-01')"
+
+
+def facts(*rows):
+    return " UNION ALL ".join(f"SELECT {n} n, {k}::int k, date '{day}' t" for n, k, day in rows)
+
+
+def test_only_new_facts_are_refused_between_the_versions_that_a_prune_kept(db):
+    stored = facts((1, 1, "2023-01-01"), (2, 9, "2024-01-15"))
+    loads = ["CALL scd_load_facts('f', query => $${}$$)",
+             "CALL scd_merge('keyed', query => $${}$$)"]
+    db.run(f"{STAR}; {VERSIONS}; {LINK}; {KEYED}")
+    db.run(f"{loads[0].format(stored)}; {loads[1].format(stored)}; {PRUNE}")
+    for load in loads:
+        refused(db, load.format(facts((3, 1, "2024-02-10"))), "22000", "keeps no versions")
+        db.run(load.format(facts((4, "NULL", "2024-02-10"))))
+    db.run("UPDATE keyed SET t = t + interval '1 day'")
+    assert db.rows("SELECT scd_restate('f'), scd_restate('keyed')") == [(0, 0)]
+    assert db.rows("SELECT version FROM keyed ORDER BY n") == [(1,), (None,), (None,)]
+    db.run("""CALL scd_forget('d', '{"k": 1}')""")
+    assert db.one("SELECT count(version) FROM keyed") == 0
+
+
+def test_stored_facts_do_not_take_the_oldest_version_that_a_prune_left(db):
+    insert = f"INSERT INTO f (n, k, t) {facts((1, 1, '2024-02-10'))}"
+    db.run(f"{STAR}; {VERSIONS}; {PRUNE}")
+    refused(db, f"{insert}; {LINK}", "22000", "keeps no versions")
+    refused(db, f"{LINK}; {insert}; SELECT scd_restate('f')", "22000", "keeps no versions")
+    refused(db, f"{insert}; UPDATE f SET version = -1; {LINK[:-1]}, missing_key => '-1')", "22000")
+
+
+def test_a_prune_keeps_the_versions_that_a_manual_link_has_yet_to_reach(db):
+    db.run(f"""{STAR}; {LINK[:-1]}, restate => 'manual');
+        CALL scd_load_facts('f', query => $${facts((1, 1, "2024-02-10"), (2, 2, "2023-01-01"))}$$);
+        {VERSIONS}; {PRUNE}; SELECT scd_restate('f')""")
+    assert db.rows(f"{SEEN} ORDER BY n") == [("b",), ("x",)]
+    assert db.one("SELECT count(*) FROM d WHERE v = 'c'") == 0
 
 
 CHILD = """CREATE TABLE c (n int, k int, plan text, version bigint);
@@ -391,6 +434,26 @@ def test_a_load_that_overlaps_an_earlier_one_is_refused(db):
         refused(db, repeat, "55000", "same rows", "again => true")
     db.run(numbered(4, 6))
     assert db.one("SELECT count(*) FROM f") == 2007
+
+
+def test_rows_that_a_join_leaves_out_are_no_part_of_a_load(db):
+    load = """CALL scd_load_facts('f', reject_when => 'n < 0',
+        query => 'SELECT * FROM s WHERE NOT EXISTS (SELECT FROM f WHERE f.n = abs(s.n))')"""
+    db.run(f"{STAR}; {LINK}; CREATE TABLE s AS SELECT n, k, t FROM f")
+    for numbers in "1, 2", "-1, 3, 4", "5":
+        db.run(f"INSERT INTO s SELECT unnest(ARRAY[{numbers}]), 1, '2024-02-10'; {load}; {load}")
+    assert db.one("SELECT array_agg(n ORDER BY n) FROM f") == [1, 2, 3, 4, 5]
+
+
+def test_a_partition_has_the_rows_of_its_table(db):
+    db.run(f"""{STAR}; {LINK}; CREATE TABLE s (n serial, k int, t date) PARTITION BY LIST (k);
+        CREATE TABLE s1 PARTITION OF s DEFAULT; INSERT INTO s (k, t) VALUES (1, '2024-02-10')""")
+    for direct, source in ("s1", "s"), ("s", "s1"):
+        load = f"CALL scd_load_facts('f', '{direct}')"
+        db.run(f"SELECT scd_create_flow('flow', 'f', '{source}', checkpoint => 'n')")
+        refused(db, f"{load}; CALL scd_run()", "55000", "in another way")
+        refused(db, f"CALL scd_run(); {load}", "55000", "a flow has loaded")
+        db.run("SELECT scd_drop_flow('flow')")
 
 
 def test_files_overlap_on_any_lines_but_not_where_they_repeat_rows(db):

@@ -23,11 +23,11 @@ CREATE FUNCTION scd_internal.refuse_loaded_rows(flow scd_internal.flows) RETURNS
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     own text := scd_internal.flow_source_name(flow);
-    origin oid := (scd_internal.numbering_of(own::regclass, flow.checkpoint_column)).origin;
+    origins oid[] := scd_internal.tables_behind(scd_internal.source_name((scd_internal.numbering_of(own::regclass, flow.checkpoint_column)).origin));
     is_unsure boolean;
 BEGIN
     SELECT bool_or(is_direct AND source = own) OR scd_internal.fact_checkpoint(flow) IS NULL AND coalesce(
-               bool_or(source NOT LIKE 'file %' AND (origin = ANY (scd_internal.tables_behind(source))) IS NOT FALSE),
+               bool_or(source NOT LIKE 'file %' AND (origins && scd_internal.tables_behind(source)) IS NOT FALSE),
                NOT EXISTS (SELECT FROM scd_internal.flows WHERE target = flow.target AND fact_checkpoint IS NOT NULL))
     INTO is_unsure FROM scd_internal.fact_sources WHERE fact = flow.target AND (is_direct OR checkpoint IS NOT NULL);
     IF NOT coalesce(is_unsure, false) THEN

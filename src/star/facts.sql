@@ -151,8 +151,10 @@ BEGIN
     FROM unnest(links) l, unnest(l.business_key || l.at) c WHERE c IS NOT NULL AND array_position(columns, c) IS NULL;
     PERFORM scd_internal.require_fact_columns(fact, source, columns, unused, options);
 
-    read_sql := format(E'SELECT * FROM (SELECT *, (%s\n)::boolean IS TRUE FROM (\n%s\n) source(%s)) %s%s',
-                       coalesce(options ->> 'reject_when', 'false'), query, scd_internal.quoted(names), alias, digested || ')');
+    -- Without OFFSET, the digest and the refusals would also see rows that a join of the query leaves out.
+    read_sql := format(E'SELECT * FROM (SELECT *, (%s\n)::boolean IS TRUE FROM (\n%s\n) source(%s)%s) %s%s',
+                       coalesce(options ->> 'reject_when', 'false'), query, scd_internal.quoted(names),
+                       CASE WHEN NOT is_distributed THEN ' OFFSET 0' END, alias, digested || ')');
     refusals := concat(
         CASE WHEN is_file THEN format(' WHEN c%2$s IS NOT NULL THEN scd_internal.refuse_line(c%1$s, c%2$s)', width + 1, width + 2) END,
         CASE WHEN NOT sifts AND options ->> 'reject_when' IS NOT NULL THEN format(' WHEN bad THEN scd_internal.refuse_fact(%L, bad)', fact) END);

@@ -44,9 +44,9 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         UNION
         SELECT refobjid FROM behind JOIN pg_rewrite r ON ev_class = relation JOIN pg_depend ON (classid, objid) = (r.tableoid, r.oid)
         WHERE refclassid = 'pg_class'::regclass)
-    SELECT array_agg(relation) FROM behind
+    SELECT array_agg(member::oid) FROM behind, scd_internal.partition_tree(relation)
 $$;
-COMMENT ON FUNCTION scd_internal.tables_behind IS 'a source and all that its views read; NULL if nothing has its name';
+COMMENT ON FUNCTION scd_internal.tables_behind IS 'a source and all that its views read, with their partitions; NULL if nothing has its name';
 
 CREATE FUNCTION scd_internal.may_have_rows(fact regclass) RETURNS boolean
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
@@ -106,6 +106,7 @@ BEGIN
     IF NOT scd_internal.may_have_rows(relation) THEN
         PERFORM scd_internal.forget_direct_loads(relation);
     ELSIF again IS NOT TRUE THEN
+        reads := ARRAY(SELECT member::oid FROM unnest(reads) parent, scd_internal.partition_tree(parent));
         PERFORM scd_internal.fail('55000', format('a flow has loaded rows of %s into %s already', source, relation),
                                   hint => 'scd_run loads the new rows. To append all of them, give again => true.')
         FROM scd_internal.fact_sources, scd_internal.tables_behind(source) behind
