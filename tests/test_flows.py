@@ -574,18 +574,33 @@ def test_a_restore_takes_back_a_rewind_and_its_replay(star):
 
 
 @pytest.mark.parametrize("rewound", [1, 12, 99])
-@pytest.mark.parametrize("options", ['"mode": "snapshot", "as_of_column": "t"',
-                                     '"effective": "t", "effective_to": "until"'])
-def test_snapshots_and_periods_come_back_after_a_rewind(db, options, rewound):
-    db.run(f"""{TABLES}; ALTER TABLE log ADD until timestamptz;
-        INSERT INTO log (k, v, t, until)
-        VALUES (1, 'a', to_timestamp(10), to_timestamp(15)), (1, 'b', to_timestamp(15), NULL);
-        SELECT scd_create_flow('flow', 'd', 'log', '{{{options}}}', checkpoint => 'n')""")
+def test_snapshots_come_back_after_a_rewind(db, rewound):
+    db.run(f"""{TABLES};
+        INSERT INTO log (k, v, t) VALUES (1, 'a', to_timestamp(10)), (1, 'b', to_timestamp(15));
+        SELECT scd_create_flow('flow', 'd', 'log', '{{"mode": "snapshot", "as_of_column": "t"}}',
+                               checkpoint => 'n')""")
     run(db)
     db.run("CALL scd_rewind('d', to_timestamp(%s))", rewound)
     run(db)
     assert db.rows("SELECT v, extract(epoch FROM valid_to)::int FROM d ORDER BY valid_from") == [
         ("a", 15), ("b", None)]
+
+
+def test_a_flow_of_periods_is_refused_until_a_rewind_is_undone(db):
+    db.run(f"""{TABLES}; ALTER TABLE log ADD until timestamptz;
+        INSERT INTO log (k, v, t, until) VALUES (1, 'a', to_timestamp(10), to_timestamp(15));
+        SELECT scd_create_flow('flow', 'd', 'log', '{{"effective": "t", "effective_to": "until"}}',
+                               checkpoint => 'n')""")
+    run(db)
+    db.run("CALL scd_rewind('d', to_timestamp(12))")
+    refused(db, "CALL scd_run()", "55000", "periods", "scd_restore")
+    db.run("CALL scd_restore('d', 1); CALL scd_run()")
+    assert db.rows("SELECT extract(epoch FROM valid_to)::int FROM d") == [(15,)]
+
+
+def test_a_row_that_lost_its_time_is_not_passed_over_after_a_rewind(star):
+    star.run("CALL scd_rewind('d', '2024-01-01'); UPDATE log SET t = NULL")
+    refused(star, "CALL scd_run()", "22004", "is null")
 
 
 @pytest.mark.parametrize("purge", ["DELETE FROM orders", "TRUNCATE orders"])

@@ -182,8 +182,12 @@ $$;
 COMMENT ON FUNCTION scd_internal.safe_limit IS
     'a number, at most the highest visible, up to which no more rows can appear';
 
+-- A period that is loaded again does not end the version that a rewind has opened, and may have been overruled since.
 CREATE FUNCTION scd_internal.replay_from(flow scd_internal.flows, rewound_to timestamptz) RETURNS timestamptz
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.fail('55000', format('cannot load the periods again that a rewind of %s has forgotten', flow.target),
+                             hint => 'Undo it with scd_restore, and load the right periods over the wrong ones. Or TRUNCATE and load afresh.')
+    WHERE rewound_to IS NOT NULL AND flow.options ->> 'effective_to' IS NOT NULL AND lower(coalesce(flow.options ->> 'mode', 'upsert')) = 'upsert';
     SELECT rewound_to WHERE flow.options ->> 'as_of_column' IS NOT NULL
         OR lower(coalesce(flow.options ->> 'mode', 'upsert')) = 'upsert' AND coalesce(flow.options ->> 'effective', flow.options ->> 'envelope') IS NOT NULL
 $$;

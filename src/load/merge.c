@@ -101,14 +101,15 @@ take_bad_row(Call *call, const ScdIntakeRow *row)
 
 /* What a rewind left alone may have been corrected, rekeyed or erased since, and must stay so. */
 static bool
-outlived_rewind(const ScdLoad *load, const ScdRow *entry)
+outlived_rewind(const ScdLoad *load, const ScdIntakeRow *row)
 {
 	const ScdDimension *dim = load->dim;
-	/* A snapshot is forgotten whole, and a period loses its end. */
-	bool has_end = !entry->isnull[SCD_ENTRY_END(dim)] && scd_entry_end(dim, entry) != SCD_FOREVER;
+	/* A snapshot is forgotten whole. A bad row may fail before its time, which follows the key. */
+	int time = load->options.as_of_column ? SCD_ENTRY_AS_OF(dim) : SCD_ENTRY_AT(dim);
 
-	return (has_end ? scd_entry_end(dim, entry) : scd_entry_time(dim, entry)) <
-		   scd_time_instant(dim, load->options.replay_from.value);
+	return (row->event != NULL || row->nconverted > dim->key.count) &&
+		   DatumGetTimestampTz(row->entry->values[time]) <
+			   scd_time_instant(dim, load->options.replay_from.value);
 }
 
 static void
@@ -117,7 +118,7 @@ take_row(void *context, ScdIntakeRow *row)
 	Call *call = context;
 	ScdLoad *load = &call->load;
 
-	if (!load->options.replay_from.isnull && outlived_rewind(load, row->entry))
+	if (!load->options.replay_from.isnull && outlived_rewind(load, row))
 		return;
 	if (row->fault == NULL && row->new_fields != NIL)
 		row->fault = scd_drift_check_fields(call->binding, row);
