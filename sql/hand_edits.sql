@@ -52,6 +52,19 @@ TABLE marks;
 SELECT k, v, entity FROM d ORDER BY k;
 ROLLBACK;
 
+-- If a trigger skips the moved row, they stay behind, and no new row is taken for it.
+BEGIN;
+CREATE FUNCTION skip() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+CREATE TRIGGER skip BEFORE INSERT ON high FOR EACH ROW EXECUTE FUNCTION skip();
+SAVEPOINT merging;
+MERGE INTO d USING (VALUES (1), (7)) s(k) ON d.k = s.k
+    WHEN MATCHED THEN UPDATE SET k = 13 WHEN NOT MATCHED THEN INSERT (k, valid_from) VALUES (s.k, '2024-01-01');
+ROLLBACK TO merging;
+UPDATE d SET k = 13 WHERE k = 1;
+INSERT INTO d (k, valid_from) VALUES (7, '2024-01-01');
+TABLE marks;
+ROLLBACK;
+
 -- Lost changes, a lost log row and a lost row.
 BEGIN;
 DELETE FROM d_scd_changes WHERE revision = 2;

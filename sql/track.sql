@@ -158,7 +158,7 @@ SELECT scd_untrack('past');
 ALTER TABLE loose DROP id;
 SELECT scd_track('loose');
 
--- Two transactions can commit in one microsecond, which is staged here. An undo of that time would take back both.
+-- An undo of a time that two transactions were given would take back both. They can also commit in one microsecond, which is staged here.
 CREATE TABLE mine (k int PRIMARY KEY);
 CREATE TABLE yours (k int PRIMARY KEY);
 SELECT scd_track('mine'), scd_track('yours');
@@ -166,10 +166,44 @@ SET scd.effective_time = '2001-02-03';
 INSERT INTO mine VALUES (1);
 INSERT INTO yours VALUES (1);
 RESET scd.effective_time;
-UPDATE mine_history_scd_log SET changed_at = '2001-02-03' WHERE revision > 0;
-UPDATE yours_history_scd_log SET changed_at = '2001-02-03' WHERE revision > 0;
+CALL scd_undo('20010203-000000-000000');
+UPDATE mine_history_scd_log SET changed_at = '2001-02-03', details = details #- '{arguments,effective_time}' WHERE revision > 0;
+UPDATE yours_history_scd_log SET changed_at = '2001-02-03', details = details #- '{arguments,effective_time}' WHERE revision > 0;
 CALL scd_undo('20010203-000000-000000');
 SELECT * FROM mine, yours;
+
+-- A chosen time holds for the writes that follow it, and one transaction can be undone by it.
+BEGIN;
+INSERT INTO mine VALUES (2);
+SET LOCAL scd.effective_time = '2001-02-04';
+INSERT INTO mine VALUES (3);
+INSERT INTO yours VALUES (3);
+COMMIT;
+SELECT k, valid_from = '2001-02-04' FROM mine_history WHERE k > 1 ORDER BY k;
+CALL scd_undo('20010204-000000-000000');
+SELECT * FROM mine, yours ORDER BY 1;
+
+-- An undo does not cut a later row's reference.
+ALTER TABLE mine ADD code text UNIQUE;
+CREATE TABLE referring (code text REFERENCES mine (code) ON UPDATE SET NULL);
+UPDATE mine SET code = 'new' WHERE k = 1;
+SELECT max(transaction) AS coding FROM scd_activity(live => 'mine') \gset
+INSERT INTO referring VALUES ('new');
+\set VERBOSITY sqlstate
+CALL scd_undo(:'coding');
+DELETE FROM referring RETURNING code;
+CALL scd_undo(:'coding');
+SELECT count(code) FROM mine;
+
+-- A row that comes back gets the defaults of columns that came after it went, and keeps a null of its own.
+DELETE FROM mine WHERE k = 1;
+ALTER TABLE mine ADD n serial, ADD kind char(3) DEFAULT 'new';
+UPDATE mine SET kind = NULL;
+DELETE FROM mine;
+SELECT max(transaction) AS deleting FROM scd_activity(live => 'mine') \gset
+CALL scd_undo(:'deleting');
+CALL scd_revert('mine', '{"k": 1}', '2001-02-03');
+SELECT k, n, kind FROM mine ORDER BY k;
 
 SET client_min_messages = error;
 DROP SCHEMA track CASCADE;

@@ -355,4 +355,38 @@ CALL redact(201);
 ALTER TABLE a_history DROP last_v;
 CALL redact(201);
 SELECT kept();
+
+-- A row that a trigger keeps out of its new partition is gone, and no new row is taken for it.
+CREATE TABLE parted (k int PRIMARY KEY, v text) PARTITION BY RANGE (k);
+CREATE TABLE parted_low PARTITION OF parted FOR VALUES FROM (0) TO (500);
+CREATE TABLE parted_high PARTITION OF parted DEFAULT;
+CREATE FUNCTION skip() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+CREATE TRIGGER skip BEFORE INSERT ON parted_high FOR EACH ROW WHEN (new.k = 901) EXECUTE FUNCTION skip();
+SELECT scd_track('parted');
+INSERT INTO parted VALUES (101, 'ann'), (301, 'cy');
+MERGE INTO parted USING (VALUES (101), (201)) s(k) ON parted.k = s.k
+    WHEN MATCHED THEN UPDATE SET k = 901 WHEN NOT MATCHED THEN INSERT VALUES (s.k, 'bob');
+BEGIN;
+UPDATE parted SET k = 801 WHERE k = 301;
+UPDATE parted SET k = 901 WHERE k = 101;
+INSERT INTO parted VALUES (201, 'bob');
+COMMIT;
+CALL scd_redact('parted', '{"k": 201}', '{"v": "x"}');
+CALL scd_redact('parted', '{"k": 801}', '{"v": "y"}');
+SELECT kept('parted_history');
+
+-- The past of a converted column follows a rename, so undos, redactions and masks find it.
+CREATE TABLE converted (k int PRIMARY KEY, phone text, v text);
+SELECT scd_track('converted');
+INSERT INTO converted VALUES (101, '0771', 'ann'), (201, '0772', 'bob');
+UPDATE converted SET phone = phone || '9', v = upper(v);
+SELECT max(transaction) AS updating FROM scd_activity(live => 'converted') \gset
+ALTER TABLE converted ALTER phone TYPE int USING phone::int;
+ALTER TABLE converted RENAME phone TO mobile;
+CALL scd_undo(:'updating');
+CALL scd_redact('converted', '{"k": 101}', '{"mobile": 0}');
+SELECT k, mobile, mobile_old FROM converted_history ORDER BY k, valid_from;
+SELECT DISTINCT (regexp_matches(lines, E'\t(077[0-9]+)', 'g'))[1] FROM converted_history_scd_changes ORDER BY 1;
+SELECT scd_track('converted', mask => '{mobile}');
+SELECT count(*) FROM converted_history h, converted_history_scd_changes WHERE h::text || lines ~ E'[\t,]077';
 DROP SCHEMA track_erasure CASCADE;

@@ -24,10 +24,9 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.recorded_from_now IS 'the entries of live_since for columns that a history has just got';
 
-CREATE FUNCTION scd_internal.set_aside(history regclass, name text) RETURNS text
+CREATE FUNCTION scd_internal.set_aside(history regclass, name text, stem text) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    stem text := name;
     aside text;
 BEGIN
     WHILE octet_length(stem) > current_setting('max_identifier_length')::integer - 9 LOOP
@@ -51,7 +50,7 @@ DECLARE
 BEGIN
     IF wanted = ANY (d.type1 || d.type1_all || d.type2) THEN
         RAISE NOTICE 'the past values of the former column "%" are now in column "%" of history %',
-            wanted, scd_internal.set_aside(history, wanted), history;
+            wanted, scd_internal.set_aside(history, wanted, wanted), history;
     ELSIF EXISTS (SELECT FROM scd_internal.columns(history) WHERE name = wanted) THEN
         RAISE EXCEPTION 'column "%" has another use in history %', wanted, history USING ERRCODE = 'duplicate_column',
             HINT = format('Exclude that name, or first run ALTER TABLE %s RENAME %I TO %I, and adapt the queries that use it.',
@@ -122,7 +121,7 @@ BEGIN
         RAISE EXCEPTION 'the keys in history % cannot be converted to type % as those of its live table were', d.dimension, live.type_sql
             USING ERRCODE = 'feature_not_supported', HINT = 'Call scd_untrack first, and then track into a new history.';
     END IF;
-    aside := scd_internal.set_aside(d.dimension, live.name);
+    aside := scd_internal.set_aside(d.dimension, live.name, live.name);
     PERFORM scd_internal.retire_column(d.dimension, aside);
     PERFORM scd_internal.add_to_history(d, live, with_default => false);
     UPDATE scd_internal.dimensions

@@ -52,12 +52,11 @@ COMMENT ON FUNCTION scd_internal.column_patterns IS 'the argument "exclude" or "
 CREATE FUNCTION scd_internal.erase_column(history regclass, secret text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    d scd_internal.dimensions := scd_internal.registered(history);
     holder text;
 BEGIN
-    -- With those that set_aside has made of it.
-    FOR holder IN SELECT name FROM scd_internal.columns(history), scd_internal.registered(history) d
-                  WHERE secret IN (name, regexp_replace(name, '_old[0-9]*$', '')) AND name <> ALL (d.live_columns || d.live_masked)
-                    AND name = ANY (d.type1 || d.type1_all || d.type2)
+    FOR holder IN SELECT secret WHERE secret <> ALL (d.live_columns || d.live_masked) AND secret = ANY (d.type1 || d.type1_all || d.type2)
+                  UNION ALL SELECT scd_internal.former_columns(d, secret)
     LOOP
         EXECUTE 'CALL ' || scd_internal.call_sql('scd_redact', history,
                                                  jsonb_build_object('business_key', NULL, 'changes', jsonb_build_object(holder, NULL)));

@@ -72,12 +72,12 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT scd_internal.fail('55000', format('column "%s" of %s has been converted or replaced since', key, d.live_table),
                              format('Its earlier values are in column "%s" of %s.', name, d.dimension),
                              'To put back only the other columns, give fill => ''{}''.')
-    FROM jsonb_each_text(d.live_since) JOIN scd_internal.columns(d.dimension) ON key = substring(name FROM '^(.*)_old[0-9]*$')
-    WHERE fill IS NULL AND at <= value::timestamptz AND key = ANY (d.live_columns) AND name <> ALL (d.live_columns)
+    FROM jsonb_each_text(d.live_since), scd_internal.former_columns(d, key) name
+    WHERE fill IS NULL AND at <= value::timestamptz AND key = ANY (d.live_columns)
 $$;
 COMMENT ON FUNCTION scd_internal.require_unconverted IS 'refuses to go back to a time whose values a column no longer takes';
 
--- A null says that a value is unknown. A default would pass for the value that the row had.
+-- A null says that a value is unknown. A default would pass for the value that the row had, unless the column came after it went.
 CREATE FUNCTION scd_internal.bring_back_sql(d scd_internal.dimensions, source text, fill jsonb) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -90,11 +90,16 @@ BEGIN
     IF fill IS NULL AND lost <> '{}' THEN
         RAISE WARNING 'rows come back to % with NULL in (%)', d.live_table, scd_internal.quoted(lost) USING DETAIL = 'Their values were not recorded.';
     END IF;
-    RETURN (SELECT format('INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM (%s) s WHERE change OPERATOR(pg_catalog.=) ''removed''',
+    RETURN (SELECT format('INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM (%s) s, LATERAL (SELECT (s.earlier).*) e '
+                          'WHERE s.change OPERATOR(pg_catalog.=) ''removed''',
                           d.live_table, string_agg(quote_ident(name), ', '),
-                          string_agg(format(CASE WHEN name = ANY (lost) THEN '%2$L' WHEN fill ? name THEN 'coalesce((s.earlier).%I, %L)'
-                                                 ELSE '(s.earlier).%I' END, name, fill ->> name), ', '), source)
-            FROM unnest(scd_internal.writable_columns(d, d.live_columns) || ARRAY(SELECT name FROM unnest(lost) name WHERE fill ? name)) name);
+                          string_agg(format(CASE WHEN name = ANY (lost) THEN '%2$L' WHEN fill ? name THEN 'coalesce(e.%I, %L)'
+                                                 WHEN d.live_since ? name AND adbin IS NOT NULL
+                                                 THEN 'coalesce(e.%I, CASE WHEN %3$s OPERATOR(pg_catalog.<=) %4$L THEN (%5$s)::%6$s END)' ELSE 'e.%I' END,
+                                            name, fill ->> name, scd_internal.period_end(d, 'e'), d.live_since ->> name,
+                                            pg_get_expr(adbin, adrelid), format_type(type, -1)), ', '), source)
+            FROM scd_internal.columns(d.live_table) LEFT JOIN pg_attrdef ON (adrelid, adnum) = (d.live_table, number)
+            WHERE name = ANY (scd_internal.writable_columns(d, d.live_columns)) OR name = ANY (lost) AND fill ? name);
 END
 $$;
 COMMENT ON FUNCTION scd_internal.bring_back_sql IS 'the statement that brings back the removed rows of a source';
@@ -129,20 +134,21 @@ COMMENT ON FUNCTION scd_internal.event_count_query IS 'a query for the number of
 -- Rows that the undo itself removes, or points elsewhere, are out of the cascade's reach by then.
 CREATE FUNCTION scd_internal.cascade_query(d scd_internal.dimensions, at timestamptz, foreign_key pg_constraint) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT format('SELECT EXISTS (SELECT FROM (%s) s JOIN %s live ON %s JOIN %s child ON %s WHERE s.change = ''added'' %s)',
+    SELECT format('SELECT EXISTS (SELECT FROM (%s) s JOIN %s live ON %s JOIN %s child ON %s '
+                  'WHERE (s.change = ''added'' AND %L OR s.change = ''changed'' AND %L AND s.touched && %L) %s)',
                   scd_internal.undo_source(d, at), foreign_key.confrelid::regclass, scd_internal.key_match(d, 'live', '(s.later)'),
-                  foreign_key.conrelid::regclass, test,
+                  foreign_key.conrelid::regclass, test, foreign_key.confdeltype IN ('c', 'n', 'd'), foreign_key.confupdtype IN ('n', 'd'), targets,
                   (SELECT format('AND NOT EXISTS (SELECT FROM (%s) c WHERE %s AND (c.change = ''added'' OR c.touched && %L))',
                                  scd_internal.undo_source(c, at), scd_internal.key_match(c, 'child', '(c.later)'), columns)
                    FROM scd_internal.dimensions c
                    WHERE c.live_table = coalesce(pg_partition_root(foreign_key.conrelid), foreign_key.conrelid)))
     FROM (SELECT string_agg(format('live.%I OPERATOR(%s.%s) child.%I', parent.name, oprnamespace::regnamespace, oprname, child.name), ' AND '),
-                 array_agg(child.name)
+                 array_agg(child.name), array_agg(parent.name)
           FROM unnest(foreign_key.confkey, foreign_key.conkey, foreign_key.conpfeqop) part(referenced, referring, operator)
           JOIN pg_operator ON oid = operator JOIN scd_internal.columns(foreign_key.confrelid) parent ON parent.number = referenced
-          JOIN scd_internal.columns(foreign_key.conrelid) child ON child.number = referring) parts(test, columns)
+          JOIN scd_internal.columns(foreign_key.conrelid) child ON child.number = referring) parts(test, columns, targets)
 $$;
-COMMENT ON FUNCTION scd_internal.cascade_query IS 'a query for whether removing the rows that a transaction added would cascade to other rows';
+COMMENT ON FUNCTION scd_internal.cascade_query IS 'a query for whether taking back what a transaction wrote would delete or unlink other rows';
 
 -- Only the owner can run it. What it says names no value, since the caller may have no right to one.
 CREATE FUNCTION scd_internal.find_undo_obstacle(history regclass, at timestamptz, seen bigint) RETURNS text
@@ -163,12 +169,12 @@ BEGIN
         RETURN 'hidden';
     END IF;
     FOR foreign_key IN
-        SELECT * FROM pg_constraint WHERE events > 0 AND confdeltype IN ('c', 'n', 'd') AND conparentid = 0
+        SELECT * FROM pg_constraint WHERE events > 0 AND (confdeltype IN ('c', 'n', 'd') OR confupdtype IN ('n', 'd')) AND conparentid = 0
                                       AND confrelid IN (SELECT member FROM scd_internal.partition_tree(d.live_table))
     LOOP
         EXECUTE scd_internal.cascade_query(d, at, foreign_key) INTO is_so;
         IF is_so THEN
-            RETURN format('It added a row to %s that other rows of %s now refer to, through foreign key "%s".',
+            RETURN format('It wrote a row of %s that other rows of %s now refer to, through foreign key "%s".',
                           d.live_table, foreign_key.conrelid::regclass, foreign_key.conname);
         END IF;
     END LOOP;
@@ -181,12 +187,15 @@ CREATE FUNCTION scd_internal.undo_obstacle(history regclass, at timestamptz, see
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_undo_obstacle';
 COMMENT ON FUNCTION scd_internal.undo_obstacle IS 'find_undo_obstacle, as the owner of the history';
 
+-- A chosen time is at most a day ahead of the clock.
 CREATE FUNCTION scd_internal.find_writers(history regclass, at timestamptz) RETURNS bigint[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     writers bigint[];
 BEGIN
-    EXECUTE format('SELECT array_agg(DISTINCT (details ->> ''xid'')::bigint) FROM %s WHERE changed_at = $1', (scd_internal.registered(history)).log_table)
+    EXECUTE format('SELECT array_agg(DISTINCT (details ->> ''xid'')::bigint) FROM %s '
+                   'WHERE changed_at >= $1 - interval ''24 hours'' AND $1 IN (changed_at, (details #>> ''{arguments,effective_time}'')::timestamptz)',
+                   (scd_internal.registered(history)).log_table)
         INTO writers USING at;
     RETURN writers;
 END

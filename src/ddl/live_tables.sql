@@ -7,6 +7,7 @@ BEGIN
         PERFORM scd_internal.lock_table(d.dimension, readers_too => true);
         UPDATE scd_internal.dimensions SET live_columns = '{}', live_masked = '{}' WHERE dimension = d.dimension;
         PERFORM scd_internal.make_way(d.dimension, present);
+        PERFORM scd_internal.set_aside(d.dimension, name, present) FROM scd_internal.former_columns(d, former) name;
         EXECUTE format('ALTER TABLE %s RENAME %I TO %I', d.dimension, former, present);
     END IF;
     -- The former name stays listed, for whichever column takes it next.

@@ -102,6 +102,8 @@ typedef struct ScdMoment
 /* For a time that has been chosen already. */
 extern ScdMoment scd_moment_at(ScdStatement *statement, const ScdRow *row, TimestampTz exact);
 
+extern NullableDatum scd_read_effective_time(const ScdDimension *dim);
+
 /* "supplied" is a time that the row brings, or NULL. It comes before scd.effective_time. */
 extern TimestampTz scd_explicit_time(ScdStatement *statement, const TimestampTz *supplied,
 									 TimestampTz otherwise);
@@ -200,6 +202,9 @@ extern void scd_require_safe_foreign_keys(Relation table);
 
 /* order.c. Raises 55000. */
 extern void scd_require_trigger_order(Relation table);
+/* Call the first when an insertion is taken for a row from another partition, and the second after each statement. */
+extern void scd_note_arrival(Oid root);
+extern void scd_require_certain_arrivals(const TriggerData *call);
 
 /* restoring.c */
 /* For a trigger's call. Each partition of a complete table has a trigger that calls end_function. */

@@ -112,6 +112,7 @@ scd_follow_edit(ScdStatement *statement, ScdEdit edit, bool departs, bool assign
 	statement->departed = departs ? scd_statement_keep_row(statement, edit.before) : NULL;
 	if (departed != NULL && edit.before == NULL)
 	{
+		scd_note_arrival(dim->relid);
 		edit.before = scd_row_make(dim->desc->natts);
 		heap_deform_tuple(departed, dim->desc, edit.before->values, edit.before->isnull);
 		assigns_flag = dim->period.flag != SCD_NO_COLUMN &&

@@ -163,6 +163,7 @@ scd_end_statement(PG_FUNCTION_ARGS)
 		scd_statement_innermost(scd_root_of(RelationGetRelid(call->tg_relation)));
 	ResourceOwner caller = CurrentResourceOwner;
 
+	scd_require_certain_arrivals(call);
 	if (statement == NULL)
 		return PointerGetDatum(NULL);
 	CurrentResourceOwner = CurTransactionResourceOwner;

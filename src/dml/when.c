@@ -40,21 +40,17 @@ require_near(TimestampTz at)
 				errhint("To announce a change, load it with scd_merge and a larger max_future."));
 }
 
-static void
-read_effective_time(ScdStatement *statement)
+NullableDatum
+scd_read_effective_time(const ScdDimension *dim)
 {
-	statement->effective_time.isnull = scd_effective_time[0] == '\0';
-	if (!statement->effective_time.isnull)
-	{
-		ErrorContextCallback context = {error_context_stack, name_setting, NULL};
+	ErrorContextCallback context = {error_context_stack, name_setting, NULL};
+	NullableDatum time = {.isnull = scd_effective_time[0] == '\0'};
 
-		error_context_stack = &context;
-		statement->effective_time.value =
-			TimestampTzGetDatum(scd_time_instant(statement->frame->dim,
-												 scd_time_parse(scd_effective_time)));
-		error_context_stack = context.previous;
-	}
-	statement->knows_effective_time = true;
+	error_context_stack = &context;
+	if (!time.isnull)
+		time.value = TimestampTzGetDatum(scd_time_instant(dim, scd_time_parse(scd_effective_time)));
+	error_context_stack = context.previous;
+	return time;
 }
 
 static ScdMoment
@@ -127,7 +123,8 @@ TimestampTz
 scd_explicit_time(ScdStatement *statement, const TimestampTz *supplied, TimestampTz otherwise)
 {
 	if (!statement->knows_effective_time)
-		read_effective_time(statement);
+		statement->effective_time = scd_read_effective_time(statement->frame->dim);
+	statement->knows_effective_time = true;
 	if (supplied)
 		return *supplied;
 	return statement->effective_time.isnull ? otherwise
@@ -161,6 +158,7 @@ scd_choose_moment(ScdStatement *statement, const ScdRow *row, TimestampTz newest
 	const ScdDimension *dim = statement->frame->dim;
 	const char *source = supplied ? dim->columns[dim->period.from].name : "scd.effective_time";
 	const ScdSharedTimes *shared = scd_times(statement->writer);
+	ScdDetails *details = statement->frame->details;
 	ScdRow *mark;
 	TimestampTz chosen = scd_explicit_time(statement, supplied, SCD_NEVER);
 	bool is_chosen = supplied || !statement->effective_time.isnull;
@@ -181,6 +179,9 @@ scd_choose_moment(ScdStatement *statement, const ScdRow *row, TimestampTz newest
 			report_too_early(dim, row, source, at, newest);
 		if (!supplied)
 			require_near(at);
+		/* By this, scd_undo tells how many transactions have the time. */
+		if (OidIsValid(dim->live_table) && details != NULL && details->arguments.len == 1)
+			scd_details_add_time(details, "effective_time", at);
 	}
 	else if (newest >= at)
 		at = is_own ? own

@@ -12,6 +12,7 @@
 #include "audit/range.h"
 #include "base/release.h"
 #include "base/settings.h"
+#include "base/support.h"
 #include "erase/erasure.h"
 #include "executor/executor.h"
 #include "layout/instants.h"
@@ -73,6 +74,32 @@ find_copies(ScdErasure *erasure)
 		if (derived->items[i].source != SCD_NO_COLUMN &&
 			bms_is_member(derived->items[i].source, erasure->columns))
 			erasure->columns = bms_add_member(erasure->columns, derived->items[i].position);
+}
+
+/* A migration may have left a column's past in others. Those become null. */
+static void
+find_former(ScdErasure *erasure, Redaction *redaction)
+{
+	const ScdDimension *dim = erasure->subject.dim;
+	ListCell *cell;
+
+	foreach (
+		cell,
+		scd_query(SCD_READ_LATEST,
+				  "SELECT name, former FROM scd_internal.registered(%u) d, "
+				  "scd_internal.columns(d.dimension), scd_internal.former_columns(d, name) former",
+				  dim->relid))
+	{
+		char **names = lfirst(cell);
+		int former = scd_column_named(dim, names[1]);
+
+		if (!bms_is_member(scd_column_named(dim, names[0]), erasure->columns) ||
+			bms_is_member(former, erasure->given))
+			continue;
+		redaction->named.positions[redaction->named.count++] = former;
+		erasure->given = bms_add_member(erasure->given, former);
+		erasure->columns = bms_add_member(erasure->columns, former);
+	}
 }
 
 /* An expression over a table, on its way to being one over the dimension's columns of those names. */
@@ -293,7 +320,10 @@ scd_redact(PG_FUNCTION_ARGS)
 
 	read_changes(&erasure, &redaction, scd_given_argument(fcinfo, 2, "changes"));
 	if (OidIsValid(dim->live_table))
+	{
 		find_generated(&erasure, &redaction, dim->live_table);
+		find_former(&erasure, &redaction);
+	}
 	find_copies(&erasure);
 	find_generated(&erasure, &redaction, dim->relid);
 	redaction.context->ecxt_scantuple = MakeSingleTupleTableSlot(dim->desc, &TTSOpsVirtual);

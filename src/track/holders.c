@@ -28,6 +28,7 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 
 SCD_FUNCTION_INFO(scd_return_to);
 
@@ -39,6 +40,7 @@ enum
 	NOTE_IS_TRUNCATED,
 	NOTE_ACTOR,
 	NOTE_MASKED, /* one such column that changed, or a negative number */
+	NOTE_CHOSEN_TIME,
 	NOTE_RETURNS_TO,
 	NOTE_ARRIVES, /* these three are a ScdPassage, or null */
 	NOTE_MOVE,
@@ -75,10 +77,33 @@ scd_notes_begin(ScdNotes *notes, const ScdDimension *history)
 {
 	notes->history = history;
 	notes->desc =
-		scd_key_desc(history,
-					 list_concat(list_make5_oid(OIDOID, XIDOID, BOOLOID, TEXTOID, INT4OID),
-								 list_make4_oid(TIMESTAMPTZOID, BOOLOID, INT4OID, INT8OID)));
+		scd_key_desc(history, list_concat(list_make5_oid(OIDOID, XIDOID, BOOLOID, TEXTOID, INT4OID),
+										  list_make5_oid(TIMESTAMPTZOID, TIMESTAMPTZOID, BOOLOID,
+														 INT4OID, INT8OID)));
 	notes->store = tuplestore_begin_heap(false, false, work_mem);
+}
+
+/* A trigger may skip the insertion into another partition, or run statements before it is reported. */
+static int32
+move_of(ScdNotes *notes, ScdWrite write)
+{
+	int32 move = notes->moving;
+
+	notes->moves += write.moves_on;
+	if (write.event == TRIGGER_EVENT_UPDATE)
+		return notes->moves;
+	if (write.moves_on)
+	{
+		notes->moving_in = GetActiveSnapshot()->curcid;
+		return notes->moving = notes->moves;
+	}
+	if (move == 0 || notes->moving_in != GetActiveSnapshot()->curcid)
+		return 0;
+	notes->moving = 0;
+	if (!write.arrives)
+		return 0;
+	scd_note_arrival(notes->history->live_table);
+	return move;
 }
 
 void
@@ -90,23 +115,23 @@ scd_notes_add(ScdNotes *notes, const ScdLive *live, const ScdRow *row, ScdWrite 
 	Datum *rest = values + dim->key.count;
 	bool *lacks = nulls + dim->key.count;
 	int masked = bms_next_member(write.masked, -1);
+	NullableDatum chosen = scd_read_effective_time(dim);
 
 	scd_key_values(dim, row, values);
 	rest[NOTE_TABLE] = ObjectIdGetDatum(RelationGetRelid(live->table));
 	rest[NOTE_WRITER] = TransactionIdGetDatum(GetCurrentTransactionId());
 	rest[NOTE_IS_TRUNCATED] = BoolGetDatum(write.event == TRIGGER_EVENT_TRUNCATE);
 	rest[NOTE_ACTOR] = CStringGetTextDatum(write.actor);
+	rest[NOTE_CHOSEN_TIME] = chosen.value;
+	lacks[NOTE_CHOSEN_TIME] = chosen.isnull;
 	rest[NOTE_RETURNS_TO] = TimestampTzGetDatum(returns_to);
 	lacks[NOTE_RETURNS_TO] = !TransactionIdIsCurrentTransactionId(returner);
 	lacks[NOTE_ARRIVES] = lacks[NOTE_MOVE] = lacks[NOTE_TUPLE] = write.tuple == NULL;
 	if (write.tuple != NULL)
 	{
-		notes->moves += write.moves_on;
 		rest[NOTE_ARRIVES] = BoolGetDatum(write.arrives);
-		rest[NOTE_MOVE] =
-			Int32GetDatum((write.arrives ? notes->is_moving : write.moves_on) ? notes->moves : 0);
+		rest[NOTE_MOVE] = Int32GetDatum(move_of(notes, write));
 		rest[NOTE_TUPLE] = Int64GetDatum(itemptr_encode(write.tuple));
-		notes->is_moving = write.moves_on;
 	}
 	do
 	{
@@ -242,6 +267,9 @@ record_note(Recording *recording, const ScdRow *note)
 
 	if (live == NULL)
 		return;
+	recording->statement->knows_effective_time = true;
+	recording->statement->effective_time =
+		(NullableDatum){rest[NOTE_CHOSEN_TIME], note->isnull[dim->key.count + NOTE_CHOSEN_TIME]};
 	if (writer->deriver != NULL)
 		writer->deriver->actor = TextDatumGetCString(rest[NOTE_ACTOR]);
 	if (!is_truncated && (live->defers_key || !OidIsValid(live->key_index)))

@@ -34,7 +34,7 @@ typedef struct ScdWrite
 	Bitmapset *masked; /* those that may have changed, by position in the history */
 	ItemPointer tuple; /* NULL unless the row comes to the key, or leaves it */
 	bool arrives;
-	bool moves_on; /* to the key that the next arrival has */
+	bool moves_on; /* to the key of its statement's next arrival */
 } ScdWrite;
 
 /* The rows that have a key. */

@@ -32,8 +32,9 @@ typedef struct ScdNotes
 	const ScdDimension *history; /* as it was at the first */
 	TupleDesc desc;
 	Tuplestorestate *store;
-	int32 moves;	/* how many changes of a key were noted */
-	bool is_moving; /* the last of them has yet to arrive */
+	int32 moves;  /* how many changes of a key were noted */
+	int32 moving; /* the one that has yet to arrive in another partition, or 0 */
+	CommandId moving_in;
 	bool at_commit;
 	bool has_rivals; /* so some keys were left for later */
 } ScdNotes;

@@ -101,3 +101,12 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION scd_internal.tracking_problems IS 'what is amiss with the live table of a history, if the dimension is one';
+
+CREATE FUNCTION scd_internal.former_columns(d scd_internal.dimensions, present text) RETURNS SETOF text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT name FROM scd_internal.columns(d.dimension), substring(name FROM '^(.*)_old[0-9]*$') stem
+    WHERE name = ANY (d.type1 || d.type1_all || d.type2) AND name <> ALL (d.live_columns || d.live_masked) AND starts_with(present, stem)
+      AND (stem = present OR octet_length(left(present, length(stem) + 1)) > current_setting('max_identifier_length')::integer - 9)
+    ORDER BY number
+$$;
+COMMENT ON FUNCTION scd_internal.former_columns IS 'the columns of a history in which set_aside has put the past of a name';

@@ -109,7 +109,7 @@ scd_track_row(PG_FUNCTION_ARGS)
 Datum
 scd_track_end(PG_FUNCTION_ARGS)
 {
-	(void) scd_trigger_call(fcinfo, "~scd_track_end", TRIGGER_EVENT_AFTER);
+	scd_require_certain_arrivals(scd_trigger_call(fcinfo, "~scd_track_end", TRIGGER_EVENT_AFTER));
 	record_if_time_is_chosen();
 	return PointerGetDatum(NULL);
 }
