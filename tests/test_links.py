@@ -360,6 +360,14 @@ def test_only_new_facts_are_refused_between_the_versions_that_a_prune_kept(db):
     assert db.one("SELECT count(version) FROM keyed") == 0
 
 
+def test_a_fact_from_before_a_prune_infers_no_member(db):
+    db.run(f"""{STAR}; {PRUNE}; {LINK[:-1]}, missing => 'infer');
+        CALL scd_load_facts('f', on_error => 'reject',
+            query => $${facts((1, 8, "2024-02-10"), (2, 9, "2024-07-01"))}$$)""")
+    assert db.rows("SELECT n, k FROM f JOIN d USING (k)") == [(2, 9)]
+    assert db.rows("SELECT data ->> 'k' FROM scd_rejects('f')") == [("8",)]
+
+
 def test_stored_facts_do_not_take_the_oldest_version_that_a_prune_left(db):
     insert = f"INSERT INTO f (n, k, t) {facts((1, 1, '2024-02-10'))}"
     db.run(f"{STAR}; {VERSIONS}; {PRUNE}")
@@ -399,6 +407,7 @@ def test_a_child_that_is_older_than_its_parent_outlasts_a_prune(db):
     db.run(f"{STAR}; {CHILD}; {plan('x', '01-01').replace('2024', '2023')}")
     db.run("CALL scd_prune('d', versions_before => '2024-02-15')")
     db.run(plan("y", "03-01").replace("2024", "2023"))
+    db.run("""CALL scd_rekey('c', '{"n": 1}', '{"n": 2}')""")
     assert db.rows(PLANS) == [("x", "a", "01-01"), ("y", "a", "03-01")]
 
 

@@ -210,6 +210,13 @@ BEGIN
         is_new := format('NOT EXISTS (%s AND %s)', own_rows, CASE WHEN has_history THEN scd_internal.started_test(child, 'cut.at', 'own') ELSE
             format('CASE WHEN %s IS NULL THEN true ELSE own.%I OPERATOR(pg_catalog.=) %1$s END',
                    (scd_internal.lookup_sql(link, 'd', keys, 'f.' || quote_ident(link.at), true)).found_sql, link.key_column) END);
+        IF has_history THEN
+            -- A rekey brings stored rows under a new key.
+            is_new := format('%s AND NOT EXISTS (SELECT FROM %s own WHERE %s AND %s AND %s)', is_new, relation,
+                             (SELECT string_agg(scd_internal.equality(format('own.%I', c), format('f.%I', c), base), ' AND ')
+                              FROM unnest(link.business_key) c, scd_internal.value_type_in(relation, c)),
+                             scd_internal.started_test(child, 'cut.at', 'own'), scd_internal.lasting_test(child, 'cut.at', 'own'));
+        END IF;
         lookups := lookups || format(', LATERAL (SELECT %s OFFSET 0) %s(key)',
             CASE WHEN has_history THEN (scd_internal.lookup_sql(link, 'd', keys, 'cut.at', true, is_new_sql => is_new)).stored_sql
                  WHEN link.at IS NOT NULL THEN (scd_internal.lookup_sql(link, 'd', keys, format('f.%I', link.at), true, true, is_new)).stored_sql

@@ -70,10 +70,13 @@ COMMENT ON FUNCTION scd_internal.insert_sql IS 'the statement that stores rows w
 CREATE FUNCTION scd_internal.probing_insert_sql(links scd_internal.links[], columns text[], facts_sql text) RETURNS text
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT concat(string_agg(CASE WHEN link.missing = 'infer' THEN scd_internal.infer_sql(
-                      link.dimension, scd_internal.unknown_keys_sql(link, facts_sql, i.keys, i.at_sql)) || '; ' END, ''),
+                      link.dimension, scd_internal.unknown_keys_sql(link, lacking_sql, i.keys, i.at_sql)) || '; ' END, ''),
                   scd_internal.insert_sql(links, columns || array_agg(link.key_column), format('SELECT %s, %s FROM %s',
                       (SELECT string_agg(format('f.%I', c), ', ') FROM unnest(columns) c), string_agg(lookup.stored_sql, ', '), facts_sql)))
-    FROM unnest(links) link, scd_internal.link_inputs(link) i, scd_internal.lookup_sql(link, 'd', i.keys, i.at_sql, true, is_new => true) lookup
+    FROM unnest(links) link, scd_internal.link_inputs(link) i, scd_internal.lookup_sql(link, 'd', i.keys, i.at_sql, true, is_new => true) lookup,
+         -- The lookup refuses a fact whose key may be unknown only because it was pruned.
+         coalesce((SELECT format('(SELECT * FROM %s WHERE %s IS NULL) f', facts_sql, lookup.found_sql) FROM scd_internal.dimensions
+                   WHERE dimension = link.dimension AND coalesce(versions_from, pruned_before) IS NOT NULL), facts_sql) lacking_sql
 $$;
 COMMENT ON FUNCTION scd_internal.probing_insert_sql IS 'the statements that store facts f whose links are still to be looked up';
 
