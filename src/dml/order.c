@@ -83,7 +83,7 @@ scd_require_certain_arrivals(const TriggerData *call)
 		return;
 	foreach (cell, find_all_inheritors(arrival_root, AccessShareLock, NULL))
 	{
-		Relation table = table_open(lfirst_oid(cell), NoLock);
+		Relation table = table_open(lfirst_oid(cell), AccessShareLock);
 
 		for (int i = 0; table->trigdesc != NULL && i < table->trigdesc->numtriggers; i++)
 		{

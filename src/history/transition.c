@@ -89,7 +89,7 @@ pin_columns(ScdTransition *transition)
 		transition->pinned = bms_add_member(transition->pinned, dim->key.positions[i]);
 	foreach (member, find_all_inheritors(dim->relid, AccessShareLock, NULL))
 	{
-		Relation table = table_open(lfirst_oid(member), NoLock);
+		Relation table = table_open(lfirst_oid(member), AccessShareLock);
 		ListCell *cell;
 
 		foreach (cell, RelationGetIndexList(table))

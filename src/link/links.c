@@ -230,7 +230,7 @@ scd_ownership_relax(ScdOwnership ownership, Oid relid)
 
 	foreach (cell, find_all_inheritors(relid, AccessShareLock, NULL))
 	{
-		Relation table = table_open(lfirst_oid(cell), NoLock);
+		Relation table = table_open(lfirst_oid(cell), AccessShareLock);
 
 		for (int i = 0; table->trigdesc != NULL && i < table->trigdesc->numtriggers; i++)
 			has_own |= !table->trigdesc->triggers[i].tgisinternal &&

@@ -170,7 +170,7 @@ scd_count_blocks(Oid relid)
 
 	foreach (cell, find_all_inheritors(relid, AccessShareLock, NULL))
 	{
-		Relation table = table_open(lfirst_oid(cell), NoLock);
+		Relation table = table_open(lfirst_oid(cell), AccessShareLock);
 
 		if (table->rd_rel->relkind == RELKIND_RELATION)
 			blocks += RelationGetNumberOfBlocks(table);

@@ -57,7 +57,7 @@ sort_both(const ScdDimension *dim, Snapshot snapshot)
 			scd_sort_put(sort, version, &is_live, 1);
 	foreach (cell, find_all_inheritors(dim->live_table, AccessShareLock, NULL))
 	{
-		Relation table = table_open(lfirst_oid(cell), NoLock);
+		Relation table = table_open(lfirst_oid(cell), AccessShareLock);
 
 		if (table->rd_rel->relkind == RELKIND_RELATION &&
 			(table->rd_rel->relispartition || RelationGetRelid(table) == dim->live_table))
