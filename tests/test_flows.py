@@ -516,6 +516,7 @@ def test_a_checkpoint_belongs_to_the_table_and_its_source(star):
     refused(star, "CALL scd_load_facts('f', 'orders')", "55000", "again => true")
     star.run("TRUNCATE f; CALL scd_load_facts('f', 'orders')")
     refused(star, "CALL scd_load_facts('f', 'orders')", "55000", "same rows")
+    refused(star, "CALL scd_load_facts('f', query => 'SELECT sold, k, n FROM orders')", "55000")
     order(star, 1, 40)
     refused(star, "CALL scd_run()", "55000", "start_after")
     star.run("SELECT scd_alter_flow('x', start_after => 2)")
