@@ -58,18 +58,18 @@ class Saboteur:
         self._limit_files(int(2**20 * moment**2))
         try:
             db.run(sql)
-            return False
+            struck = False
         except Error as error:
-            assert "File too large" in str(error)
-            return True
-        finally:
-            if db.conn.closed:
-                # If that file is the WAL, the server panics.
+            assert isinstance(error, errors.DiskFull) or "File too large" in str(error)
+            # If that file is the WAL, the server panics.
+            if db.conn.closed or error.diag.severity == "PANIC":
                 self.panics += 1
                 self.cluster.kill()
                 self._recover()
-            else:
-                self._limit_files("unlimited")
+                return True
+            struck = True
+        self._limit_files("unlimited")
+        return struck
 
     def _limit_files(self, size):
         subprocess.run([SCRIPTS / "as-server", "prlimit", f"--fsize={size}:",

@@ -173,6 +173,8 @@ class Workload:
         keys = by_key(self.observations)
         chosen = self.random.sample([k for k in keys if any(seen.v for seen in keys[k])], 40)
         calls = []
+        # No restore takes facts back past a merge.
+        self.revisions.clear()
         for old, new in zip(chosen[::2], chosen[1::2]):
             calls.append(f"""CALL scd_rekey('dim', '{{"k": {old}}}', '{{"k": {new}}}', true)""")
             keys[old], keys[new] = list(completed(keys[old])), list(completed(keys[new]))
