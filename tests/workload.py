@@ -5,6 +5,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 NOT_GIVEN = "?"
+UNTOLD = "??"  # not given before a merge, which changes the rows that it follows
 KEYS = range(1500)
 BATCH = 2000
 END_OF_TIME = 10**8
@@ -164,7 +165,7 @@ class Workload:
         kept = dict(self.db.rows("SELECT k, w FROM dim WHERE tstzrange(valid_from, valid_to, '(]')"
                                  " @> to_timestamp(%s)", time))
         return Operation(f"CALL scd_rewind('dim', to_timestamp({time}))",
-                         frozenset(seen if seen.w == NOT_GIVEN
+                         frozenset(seen if seen.w in (NOT_GIVEN, UNTOLD)
                                    else seen._replace(w=kept.get(seen.k, seen.w))
                                    for seen in self.observations if seen.t < time),
                          consumed=frozenset(seen for seen in self.consumed if seen.t < time))
@@ -177,7 +178,9 @@ class Workload:
         self.revisions.clear()
         for old, new in zip(chosen[::2], chosen[1::2]):
             calls.append(f"""CALL scd_rekey('dim', '{{"k": {old}}}', '{{"k": {new}}}', true)""")
-            keys[old], keys[new] = list(completed(keys[old])), list(completed(keys[new]))
+            for k in old, new:
+                keys[k] = [seen._replace(w=UNTOLD) if seen.w == NOT_GIVEN else seen
+                           for seen in keys[k]]
             keys[old], keys[new] = (
                 [Observation(old, seen.t, None, "") for seen in keys[old]
                  if seen.t in self.snapshots],
@@ -213,8 +216,8 @@ class Workload:
                    CASE WHEN is_current THEN w END
             FROM dim WHERE k < %s ORDER BY k, valid_from""", len(KEYS))
         expected = history_of(operation.observations)
-        untold = {version[:4] for version in expected if version[4] == NOT_GIVEN}
-        stored = [(*row[:4], NOT_GIVEN) if row[:4] in untold and row[4] else row for row in stored]
+        untold = {version[:4]: version for version in expected if version[4] in (NOT_GIVEN, UNTOLD)}
+        stored = [untold.get(row[:4], row) if row[4] else row for row in stored]
         assert stored == expected, sorted({*stored} ^ {*expected}, key=str)[:8]
         for query in operation.no_rows:
             assert self.db.rows(query) == []

@@ -73,8 +73,12 @@ scd_run(PG_FUNCTION_ARGS)
 	if (run.error != NULL)
 	{
 		SPI_rollback();
-		/* On a standby or a full disk, the first error is still the one to raise. */
-		(void) scd_catch(log_failure, &run);
+		/*
+		 * A cancel signals the backend and then its process group, so it can strike twice.
+		 * On a standby or a full disk, the first error is still the one to raise.
+		 */
+		if (scd_catch(log_failure, &run) != NULL && run.error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+			(void) scd_catch(log_failure, &run);
 		SPI_commit();
 		ReThrowError(run.error);
 	}

@@ -46,6 +46,7 @@ class Life:
         self.partial_share = 0 if self.dimension.is_tracked else self.rng.choice([0, 0, 0.3, 0.8])
         self.now = 16  # nothing was observed after this tick
         self.oldest = 0  # nor may anything be before this one, once marks are pruned
+        self.is_pruned = False
         self.keeps_rows = True  # in this step, a version that keeps its start keeps its surrogate
         self.compared = {}
         self.saved = []  # of (each copy's revision, the model then), for restores

@@ -42,7 +42,7 @@ def correct(life):
 
 def may_rewind_to(life, time):
     """The versions that ended at the limit of a prune may be gone."""
-    return life.oldest == 0 or life.model.cut(time) > life.oldest
+    return life.model.cut(time) > life.oldest or not (life.oldest or life.is_pruned)
 
 
 @step(0.5, takes_corrections)

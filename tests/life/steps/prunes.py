@@ -6,7 +6,7 @@ from life.sql import call
 
 def prune_at(life, argument, limit):
     life.run("CALL " + call("scd_prune", "d", **{argument: life.dimension.time(limit)}))
-    life.oldest = limit
+    life.oldest, life.is_pruned = limit, True
     life.loads.clear()
     for model in life.models:
         model.marks_before = limit
