@@ -170,7 +170,8 @@ class Life:
         return [source.load_of_rows(self.dimension, part, **given) for part, given in parts]
 
     def observe(self, rows):
-        for key, observation in rows:
+        """A load's deletions come last: they do not arrive before its other rows."""
+        for key, observation in sorted(rows, key=lambda row: row[1].given is None):
             self.model.observe(key, observation)
 
     def some_keys(self, share):
