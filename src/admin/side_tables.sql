@@ -121,17 +121,16 @@ COMMENT ON FUNCTION scd_internal.start_log IS 'writes revision 0 if the log is e
 CREATE FUNCTION scd_internal.drop_side_tables(tables regclass[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    side regclass;
+    names text := array_to_string(tables, ', ');
     dependents text;
 BEGIN
-    FOREACH side IN ARRAY tables LOOP
-        EXECUTE format('DROP TABLE %s', side);
-    END LOOP;
+    IF names <> '' THEN
+        EXECUTE 'DROP TABLE ' || names;
+    END IF;
 EXCEPTION WHEN dependent_objects_still_exist THEN
     GET STACKED DIAGNOSTICS dependents = PG_EXCEPTION_DETAIL;
-    RAISE EXCEPTION 'cannot drop side table % because other objects depend on it', side
-        USING ERRCODE = 'dependent_objects_still_exist', DETAIL = dependents,
-              HINT = format('Drop those objects first, or run DROP TABLE %s CASCADE.', side);
+    RAISE EXCEPTION 'cannot drop the side tables because other objects depend on them'
+        USING ERRCODE = 'dependent_objects_still_exist', DETAIL = dependents, HINT = 'Drop those objects first.';
 END
 $$;
 COMMENT ON FUNCTION scd_internal.drop_side_tables IS 'drops side tables, but nothing of the user''s that depends on them';

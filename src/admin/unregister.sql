@@ -18,8 +18,10 @@ $$;
 COMMENT ON FUNCTION scd_internal.as_dimension IS 'the key and side tables of a former dimension; a key column that was dropped is NULL';
 
 CREATE FUNCTION scd_internal.side_table_holders() RETURNS SETOF scd_internal.dimensions
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    TABLE scd_internal.dimensions UNION ALL SELECT kept.* FROM scd_internal.unregistered u, scd_internal.as_dimension(u) kept
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY TABLE scd_internal.dimensions UNION ALL SELECT kept.* FROM scd_internal.unregistered u, scd_internal.as_dimension(u) kept;
+END
 $$;
 COMMENT ON FUNCTION scd_internal.side_table_holders IS 'the present and former dimensions';
 

@@ -20,7 +20,8 @@ BEGIN
     END IF;
     PERFORM scd_internal.refuse_citus_takeover();
     PERFORM scd_internal.keep_triggers_always() WHERE alters;
-    IF scd_internal.restores_older_format() THEN
+    PERFORM scd_internal.protect_triggers();
+    IF tag OPERATOR(pg_catalog.=) 'CREATE TRIGGER' OR scd_internal.restores_older_format() THEN
         RETURN;
     END IF;
     PERFORM scd_internal.execute(scd_internal.follow_commands());
@@ -29,7 +30,6 @@ BEGIN
         PERFORM scd_internal.follow_types();
         PERFORM scd_internal.follow_side_schemas() WHERE tag OPERATOR(pg_catalog.=) 'ALTER SCHEMA';
     END IF;
-    PERFORM scd_internal.protect_triggers();
     PERFORM scd_internal.follow_live_tables();
     IF alters THEN
         PERFORM scd_internal.follow_foreign_keys();

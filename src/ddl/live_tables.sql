@@ -146,11 +146,13 @@ $$;
 COMMENT ON FUNCTION scd_internal.follow_live_tables IS 'keeps histories in step with the current command on their live tables';
 
 CREATE FUNCTION scd_internal.follow_foreign_keys() RETURNS void
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT scd_internal.index_foreign_keys(d, only_if_small => true) FROM scd_internal.dimensions d
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    PERFORM scd_internal.index_foreign_keys(d, only_if_small => true) FROM scd_internal.dimensions d
     WHERE format = scd_internal.stored_format() AND current_setting('check_function_bodies')::boolean AND live_table IN (
         SELECT coalesce((SELECT indrelid FROM pg_index WHERE indexrelid = objid), objid) FROM pg_event_trigger_ddl_commands()
-        WHERE classid = 'pg_class'::regclass AND command_tag IN ('CREATE INDEX', 'ALTER TABLE'))
+        WHERE classid = 'pg_class'::regclass AND command_tag IN ('CREATE INDEX', 'ALTER TABLE'));
+END
 $$;
 COMMENT ON FUNCTION scd_internal.follow_foreign_keys IS 'indexes in a history the foreign keys that the current command gave its live table; a dump brings its own';
 
