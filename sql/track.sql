@@ -183,6 +183,27 @@ SELECT k, valid_from = '2001-02-04' FROM mine_history WHERE k > 1 ORDER BY k;
 CALL scd_undo('20010204-000000-000000');
 SELECT * FROM mine, yours ORDER BY 1;
 
+-- Where the audit is off or pruned, only a single row is known to have had one writer.
+CREATE TABLE unaudited (k int PRIMARY KEY);
+CREATE TABLE pruned (k int PRIMARY KEY);
+SELECT scd_track('unaudited', options => '{"audit": false}'), scd_track('pruned');
+SET scd.effective_time = '2001-02-05';
+INSERT INTO unaudited VALUES (1);
+INSERT INTO unaudited VALUES (2);
+SET scd.effective_time = '2001-02-06';
+INSERT INTO pruned VALUES (1);
+CALL scd_prune('pruned_history', audit_before => clock_timestamp());
+INSERT INTO pruned VALUES (2);
+SET scd.effective_time = '2001-02-07';
+INSERT INTO unaudited VALUES (3);
+RESET scd.effective_time;
+CALL scd_undo('20010205-000000-000000');
+CALL scd_undo('20010206-000000-000000');
+CALL scd_undo('20010207-000000-000000');
+INSERT INTO pruned VALUES (3), (4);
+SELECT max(transaction) AS since_prune FROM scd_activity(live => 'pruned') \gset
+CALL scd_undo(:'since_prune');
+SELECT (SELECT array_agg(k ORDER BY k) FROM unaudited), (SELECT array_agg(k ORDER BY k) FROM pruned);
 -- An undo does not cut a later row's reference.
 ALTER TABLE mine ADD code text UNIQUE;
 CREATE TABLE referring (code text REFERENCES mine (code) ON UPDATE SET NULL);

@@ -191,16 +191,21 @@ COMMENT ON FUNCTION scd_internal.undo_obstacle IS 'find_undo_obstacle, as the ow
 CREATE FUNCTION scd_internal.find_writers(history regclass, at timestamptz) RETURNS bigint[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    d scd_internal.dimensions := scd_internal.registered(history);
+    earliest timestamptz := at - interval '24 hours';
     writers bigint[];
+    is_chosen boolean;
 BEGIN
-    EXECUTE format('SELECT array_agg(DISTINCT (details ->> ''xid'')::bigint) FROM %s '
-                   'WHERE changed_at >= $1 - interval ''24 hours'' AND $1 IN (changed_at, (details #>> ''{arguments,effective_time}'')::timestamptz)',
-                   (scd_internal.registered(history)).log_table)
-        INTO writers USING at;
-    RETURN writers;
+    EXECUTE format('SELECT array_agg(DISTINCT (details ->> ''xid'')::bigint), bool_or(changed_at <> $1) FROM %s '
+                   'WHERE changed_at >= $2 AND $1 IN (changed_at, (details #>> ''{arguments,effective_time}'')::timestamptz)', d.log_table)
+        INTO writers, is_chosen USING at, earliest;
+    IF writers IS NOT NULL AND (d.audit_from = 0 OR d.audit_from_at < CASE WHEN is_chosen THEN earliest ELSE at END) THEN
+        RETURN writers;
+    END IF;
+    RETURN array_append(writers, NULL);
 END
 $$;
-COMMENT ON FUNCTION scd_internal.find_writers IS 'the IDs of the transactions that wrote a history at a time, as far as its log tells';
+COMMENT ON FUNCTION scd_internal.find_writers IS 'the IDs of the transactions that wrote a history at a time, and a NULL if its log may lack some';
 
 CREATE FUNCTION scd_internal.writers(history regclass, at timestamptz) RETURNS bigint[]
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_undo_writers';
@@ -291,6 +296,18 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.undo_statement IS 'one statement that runs the steps by phase, and says whether each wrote its rows; NULL for none';
 
+-- One row changes only once at a time, so that needs no log.
+CREATE FUNCTION scd_internal.require_one_writer(at timestamptz, touched scd_internal.dimensions[], steps jsonb) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.refuse_undo(at, CASE
+        WHEN count(DISTINCT xid) > 1 THEN 'Several transactions have that time, and their changes cannot be told apart.'
+        WHEN bool_or(xid IS NULL) AND (SELECT sum(expected) FROM jsonb_to_recordset(steps) step(expected bigint)) > 1
+            THEN format('The audit of %s does not cover that time, so its changes may be those of several transactions.',
+                        min(h.dimension::text) FILTER (WHERE xid IS NULL)) END)
+    FROM unnest(touched) h, unnest(scd_internal.writers(h.dimension, at)) xid
+$$;
+COMMENT ON FUNCTION scd_internal.require_one_writer IS 'refuses an undo unless its steps are known to take back just one transaction';
+
 CREATE PROCEDURE scd_undo(transaction text, fill jsonb = NULL)
 LANGUAGE plpgsql SET jit = off AS $$
 DECLARE
@@ -322,9 +339,7 @@ BEGIN
     IF scd_internal.undo_statement(steps) IS NULL THEN
         RAISE EXCEPTION 'no history holds a change of transaction % that could be undone', transaction USING ERRCODE = 'no_data_found';
     END IF;
-    PERFORM scd_internal.refuse_undo(at, 'Several transactions have that time, and their changes cannot be told apart.')
-    FROM pg_catalog.unnest(touched) h, pg_catalog.unnest(scd_internal.writers(h.dimension, at)) xid
-    HAVING pg_catalog.count(DISTINCT xid) OPERATOR(pg_catalog.>) 1;
+    PERFORM scd_internal.require_one_writer(at, touched, steps);
     PERFORM scd_internal.return_to(at OPERATOR(pg_catalog.-) interval '1 microsecond');
     EXECUTE scd_internal.undo_statement(steps) INTO is_whole;
     PERFORM scd_internal.refuse_undo(at, 'A trigger or a policy kept a row from being written.') WHERE NOT is_whole;

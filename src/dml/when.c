@@ -179,9 +179,6 @@ scd_choose_moment(ScdStatement *statement, const ScdRow *row, TimestampTz newest
 			report_too_early(dim, row, source, at, newest);
 		if (!supplied)
 			require_near(at);
-		/* By this, scd_undo tells how many transactions have the time. */
-		if (OidIsValid(dim->live_table) && details != NULL && details->arguments.len == 1)
-			scd_details_add_time(details, "effective_time", at);
 	}
 	else if (newest >= at)
 		at = is_own ? own
@@ -195,6 +192,10 @@ scd_choose_moment(ScdStatement *statement, const ScdRow *row, TimestampTz newest
 	Assert(at >= newest);
 	if (!is_chosen && at != own)
 		scd_retime_note(dim, row, at);
+	/* By this, scd_undo tells how many transactions have a time that is not their commit's. */
+	if (OidIsValid(dim->live_table) && (is_chosen || at != scd_recording_time()) &&
+		details != NULL && details->arguments.len == 1)
+		scd_details_add_time(details, "effective_time", at);
 
 	return make_moment(dim, at, mark);
 }
