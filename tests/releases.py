@@ -74,6 +74,26 @@ INTERRUPTED = """
     CALL scd_merge('d', query => $$SELECT 'no. 8' k, 'other' v, 'bad' n$$, on_error => 'reject');
     CALL scd_merge('d', query => $$SELECT 'secret' k, 'moved' v, 1 n$$);
     CALL scd_rekey('d', '{"k": "secret"}', '{"k": "no. 9"}')"""
+# Only the log of 1.1 tells of these events, if anything does.
+UNRECORDED = """
+    CREATE EXTENSION scd;
+    CREATE TABLE feed (n serial, k int, v text, t timestamptz);
+    INSERT INTO feed (k, v, t) VALUES (1, 'a', '2020-01-01'), (1, 'b', '2020-02-01');
+    CREATE TABLE pruned (k int, v text); CREATE TABLE restored (k int, v text);
+    CREATE TABLE emptied (k int, v text); CREATE TABLE rekeyed (k int, v text);
+    SELECT scd_register(d, '{k}'), scd_apply(d, 'feed', effective => 't')
+    FROM unnest('{pruned,restored,emptied,rekeyed}'::regclass[]) d;
+    CALL scd_prune('pruned', versions_before => '2020-03-01');
+    CALL scd_prune('restored', versions_before => '2020-03-01'); CALL scd_restore('restored', 1);
+    CALL scd_prune('emptied', versions_before => '2020-03-01'); TRUNCATE emptied;
+    CREATE TABLE sale (k int, t timestamptz, sk bigint);
+    SELECT scd_link('sale', 'sk', 'rekeyed', '{k}', 't');
+    SELECT scd_create_flow('sales', 'sale', 'feed', checkpoint => 'n'); CALL scd_run('sales');
+    CALL scd_rekey('rekeyed', '{"k": 1}', '{"k": 2}');
+    CREATE TABLE live (k int PRIMARY KEY, v text); INSERT INTO live VALUES (1, 'a');
+    SELECT scd_track('live'); ALTER TABLE live ADD early serial;
+    UPDATE live SET v = 'b', early = 5; UPDATE live SET v = 'c', early = 6;
+    ALTER TABLE live ADD late serial"""
 READ_BY_USER = ["early_customers", "kept_customers", "my_flows", "my_log", "results"]
 
 
@@ -119,9 +139,10 @@ class Releases:
         self.dump("v1_1", "features", "--schema=features*")
         self.create("exposed_1_1").run(f"{EXPOSED}; {EXPOSED_BY_1_1}")
         self.dump("exposed_1_1", "exposed_1_1")
-        db = self.create("interrupted")
-        for statement in INTERRUPTED.split(";"):
-            db.run(statement)
+        for name, script in {"interrupted": INTERRUPTED, "unrecorded": UNRECORDED}.items():
+            db = self.create(name)
+            for statement in script.split(";"):
+                db.run(statement)
         self.build_shards()
         self.serve(Path(shutil.which("initdb")).parent)
 

@@ -159,6 +159,40 @@ def test_a_pause_and_changed_keys_of_1_1(released):
     assert db.rows("SELECT data ->> 'v' FROM scd_rejects('d')") == [("other",)]
 
 
+def test_the_prunes_of_1_1_limit_reads_until_they_are_undone(released):
+    db = released.copy("unrecorded")
+    db.run(UPDATE)
+    january = "SELECT v FROM scd_as_of(NULL::{}, '2020-01-15')".format
+    assert db.rows(january("restored")) == [("a",)]
+    assert db.rows(january("emptied")) == []
+    db.run("CALL scd_restore('restored', 2); CALL scd_restore('emptied', 2)")
+    for table in ("pruned", "restored", "emptied"):
+        with pytest.raises(psycopg.errors.DataException, match="no versions from before 2020-03"):
+            db.run(january(table))
+        db.run(f"CALL scd_restore('{table}', 1)")
+        assert db.rows(january(table)) == [("a",)]
+
+
+def test_the_facts_of_1_1_are_neither_doubled_nor_stranded(released):
+    db = released.copy("unrecorded")
+    db.run(UPDATE)
+    db.run("""SELECT scd_drop_flow('sales'); INSERT INTO feed (k, t) VALUES (2, '2020-04-01');
+              SELECT scd_create_flow('sales', 'sale', 'feed', checkpoint => 'n')""")
+    db.run("CALL scd_run('sales')")
+    assert db.rows("SELECT k, v FROM sale JOIN rekeyed USING (k) WHERE sk = scd_key ORDER BY t"
+                   ) == [(2, "a"), (2, "b"), (2, "b")]
+    with pytest.raises(psycopg.errors.ForeignKeyViolation, match="past the change of key"):
+        db.run("CALL scd_restore('rekeyed', 1)")
+
+
+def test_each_later_column_of_1_1_is_known_from_its_own_time(released):
+    db = released.copy("unrecorded")
+    db.run(UPDATE)
+    db.run("""CALL scd_revert('live', '{"k": 1}', %s)""",
+           db.one("SELECT valid_from FROM live_history WHERE v = 'b'"))
+    assert db.rows("SELECT v, early, late FROM live") == [("b", 5, 1)]
+
+
 def test_the_open_index_of_1_1_goes_with_its_triggers(released):
     db = released.copy("v1_1")
     db.run(UPDATE)

@@ -63,20 +63,59 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.add_turn_trigger IS 'gives a dimension of an earlier release the trigger that it lacks';
 
--- 1.1 put a history's later columns after its own, and only the log says when it last filled one.
+-- 1.1 put a history's later columns after its own. It filled one no later than in the first revision that has its slot.
 CREATE FUNCTION scd_internal.date_later_columns(d scd_internal.dimensions) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
 DECLARE
-    filled_at timestamptz;
+    filled jsonb;
 BEGIN
-    EXECUTE format($sql$SELECT max(changed_at) FROM %s WHERE operation = 'TRACK' AND updated > 0$sql$, d.log_table) INTO filled_at;
-    UPDATE scd_internal.dimensions SET live_since = live_since || (
-        SELECT coalesce(jsonb_object_agg(name, filled_at), '{}') FROM scd_internal.columns(dimension)
-        WHERE name = ANY (live_columns) AND NOT live_since ? name AND number > (scd_internal.column_numbers(dimension, ARRAY[valid_from]))[1])
-    WHERE dimension = d.dimension AND filled_at IS NOT NULL;
+    EXECUTE format($sql$SELECT jsonb_strip_nulls(jsonb_object_agg(name, (
+                            SELECT max(changed_at) FROM %s WHERE operation = 'TRACK' AND updated > 0 AND revision <= ALL (
+                                SELECT coalesce(min(revision), 9223372036854775807) FROM %s
+                                WHERE revision > $3 AND relation = 'd' AND columns >= array_position($2, name)))))
+                        FROM unnest($1) name$sql$, d.log_table, d.changes_table)
+        INTO filled USING ARRAY(SELECT name FROM scd_internal.columns(d.dimension) WHERE name = ANY (d.live_columns) AND NOT d.live_since ? name
+                                AND number > (scd_internal.column_numbers(d.dimension, ARRAY[d.valid_from]))[1]), d.audit_columns, d.audit_from;
+    UPDATE scd_internal.dimensions SET live_since = live_since || filled WHERE dimension = d.dimension AND filled <> '{}';
 END
 $$;
 COMMENT ON FUNCTION scd_internal.date_later_columns IS 'gives a history of 1.1 its live_since';
+
+-- Only the log tells how far 1.1 pruned versions. The audit gets each change of that limit, so that a restore moves it.
+CREATE FUNCTION scd_internal.migrate_prunes(d scd_internal.dimensions) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET timezone = 'GMT' SET datestyle = 'ISO' AS $$
+DECLARE
+    entry record;
+    revisions bigint[] := '{}';
+    limits timestamptz[] := '{}';
+    was timestamptz;
+    since timestamptz;
+BEGIN
+    FOR entry IN EXECUTE format($sql$
+        SELECT revision, (given ->> 'versions_before')::timestamptz AS before, (given ->> 'revision')::bigint AS target
+        FROM %s log, jsonb_extract_path(details, 'arguments') given
+        WHERE NOT details ? 'chunks' AND CASE operation
+            WHEN 'PRUNE' THEN revision > $1 OR (given ->> 'versions_before')::timestamptz <= $2
+            WHEN 'TRUNCATE' THEN EXISTS (SELECT FROM %s WHERE (revision, relation) = (log.revision, 's') AND lines ~ E'(?n)^D\tmarks_before\t')
+            ELSE operation = 'RESTORE' END ORDER BY revision$sql$, d.log_table, d.changes_table) USING d.audit_from, scd_internal.marks_before(d)
+    LOOP
+        was := since;
+        since := CASE WHEN entry.before IS NOT NULL THEN greatest(was, entry.before) ELSE limits[width_bucket(entry.target, revisions)] END;
+        revisions := revisions || entry.revision;
+        limits := array_append(limits, since);
+        d.pruned_before := greatest(d.pruned_before, since);
+        PERFORM scd_internal.as_owner(d.dimension, format(
+            'INSERT INTO %s SELECT %s, coalesce(max(chunk) + 1, 0), ''s'', 5, %L FROM %1$s WHERE revision = %2$s', d.changes_table, entry.revision,
+            concat(E'D\tpruned_before\t' || was || E'\t\\N\t\\N\t{}\n', E'I\tpruned_before\t{}\t' || since || E'\n')))
+        WHERE entry.revision > d.audit_from AND since IS DISTINCT FROM was;
+    END LOOP;
+    PERFORM scd_internal.as_owner(d.dimension, format('INSERT INTO %s VALUES (''pruned_before'', %L) ON CONFLICT DO NOTHING', d.state_table, since))
+    WHERE since IS NOT NULL;
+    UPDATE scd_internal.dimensions SET pruned_before = d.pruned_before, versions_from = CASE WHEN live_table IS NOT NULL THEN d.pruned_before ELSE versions_from END
+    WHERE dimension = d.dimension AND d.pruned_before IS NOT NULL;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.migrate_prunes IS 'refuses the times whose versions 1.1 has pruned';
 
 CREATE FUNCTION scd_internal.migrate(relation regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -101,11 +140,14 @@ BEGIN
     d := scd_internal.registered(relation);
     PERFORM scd_internal.convert_former_stores(d);
     PERFORM scd_internal.migrate_positions(d);
-    PERFORM scd_internal.date_later_columns(d) WHERE d.live_table IS NOT NULL AND d.log_table = ANY (scd_internal.verified_side_tables(d));
+    PERFORM scd_internal.date_later_columns(d) WHERE d.live_table IS NOT NULL AND ARRAY[d.log_table, d.changes_table] <@ scd_internal.verified_side_tables(d);
     -- The view showed the open versions, and no function took a bare date as it was written.
     PERFORM scd_internal.refill_readers(d, only_hollow => false);
     PERFORM scd_internal.add_reader(d, r.namespace, r.name, wanted)
     FROM scd_internal.readers(d) r, scd_internal.reader_arguments() wanted WHERE r.argument = 'timestamptz'::regtype;
+    PERFORM scd_internal.migrate_prunes(d) WHERE d.pruned_before IS NULL AND d.scd_type = 2 AND NOT EXISTS (SELECT FROM scd_internal.damaged_side_tables(d));
+    PERFORM scd_internal.keep_fact_checkpoint(name) FROM scd_internal.flows JOIN pg_class ON oid = target
+    WHERE target IN (SELECT fact FROM scd_internal.links WHERE dimension = relation) AND pg_has_role(relowner, 'USAGE');
     PERFORM scd_internal.outdate_rejected_keys(d, d.audit_from) WHERE d.audit_from_reason = 'the type of a column was changed';
     -- 1.1 kept the settings among the rejects. The change of format has saved them in the log.
     PERFORM scd_internal.as_owner(d.rejects_table, format('DELETE FROM %s WHERE revision < 0', d.rejects_table))

@@ -115,10 +115,13 @@ BEGIN
     EXECUTE format('SELECT min(revision) FROM %s WHERE revision >= 0', side) INTO oldest;
     LOOP
         later := CASE WHEN ends[1] > ends[2] THEN 1 ELSE 2 END;
-        EXECUTE format($sql$SELECT revision, details -> 'arguments' AS given FROM %s WHERE revision > $1 AND revision <= $2
-                            AND operation IN ('REKEY', 'RESTORE') ORDER BY revision DESC LIMIT 1$sql$, side)
+        EXECUTE format($sql$SELECT revision, details -> 'arguments' AS given, operation = 'REKEY' AND NOT details ? 'chunks' AS is_former
+                            FROM %s WHERE revision > $1 AND revision <= $2 AND operation IN ('REKEY', 'RESTORE') ORDER BY revision DESC LIMIT 1$sql$, side)
             INTO entry USING ends[3 - later], ends[later];
         EXIT WHEN entry.revision IS NULL;
+        PERFORM scd_internal.fail('23503', format('cannot take facts past the change of key in revision %s of %s', entry.revision, relation),
+                                  'scd 1.1 did not record its keys.', 'Unlink the tables, restore, give their rows the right keys, and link them again.')
+        WHERE entry.is_former;
         ends[later] := coalesce((entry.given ->> 'revision')::bigint, entry.revision - 1);
         CONTINUE WHEN jsonb_typeof(entry.given -> 'old_key') IS DISTINCT FROM 'array' OR jsonb_typeof(entry.given -> 'new_key') IS DISTINCT FROM 'array';
         move := jsonb_build_object('revisions', ARRAY[entry.revision], 'is_alone', entry.given -> 'other_facts' = '0');
