@@ -104,6 +104,21 @@ def test_a_replay_stores_no_ties_and_retention_drops_them(db):
     assert db.rows(ties) == []
 
 
+@pytest.mark.parametrize("settings", ["", ", grain => 'day'"])
+def test_a_replay_of_a_key_that_came_and_went_often_reads_each_mark_a_few_times(db, settings):
+    register(db, settings)
+    life = [(n, "k", None, "v") if n % 2 else (n, None, "k", "v") for n in range(500)]
+    events = list(events_of("postgresql", life))
+    load(db, "postgresql", events)
+    read = "SELECT idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'd_scd_marks'"
+    db.run("BEGIN")
+    before = db.one(read)
+    load(db, "postgresql", events)
+    assert db.one(read) - before < 10 * len(events)
+    db.run("COMMIT")
+    assert db.one("SELECT count(DISTINCT revision) FROM d_scd_changes WHERE relation = 'h'") == 1
+
+
 @pytest.mark.parametrize("settings, life, detail", [
     (", scd_type => 1", [(2, "ann@1", "ann@3", "ann@v")], "came to that key"),
     ("", [(2, "ann@1", "ann@2", "ann@v"), (2, "ann@2", "ann@3", "ann@v")], "more than once"),

@@ -11,6 +11,7 @@
 #include "erase/subject.h"
 #include "layout/instants.h"
 #include "utils/builtins.h"
+#include "utils/memutils.h"
 
 typedef struct Half
 {
@@ -26,6 +27,7 @@ typedef struct Ties
 	List *handovers;
 	List *halves;	  /* of the key */
 	ScdHandover read; /* from the lines so far */
+	MemoryContext read_keys;
 } Ties;
 
 static int64
@@ -35,12 +37,11 @@ number_of(const Ties *ties, const ScdLine *half)
 }
 
 static const ScdRow *
-kept_key(const Ties *ties, const ScdLine *line)
+copy_key(const Ties *ties, const ScdRow *key, MemoryContext context)
 {
-	const ScdRow *key = scd_key_of_line(ties->dim, line, true);
-	MemoryContext caller = MemoryContextSwitchTo(ties->context);
+	MemoryContext caller = MemoryContextSwitchTo(context);
 
-	key = scd_row_project(ties->dim, key, ties->dim->key);
+	key = key ? scd_row_project(ties->dim, key, ties->dim->key) : NULL;
 	MemoryContextSwitchTo(caller);
 	return key;
 }
@@ -61,26 +62,38 @@ keep(const Ties *ties, List **list, const void *item, size_t size)
 }
 
 static void
+keep_handover(Ties *ties, ScdHandover handover)
+{
+	handover.from = copy_key(ties, handover.from, ties->context);
+	handover.to = copy_key(ties, handover.to, ties->context);
+	keep(ties, &ties->handovers, &handover, sizeof(handover));
+}
+
+static void
 read_handover(const ScdLine *line, void *argument)
 {
 	Ties *ties = argument;
 	ScdHandover *read = &ties->read;
+	const ScdRow *key = scd_key_of_line(ties->dim, line, true);
 	ScdPoint point = point_of(ties, line);
 
 	if (line->letter != SCD_LINE_AFTER)
+	{
+		MemoryContextReset(ties->read_keys);
 		*read = (ScdHandover){.left = point};
+	}
 	if (scd_line_is_origin(line->letter))
-		read->from = kept_key(ties, line);
+		read->from = copy_key(ties, key, ties->read_keys);
 	else
 	{
-		read->to = kept_key(ties, line);
+		read->to = key;
 		read->was_deleted = point.at == SCD_FOREVER;
 		read->came = read->was_deleted ? read->left : point;
 	}
 	if (line->letter != SCD_LINE_BEFORE && read->came.at != SCD_FOREVER &&
 		(scd_is_key(ties->dim, read->from, ties->key) ||
 		 scd_is_key(ties->dim, read->to, ties->key)))
-		keep(ties, &ties->handovers, read, sizeof(*read));
+		keep_handover(ties, *read);
 }
 
 static void
@@ -113,6 +126,7 @@ static void
 read_other_half(const ScdLine *line, void *argument)
 {
 	Ties *ties = argument;
+	const ScdRow *key = scd_key_of_line(ties->dim, line, true);
 
 	for (int i = 0; i < list_length(ties->halves); i++)
 	{
@@ -121,15 +135,14 @@ read_other_half(const ScdLine *line, void *argument)
 
 		if (own->number != -number_of(ties, line))
 			continue;
-		handover =
-			own->number < 0
-				? (ScdHandover){ties->key, kept_key(ties, line), own->point, point_of(ties, line)}
-				: (ScdHandover){kept_key(ties, line), ties->key, point_of(ties, line), own->point};
+		handover = own->number < 0
+					   ? (ScdHandover){ties->key, key, own->point, point_of(ties, line)}
+					   : (ScdHandover){key, ties->key, point_of(ties, line), own->point};
 		handover.is_streamed = true;
 		/* The row's next events in that instant may have been loaded first. */
 		handover.came.revision = -1;
 		if (!scd_is_key(ties->dim, handover.from, handover.to) && !is_known(ties, &handover))
-			keep(ties, &ties->handovers, &handover, sizeof(handover));
+			keep_handover(ties, handover);
 	}
 }
 
@@ -140,8 +153,13 @@ has_other_half(const Ties *ties, const ScdRow *chunk)
 	bool has = false;
 
 	for (int i = 0; !has && i < list_length(ties->halves); i++)
-		has = strstr(lines, psprintf("\t" INT64_FORMAT "\n",
-									 -((const Half *) list_nth(ties->halves, i))->number)) != NULL;
+	{
+		char field[MAXINT8LEN + 3];
+
+		snprintf(field, sizeof(field), "\t" INT64_FORMAT "\n",
+				 -((const Half *) list_nth(ties->halves, i))->number);
+		has = strstr(lines, field) != NULL;
+	}
 	pfree(lines);
 	return has;
 }
@@ -149,7 +167,9 @@ has_other_half(const Ties *ties, const ScdRow *chunk)
 List *
 scd_handovers_of(ScdReading reading, const ScdRow *key)
 {
-	Ties ties = {reading.dim, key, CurrentMemoryContext};
+	Ties ties = {reading.dim, key, CurrentMemoryContext,
+				 .read_keys = AllocSetContextCreate(CurrentMemoryContext, "scd handover",
+													ALLOCSET_SMALL_SIZES)};
 	ScdParser *of_key = scd_parser_make(reading.dim, SCD_TABLE_MARKS, false);
 	ScdParser *of_all = scd_parser_make(reading.dim, SCD_TABLE_MARKS, false);
 

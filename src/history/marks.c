@@ -25,15 +25,19 @@ blocks_of_marks(ScdWriter *writer)
 	return RelationGetNumberOfBlocks(scd_writer_table(writer, SCD_TABLE_MARKS)->rel);
 }
 
+ScdRow *
+scd_marks_from(ScdWriter *writer, const ScdRow *key, TimestampTz at)
+{
+	return scd_writer_seek(writer, SCD_TABLE_MARKS, scd_mark_make(writer->dim, key, at), at,
+						   ForwardScanDirection);
+}
+
 /* A row is asked for first: to find that a key has no pack, all later ones must be read. */
 ScdTouchVerdict
 scd_marks_judge(ScdWriter *writer, const ScdRow *key, TimestampTz at, TimestampTz newest_mark)
 {
 	const ScdDimension *dim = writer->dim;
-	const ScdRow *mark = at > newest_mark
-							 ? NULL
-							 : scd_writer_seek(writer, SCD_TABLE_MARKS, scd_mark_make(dim, key, at),
-											   at, ForwardScanDirection);
+	const ScdRow *mark = at > newest_mark ? NULL : scd_marks_from(writer, key, at);
 	TimestampTz packed;
 
 	if (mark != NULL && scd_mark_time(dim, mark) == at)

@@ -72,7 +72,8 @@ extern ScdTouchVerdict scd_marks_judge(ScdWriter *writer, const ScdRow *key, Tim
 extern TimestampTz scd_marks_visit(ScdWriter *writer, const TimestampTz *times, int count,
 								   int64 weight, void (*visit)(void *context, ScdRow *mark),
 								   void *context);
-/* Of the rows of the marks table: a key's last, or with NULL the one before. And all of them. */
+/* Rows of the marks table: a key's first from a time on; its last, or with NULL the one before; all. */
+extern ScdRow *scd_marks_from(ScdWriter *writer, const ScdRow *key, TimestampTz at);
 extern ScdRow *scd_marks_back(ScdWriter *writer, const ScdRow *key);
 extern ScdScan *scd_marks_scan(ScdWriter *writer);
 /*

@@ -9,6 +9,7 @@
 
 #include "audit/trail.h"
 #include "common/hashfn.h"
+#include "history/marks.h"
 #include "layout/instants.h"
 #include "layout/sharded.h"
 #include "load/changes.h"
@@ -223,18 +224,19 @@ add_row(ScdStream *stream, const ScdIntakeRow *row, ScdPosition position)
 	add_entry(stream, row, row->entry, position);
 }
 
+/* Only the mark of its own instant can have it, unless it was overtaken. */
 static bool
 is_loaded(const ScdPast *past, ScdRow *entry)
 {
-	const ScdChange *change = scd_change_of(past->load->dim, entry);
+	const ScdDimension *dim = past->load->dim;
+	const ScdChange *change = scd_change_of(dim, entry);
+	const ScdRow *mark =
+		dim->is_sharded ? NULL : scd_marks_from(past->load->writer, entry, change->time);
 	ListCell *cell;
 
-	for (List *stored = past->load->dim->is_sharded ? NIL : scd_past_next(past, entry, true);
-		 stored != NIL && ((ScdChange *) linitial(stored))->time >= change->time;
-		 stored = scd_past_next(past, entry, false))
-		foreach (cell, stored)
-			if (scd_changes_are_one_event(lfirst(cell), change))
-				return true;
+	foreach (cell, mark ? scd_past_changes(past, mark, entry) : NIL)
+		if (scd_changes_are_one_event(lfirst(cell), change))
+			return true;
 	return false;
 }
 
