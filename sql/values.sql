@@ -58,6 +58,7 @@ SELECT *, as_read(type, value) FROM (VALUES
 SELECT *, as_read(type, value) FROM (VALUES
     ('date', '03/25/2024'), ('date', '4 Mar 2024'), ('date', '04-Mar-24'), ('date', '05.05.2024'), ('date', '20240304'),
     ('date', '2024/03/04'), ('date', '03/25/24'), ('date', '04.03.2024'), ('date', '25.03.24'), ('date', '201104'),
+    ('date', '25-MAR-61'), ('date', '03/25/30'), ('date', '25-Mar-70'), ('date', '25 Mar 2061'), ('date', '20610325'),
     ('timestamp', '1/2/2024 9:00:30 PM'), ('date', '02/31/2024'), ('date', '-infinity'), ('timestamptz', 'infinity'),
     ('timestamp', '2024-03-04T23:30-05:00'), ('date', '2024-03-04T23:30Z'), ('timestamp', '4 Mar 2024 23:30 EST'),
     ('timestamp', '2024-03-04 23:30 Asia/Kolkata'), ('timestamp', '2024-03-04 23:30'),

@@ -53,6 +53,23 @@ decode(const char *text, bool only_time, bool allows_zone)
 			   : 0;
 }
 
+/* Spreadsheets begin the 1900s with the short year 30, Oracle with 50, and PostgreSQL with 70. */
+static void
+require_one_century(const char *text, int julian_day)
+{
+	int year;
+	int month;
+	int day;
+
+	j2date(julian_day, &year, &month, &day);
+	if (year >= 2030 && year < 2070 && strstr(text, psprintf("%d", year)) == NULL &&
+		strstr(text, psprintf("%d", year % 100)) != NULL)
+		scd_report_ambiguity(
+			ERRCODE_INVALID_DATETIME_FORMAT,
+			psprintf("the year of \"%s\" could be %d, or %d as a format with YY reads it", text,
+					 year - 100, year));
+}
+
 /* Nobody writes a short year before the name of a month. */
 static void
 choose_order(const char *text, bool names_month)
@@ -77,6 +94,8 @@ choose_order(const char *text, bool names_month)
 		chosen_day = day;
 	}
 	DateOrder = chosen;
+	if (chosen_day >= 0)
+		require_one_century(text, chosen_day);
 }
 
 static void
