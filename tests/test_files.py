@@ -206,9 +206,9 @@ def test_a_suggested_script_has_types_and_formats(db, server_dir):
     script = db.one("SELECT scd_suggest(file => %s)", str(path))
     path.write_text(path.read_text().replace("ragged", ""))
     db.run(script)
-    assert db.rows("""SELECT shop_id, zip, rent::float8, size, open, since::text, t,
+    assert db.rows("""SELECT shop_id, zip, rent::float8, size::float8, open, since::text, t,
                              valid_from::date::text FROM dim_shops ORDER BY 1""") == [
-        (1, "01234", 1200.5, "1,234", True, "2024-02-03", "2024-02-30", "2024-03-25"),
+        (1, "01234", 1200.5, 1.234, True, "2024-02-03", "2024-02-30", "2024-03-25"),
         (2, "99999", 7, None, False, None, "2024-02-03", "2024-02-01")]
 
     path.write_text('{"id": 1, "tags": [1]}\n{"ID": 2, "is_deleted": true}\n')
@@ -217,3 +217,37 @@ def test_a_suggested_script_has_types_and_formats(db, server_dir):
     db.run(db.one("SELECT scd_suggest(content => %s)", b"id,v\n1,a\n2,b"))
     assert db.rows("SELECT id, v FROM dim_file") == []
     assert db.rows("SELECT relname FROM pg_class WHERE relnamespace = pg_my_temp_schema()") == []
+
+
+@pytest.mark.parametrize("name, first, later, columns, expected", [
+    ("quoted.csv", '"id","v","deleted_at"\n"1","a",""\n"2","b","2024-01-01"', None, "id", ["1"]),
+    ("flag.csv", 'id,v,deleted\n1,a,""\n2,b,true', None, "id", ["1"]),
+    ("blank.json", '[{"id": 1, "deleted_at": ""}, {"id": 2, "deleted_at": "2024-01-01"}]', None,
+     "id", ["1"]),
+    ("never.csv", "id,deleted_at\n1,1970-01-01\n2,1970-01-01", None, "id", ["1", "2"]),
+    ("far.csv", "id,deleted_at\n1,9999-12-31\n2,", None, "id", ["1", "2"]),
+    ("codes.csv", "id,zip,Phone\n1,90210,4915", "id,zip,Phone\n1,01234,+4915", 'zip, "Phone"',
+     ["01234 +4915", "90210 4915"]),
+    ("index.csv", ",id,v\n0,1,a\n1,2,b", ",id,v\n0,2,b\n1,1,a", "id, v", ["1 a", "2 b"]),
+    ("batch.csv", "id,v,batch_id,load_ts\n1,a,1,2024-01-01",
+     "id,v,batch_id,load_ts\n1,a,2,2024-01-02", "id, batch_id", ["1 2"]),
+    ("comma.csv", "id;price;grams;n\n1;1,5;1.250;-7", None, "price, grams, pg_typeof(n)",
+     ["1.5 1250 bigint"]),
+    ("prices.csv", "sku;price;valid_from;valid_to\nA;1;01.01.2024;31.01.2024\n"
+     "A;2;01.02.2024;31.12.9999\nB;3;01.02.2024;29.02.2024", None,
+     "price, valid_from::date, valid_to::date",
+     ["1 2024-01-01 2024-02-01", "2 2024-02-01", "3 2024-02-01 2024-03-01"]),
+    ("days.csv", "snapshot_date,id,updated_at\n2024-01-01,1,2020-01-01\n2024-01-01,2,2020-01-01",
+     "snapshot_date,id,updated_at\n2024-01-02,1,2020-01-01\n2024-01-03,1,2020-01-01",
+     "id, valid_from::date, valid_to::date", ["1 2024-01-01", "2 2024-01-01 2024-01-02"])])
+def test_a_suggested_load_reads_usual_exports(db, server_dir, name, first, later, columns,
+                                              expected):
+    path = server_dir / name
+    path.write_text(first)
+    script = db.one("SELECT scd_suggest(NULL, 's', file => %s, file_format => %s)",
+                    str(path), path.suffix[1:])
+    db.run(f"SET timezone = UTC; {script}")
+    path.write_text(later or first)
+    db.run(script[script.index("CALL "):])
+    assert db.rows(f"SELECT concat_ws(' ', {columns}) FROM s ORDER BY 1") == [
+        (row,) for row in expected]

@@ -9,7 +9,7 @@ DECLARE
     with_comma constant text := '(' || whole || '|-?[1-9][0-9]{0,2}([.][0-9]{3})+)(,[0-9]+)?';
     day constant text := '[0-9]{4}-[0-9]{2}-[0-9]{2}';
     moment constant text := day || '([ T][0-9]{2}:[0-9]{2}[0-9:.]*)?';
-    pattern text := scd_internal.likely_time_format(texts, cardinality(texts));
+    pattern text := scd_internal.likely_time_format(texts, cardinality(texts), 'infinity');
     shape text;
     rival text;
 BEGIN
@@ -42,6 +42,18 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.likely_type IS 'the type and format by which all these texts can be read in just one way, and SQL that reads a text t so';
 
+-- A file writes all its numbers in one way, and all its dates. So a value in another column's format settles a doubt.
+CREATE FUNCTION scd_internal.likely_type_beside(texts text[], formats jsonb, OUT type_sql text, OUT format text, OUT value_sql text)
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT likely.*
+    FROM (SELECT array_agg(CASE value WHEN 'decimal_comma' THEN '0,5' WHEN 'decimal_point' THEN '1,000.5'
+                                      ELSE to_char(timestamp '2000-01-25', left(value, 10)) END)
+          FROM jsonb_each_text(formats) WHERE array_to_string(texts, ' ') ~ '[0-9][.,/-]' GROUP BY value ~ '^decimal'
+          UNION ALL SELECT NULL) other(examples), scd_internal.likely_type(texts || examples) likely
+    WHERE examples IS NULL OR likely.format IS NOT NULL ORDER BY likely.format IS NULL, examples IS NOT NULL LIMIT 1
+$$;
+COMMENT ON FUNCTION scd_internal.likely_type_beside IS 'likely_type, given the formats of the other columns of a file';
+
 CREATE FUNCTION scd_internal.suggest_for_file(dimension text, path name[], content bytea, file text, file_format text, encoding text)
 RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -58,16 +70,25 @@ BEGIN
     EXECUTE format('CREATE TEMP TABLE "scd sample" AS SELECT * FROM (%s) rows WHERE scd_fault IS NULL LIMIT 30000',
                    coalesce(opened.query, 'SELECT NULL AS scd_fault'));
     PERFORM scd_internal.close_file(opened.handle);
-    FOR column_name IN SELECT attname FROM pg_attribute
-                       WHERE attrelid = to_regclass('pg_temp."scd sample"') AND attnum > 0 AND attname NOT IN ('scd_line', 'scd_fault') ORDER BY attnum
-    LOOP
-        EXECUTE format($q$SELECT * FROM scd_internal.likely_type((SELECT array_agg(DISTINCT btrim(%I) COLLATE "C") FROM pg_temp."scd sample"
-                                                                 WHERE btrim(%1$I) <> ''))$q$, column_name) INTO likely;
-        items := items || CASE WHEN likely.value_sql IS NULL THEN quote_ident(column_name)
-                               ELSE format($q$(SELECT %s FROM nullif(btrim(%I), '') t) AS %2$I$q$, likely.value_sql, column_name) END;
-        IF likely.format IS NOT NULL THEN
-            formats := coalesce(formats, '{}') || jsonb_build_object(column_name, likely.format);
-        END IF;
+    FOR pass IN 1 .. 2 LOOP
+        EXIT WHEN pass = 2 AND formats IS NULL;
+        items := NULL;
+        -- A first column without a name only counts the rows.
+        FOR column_name IN SELECT attname FROM pg_attribute
+                           WHERE attrelid = to_regclass('pg_temp."scd sample"') AND attnum > 0
+                             AND attname NOT IN ('scd_line', 'scd_fault', 'column 1') ORDER BY attnum
+        LOOP
+            -- A later code may begin with a zero, which a number would lose.
+            EXECUTE format($q$SELECT * FROM scd_internal.likely_type_beside((SELECT array_agg(DISTINCT btrim(%I) COLLATE "C") FROM pg_temp."scd sample"
+                                                                            WHERE btrim(%1$I) <> '' AND $2), $1)$q$, column_name)
+            INTO likely USING CASE pass WHEN 2 THEN formats END,
+                scd_internal.words_of(column_name) !~ '(code|phone|(^|_)(zip|mobile|fax|sku|ean|upc|gtin|isbn|ssn))(_(no|number))?$';
+            items := items || CASE WHEN likely.value_sql IS NULL THEN quote_ident(column_name)
+                                   ELSE format($q$(SELECT %s FROM nullif(btrim(%I), '') t) AS %2$I$q$, likely.value_sql, column_name) END;
+            IF likely.format IS NOT NULL THEN
+                formats := coalesce(formats, '{}') || jsonb_build_object(column_name, likely.format);
+            END IF;
+        END LOOP;
     END LOOP;
     IF items IS NULL THEN
         RAISE EXCEPTION 'the file has no JSON object with a field' USING ERRCODE = 'bad_copy_file_format';

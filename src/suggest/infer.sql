@@ -9,9 +9,10 @@ DECLARE
 BEGIN
     SELECT c.*, pattern.is_event INTO best
     FROM unnest(columns) c JOIN (VALUES
+            (0, true, 'snapshot_?' || when_word),
             (1, false, format('((row|record|date)_)?(last_?)?(updated?|modified|changed?)(_?%s)?', when_word)),
             (2, false, 'effective(_?(at|on|from|date|time))?|valid_from|as_of(_date)?|mtime|system_?modstamp'),
-            (3, true, format('(event|observed|occurred|recorded|snapshot)_?%s|at|t|ts|time|timestamp', when_word))
+            (3, true, format('(event|observed|occurred|recorded)_?%s|at|t|ts|time|timestamp', when_word))
          ) pattern(rank, is_event, expression) ON c.words ~ format('^(%s)$', pattern.expression)
     WHERE c.base = ANY ('{timestamptz,timestamp,date}'::regtype[]) OR c.category = 'S'
     ORDER BY c.past_times = c.sampled OR c.time_format IS NOT NULL DESC, pattern.rank, c.ordinal LIMIT 1;
@@ -121,7 +122,9 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     -- While its meaning is open, a column that says "deleted" stays in the dimension.
     SELECT CASE WHEN rule.condition IS NOT NULL OR c.words !~ 'deleted' THEN c.name END, rule.condition, rule.remark
     FROM unnest(columns) c, LATERAL (VALUES
-        (1, c.words ~ '^(is_)?(deleted|removed)(_at|_on)?$' AND c.category IN ('B', 'D'),
+        -- A time that every row has, or a future one, may stand for "never".
+        (1, c.words ~ '^(is_)?(deleted|removed)(_at|_on)?$'
+            AND (c.category = 'B' OR c.category = 'D' AND c.past_times = c.filled AND c.filled < greatest(c.sampled, 1)),
          concat(quote_ident(c.name), CASE c.category WHEN 'D' THEN ' IS NOT NULL' END),
          format('Deletes: %I, by its name. A row that has it set closes its key.', c.name)),
         (2, c.words ~ '^(is_)?(deleted|removed)(_flag|_ind|_yn)?$' AND (c.category = 'B' OR scd_internal.yes_and_no(c) IS NOT NULL),
@@ -129,7 +132,9 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
          format('Deletes: %I, by its name and its values. A row that has it set closes its key.', c.name)),
         (3, c.words ~ '^(is_)?deleted(_at|_on|_flag|_ind|_yn)?$' OR is_log AND c.words ~ '^(op|operation|change_type)$', NULL,
          format(E'QUESTION: which value of %I marks a deletion? No row counts as one until you say so,\n'
-                'for example with delete_when => %L.', c.name, format('%I = ''D''', c.name)))
+                'for example with delete_when => %L.', c.name,
+                quote_ident(c.name) || CASE WHEN c.category = 'D' THEN $q$ BETWEEN '1971-01-01' AND now()$q$
+                                            WHEN c.words ~ '_(at|on)$' THEN $q$ <> ''$q$ ELSE $q$ = 'D'$q$ END))
     ) rule(rank, applies, condition, remark)
     WHERE rule.applies AND array_position(key, c.name) IS NULL
     ORDER BY rule.rank, c.ordinal LIMIT 1
@@ -148,7 +153,9 @@ CREATE FUNCTION scd_internal.suggest_tracking(c scd_internal.column_profile, OUT
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT scd_type, reason FROM (VALUES
         (1, c.words ~ '^(last|latest)_(.*_)?(at|on|date|time|login|seen|visit|active|order)$'
-            OR c.words ~ '(updated|modified|synced|loaded|seen)_(at|on|by)$',
+            OR c.words ~ '(updated|modified|synced|loaded|seen)_(at|on|by)$'
+            OR c.words ~ '(^|_)(load|extract|export|ingest|import)(ed|ion)?_(at|on|date|dt|time|ts|timestamp)$'
+            OR c.words ~ '^((etl|airbyte|fivetran|sdc|dlt)_(?!deleted)|(batch|load|run)_id$|source_file)',
          1, 'bookkeeping, which would make a version at every touch'),
         (2, c.category = 'N' AND c.words ~ '(^|_)(count|total|balance|score|points|battery|temp|temperature|visits|version)$',
          1, 'a running figure, which would make a version at every change'),

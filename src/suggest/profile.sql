@@ -37,7 +37,7 @@ $$;
 COMMENT ON FUNCTION scd_internal.past_time_sql IS 'SQL that is true for a value that a load would take as a time';
 
 -- The sample must settle whether the day or the month comes first.
-CREATE FUNCTION scd_internal.likely_time_format(texts text[], sampled bigint) RETURNS text
+CREATE FUNCTION scd_internal.likely_time_format(texts text[], sampled bigint, latest timestamptz = now() + interval '12 hours') RETURNS text
 LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
 DECLARE
     shape text[] := regexp_match((SELECT t FROM unnest(texts) t ORDER BY length(t) DESC LIMIT 1),
@@ -53,7 +53,7 @@ BEGIN
                           CASE WHEN shape[4] IS NOT NULL THEN ' HH12:MI' WHEN shape[2] IS NOT NULL THEN ' HH24:MI' END,
                           CASE WHEN shape[3] IS NOT NULL THEN ':SS' END, CASE WHEN shape[4] IS NOT NULL THEN ' AM' END);
         BEGIN
-            fitting := fitting || (SELECT CASE WHEN max(to_timestamp(t, pattern)) < now() + interval '12 hours' THEN pattern END
+            fitting := fitting || (SELECT CASE WHEN max(to_timestamp(t, pattern)) < latest THEN pattern END
                                    FROM unnest(texts) t);
         EXCEPTION WHEN data_exception THEN
             CONTINUE;
@@ -62,7 +62,7 @@ BEGIN
     RETURN CASE WHEN cardinality(fitting) = 1 THEN fitting[1] END;
 END
 $$;
-COMMENT ON FUNCTION scd_internal.likely_time_format IS 'the one pattern by which all sampled texts are past times, such as DD.MM.YYYY; else NULL';
+COMMENT ON FUNCTION scd_internal.likely_time_format IS 'the one pattern by which all sampled texts are times before the latest, such as DD.MM.YYYY; else NULL';
 
 -- Each count of different values holds a sort, so one query takes only a few columns.
 CREATE FUNCTION scd_internal.profile_queries(source regclass, condition text, left_out text[]) RETURNS text[]

@@ -84,6 +84,7 @@ DECLARE
     key record := scd_internal.suggest_key(source, columns, effective.name, row_number);
     tiebreak text := CASE WHEN key.is_log THEN row_number END;
     periods record := scd_internal.suggest_periods(source, columns, path);
+    is_stack boolean := periods.valid_to IS NULL AND scd_internal.words_of(effective.name) ~ '^snapshot';
     deletes record;
     layout record;
     statements text;
@@ -99,22 +100,25 @@ BEGIN
         format(E'CREATE TABLE %s (\n%s\n);\n\n', target, layout.definitions),
         E'-- Type 2 columns keep history; type 1 columns are overwritten. scd_alter moves a column later.\n',
         format(E'SELECT %sscd_register(%L, %L%s);\n\n', prefix, target, coalesce(key.names, '{KEY_COLUMN}'), layout.arguments),
-        CASE WHEN key.is_log THEN E'-- The source is a log of changes: any number of rows for a key, in any order.\n'
+        CASE WHEN is_stack THEN E'-- The source holds snapshots, so a key that one of them lacks is closed at its time.\n'
+             WHEN key.is_log THEN E'-- The source is a log of changes: any number of rows for a key, in any order.\n'
              WHEN periods.valid_to IS NOT NULL THEN E'-- The source is taken to hold the whole history, so a version that it lacks is removed.\n'
                   '-- If it holds that of only some keys, change the mode to ''replace''; if only some periods, to ''upsert''.\n'
              ELSE E'-- The source is taken to hold every key, so a key that it lacks is closed.\n'
                   '-- If it holds only some, change the mode to ''upsert''.\n' END,
         E'-- Repeat this call whenever the source has changed, or store it with scd_create_flow.\n');
-    IF file.is_json THEN
-        deletes.condition := format('(doc->>%L)', deletes.name) || substr(deletes.condition, length(quote_ident(deletes.name)) + 1);
+    -- A condition sees a file's own text, where a missing value may be "".
+    IF file.arguments IS NOT NULL THEN
+        deletes.condition := format($q$nullif(btrim(%s), '')$q$, CASE WHEN file.is_json THEN 'doc->>' || quote_literal(deletes.name) ELSE quote_ident(deletes.name) END)
+                             || substr(deletes.condition, length(quote_ident(deletes.name)) + 1);
     END IF;
     load := concat(
         format('CALL %sscd_merge(%L, %s, mode => %L', prefix, target, coalesce(file.arguments, quote_literal(source)),
-               CASE WHEN key.is_log THEN 'upsert' ELSE 'snapshot' END),
-        E',\n    effective => ' || quote_literal(effective.name),
+               CASE WHEN key.is_log AND is_stack IS NOT TRUE THEN 'upsert' ELSE 'snapshot' END),
+        CASE WHEN is_stack THEN E',\n    as_of_column => ' ELSE E',\n    effective => ' END || quote_literal(effective.name),
         E',\n    effective_to => ' || quote_literal(periods.valid_to),
         CASE WHEN periods.is_inclusive THEN ', effective_to_inclusive => true' END,
-        E',\n    formats => ' || quote_literal(coalesce(nullif(file.formats - ARRAY[deletes.name, periods.row_id], '{}'), effective.formats)),
+        E',\n    formats => ' || quote_literal(nullif(coalesce(file.formats - ARRAY[deletes.name, periods.row_id], '{}') || coalesce(effective.formats, '{}'), '{}')),
         E',\n    tiebreak => ' || quote_literal(tiebreak),
         E',\n    delete_when => ' || quote_literal(deletes.condition),
         ');');
