@@ -46,6 +46,52 @@ def test_each_file_loads_once_in_order_of_name(db, folder):
     assert db.rows(VERSIONS) == [(1, "first"), (1, "second"), (2, "half")]
 
 
+def test_numbers_in_names_count_by_value(db, server_dir):
+    db.run(SCHEMA)
+    create_flow(db, server_dir / "*.csv", mode="snapshot")
+    for numbers in ([9, 10], [100]):
+        for n in numbers:
+            (server_dir / f"c-{n}.csv").write_text(f"k,v\n1,{n}\n")
+        run(db)
+    assert db.rows(VERSIONS) == [(1, "9"), (1, "10"), (1, "100")]
+
+
+@pytest.mark.parametrize("name, options, is_refused", [
+    ("c-{}.csv", {"mode": "snapshot"}, True),
+    ("c-2024-01-0{}.csv", {"mode": "snapshot", "effective": "t"}, True),
+    ("c-7-20240101T0{}00.csv", {}, True),
+    ("c-{}.csv", {"mode": "snapshot", "as_of_column": "t"}, False),
+    ("c-2024-01-0{}.csv", {"effective": "t"}, False)])
+def test_a_late_file_never_overwrites_a_newer_one(db, server_dir, name, options, is_refused):
+    def land(n):
+        (server_dir / name.format(n)).write_text(f"k,v,t\n1,{n},2024-01-0{n}\n")
+
+    db.run(SCHEMA)
+    create_flow(db, server_dir / "*.csv", **options)
+    land(1)
+    land(3)
+    run(db)
+    land(2)
+    if is_refused:
+        (server_dir / name.format(3)).unlink()
+        with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState,
+                           match=f'"{name.format(2)}" comes late.*"{name.format(3)}"'):
+            run(db)
+        db.run("CALL scd_restore('d', 1)")
+        land(3)
+    run(db)
+    assert db.rows(VERSIONS) == [(1, "1"), (1, "2"), (1, "3")]
+
+
+def test_parts_and_other_series_come_in_any_order(db, server_dir):
+    db.run(SCHEMA)
+    create_flow(db, server_dir / "*.csv")
+    for k, name in enumerate(["part-2", "part-1", "west-20240102-b", "west-20240102-a",
+                              "east-20240101"]):
+        (server_dir / f"{name}.csv").write_text(f"k,v\n{k},a\n")
+        assert run(db) == 1
+
+
 def test_a_rewind_brings_back_the_forgotten_rows_of_files(db, server_dir):
     db.run(SCHEMA)
     (server_dir / "a.csv").write_text("k,v,t\n1,b,2024-03-01\n1,a,2024-01-01\n2,a,2024-01-01\n")

@@ -21,6 +21,13 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.files_matching IS 'the files that match a pattern; as in a shell, * passes over those that begin with a dot';
 
+-- Longer runs of digits are times, which compare from the left.
+CREATE FUNCTION scd_internal.file_rank(name text) RETURNS text
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT regexp_replace(regexp_replace(name COLLATE "C", '[0-9]+', E'0000000\\&', 'g'), '0*([0-9]{8,})', E'\\1', 'g')
+$$;
+COMMENT ON FUNCTION scd_internal.file_rank IS 'sorts names by their bytes, but 9 before 10';
+
 -- Flows share what a fact table has loaded, so there the folder counts. Of the namesakes elsewhere, the one with the same bytes has only moved.
 CREATE FUNCTION scd_internal.matched_files(flow scd_internal.flows) RETURNS TABLE (path text, known bigint, namesakes bigint[], is_direct boolean, replay_from timestamptz)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -31,16 +38,37 @@ BEGIN
                bool_or(s.is_direct AND s.source = 'file ' || m.path), NULL::timestamptz
         FROM scd_internal.files_matching(flow.options ->> 'file') m
              LEFT JOIN scd_internal.fact_sources s ON s.fact = flow.target AND substring(s.source FROM '^file (?:.*/)?([^/]*)$') = m.name
-        GROUP BY m.path ORDER BY m.path COLLATE "C";
+        GROUP BY m.path ORDER BY scd_internal.file_rank(m.path) COLLATE "C", m.path COLLATE "C";
     ELSE
         RETURN QUERY
         SELECT m.path, c.value, '{}'::bigint[], false, scd_internal.replay_from(flow, c.rewound_to)
         FROM scd_internal.files_matching(flow.options ->> 'file') m LEFT JOIN scd_internal.checkpoints(flow.target, flow.name) c ON c.file = m.name
-        ORDER BY m.path COLLATE "C";
+        ORDER BY scd_internal.file_rank(m.path) COLLATE "C", m.path COLLATE "C";
     END IF;
 END
 $$;
 COMMENT ON FUNCTION scd_internal.matched_files IS 'the files of a flow in order, each with the fingerprint that it had when it was loaded';
+
+-- Names tell the order if they agree up to a date. Numbered upserts may be parts that have no order, but snapshots are not.
+CREATE FUNCTION scd_internal.refuse_late_files(flow scd_internal.flows) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT scd_internal.fail('55000', format('file "%s" comes late, and would overwrite what "%s" has loaded', name, newest),
+        hint => 'Move it out of the folder, or give the flow the rows'' times in "as_of_column", or in "effective" for an upsert. '
+                'To load the files in order, undo the later ones with scd_restore, and run the flow again.')
+    FROM (SELECT name, is_loaded, rank, max(rank) FILTER (WHERE is_loaded) OVER series AS newest_rank,
+                 first_value(name) OVER (series ORDER BY is_loaded DESC, rank DESC) AS newest
+          FROM (SELECT name, file IS NOT NULL FROM scd_internal.files_matching(flow.options ->> 'file') m
+                FULL JOIN (SELECT file, file AS name FROM scd_internal.checkpoints(flow.target, flow.name)) c USING (name)) f(name, is_loaded),
+               coalesce(substring(name COLLATE "C" FROM '20[0-9]{2}[-_.]?[01][0-9][-_.]?[0-3][0-9](?:[-_.:T]?[0-9]+)*'),
+                        CASE WHEN lower(flow.options ->> 'mode') = 'snapshot' THEN substring(name COLLATE "C" FROM '^[^0-9]*([0-9]+)[^0-9]*$') END) stamp,
+               LATERAL (SELECT scd_internal.file_rank(stamp) COLLATE "C") ranked(rank)
+          WHERE stamp IS NOT NULL
+          WINDOW series AS (PARTITION BY split_part(name COLLATE "C", stamp, 1))) files
+    WHERE NOT is_loaded AND rank < newest_rank
+      AND NOT flow.options ?| '{as_of_column,envelope}'
+      AND NOT (lower(coalesce(flow.options ->> 'mode', 'upsert')) = 'upsert' AND flow.options ? 'effective' AND NOT flow.options ? 'effective_to')
+$$;
+COMMENT ON FUNCTION scd_internal.refuse_late_files IS 'raises 55000 for a new file that is older than a loaded one, where the later load wins';
 
 CREATE FUNCTION scd_internal.new_files(flow scd_internal.flows) RETURNS TABLE (path text, fingerprint bigint, replay_from timestamptz)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -52,6 +80,7 @@ BEGIN
         RETURN NEXT;
         RETURN;
     END IF;
+    PERFORM scd_internal.refuse_late_files(flow) WHERE NOT scd_internal.loads_facts(flow);
     FOR file IN SELECT * FROM scd_internal.matched_files(flow) LOOP
         path := file.path;
         replay_from := file.replay_from;
