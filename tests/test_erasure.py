@@ -417,6 +417,20 @@ def test_copies_of_another_parent_stay_two_links_down(db, scd_type):
             for revision in revisions] == ["bob", "gone"]
 
 
+def test_copies_are_erased_where_stored_rows_still_hold_a_dropped_column(db):
+    db.run("""CREATE TABLE d (k int, junk text, v text); SELECT scd_register('d', '{k}');
+              CREATE TABLE shop (id int, who int, sk bigint, v text);
+              SELECT scd_register('shop', '{id}', scd_type => 1);
+              SELECT scd_link('shop', 'sk', 'd', '{who}', copy => '{"v": "v"}')""")
+    for value in ("gone", "ann@1"):
+        merge(db, f"SELECT 1 k, 'j' junk, '{value}' v")
+    merge(db, "SELECT 10 id, 1 who", target="shop")
+    db.run("ALTER TABLE d DROP junk")
+    db.run("""CALL scd_redact('d', '{"k": 1}', '{"v": "gone"}')""")
+    assert traces(db) == []
+    assert db.rows("SELECT v FROM shop") == [("gone",)]
+
+
 @pytest.mark.parametrize("key, link, gone, spelled, other", [
     ("text", "varchar", "ann", "ann", "Ann"), ("citext", "citext", "ann", "ANN", "bob"),
     ("numeric(3, 1)", "int", "7", "7", "8"), ("numeric", "numeric", "7.0", "7.00", "7.1"),

@@ -126,9 +126,10 @@ note_remains(ScdErasure *erasure, ScdRow *row)
 	bool has_key = search(erased, HASH_FIND, dim, dim->key, row);
 
 	for (int i = 0; has_key && i < dim->desc->natts; i++)
-		(void) hash_search(erased->remains,
-						   &(uint64){hash_value(dim, row, dim->surrogate_key, i, i)}, HASH_ENTER,
-						   NULL);
+		if (!TupleDescAttr(dim->desc, i)->attisdropped)
+			(void) hash_search(erased->remains,
+							   &(uint64){hash_value(dim, row, dim->surrogate_key, i, i)},
+							   HASH_ENTER, NULL);
 	return row;
 }
 
