@@ -269,3 +269,18 @@ def test_any_identifier(db, stem):
     run("CALL scd_forget({TABLE}, jsonb_build_object({K}, {K}))")
     assert run("TABLE {table}").fetchall() == []
     run("DROP TABLE {table}; DROP SCHEMA {schema}")
+
+
+def test_a_checkpoint_tells_nothing_that_its_view_does_not_show(db, new_role):
+    reader = session_of(db, new_role())
+    db.run(f"""CREATE TABLE pay (n serial, salary int); INSERT INTO pay (salary) VALUES (4711);
+               CREATE VIEW no_rows AS SELECT * FROM pay WHERE false;
+               GRANT SELECT ON no_rows TO {reader.role}""")
+    assert reader.one("SELECT scd_internal.inserters_of('no_rows', 'salary', 4711)") is None
+    reader.run("CREATE VIEW own AS TABLE pay")
+    for call in ("inserters_of('own', 'n', 1)", "numbering_of('own', 'n')"):
+        with pytest.raises(psycopg.errors.InsufficientPrivilege):
+            reader.run(f"SELECT scd_internal.{call}")
+    reader.run("CREATE OR REPLACE VIEW own AS TABLE own")
+    with pytest.raises(psycopg.errors.InvalidObjectDefinition):
+        reader.run("SELECT scd_internal.numbering_of('own', 'n')")

@@ -39,7 +39,10 @@ SCD_FUNCTION_INFO(scd_stray_numbering);
 SCD_FUNCTION_INFO(scd_await_writers);
 SCD_FUNCTION_INFO(scd_inserters);
 
-/* Of the source and column in the first two arguments: opens the table that views pass it through from unchanged, or returns NULL. */
+/*
+ * Of the source and column in the first two arguments: opens the table that views pass it through
+ * from unchanged. Returns NULL unless a sequence fills it there.
+ */
 static Relation
 open_origin(FunctionCallInfo fcinfo, AttrNumber *column)
 {
@@ -48,6 +51,9 @@ open_origin(FunctionCallInfo fcinfo, AttrNumber *column)
 	if (pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) != ACLCHECK_OK)
 		aclcheck_error(ACLCHECK_NO_PRIV, get_relkind_objtype(get_rel_relkind(relid)),
 					   get_rel_name(relid));
+	/* A view can be made over tables that its owner cannot read, or over itself. */
+	if (get_rel_relkind(relid) == RELKIND_VIEW)
+		(void) scd_query(SCD_MAY_WRITE, "TABLE %s LIMIT 0", scd_relation_sql(relid));
 	*column = get_attnum(relid, scd_text_argument(fcinfo, 1));
 	while (OidIsValid(relid) && *column > 0)
 	{
@@ -55,7 +61,8 @@ open_origin(FunctionCallInfo fcinfo, AttrNumber *column)
 		char kind = relation->rd_rel->relkind;
 
 		CHECK_FOR_INTERRUPTS();
-		if (kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE)
+		if ((kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE) &&
+			get_rel_relkind(scd_default_sequence(relation, *column)) == RELKIND_SEQUENCE)
 			return relation;
 		relid = InvalidOid;
 		if (kind == RELKIND_VIEW)
@@ -110,8 +117,6 @@ scd_numbering(PG_FUNCTION_ARGS)
 	values[0] = ObjectIdGetDatum(RelationGetRelid(origin));
 	values[1] = CStringGetTextDatum(NameStr(*attnumAttName(origin, column)));
 	relation_close(origin, NoLock);
-	if (!OidIsValid(sequence) || get_rel_relkind(sequence) != RELKIND_SEQUENCE)
-		PG_RETURN_NULL();
 	values[2] = ObjectIdGetDatum(sequence);
 	values[3] = last_drawn(sequence, &nulls[3]);
 
