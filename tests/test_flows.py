@@ -548,6 +548,20 @@ def test_a_flow_loads_again_what_a_rewind_forgot(star):
     assert run(star) == ["b"]
 
 
+@pytest.mark.parametrize("rewound", ["to_timestamp(12)", "'-infinity'"])
+@pytest.mark.parametrize("what", ["marks", "versions"])
+def test_pruning_waits_for_the_replay_of_a_rewind(star, what, rewound):
+    change(star, 1, "b", 15)
+    run(star)
+    star.run(f"CALL scd_rewind('d', {rewound})")
+    refused(star, f"CALL scd_prune('d', {what}_before => now())", "55000", "rewind")
+    star.run(f"SELECT scd_alter('d', keep_{what} => '1 day')")
+    star.run("CALL scd_maintain()")
+    assert run(star) == ["b"]
+    star.run("CALL scd_maintain()")
+    refused(star, "CALL scd_rewind('d', to_timestamp(12))", "22000", "cannot rewind")
+
+
 def test_a_flow_leaves_alone_what_a_rewind_left(star):
     change(star, 1, "b", 15)
     for key in 2, 3, 4:

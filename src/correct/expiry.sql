@@ -7,7 +7,8 @@
 CREATE FUNCTION scd_internal.set_version_limit(relation regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    before timestamptz := clock_timestamp() - (scd_internal.registered(relation)).keep_versions;
+    d scd_internal.dimensions := scd_internal.registered(relation);
+    before timestamptz := CASE WHEN d.keep_versions IS NOT NULL THEN least(clock_timestamp() - d.keep_versions, scd_internal.pending_rewind(d)) END;
 BEGIN
     PERFORM scd_internal.check_prune(relation, NULL, NULL, before);
     PERFORM scd_internal.prune(relation, NULL, before);

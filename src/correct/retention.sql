@@ -122,7 +122,7 @@ CREATE FUNCTION scd_internal.apply_retention(relation regclass, lazily boolean) 
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     d scd_internal.dimensions := scd_internal.registered(relation);
-    marks_before timestamptz := clock_timestamp() - d.keep_marks;
+    marks_before timestamptz := CASE WHEN d.keep_marks IS NOT NULL THEN least(clock_timestamp() - d.keep_marks, scd_internal.pending_rewind(d)) END;
 BEGIN
     IF lazily AND marks_before - scd_internal.marks_before(d) < least(d.keep_marks / 10, '1 day') THEN
         marks_before := NULL;

@@ -11,6 +11,19 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.marks_before IS 'the time up to which marks were pruned, or NULL';
 
+-- A file that was removed keeps the time of its rewind, so a flow has caught up once any of its checkpoints has none.
+CREATE FUNCTION scd_internal.pending_rewind(d scd_internal.dimensions) RETURNS timestamptz
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    since timestamptz;
+BEGIN
+    EXECUTE format($sql$SELECT max(at) FROM %s WHERE starts_with(name, 'checkpoint:') GROUP BY split_part(name, chr(10), 1)
+                        HAVING bool_and(isfinite(at)) ORDER BY 1 LIMIT 1$sql$, d.state_table) INTO since;
+    RETURN since;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.pending_rewind IS 'the time of a rewind after which a flow has loaded nothing yet, or NULL';
+
 -- No revision records this, or it would free nothing. So a restore leaves the limit standing. Writers must be locked out.
 CREATE FUNCTION scd_internal.drop_marks_before(d scd_internal.dimensions, before timestamptz) RETURNS void
 LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
@@ -18,6 +31,9 @@ BEGIN
     IF before <= scd_internal.marks_before(d) THEN
         RETURN;
     END IF;
+    PERFORM scd_internal.fail('55000', format('cannot prune %s past its rewind to %s', d.dimension, since),
+                              'A flow has loaded nothing since, and could not bring back the forgotten rows.', 'Run or drop its flows first.')
+    FROM scd_internal.pending_rewind(d) since WHERE since < before;
     EXECUTE format('DELETE FROM %s WHERE at < $1', d.marks_table) USING before;
     EXECUTE format('DELETE FROM %s WHERE (name IN (''snapshot'', ''marks_before'') OR starts_with(name, ''packed'')) AND at < $1', d.state_table)
         USING before;
