@@ -229,3 +229,32 @@ def test_no_file_doubles_its_facts(db, folder):
     db.run("TRUNCATE f")
     assert run(db) == 3
     assert db.rows(LINKED) == [("first", "a"), ("second", "a"), ("third", "a")]
+
+
+@pytest.mark.parametrize("first_by_hand", [False, True])
+def test_a_file_that_comes_again_under_another_name_doubles_no_facts(db, server_dir, first_by_hand):
+    db.run(FACTS)
+    good, files = "k,v\n1,x\n1,y\n", server_dir / "*.csv"
+    call = "CALL scd_load_facts('f', content => %s, on_error => 'reject')"
+    create_flow(db, files, target="f", on_error="reject")
+    if first_by_hand:
+        db.run(call, f"{good}one,z\n".encode())
+    else:
+        (server_dir / "a.csv").write_text(f"{good}one,z\n")
+        run(db)
+    for text in f"{good}one,z\n", f"{good}1,z\n":
+        (server_dir / "b.csv").write_text(text)
+        with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="same rows.*b.csv"):
+            run(db)
+        with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="same rows"):
+            db.run(call, text.encode())
+    (server_dir / "b.csv").write_text("k,v\n1,z\n")
+    run(db)
+    assert db.rows(LINKED) == [("x", "a"), ("y", "a"), ("z", "a")]
+
+    (server_dir / "c.csv").write_text(good)
+    db.run("SELECT scd_drop_flow('f')")
+    create_flow(db, files, target="f", again=True)
+    assert (run(db), run(db)) == (2, 0)
+    with pytest.raises(psycopg.errors.InvalidParameterValue, match="fact table"):
+        create_flow(db, files, name="g", again=True)

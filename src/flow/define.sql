@@ -3,12 +3,14 @@
 CREATE FUNCTION scd_internal.check_flow_target(flow scd_internal.flows) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    for_facts text[] := ARRAY(SELECT name FROM scd_internal.load_options() o WHERE o.for_facts);
+    for_facts text[] := ARRAY(SELECT name FROM scd_internal.load_options() o WHERE o.for_facts) || '{again}';
 BEGIN
     PERFORM scd_internal.require_owner(flow.target);
     PERFORM scd_internal.fail('55000', format('flow "%s" lacks its option "%s"', flow.name, key),
                               'It was dumped or copied by a role that could not read it.', 'Give its options again with scd_alter_flow.')
     FROM jsonb_each(flow.options) WHERE value = scd_internal.hidden_option();
+    PERFORM scd_internal.fail('22023', 'option "again" is for a flow that loads files into a fact table')
+    WHERE flow.options ? 'again' AND NOT (flow.options ? 'file' AND scd_internal.loads_facts(flow));
     IF NOT scd_internal.loads_facts(flow) THEN
         IF flow.checkpoint_column IS NOT NULL AND lower(flow.options ->> 'mode') = 'snapshot' AND NOT flow.options ? 'as_of_column' THEN
             RAISE EXCEPTION 'a snapshot cannot have a checkpoint'

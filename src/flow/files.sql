@@ -87,14 +87,15 @@ BEGIN
         fingerprint := scd_internal.file_fingerprint(path, file.known);
         IF file.known IS NULL AND file.is_direct THEN
             RAISE EXCEPTION 'scd_load_facts has loaded file "%" already', path
-                USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'Move it out of the folder. To load it once more, give it a new name.';
+                USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'Move it out of the folder. To load it once more, call that with again => true.';
         ELSIF file.known IS NULL THEN
             CONTINUE WHEN EXISTS (SELECT FROM unnest(file.namesakes) other WHERE scd_internal.file_fingerprint(path, other) = other);
             RETURN NEXT;
         ELSIF fingerprint <> file.known THEN
             RAISE EXCEPTION 'file "%" has changed since it was loaded', path
                 USING ERRCODE = 'object_not_in_prerequisite_state',
-                      HINT = 'Move it out of the folder. To load it as it is now, give it a new name.';
+                      HINT = 'Move it out of the folder. ' || CASE WHEN scd_internal.loads_facts(flow) THEN 'Put its new and mended rows in a new file.'
+                                                                   ELSE 'To load it as it is now, give it a new name.' END;
         ELSIF replay_from IS NOT NULL THEN
             RETURN NEXT;
         END IF;

@@ -14,7 +14,9 @@ BEGIN
     END IF;
     FOR option IN SELECT * FROM jsonb_each(options) LOOP
         SELECT type INTO declared FROM scd_internal.load_options() WHERE name = lower(option.key) AND in_flows;
-        IF NOT FOUND THEN
+        IF lower(option.key) = 'again' THEN
+            option.value := coalesce(to_jsonb((option.value #>> '{}')::boolean), 'null');
+        ELSIF NOT FOUND THEN
             RAISE EXCEPTION 'unknown option "%"', option.key
                 USING ERRCODE = 'invalid_parameter_value',
                       HINT = format('Valid options are %s.', array_to_string(valid, ', '));

@@ -74,12 +74,15 @@ BEGIN
     SELECT * INTO new FROM scd_internal.new_rows(flow, source, awaited);
     SELECT scd_internal.restate_changes(flow.target) INTO restated WHERE loads_facts;
     FOR load IN SELECT * FROM scd_internal.loads_of_run(flow, source, new.above, new.up_to) options,
-                              pg_catalog.jsonb_to_record(options) given(file pg_catalog.text, checkpoint bigint)
+                              pg_catalog.jsonb_to_record(options) given(file pg_catalog.text, checkpoint bigint, again boolean)
     LOOP
         IF loads_facts THEN
+            -- A file's name does not show that it repeats rows, as one does that was mended or sent twice.
+            PERFORM scd_internal.begin_direct_load(flow.target, NULL, NULL, load.again) WHERE source IS NULL;
             SELECT *, r.inserted OPERATOR(pg_catalog.+) r.rejected AS source_rows INTO result
             FROM scd_internal.append_facts(flow.target, load.options,
                 COALESCE(pg_catalog.textcat('file ', pg_catalog.jsonb_object_field_text(flow.options, 'file')), scd_internal.source_name(source))) r;
+            PERFORM scd_internal.end_direct_load(flow.target, result.inserted, load.again, load.file) WHERE source IS NULL;
             INSERT INTO scd_internal.fact_sources SELECT flow.target, pg_catalog.textcat('file ', load.file), load.checkpoint WHERE load.file IS NOT NULL
             ON CONFLICT ON CONSTRAINT fact_sources_pkey DO UPDATE SET checkpoint = excluded.checkpoint;
             counts := pg_catalog.format(CASE WHEN source IS NULL THEN '%s inserted' ELSE '%s inserted, %s restated' END, result.inserted, restated);

@@ -122,7 +122,7 @@ DECLARE
     renamed text[] := scd_internal.renamed(names, nullif(options -> 'rename', 'null'));
     formats text[] := scd_internal.formats_of(renamed, nullif(options -> 'formats', 'null'));
     sifts boolean := scd_internal.choice('on_error', coalesce(options ->> 'on_error', 'abort'), 'abort', 'reject') = 'reject';
-    digested text := CASE WHEN options ? 'is_direct' AND NOT is_distributed
+    digested text := CASE WHEN (options ? 'is_direct' OR is_file) AND NOT is_distributed
                           THEN format(' WHERE scd_internal.digest_row(%L, ROW(%s)', fact,
                                       (SELECT string_agg(aliases[n], ', ' ORDER BY lower(renamed[n]) COLLATE "C") FROM generate_series(1, width) n)) END;
     links scd_internal.links[];

@@ -123,7 +123,7 @@ COMMENT ON FUNCTION scd_internal.begin_direct_load IS 'refuses a load whose rows
 
 -- One row that equals an earlier one is taken for a second such fact, and so are all if the source itself has equal rows.
 -- Of two equal loads at one time, the second waits here for the first. Digest 0 says that the table's loads are known.
-CREATE FUNCTION scd_internal.end_direct_load(relation regclass, inserted bigint, again boolean) RETURNS void
+CREATE FUNCTION scd_internal.end_direct_load(relation regclass, inserted bigint, again boolean, flows_file text = NULL) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET row_security = on AS $$
 DECLARE
     load record := scd_internal.digest(relation);
@@ -137,9 +137,10 @@ BEGIN
     WITH noted AS (INSERT INTO scd_internal.fact_digests SELECT relation, unnest(ARRAY[0, load.digest] || sample) ON CONFLICT DO NOTHING RETURNING digest)
     SELECT ARRAY(SELECT unnest(load.digest || sample) EXCEPT TABLE noted) INTO known;
     IF (load.is_known OR load.digest = ANY (known) OR cardinality(known) > 1) AND again IS NOT TRUE THEN
-        RAISE EXCEPTION 'an earlier load of % had all or some of the same rows', relation
+        RAISE EXCEPTION 'an earlier load of % had all or some of the same rows%', relation, coalesce(' as file "' || flows_file || '"', '')
             USING ERRCODE = 'object_not_in_prerequisite_state',
-                  HINT = 'Load only the new rows, as a flow does. If these are further facts, or you have deleted the earlier ones, give again => true.';
+                  HINT = CASE WHEN flows_file IS NULL THEN 'Load only the new rows, as a flow does. If these are further facts, or you have deleted the earlier ones, give again => true.'
+                              ELSE 'Leave only new and mended rows in it. If these are further facts, or you have deleted the earlier ones, give the flow "again": true.' END;
     END IF;
 END
 $$;
