@@ -93,7 +93,24 @@ UNRECORDED = """
     CREATE TABLE live (k int PRIMARY KEY, v text); INSERT INTO live VALUES (1, 'a');
     SELECT scd_track('live'); ALTER TABLE live ADD early serial;
     UPDATE live SET v = 'b', early = 5; UPDATE live SET v = 'c', early = 6;
-    ALTER TABLE live ADD late serial"""
+    ALTER TABLE live ADD late serial;
+    CREATE TABLE unaudited (k int PRIMARY KEY, v text); INSERT INTO unaudited VALUES (1, 'a');
+    CREATE TABLE expired (LIKE unaudited INCLUDING ALL); INSERT INTO expired VALUES (1, '01');
+    CREATE TABLE untracked (LIKE unaudited INCLUDING ALL); INSERT INTO untracked VALUES (1, 'a');
+    SELECT scd_track('unaudited', options => '{"audit": false}');
+    SELECT scd_track('expired'), scd_track('untracked');
+    UPDATE unaudited SET v = 'b'; UPDATE expired SET v = '2'; UPDATE untracked SET v = 'b';
+    ALTER TABLE unaudited ADD n serial, ADD note text; UPDATE unaudited SET note = 'later';
+    ALTER TABLE unaudited ALTER n DROP NOT NULL;
+    ALTER TABLE expired ALTER v TYPE int USING v::int; CALL scd_prune('expired_history', now());
+    ALTER TABLE untracked ADD n serial; SELECT scd_untrack('untracked');
+    CREATE TABLE person (v text, k text, area int); SELECT scd_register('person', '{area,k}');
+    INSERT INTO person (area, k) VALUES (1, 'secret'), (1, 'other');
+    CREATE TABLE visit (area int, k text, n int, sk bigint);
+    SELECT scd_link('visit', 'sk', 'person', '{area,k}');
+    CALL scd_load_facts('visit', on_error => 'reject',
+                        query => $$SELECT 1 area, unnest('{secret,other}'::text[]) k, 'bad' n$$);
+    CALL scd_rekey('person', '{"area": 1, "k": "secret"}', '{"area": 2, "k": "new"}')"""
 READ_BY_USER = ["early_customers", "kept_customers", "my_flows", "my_log", "results"]
 
 

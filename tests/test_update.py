@@ -193,6 +193,29 @@ def test_each_later_column_of_1_1_is_known_from_its_own_time(released):
     assert db.rows("SELECT v, early, late FROM live") == [("b", 5, 1)]
 
 
+def test_a_revert_spares_later_columns_that_the_log_of_1_1_lacks(released):
+    db = released.copy("unrecorded")
+    db.run(UPDATE)
+    db.run("SELECT scd_track('untracked')")
+    revert = """CALL scd_revert(%s, '{"k": 1}', '1971-01-01')"""
+    for table, row in {"unaudited": (1, "a", 1, None), "untracked": (1, "a", 1)}.items():
+        db.run(revert, table)
+        assert db.rows(f"TABLE {table}") == [row]
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="has been converted"):
+        db.run(revert, "expired")
+
+
+def test_an_erasure_follows_a_rekey_of_1_1_after_a_prune(released):
+    db = released.copy("unrecorded")
+    db.run(UPDATE)
+    assert db.rows("SELECT k FROM scd_at_revision(NULL::person, 1) ORDER BY k") == [
+        ("other",), ("secret",)]
+    db.run("CALL scd_prune('person', now())")
+    db.run("""CALL scd_forget('person', '{"area": 2, "k": "new"}')""")
+    assert "secret" not in str([db.rows(f"SELECT r::text FROM ({scan}) r") for scan in scans(db)])
+    assert db.rows("SELECT data ->> 'k' FROM scd_rejects('visit')") == [("other",)]
+
+
 def test_the_open_index_of_1_1_goes_with_its_triggers(released):
     db = released.copy("v1_1")
     db.run(UPDATE)

@@ -64,22 +64,46 @@ $$;
 COMMENT ON FUNCTION scd_internal.add_turn_trigger IS 'gives a dimension of an earlier release the trigger that it lacks';
 
 -- 1.1 put a history's later columns after its own. It filled one no later than in the first revision that has its slot.
+-- Where the log has a gap, one that had values to give was filled before the first version that holds one ended.
 CREATE FUNCTION scd_internal.date_later_columns(d scd_internal.dimensions) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
 DECLARE
-    filled jsonb;
+    later text;
+    filled timestamptz;
 BEGIN
-    EXECUTE format($sql$SELECT jsonb_strip_nulls(jsonb_object_agg(name, (
-                            SELECT max(changed_at) FROM %s WHERE operation = 'TRACK' AND updated > 0 AND revision <= ALL (
-                                SELECT coalesce(min(revision), 9223372036854775807) FROM %s
-                                WHERE revision > $3 AND relation = 'd' AND columns >= array_position($2, name)))))
-                        FROM unnest($1) name$sql$, d.log_table, d.changes_table)
-        INTO filled USING ARRAY(SELECT name FROM scd_internal.columns(d.dimension) WHERE name = ANY (d.live_columns) AND NOT d.live_since ? name
-                                AND number > (scd_internal.column_numbers(d.dimension, ARRAY[d.valid_from]))[1]), d.audit_columns, d.audit_from;
-    UPDATE scd_internal.dimensions SET live_since = live_since || filled WHERE dimension = d.dimension AND filled <> '{}';
+    FOR later IN SELECT name FROM scd_internal.columns(d.dimension) WHERE name = ANY (d.live_columns || d.type2) AND NOT d.live_since ? name
+                 AND number > (scd_internal.column_numbers(d.dimension, ARRAY[d.valid_from]))[1]
+    LOOP
+        EXECUTE format($sql$SELECT max(changed_at) FROM %s WHERE operation = 'TRACK' AND updated > 0 AND revision <= ALL (
+                                SELECT coalesce(min(revision), 9223372036854775807) FROM %s WHERE revision > $2 AND relation = 'd' AND columns >= $1)$sql$,
+                       d.log_table, d.changes_table) INTO filled USING array_position(d.audit_columns, later), d.audit_from;
+        IF (filled > d.audit_from_at) IS NOT TRUE AND d.audit_from IS DISTINCT FROM 0 AND EXISTS (
+            SELECT FROM pg_attribute WHERE (attrelid, attname) = (d.live_table, later::name)
+              AND (atthasdef OR attidentity <> '' OR EXISTS (SELECT FROM scd_internal.former_columns(d, later))))
+        THEN
+            EXECUTE format('SELECT least(min(%s), $1, clock_timestamp()) FROM %s WHERE %I IS DISTINCT FROM NULL', scd_internal.period_end(d), d.dimension, later)
+                INTO filled USING d.audit_from_at;
+        END IF;
+        UPDATE scd_internal.dimensions SET live_since = live_since || jsonb_build_object(later, filled) WHERE dimension = d.dimension AND filled IS NOT NULL;
+    END LOOP;
 END
 $$;
 COMMENT ON FUNCTION scd_internal.date_later_columns IS 'gives a history of 1.1 its live_since';
+
+-- 1.1 told of a rekey only in its changes, which a prune takes away.
+CREATE FUNCTION scd_internal.migrate_rekeys(d scd_internal.dimensions) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $body$
+    SELECT scd_internal.as_owner(d.dimension, format($sql$
+        INSERT INTO %1$s SELECT log.revision, (SELECT max(chunk) + 1 FROM %1$s c WHERE c.revision = log.revision), 'w', %3$s,
+                                string_agg(DISTINCT array_to_string('B'::text || origin, E'\t') || E'\n' || array_to_string(goal, E'\t') || E'\n', '')
+        FROM %2$s log JOIN %1$s USING (revision), regexp_matches(lines, E'^B\t(.*)\n(A.*)$', 'gn') pair,
+             LATERAL (SELECT ARRAY(SELECT split_part(pair[1], E'\t', slot + 1) FROM unnest(%4$L::integer[]) slot),
+                             (string_to_array(pair[2], E'\t'))[:%3$s + 1]) move(origin, goal)
+        WHERE operation = 'REKEY' AND revision > %5$L AND relation = 'd' AND origin <> goal[2:]
+          AND NOT EXISTS (SELECT FROM %1$s c WHERE (c.revision, c.relation) = (log.revision, 'w'))
+        GROUP BY log.revision$sql$, d.changes_table, d.log_table, cardinality(d.business_key), scd_internal.slots(d, d.business_key), d.audit_from))
+$body$;
+COMMENT ON FUNCTION scd_internal.migrate_rekeys IS 'stores the moves of the rekeys of 1.1, for an erasure to follow';
 
 -- Only the log tells how far 1.1 pruned versions. The audit gets each change of that limit, so that a restore moves it.
 CREATE FUNCTION scd_internal.migrate_prunes(d scd_internal.dimensions) RETURNS void
@@ -120,6 +144,7 @@ COMMENT ON FUNCTION scd_internal.migrate_prunes IS 'refuses the times whose vers
 CREATE FUNCTION scd_internal.migrate(relation regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
+    is_former boolean := (SELECT format < scd_internal.stored_format() FROM scd_internal.dimensions WHERE dimension = relation);
     d scd_internal.dimensions;
 BEGIN
     PERFORM scd_internal.require_owner(relation);
@@ -140,7 +165,8 @@ BEGIN
     d := scd_internal.registered(relation);
     PERFORM scd_internal.convert_former_stores(d);
     PERFORM scd_internal.migrate_positions(d);
-    PERFORM scd_internal.date_later_columns(d) WHERE d.live_table IS NOT NULL AND ARRAY[d.log_table, d.changes_table] <@ scd_internal.verified_side_tables(d);
+    PERFORM scd_internal.date_later_columns(d), scd_internal.migrate_rekeys(d)
+    WHERE is_former AND ARRAY[d.log_table, d.changes_table] <@ scd_internal.verified_side_tables(d);
     -- The view showed the open versions, and no function took a bare date as it was written.
     PERFORM scd_internal.refill_readers(d, only_hollow => false);
     PERFORM scd_internal.add_reader(d, r.namespace, r.name, wanted)
