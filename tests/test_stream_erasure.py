@@ -131,3 +131,13 @@ def test_what_is_in_doubt_is_refused(db, settings, life, detail):
     for key in ("ann@1", "ann@2", "ann@3"):
         db.run("CALL scd_forget('d', %s, true, whole_key => true)", json.dumps({"k": key}))
     assert traces(db) == []
+
+
+def test_a_key_with_halves_in_many_chunks_is_followed(db):
+    register(db)
+    life = [(i / 1000, *(("k1", None) if i % 2 else (None, "k1")), "bob") for i in range(4000)]
+    life += [(5, None, "k1", "ann@1"), (6, "k1", "ann@2", "ann@1")]
+    load(db, "postgresql", list(events_of("postgresql", life)))
+    forget(db, k="ann@2")
+    assert traces(db) == []
+    assert versions(db) == [("k1", "bob")] * 2000

@@ -11,6 +11,7 @@
 #include "erase/subject.h"
 #include "layout/instants.h"
 #include "utils/builtins.h"
+#include "utils/hsearch.h"
 #include "utils/memutils.h"
 
 typedef struct Half
@@ -25,7 +26,7 @@ typedef struct Ties
 	const ScdRow *key;
 	MemoryContext context;
 	List *handovers;
-	List *halves;	  /* of the key */
+	HTAB *halves;	  /* of the key, by number */
 	ScdHandover read; /* from the lines so far */
 	MemoryContext read_keys;
 } Ties;
@@ -53,20 +54,15 @@ point_of(const Ties *ties, const ScdLine *line)
 }
 
 static void
-keep(const Ties *ties, List **list, const void *item, size_t size)
+keep_handover(Ties *ties, ScdHandover handover)
 {
 	MemoryContext caller = MemoryContextSwitchTo(ties->context);
 
-	*list = lappend(*list, memcpy(palloc(size), item, size));
-	MemoryContextSwitchTo(caller);
-}
-
-static void
-keep_handover(Ties *ties, ScdHandover handover)
-{
 	handover.from = copy_key(ties, handover.from, ties->context);
 	handover.to = copy_key(ties, handover.to, ties->context);
-	keep(ties, &ties->handovers, &handover, sizeof(handover));
+	ties->handovers =
+		lappend(ties->handovers, memcpy(palloc(sizeof(handover)), &handover, sizeof(handover)));
+	MemoryContextSwitchTo(caller);
 }
 
 static void
@@ -100,10 +96,14 @@ static void
 read_own_half(const ScdLine *line, void *argument)
 {
 	Ties *ties = argument;
+	Half *half;
+	bool found;
 
-	if (scd_is_key(ties->dim, scd_key_of_line(ties->dim, line, true), ties->key))
-		keep(ties, &ties->halves, &(Half){number_of(ties, line), point_of(ties, line)},
-			 sizeof(Half));
+	if (!scd_is_key(ties->dim, scd_key_of_line(ties->dim, line, true), ties->key))
+		return;
+	half = hash_search(ties->halves, &(int64){number_of(ties, line)}, HASH_ENTER, &found);
+	if (!found)
+		half->point = point_of(ties, line);
 }
 
 /* A replay can have stored it again. */
@@ -126,39 +126,38 @@ static void
 read_other_half(const ScdLine *line, void *argument)
 {
 	Ties *ties = argument;
-	const ScdRow *key = scd_key_of_line(ties->dim, line, true);
+	const Half *own = hash_search(ties->halves, &(int64){-number_of(ties, line)}, HASH_FIND, NULL);
+	const ScdRow *key;
+	ScdHandover handover;
 
-	for (int i = 0; i < list_length(ties->halves); i++)
-	{
-		const Half *own = list_nth(ties->halves, i);
-		ScdHandover handover;
-
-		if (own->number != -number_of(ties, line))
-			continue;
-		handover = own->number < 0
-					   ? (ScdHandover){ties->key, key, own->point, point_of(ties, line)}
-					   : (ScdHandover){key, ties->key, point_of(ties, line), own->point};
-		handover.is_streamed = true;
-		/* The row's next events in that instant may have been loaded first. */
-		handover.came.revision = -1;
-		if (!scd_is_key(ties->dim, handover.from, handover.to) && !is_known(ties, &handover))
-			keep_handover(ties, handover);
-	}
+	if (own == NULL)
+		return;
+	key = scd_key_of_line(ties->dim, line, true);
+	handover = own->number < 0 ? (ScdHandover){ties->key, key, own->point, point_of(ties, line)}
+							   : (ScdHandover){key, ties->key, point_of(ties, line), own->point};
+	handover.is_streamed = true;
+	/* The row's next events in that instant may have been loaded first. */
+	handover.came.revision = -1;
+	if (!scd_is_key(ties->dim, handover.from, handover.to) && !is_known(ties, &handover))
+		keep_handover(ties, handover);
 }
 
+/* The number ends each line. */
 static bool
 has_other_half(const Ties *ties, const ScdRow *chunk)
 {
 	char *lines = TextDatumGetCString(chunk->values[SCD_CHANGES_LINES]);
 	bool has = false;
+	char *end;
 
-	for (int i = 0; !has && i < list_length(ties->halves); i++)
+	for (char *line = lines; !has && (end = strchr(line, '\n')) != NULL; line = end + 1)
 	{
-		char field[MAXINT8LEN + 3];
+		const char *tab;
 
-		snprintf(field, sizeof(field), "\t" INT64_FORMAT "\n",
-				 -((const Half *) list_nth(ties->halves, i))->number);
-		has = strstr(lines, field) != NULL;
+		*end = '\0';
+		tab = strrchr(line, '\t');
+		has = tab != NULL &&
+			  hash_search(ties->halves, &(int64){-strtoi64(tab + 1, NULL, 10)}, HASH_FIND, NULL);
 	}
 	pfree(lines);
 	return has;
@@ -167,14 +166,19 @@ has_other_half(const Ties *ties, const ScdRow *chunk)
 List *
 scd_handovers_of(ScdReading reading, const ScdRow *key)
 {
+	HASHCTL control = {.keysize = sizeof(int64),
+					   .entrysize = sizeof(Half),
+					   .hcxt = CurrentMemoryContext};
 	Ties ties = {reading.dim, key, CurrentMemoryContext,
+				 .halves =
+					 hash_create("scd halves", 8, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT),
 				 .read_keys = AllocSetContextCreate(CurrentMemoryContext, "scd handover",
 													ALLOCSET_SMALL_SIZES)};
 	ScdParser *of_key = scd_parser_make(reading.dim, SCD_TABLE_MARKS, false);
 	ScdParser *of_all = scd_parser_make(reading.dim, SCD_TABLE_MARKS, false);
 
 	scd_parser_seek(of_key, key);
-	for (int round = 1; round <= (ties.halves != NIL ? 2 : 1); round++)
+	for (int round = 1; round <= (hash_get_num_entries(ties.halves) > 0 ? 2 : 1); round++)
 	{
 		ScdRange *chunks =
 			scd_range_begin(reading.dim->changes_table, 0, PG_INT64_MAX, reading.snapshot);
