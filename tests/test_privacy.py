@@ -118,6 +118,19 @@ def test_policies_judge_each_version_and_the_newest(owner, tenant, condition):
     assert owner.rows("SELECT FROM pg_class WHERE relrowsecurity AND relname ~ '^live'") == []
 
 
+@pytest.mark.parametrize("migration", [
+    "ALTER TABLE live ALTER tenant TYPE boolean USING tenant = 'other'",
+    """ALTER TABLE live ADD hidden boolean DEFAULT false; UPDATE live SET hidden = tenant = 'other';
+       ALTER TABLE live DROP tenant; ALTER TABLE live RENAME hidden TO tenant"""])
+def test_policies_pass_no_version_whose_value_was_set_aside(db, owner, tenant, migration):
+    owner.run(migration)
+    owner.run("CREATE POLICY own ON live USING (tenant IS NOT TRUE)")
+    owner.run("UPDATE live SET v = 'c' WHERE k = 1")
+    assert versions(tenant) == "1b 1c 3b"
+    owner.run("ALTER POLICY own ON live USING (k > 3)")
+    assert versions(tenant) == "4a 5a"
+
+
 def test_a_history_keeps_its_own_policies(owner, tenant):
     owner.run("""CREATE POLICY own ON live USING (tenant = current_user);
                  CREATE POLICY early ON live_history USING (v = 'a')""")

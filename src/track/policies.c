@@ -42,6 +42,7 @@ typedef struct Tables
 {
 	const ScdDimension *history;
 	Relation live;
+	StringInfo read; /* a comma and a literal for each column that the policies read */
 } Tables;
 
 static Query *
@@ -68,25 +69,26 @@ scd_same_key_sql(const ScdDimension *history)
 	return sql->data;
 }
 
-/* Two rows of the tracked columns: the version $1, and the newest one of its key. */
+/* Of the version $1 and the newest one of its key, the tracked columns of those that can be judged. */
 static char *
-judged_rows_sql(const ScdDimension *history)
+judged_rows_sql(const Tables *tables)
 {
-	StringInfo given = makeStringInfo();
+	const ScdDimension *history = tables->history;
 	StringInfo stored = makeStringInfo();
+	const char *known = "true";
 
 	for (int i = 0; i < history->tracked.count; i++)
-	{
-		const char *name = quote_identifier(history->columns[history->tracked.positions[i]].name);
-
-		appendStringInfo(given, "%s($1).%s", i > 0 ? ", " : "", name);
-		appendStringInfo(stored, "%s%s", i > 0 ? ", " : "", name);
-	}
-	return psprintf("SELECT FROM (SELECT %s UNION ALL "
-					"(SELECT %s FROM %s WHERE %s ORDER BY %s DESC LIMIT 1)) judged",
-					given->data, stored->data, scd_relation_sql(history->relid),
+		appendStringInfo(stored, "%s%s", i > 0 ? ", " : "",
+						 quote_identifier(history->columns[history->tracked.positions[i]].name));
+	if (history->tracked.count + history->masked.count < history->key.count + history->loaded.count)
+		known = scd_first_field(scd_query(SCD_READ_ACTIVE,
+										  "SELECT scd_internal.judgeable_test(%u, ARRAY[NULL%s])",
+										  history->relid, tables->read->data));
+	return psprintf("SELECT FROM (SELECT %s FROM (SELECT ($1).*) v WHERE %s UNION ALL SELECT %s "
+					"FROM (SELECT * FROM %s WHERE %s ORDER BY %s DESC LIMIT 1) v WHERE %s) judged",
+					stored->data, known, stored->data, scd_relation_sql(history->relid),
 					scd_same_key_sql(history),
-					quote_identifier(history->columns[history->period.from].name));
+					quote_identifier(history->columns[history->period.from].name), known);
 }
 
 /* A history has the base type in place of a domain. */
@@ -95,6 +97,7 @@ judged_column(const Tables *tables, AttrNumber number, Index levels_up)
 {
 	const char *name = get_attname(RelationGetRelid(tables->live), number, false);
 
+	appendStringInfo(tables->read, ", %s", quote_literal_cstr(name));
 	for (int i = 0; number > 0 && i < tables->history->tracked.count; i++)
 	{
 		const ScdColumn *stored = &tables->history->columns[tables->history->tracked.positions[i]];
@@ -137,21 +140,22 @@ replace_live_column(Var *var, replace_rte_variables_context *context)
 static void
 plan_verdict(Verdict *verdict, const ScdDimension *history)
 {
-	Tables tables = {history, table_open(history->live_table, AccessShareLock)};
+	Tables tables = {history, table_open(history->live_table, AccessShareLock), makeStringInfo()};
 	char *scan = psprintf("SELECT FROM ONLY %s", scd_relation_sql(history->live_table));
 	Query *secured = linitial(pg_rewrite_query(analyzed(scan, verdict->row_type)));
 	List *conditions = linitial_node(RangeTblEntry, secured->rtable)->securityQuals;
 
 	if (conditions != NIL)
 	{
+		bool has_sublinks = secured->hasSubLinks;
+		Node *test = replace_rte_variables((Node *) make_ands_explicit(conditions), 1, 0,
+										   replace_live_column, &tables, &has_sublinks);
 		Query *query;
 
-		verdict->sql = judged_rows_sql(history);
+		verdict->sql = judged_rows_sql(&tables);
 		query = analyzed(verdict->sql, verdict->row_type);
-		query->hasSubLinks = secured->hasSubLinks;
-		query->jointree->quals =
-			replace_rte_variables((Node *) make_ands_explicit(conditions), 1, 0,
-								  replace_live_column, &tables, &query->hasSubLinks);
+		query->hasSubLinks = has_sublinks;
+		query->jointree->quals = test;
 		verdict->plan = pg_plan_query(query, verdict->sql, 0, NULL);
 		compat_waive_privileges(verdict->plan, history->relid);
 	}
