@@ -24,6 +24,7 @@
 #include "recovery/given.h"
 #include "rewrite/rewriteHandler.h"
 #include "storage/lmgr.h"
+#include "storage/sort.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -60,6 +61,11 @@ read_changes(ScdErasure *erasure, Redaction *redaction, Datum changes)
 						   traits->description),
 					errhint("Copies follow the column that they come from. scd_forget erases a "
 							"key, and scd_forget_actor an actor."));
+		if (OidIsValid(dim->live_table) && list_member_int(scd_positions(dim->masked), position))
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("cannot redact column \"%s\", which is masked",
+						   dim->columns[position].name),
+					errhint("Only the live table holds its values, so UPDATE that."));
 		erasure->given = bms_add_member(erasure->given, position);
 	}
 	erasure->columns = bms_copy(erasure->given);
