@@ -106,6 +106,63 @@ def test_undo_takes_no_later_edit_with_it(db, later, naming):
     assert state(db) == before
 
 
+SWAP = "; ".join(f"UPDATE item SET k = {new} WHERE k = {old}"
+                 for old, new in [(1, 0), (2, 1), (0, 2)])
+
+
+@pytest.mark.parametrize("arguments, change, later, naming", [
+    (", mask => '{pw}'", SWAP, "", '"pw"'),
+    (", exclude => '{pw}'", SWAP + "; SET CONSTRAINTS ALL IMMEDIATE", "", '"pw"'),
+    (""", options => '{"type1": ["pw"]}'""", SWAP, "", '"pw"'),
+    (", mask => '{pw}'", "DELETE FROM item WHERE k = 1; UPDATE item SET k = 1", "", '"pw"'),
+    (", exclude => '{pw}'",
+     "UPDATE item SET k = 3 WHERE k = 1; INSERT INTO item VALUES (1, 'c', 'own')", "", '"pw"'),
+    ("", SWAP, "UPDATE item SET pw = 'own' WHERE k = 1", '"pw"'),
+    ("", SWAP, "ALTER TABLE item ADD n serial", '"n"'),
+    ("", "INSERT INTO loose VALUES (1); " + SWAP, "", "loose_k_fkey"),
+    ("", SWAP, "", None)])
+def test_undo_gives_no_row_what_belongs_to_another(db, arguments, change, later, naming):
+    db.run(ITEM + f"""UPDATE item SET v = k; SELECT scd_track('item'{arguments});
+        CREATE TABLE loose (k int REFERENCES item ON UPDATE CASCADE)""")
+    db.run(change)
+    transaction = newest(db)
+    db.run(later or "SELECT")
+    if naming:
+        with refused("55000", naming):
+            db.run("CALL scd_undo(%s)", transaction)
+        db.run("UPDATE item SET v = 'later'")
+        transaction = newest(db)
+    db.run("CALL scd_undo(%s)", transaction)
+    assert db.rows("SELECT FROM item WHERE v = 'later' OR %s AND v <> k::text", not naming) == []
+
+
+def test_undo_keeps_a_row_whose_secret_changed_since(db):
+    db.run(ITEM + "SELECT scd_track('item', mask => '{pw}')")
+    db.run("INSERT INTO item VALUES (3, 'c', 'first')")
+    transaction = newest(db)
+    db.run("BEGIN; CALL scd_undo(%s); ROLLBACK", transaction)
+    db.run("UPDATE item SET pw = 'second' WHERE k = 3")
+    with refused("55000", '"pw"'):
+        db.run("CALL scd_undo(%s)", transaction)
+
+
+def test_undo_loses_no_row_to_its_own_cascade(db):
+    db.run("""CREATE TABLE plan (id int PRIMARY KEY, code text UNIQUE);
+        CREATE TABLE price (change int PRIMARY KEY,
+                            code text REFERENCES plan (code) ON DELETE CASCADE);
+        INSERT INTO plan VALUES (4, 'pro'); INSERT INTO price VALUES (1, 'pro');
+        SELECT scd_track('plan'), scd_track('price')""")
+    db.run("DELETE FROM plan; INSERT INTO plan VALUES (5, 'pro')")
+    with refused("55000", "puts back in public.price"):
+        db.run("CALL scd_undo(%s)", newest(db))
+
+
+def test_a_redaction_does_not_pass_over_a_masked_column(db):
+    db.run(ITEM + "SELECT scd_track('item', mask => '{pw}')")
+    with refused("22023", "masked"):
+        db.run("""CALL scd_redact('item_history', '{"k": 1}', '{"v": null, "pw": null}')""")
+
+
 def test_undo_does_not_count_a_total_twice(db):
     db.run("""CREATE TABLE bill (id int PRIMARY KEY, total int); INSERT INTO bill VALUES (1, 0);
         CREATE TABLE part (id int PRIMARY KEY, n int); SELECT scd_track('bill'), scd_track('part');
@@ -157,7 +214,7 @@ def test_undo_empties_no_column_that_the_transaction_added(db):
 
 
 def test_going_back_past_a_conversion_must_be_asked_for(db):
-    db.run(ITEM + """SELECT scd_track('item', options => '{"audit": false}')""")
+    db.run(ITEM + "SELECT scd_track('item')")
     db.run("UPDATE item SET v = 'b'")
     transaction = newest(db)
     db.run("ALTER TABLE item ALTER pw TYPE int USING length(pw)")

@@ -36,3 +36,10 @@ COMMENT ON FUNCTION scd_at_revision IS 'the rows that the table held after a rev
 CREATE FUNCTION scd_internal.changed_keys(dimension anyelement, after_revision bigint) RETURNS SETOF anyelement
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_changed_keys';
 COMMENT ON FUNCTION scd_internal.changed_keys IS 'the keys of the rows that later revisions changed, with repeats; other columns are null';
+
+CREATE FUNCTION scd_internal.fields_sql(columns text[]) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT string_agg(format($sql$E'\t' || replace(replace(replace(concat(%I) COLLATE "C", E'\\', E'\\\\'), E'\t', E'\\t'), E'\n', E'\\n')$sql$, name), ' || ' ORDER BY n)
+    FROM unnest(columns) WITH ORDINALITY c(name, n)
+$$;
+COMMENT ON FUNCTION scd_internal.fields_sql IS 'SQL for these columns as the fields of a stored line, unless they are null';

@@ -131,13 +131,55 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.event_count_query IS 'a query for the number of versions that start or end at a time';
 
+-- An undo writes values by key, so it must know where a row took another's key. A handover keeps the time at which
+-- it was recorded, which can be before that of its transaction. The caller has the settings of the stored format.
+CREATE FUNCTION scd_internal.handed_keys_query(d scd_internal.dimensions, at timestamptz) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $body$
+    SELECT format($query$
+        SELECT array_agg(key) FROM (SELECT %s, %s FROM %s earlier WHERE %s) ended(key, since)
+        JOIN (SELECT side.* FROM %s, regexp_matches(lines, E'^B(.*)\t([^\t]*)\nA(.*)\t([^\t]*)$', 'gn') m,
+                                 LATERAL (VALUES (m[1], m[2]), (m[3], m[4])) side(key, at)
+              WHERE relation = 't' AND m[1] <> m[3]) handover USING (key)
+        WHERE at::timestamptz > since AND at::timestamptz <= %L
+        $query$,
+        scd_internal.fields_sql(d.business_key), scd_internal.period_start(d), d.dimension,
+        scd_internal.event_test(d, false, at, at + interval '1 microsecond', NULL), d.changes_table, at)
+$body$;
+COMMENT ON FUNCTION scd_internal.handed_keys_query IS 'a query for the keys that a row left or got while their versions ended at a time, as stored';
+
+CREATE FUNCTION scd_internal.handed_test(d scd_internal.dimensions) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('$1 IS NOT NULL AND s.change = ''changed'' AND (SELECT %s FROM (SELECT (s.earlier).*) e) = ANY ($1)', scd_internal.fields_sql(d.business_key))
+$$;
+COMMENT ON FUNCTION scd_internal.handed_test IS 'SQL that is true if the key of the source row "s" went from one row to another, given the handed keys as $1';
+
+CREATE FUNCTION scd_internal.mixing_query(d scd_internal.dimensions, at timestamptz) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('SELECT min(c.name) FROM (%s) s JOIN %s live ON %s, unnest(%s || ARRAY[%s]::text[]) c(name) WHERE %s',
+                  scd_internal.undo_source(d, at), d.live_table, scd_internal.key_match(d, 'live', '(s.later)'),
+                  scd_internal.differing_sql(d, 'live', '(s.later)', scd_internal.writable_columns(d, d.type2)),
+                  string_agg(format('CASE WHEN live.%I IS DISTINCT FROM NULL THEN %1$L END', name), ', '), scd_internal.handed_test(d))
+    FROM scd_internal.columns(d.live_table)
+    WHERE NOT is_computed AND (name <> ALL (scd_internal.writable_columns(d, d.business_key || d.type2)) OR at <= (d.live_since ->> name)::timestamptz)
+$$;
+COMMENT ON FUNCTION scd_internal.mixing_query IS 'a query for a column whose value an undo would leave with a key that goes back to another row';
+
+CREATE FUNCTION scd_internal.later_secret_query(d scd_internal.dimensions, at timestamptz) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('SELECT min(c.name) FROM (%s) s JOIN %s newest ON %s AND %s, unnest(%s) c(name) WHERE s.change = ''added''',
+                  scd_internal.undo_source(d, at), d.dimension, scd_internal.key_match(d, 'newest', '(s.later)'),
+                  scd_internal.open_test(d, 'newest'), scd_internal.differing_sql(d, 'newest', '(s.later)', d.live_masked))
+$$;
+COMMENT ON FUNCTION scd_internal.later_secret_query IS 'a query for a masked column that has changed in a row since a transaction added that';
+
 -- Rows that the undo itself removes, or points elsewhere, are out of the cascade's reach by then.
 CREATE FUNCTION scd_internal.cascade_query(d scd_internal.dimensions, at timestamptz, foreign_key pg_constraint) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT format('SELECT EXISTS (SELECT FROM (%s) s JOIN %s live ON %s JOIN %s child ON %s '
-                  'WHERE (s.change = ''added'' AND %L OR s.change = ''changed'' AND %L AND s.touched && %L) %s)',
+                  'WHERE (s.change = ''added'' AND %L OR s.change = ''changed'' AND %L AND s.touched && %L OR %L AND %s) %s)',
                   scd_internal.undo_source(d, at), foreign_key.confrelid::regclass, scd_internal.key_match(d, 'live', '(s.later)'),
                   foreign_key.conrelid::regclass, test, foreign_key.confdeltype IN ('c', 'n', 'd'), foreign_key.confupdtype IN ('n', 'd'), targets,
+                  foreign_key.confupdtype = 'c', scd_internal.handed_test(d),
                   (SELECT format('AND NOT EXISTS (SELECT FROM (%s) c WHERE %s AND (c.change = ''added'' OR c.touched && %L))',
                                  scd_internal.undo_source(c, at), scd_internal.key_match(c, 'child', '(c.later)'), columns)
                    FROM scd_internal.dimensions c
@@ -148,16 +190,19 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
           JOIN pg_operator ON oid = operator JOIN scd_internal.columns(foreign_key.confrelid) parent ON parent.number = referenced
           JOIN scd_internal.columns(foreign_key.conrelid) child ON child.number = referring) parts(test, columns, targets)
 $$;
-COMMENT ON FUNCTION scd_internal.cascade_query IS 'a query for whether taking back what a transaction wrote would delete or unlink other rows';
+COMMENT ON FUNCTION scd_internal.cascade_query IS 'a query for whether taking back what a transaction wrote would delete, unlink or mislink other rows';
 
 -- Only the owner can run it. What it says names no value, since the caller may have no right to one.
 CREATE FUNCTION scd_internal.find_undo_obstacle(history regclass, at timestamptz, seen bigint) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET row_security = off AS $$
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET row_security = off SET datestyle = 'ISO, MDY' SET intervalstyle = postgres
+SET timezone = 'GMT' SET extra_float_digits = 1 SET bytea_output = 'hex' SET lc_monetary = 'C' AS $$
 DECLARE
     d scd_internal.dimensions := scd_internal.registered(history);
     foreign_key pg_constraint;
     events bigint;
     is_so boolean;
+    handed text[];
+    name text;
 BEGIN
     IF d.grain <> 'microsecond' THEN
         EXECUTE format('SELECT EXISTS (SELECT FROM %s WHERE changed_at = $1) OR (%s) > 0', d.log_table, scd_internal.event_count_query(d, at))
@@ -167,12 +212,27 @@ BEGIN
     EXECUTE scd_internal.event_count_query(d, at) INTO events;
     IF events > seen THEN
         RETURN 'hidden';
+    ELSIF events = 0 THEN
+        RETURN NULL;
+    END IF;
+    IF d.live_masked <> '{}' THEN
+        EXECUTE scd_internal.later_secret_query(d, at) INTO name;
+        IF name IS NOT NULL THEN
+            RETURN format('Masked column "%s" of a row that it added to %s has been changed since.', name, d.live_table);
+        END IF;
+    END IF;
+    EXECUTE scd_internal.handed_keys_query(d, at) INTO handed;
+    IF handed IS NOT NULL THEN
+        EXECUTE scd_internal.mixing_query(d, at) INTO name USING handed;
+        IF name IS NOT NULL THEN
+            RETURN format('It gave a row of %s the key of another, which would get that row''s column "%s".', d.live_table, name);
+        END IF;
     END IF;
     FOR foreign_key IN
-        SELECT * FROM pg_constraint WHERE events > 0 AND (confdeltype IN ('c', 'n', 'd') OR confupdtype IN ('n', 'd')) AND conparentid = 0
-                                      AND confrelid IN (SELECT member FROM scd_internal.partition_tree(d.live_table))
+        SELECT * FROM pg_constraint WHERE (confdeltype IN ('c', 'n', 'd') OR confupdtype IN ('n', 'd') OR confupdtype = 'c' AND handed IS NOT NULL)
+                                      AND conparentid = 0 AND confrelid IN (SELECT member FROM scd_internal.partition_tree(d.live_table))
     LOOP
-        EXECUTE scd_internal.cascade_query(d, at, foreign_key) INTO is_so;
+        EXECUTE scd_internal.cascade_query(d, at, foreign_key) INTO is_so USING handed;
         IF is_so THEN
             RETURN format('It wrote a row of %s that other rows of %s now refer to, through foreign key "%s".',
                           d.live_table, foreign_key.conrelid::regclass, foreign_key.conname);
@@ -227,7 +287,7 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $body$
         locked AS MATERIALIZED (
             SELECT %4$s, %5$s AS "scd since", %6$s AS "scd unrecorded" FROM s JOIN %2$s live ON %3$s FOR UPDATE OF live),
         judged AS (
-            SELECT change, touched, pg_catalog.jsonb_build_object(%8$s) AS key, live."scd since" AS since, live."scd unrecorded" AS unrecorded
+            SELECT s.change, s.touched, pg_catalog.jsonb_build_object(%8$s) AS key, live."scd since" AS since, live."scd unrecorded" AS unrecorded
             FROM s LEFT JOIN locked live ON %3$s)
         SELECT pg_catalog.count(*) FILTER (WHERE change OPERATOR(pg_catalog.=) 'added') AS added,
                pg_catalog.count(*) FILTER (WHERE change OPERATOR(pg_catalog.=) 'removed') AS removed,
@@ -308,6 +368,15 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.require_one_writer IS 'refuses an undo unless its steps are known to take back just one transaction';
 
+-- A foreign key acts at the end of the statement, when a removed row's unique value may be back in another.
+CREATE FUNCTION scd_internal.missing_row_query(d scd_internal.dimensions, at timestamptz) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('SELECT %L FROM (%s) s WHERE s.change OPERATOR(pg_catalog.<>) ''added'' AND NOT EXISTS (SELECT FROM %s live WHERE %s) LIMIT 1',
+                  format('A foreign key or a trigger would remove a row that it puts back in %s.', d.live_table),
+                  scd_internal.undo_source(d, at), d.live_table, scd_internal.key_match(d, 'live', '(s.earlier)'))
+$$;
+COMMENT ON FUNCTION scd_internal.missing_row_query IS 'a query for the obstacle, if a row that an undo has put back is not there';
+
 CREATE PROCEDURE scd_undo(transaction text, fill jsonb = NULL)
 LANGUAGE plpgsql SET jit = off AS $$
 DECLARE
@@ -320,6 +389,7 @@ DECLARE
     seen bigint;
     columns pg_catalog.text[];
     is_whole boolean;
+    obstacle pg_catalog.text;
 BEGIN
     PERFORM scd_internal.require_fill(fill, NULL);
     FOR history IN SELECT * FROM scd_internal.undoable_histories(at) LOOP
@@ -344,8 +414,10 @@ BEGIN
     EXECUTE scd_internal.undo_statement(steps) INTO is_whole;
     PERFORM scd_internal.refuse_undo(at, 'A trigger or a policy kept a row from being written.') WHERE NOT is_whole;
 
-    -- A trigger that keeps a total has now counted the undone rows twice.
     FOREACH d IN ARRAY touched LOOP
+        EXECUTE scd_internal.missing_row_query(d, at) INTO obstacle;
+        PERFORM scd_internal.refuse_undo(at, obstacle);
+        -- A trigger that keeps a total has now counted the undone rows twice.
         EXECUTE scd_internal.stray_columns_query(d, scd_internal.undo_source(d, at)) INTO columns;
         CONTINUE WHEN columns OPERATOR(pg_catalog.=) '{}';
         EXECUTE scd_internal.put_back_sql(d, scd_internal.undo_source(d, at), columns);

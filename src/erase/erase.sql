@@ -150,13 +150,6 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.require_searchable_changes IS 'refuses an erasure while the audit has changes from before the key was redefined';
 
-CREATE FUNCTION scd_internal.fields_sql(columns text[]) RETURNS text
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT string_agg(format($sql$E'\t' || replace(replace(replace(concat(%I) COLLATE "C", E'\\', E'\\\\'), E'\t', E'\\t'), E'\n', E'\\n')$sql$, name), ' || ' ORDER BY n)
-    FROM unnest(columns) WITH ORDINALITY c(name, n)
-$$;
-COMMENT ON FUNCTION scd_internal.fields_sql IS 'SQL for these columns as the fields of a stored line, unless they are null';
-
 -- A row whose values changed in a column of the new key has thereby moved too.
 CREATE FUNCTION scd_internal.handovers_by_key(d scd_internal.dimensions, key text[]) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET datestyle = 'ISO, MDY' SET intervalstyle = postgres SET timezone = 'GMT'
