@@ -181,12 +181,16 @@ class Workload:
             for k in old, new:
                 keys[k] = [seen._replace(w=UNTOLD) if seen.w == NOT_GIVEN else seen
                            for seen in keys[k]]
+            partial = {seen.t for seen in keys[old] if seen.w == UNTOLD}
+            partial -= {seen.t for seen in keys[new]}
             keys[old], keys[new] = (
                 [Observation(old, seen.t, None, "") for seen in keys[old]
                  if seen.t in self.snapshots],
                 [(state_at(keys[new], t) or state_at(keys[old], t)
                   or Observation(new, t, None, ""))._replace(k=new)
                  for t in {seen.t for seen in keys[old] + keys[new]}])
+            keys[new] = [seen._replace(w=UNTOLD) if seen.t in partial else seen
+                         for seen in keys[new]]
         return Operation("; ".join(calls), frozenset(itertools.chain(*keys.values())),
                          (f"{WRONG_FACTS} AND f.k IN {tuple(chosen)}",
                           f"SELECT FROM fact WHERE k IN {tuple(chosen[::2])}"), repeatable=False)
