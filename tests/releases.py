@@ -104,6 +104,9 @@ UNRECORDED = """
     ALTER TABLE unaudited ALTER n DROP NOT NULL;
     ALTER TABLE expired ALTER v TYPE int USING v::int; CALL scd_prune('expired_history', now());
     ALTER TABLE untracked ADD n serial; SELECT scd_untrack('untracked');
+    CREATE TABLE dated (k int PRIMARY KEY); SELECT scd_track('dated');
+    SET scd.effective_time = '2020-06-01 UTC'; INSERT INTO dated VALUES (1);
+    RESET scd.effective_time;
     CREATE TABLE person (v text, k text, area int); SELECT scd_register('person', '{area,k}');
     INSERT INTO person (area, k) VALUES (1, 'secret'), (1, 'other');
     CREATE TABLE visit (area int, k text, n int, sk bigint);

@@ -216,6 +216,20 @@ def test_an_erasure_follows_a_rekey_of_1_1_after_a_prune(released):
     assert db.rows("SELECT data ->> 'k' FROM scd_rejects('visit')") == [("other",)]
 
 
+def test_an_undo_spares_what_1_1_wrote_at_the_same_chosen_time(released):
+    db = released.copy("unrecorded")
+    db.run(UPDATE)
+    db.run("SET scd.effective_time = '2020-06-01 UTC'")
+    db.run("INSERT INTO dated VALUES (2)")
+    db.run("RESET scd.effective_time")
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="does not cover"):
+        db.run("CALL scd_undo('20200601-000000-000000')")
+    db.run("INSERT INTO dated VALUES (3), (4)")
+    newest = db.one("SELECT max(transaction) FROM scd_activity(live => 'dated')")
+    db.run("CALL scd_undo(%s)", newest)
+    assert db.rows("TABLE dated ORDER BY k") == [(1,), (2,)]
+
+
 def test_the_open_index_of_1_1_goes_with_its_triggers(released):
     db = released.copy("v1_1")
     db.run(UPDATE)

@@ -247,7 +247,7 @@ CREATE FUNCTION scd_internal.undo_obstacle(history regclass, at timestamptz, see
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_undo_obstacle';
 COMMENT ON FUNCTION scd_internal.undo_obstacle IS 'find_undo_obstacle, as the owner of the history';
 
--- A chosen time is at most a day ahead of the clock.
+-- A chosen time is at most a day ahead of the clock. 1.1 did not log one.
 CREATE FUNCTION scd_internal.find_writers(history regclass, at timestamptz) RETURNS bigint[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -255,11 +255,15 @@ DECLARE
     earliest timestamptz := at - interval '24 hours';
     writers bigint[];
     is_chosen boolean;
+    is_unsure boolean := false;
 BEGIN
     EXECUTE format('SELECT array_agg(DISTINCT (details ->> ''xid'')::bigint), bool_or(changed_at <> $1) FROM %s '
                    'WHERE changed_at >= $2 AND $1 IN (changed_at, (details #>> ''{arguments,effective_time}'')::timestamptz)', d.log_table)
         INTO writers, is_chosen USING at, earliest;
-    IF writers IS NOT NULL AND (d.audit_from = 0 OR d.audit_from_at < CASE WHEN is_chosen THEN earliest ELSE at END) THEN
+    IF is_chosen THEN
+        EXECUTE format('SELECT EXISTS (SELECT FROM %s WHERE changed_at >= $1 AND NOT details ? ''chunks'')', d.log_table) INTO is_unsure USING earliest;
+    END IF;
+    IF writers IS NOT NULL AND NOT is_unsure AND (d.audit_from = 0 OR d.audit_from_at < CASE WHEN is_chosen THEN earliest ELSE at END) THEN
         RETURN writers;
     END IF;
     RETURN array_append(writers, NULL);
