@@ -66,6 +66,10 @@ def undo(life):
               for key in life.keys}
     times = {max(each) for each in bounds.values() if each}
     times -= {time for each in bounds.values() for time in each if time < max(each)}
+    # Only the audit can show that several rows had one writer.
+    if not all(copy.db.one("SELECT audit_from = 0 FROM scd_dimensions WHERE live_table IS NOT NULL")
+               for copy in life.copies):
+        times = {time for time in times if sum(time in each for each in bounds.values()) == 1}
     for time in life.a_few(sorted(times), 1):
         name = life.dimension.time(time).astimezone(timezone.utc).strftime("%Y%m%d-%H%M%S-%f")
         go_back(life, "CALL " + call("scd_undo", name, fill={}),
