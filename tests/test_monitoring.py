@@ -1,5 +1,6 @@
 """The log of runs, scd_status and retention, as a DBA uses them."""
 
+import itertools
 import os
 import re
 import shutil
@@ -240,12 +241,13 @@ def test_retention_needs_no_create_and_outer_joins_are_refused(db):
         SET ROLE pg_monitor; CALL scd_maintain(); RESET ROLE""")
     assert db.rows("SELECT k, v FROM d") == [(1, 2)]
     # Nothing is left of key 2.
-    for method, key in [("hashjoin", 1), ("hashjoin", 2), ("mergejoin", 1), ("nestloop", 1)]:
+    for method, key in itertools.product(["hashjoin", "mergejoin", "nestloop"], [1, 2]):
         db.run("SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_nestloop = off; "
                f"SET enable_{method} = on")
         for read in ["d_as_of(at)", "scd_as_of(NULL::d, at)"]:
-            refused(db, f"SELECT v FROM o LEFT JOIN {read} USING (k) WHERE k = {key}",
-                    "22000", "keeps no versions")
+            for join in ["JOIN", "LEFT JOIN"]:
+                refused(db, f"SELECT v FROM o {join} {read} USING (k) WHERE k = {key}",
+                        "22000", "keeps no versions")
     db.run("""RESET ALL; ALTER TABLE o ALTER at TYPE timestamptz;
         INSERT INTO o VALUES (1, now())""")
     for join in ["JOIN", "LEFT JOIN"]:

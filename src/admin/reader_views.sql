@@ -38,8 +38,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         ELSE format('FUNCTION %s.%I(at %s) RETURNS SETOF %s LANGUAGE sql STABLE PARALLEL RESTRICTED BEGIN ATOMIC %s; END',
                     namespace, name, argument, d.dimension,
                     CASE WHEN hollow THEN format('SELECT scd_hollow FROM %s scd_hollow', d.dimension)
-                         ELSE format('SELECT * FROM %s scd_version WHERE %s', d.dimension, scd_internal.as_of_test(d,
-                                     CASE argument WHEN 'timestamptz'::regtype THEN '$1' ELSE scd_internal.instant_sql(d, '$1') END)) END) END
+                         ELSE scd_internal.kept_versions_query(d, '*',
+                                  CASE argument WHEN 'timestamptz'::regtype THEN '$1' ELSE scd_internal.instant_sql(d, '$1') END) END) END
 $$;
 COMMENT ON FUNCTION scd_internal.reader_sql IS 'the definition of the view, or of the function with this argument, to follow CREATE';
 

@@ -26,18 +26,17 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.require_time IS 'its argument, or 22004 for a null';
 
--- The limit is a condition of its own, which the executor tests once. An outer join would test that only for a match,
--- and so it is also part of the bound for an index, and of the key for a hash join.
-CREATE FUNCTION scd_internal.as_of_test(d scd_internal.dimensions, at_sql text) RETURNS text
+-- As a condition on the versions, the limit would go untested for a key that has none left. So it has a branch of its
+-- own, which gives no row, comes first, and takes no condition of the caller's.
+CREATE FUNCTION scd_internal.kept_versions_query(d scd_internal.dimensions, columns text, at_sql text) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET datestyle = 'ISO' AS $$
-    SELECT CASE WHEN bound IS NULL THEN scd_internal.valid_at_test(d, at_sql)
-                ELSE format('%s AND %s AND %s AND (%I IS NOT NULL) OPERATOR(pg_catalog.=) %1$s', kept,
-                            scd_internal.started_test(d, format('(CASE WHEN %s THEN %s END)', kept, at_sql)),
-                            scd_internal.lasting_test(d, at_sql), d.valid_from) END
-    FROM scd_internal.lasting_bound(d.keep_versions, d.versions_from, d.pruned_before) bound,
-         format('scd_internal.is_kept(%L, %L, %s)', d.dimension, bound, at_sql) kept
+    SELECT concat(CASE WHEN bound IS NOT NULL THEN format(
+                      'SELECT %s FROM (SELECT (NULL::%s).* WHERE NOT scd_internal.is_kept(%2$L, %L, %s) OFFSET 0) gone UNION ALL ',
+                      columns, d.dimension, bound, at_sql) END,
+                  format('SELECT %s FROM %s scd_version WHERE %s', columns, d.dimension, scd_internal.valid_at_test(d, at_sql)))
+    FROM scd_internal.lasting_bound(d.keep_versions, d.versions_from, d.pruned_before) bound
 $$;
-COMMENT ON FUNCTION scd_internal.as_of_test IS 'valid_at_test, which refuses a time whose versions were dropped';
+COMMENT ON FUNCTION scd_internal.kept_versions_query IS 'a query for the versions that are valid at a time, which refuses one whose versions were dropped';
 
 -- A field of a null row has the column's type, and escapes the checks of a domain.
 CREATE FUNCTION scd_internal.version_as(d scd_internal.dimensions, row_type regtype) RETURNS text
@@ -50,9 +49,9 @@ COMMENT ON FUNCTION scd_internal.version_as IS 'the select list that gives a ver
 
 CREATE FUNCTION scd_internal.as_of_query(row_type regtype) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT format('SELECT %s FROM %s WHERE %s', scd_internal.version_as(d, row_type), dimension,
-                  CASE scd_type WHEN 1 THEN at_sql || ' IS NOT NULL' ELSE scd_internal.as_of_test(d, at_sql) END)
-    FROM scd_internal.dimension_of_type(row_type) d,
+    SELECT CASE scd_type WHEN 1 THEN format('SELECT %s FROM %s WHERE %s IS NOT NULL', columns, dimension, at_sql)
+                         ELSE scd_internal.kept_versions_query(d, columns, at_sql) END
+    FROM scd_internal.dimension_of_type(row_type) d, scd_internal.version_as(d, row_type) columns,
          format('coalesce(%s, scd_internal.require_time(%1$s))', scd_internal.instant_sql(d, '$2')) at_sql
 $$;
 COMMENT ON FUNCTION scd_internal.as_of_query IS 'the query for the versions that are valid at $2';
