@@ -131,6 +131,14 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.event_count_query IS 'a query for the number of versions that start or end at a time';
 
+CREATE FUNCTION scd_internal.seen_events_query(history regclass, at timestamptz) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE WHEN has_schema_privilege(relnamespace, 'USAGE') AND has_table_privilege(history, 'SELECT')
+                THEN scd_internal.event_count_query(scd_internal.registered(history), at) ELSE 'SELECT 0' END
+    FROM pg_class WHERE oid = history
+$$;
+COMMENT ON FUNCTION scd_internal.seen_events_query IS 'event_count_query, which counts none in a history that the caller cannot read';
+
 -- An undo writes values by key, so it must know where a row took another's key. A handover keeps the time at which
 -- it was recorded, which can be before that of its transaction. The caller has the settings of the stored format.
 CREATE FUNCTION scd_internal.handed_keys_query(d scd_internal.dimensions, at timestamptz) RETURNS text
@@ -332,9 +340,8 @@ CREATE FUNCTION scd_internal.undoable_histories(at timestamptz) RETURNS TABLE (d
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT scd_internal.refuse_undo(at, format('It is older than what history %s keeps.', dimension))
     FROM scd_internal.dimensions WHERE live_table IS NOT NULL AND at <= versions_from;
-    SELECT h, CASE WHEN has_schema_privilege(relnamespace, 'USAGE') AND has_table_privilege(dimension, 'SELECT')
-                   THEN scd_internal.event_count_query(h, at) ELSE 'SELECT 0' END, scd_internal.undo_source(h, at)
-    FROM scd_internal.dimensions h JOIN pg_class ON oid = dimension WHERE live_table IS NOT NULL ORDER BY live_table;
+    SELECT h, scd_internal.seen_events_query(dimension, at), scd_internal.undo_source(h, at)
+    FROM scd_internal.dimensions h WHERE live_table IS NOT NULL ORDER BY live_table;
 $$;
 COMMENT ON FUNCTION scd_internal.undoable_histories IS 'each history, with a query for the events of a time that the caller sees, and their source';
 
