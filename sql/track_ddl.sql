@@ -74,6 +74,16 @@ ALTER TABLE roles ALTER price TYPE int USING price * 100;
 SELECT type1, type1_all, type2 FROM scd_dimensions WHERE live_table = 'roles'::regclass;
 SELECT show('roles_history');
 
+-- The past tells a conversion from a cast, where no live row does.
+CREATE TABLE sold (id int PRIMARY KEY, price int, amount int);
+INSERT INTO sold VALUES (1, 5, 5), (2, 0, 0);
+SELECT scd_track('sold');
+DELETE FROM sold WHERE id = 1;
+ALTER TABLE sold ALTER price TYPE bigint USING price * 100, ALTER amount TYPE bigint USING abs(amount);
+SELECT id, price_old, price, amount FROM sold_history ORDER BY id;
+DELETE FROM sold;
+ALTER TABLE sold ALTER id TYPE bigint USING id + 1;
+
 -- What would misstate or lose the past is refused.
 ALTER TABLE roles ALTER id TYPE bigint USING id + 1;
 ALTER TABLE roles ADD valid_from date;

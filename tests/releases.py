@@ -104,6 +104,14 @@ UNRECORDED = """
     ALTER TABLE unaudited ALTER n DROP NOT NULL;
     ALTER TABLE expired ALTER v TYPE int USING v::int; CALL scd_prune('expired_history', now());
     ALTER TABLE untracked ADD n serial; SELECT scd_untrack('untracked');
+    CREATE TABLE narrowed (k int PRIMARY KEY, a int, b int); SELECT scd_track('narrowed');
+    INSERT INTO narrowed VALUES (1, 1, 1); UPDATE narrowed SET b = 2;
+    ALTER TABLE narrowed DROP b; UPDATE narrowed SET a = 2;
+    CREATE TABLE streamed (k int, v text); SELECT scd_register('streamed', '{k}');
+    CREATE TABLE events AS SELECT jsonb '{"op": "u", "after": {"k": 1, "v": "a"},
+        "source": {"connector": "postgresql", "lsn": 500, "ts_ms": 1600000060000}}' AS e;
+    CALL scd_merge('streamed', 'events', json_column => 'e', envelope => 'debezium');
+    CALL scd_prune('streamed', now());
     CREATE TABLE dated (k int PRIMARY KEY); SELECT scd_track('dated');
     SET scd.effective_time = '2020-06-01 UTC'; INSERT INTO dated VALUES (1);
     RESET scd.effective_time;

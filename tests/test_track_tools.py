@@ -284,6 +284,13 @@ def test_activity_and_undo_obey_rights(db, new_role):
         db.run(statement)
         with refused("42501", "cannot read"):
             user.run("CALL scd_undo(%s)", newest(db))
+        # What scd_undo asks as the owner tells no more to those who ask it themselves.
+        at = db.one("SELECT max(at) FROM scd_activity()")
+        assert user.one("SELECT max(scd_internal.undo_obstacle(history, %s, 99)) "
+                        "FROM unnest('{item_history,hidden_history}'::regclass[]) history",
+                        at) == "hidden"
+    with refused("42501"):
+        user.run("SELECT scd_internal.writers('hidden_history', %s)", at)
     assert user.rows("SELECT live::text, business_key FROM scd_activity()") == [
         ("item", {"k": 1})] * 2
     with refused("42501"):
@@ -562,3 +569,16 @@ def test_retention_runs_beside_writers(db, tmp_path):
     assert db.rows("SELECT count(*), min(n) FROM t_history") == [(5600, 3)]
     assert db.rows("SELECT change, count(*) FROM scd_activity() GROUP BY 1") == [("changed", 600)]
     assert_sound(db)
+
+
+@pytest.mark.parametrize("loss, lost", [
+    ("DROP b", "b"), ("DROP b; ALTER TABLE t ADD b text", "b_old"),
+    ("ALTER b TYPE int USING b * 2", "b_old")])
+def test_the_loss_of_a_column_is_nobodys_activity(db, loss, lost):
+    db.run("""CREATE TABLE t (k int PRIMARY KEY, a int, b int);
+        INSERT INTO t VALUES (1, 1, 1), (2, 1, 1); SELECT scd_track('t')""")
+    for statement in ["UPDATE t SET b = NULL WHERE k = 1", f"ALTER TABLE t {loss}",
+                      "UPDATE t SET a = 2 WHERE k = 2"]:
+        db.run(statement)
+    assert [set(changes) for changes, in db.rows("SELECT changes FROM scd_activity()")] == [
+        {lost}, {"a"}]

@@ -205,6 +205,25 @@ def test_a_revert_spares_later_columns_that_the_log_of_1_1_lacks(released):
         db.run(revert, "expired")
 
 
+def test_a_column_that_1_1_lost_is_nobodys_activity(released):
+    db = released.copy("unrecorded")
+    db.run(UPDATE)
+    assert [set(changes) for changes, in db.rows(
+        "SELECT changes FROM scd_activity(live => 'narrowed') WHERE change = 'changed'"
+    )] == [{"b"}, {"a"}]
+
+
+def test_a_replay_gives_positions_to_events_whose_log_1_1_has_pruned(released):
+    db = released.copy("unrecorded")
+    db.run(UPDATE)
+    load = "CALL scd_merge('streamed', 'events', json_column => 'e', envelope => 'debezium')"
+    db.run(load)
+    db.run("""UPDATE events SET e = '{"op": "u", "after": {"k": 1, "v": "b"},
+        "source": {"connector": "postgresql", "lsn": 600, "ts_ms": 1600000000000}}'""")
+    db.run(load)
+    assert db.rows("SELECT v FROM streamed WHERE is_current") == [("b",)]
+
+
 def test_an_erasure_follows_a_rekey_of_1_1_after_a_prune(released):
     db = released.copy("unrecorded")
     db.run(UPDATE)

@@ -22,7 +22,7 @@ CREATE FUNCTION scd_internal.recorded_from_now(columns text[]) RETURNS jsonb
 LANGUAGE sql SET search_path = pg_catalog, pg_temp SET timezone = 'UTC' AS $$
     SELECT coalesce(jsonb_object_agg(name, clock_timestamp()), '{}') FROM unnest(columns) name
 $$;
-COMMENT ON FUNCTION scd_internal.recorded_from_now IS 'the entries of live_since for columns that a history has just got';
+COMMENT ON FUNCTION scd_internal.recorded_from_now IS 'the entries of live_since or live_until for columns that have just come or gone';
 
 CREATE FUNCTION scd_internal.set_aside(history regclass, name text, stem text) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -74,6 +74,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     stored record;
 BEGIN
+    UPDATE scd_internal.dimensions SET live_until = live_until || scd_internal.recorded_from_now(ARRAY[retired]) WHERE dimension = history;
     FOR stored IN SELECT * FROM scd_internal.columns(history) JOIN pg_type ON oid = type WHERE name = retired LOOP
         IF stored.not_null THEN
             EXECUTE format('ALTER TABLE %s ALTER %I DROP NOT NULL', history, retired);
@@ -135,11 +136,34 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.renew_column IS 'keeps the past of a column under another name, and gives its name and role to an empty one';
 
--- USING may read anything, so it cannot be applied to the past. Its results tell whether it did more than cast.
-CREATE FUNCTION scd_internal.renew_converted(d scd_internal.dimensions, retyped text[]) RETURNS text[]
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+-- USING may read anything, so it is only tried on the past, and one that fails there is no cast.
+CREATE FUNCTION scd_internal.is_converted(d scd_internal.dimensions, live record) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET extra_float_digits = 1 AS $$
 DECLARE
-    converted text[] := ARRAY(SELECT unnest(retyped) INTERSECT SELECT unnest(scd_internal.differing_columns(d.dimension)) WHERE retyped <> '{}');
+    clause text;
+    differs boolean := true;
+BEGIN
+    SELECT scd_internal.conversion(command, live.name, ARRAY(SELECT generate_series(1, relnatts))::smallint[], d.live_table) INTO clause
+    FROM pg_event_trigger_ddl_commands() JOIN pg_class ON oid = objid
+    WHERE objid = d.live_table AND live.name = ANY (scd_internal.retyped_columns(command));
+    IF clause IS NULL THEN
+        RETURN false;
+    ELSIF row_security_active(d.dimension) THEN
+        UPDATE scd_internal.dimensions SET live_columns = '{}' WHERE dimension = d.dimension;
+        EXECUTE format('ALTER TABLE %s NO FORCE ROW LEVEL SECURITY', d.dimension);
+    END IF;
+    EXECUTE format('SELECT EXISTS (SELECT FROM %s WHERE to_jsonb((%s)::%s) IS DISTINCT FROM to_jsonb(%s))', d.dimension, clause, live.type_sql,
+                   (SELECT scd_internal.lossless_conversion(d.dimension, name, format_type(type, typmod), live.type_sql)
+                    FROM scd_internal.columns(d.dimension) WHERE name = live.name)) INTO differs;
+    RAISE EXCEPTION 'the trial leaves no trace';
+EXCEPTION WHEN OTHERS THEN
+    RETURN differs;
+END
+$$;
+COMMENT ON FUNCTION scd_internal.is_converted IS 'whether the current command has a USING for a live column that would do more to some version than cast it';
+
+CREATE FUNCTION scd_internal.renew_converted(d scd_internal.dimensions, converted text[]) RETURNS text[]
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF converted <> '{}' THEN
         PERFORM scd_internal.lock_table(d.dimension, readers_too => true);
@@ -151,7 +175,7 @@ BEGIN
     RETURN converted;
 END
 $$;
-COMMENT ON FUNCTION scd_internal.renew_converted IS 'renews those of these columns whose open versions differ from the live rows, and returns them';
+COMMENT ON FUNCTION scd_internal.renew_converted IS 'renews these columns, and returns them';
 
 -- Without a rewrite the new type holds every value of the old one.
 CREATE FUNCTION scd_internal.retype_history(d scd_internal.dimensions, live record, rewritten boolean) RETURNS boolean

@@ -86,9 +86,14 @@ BEGIN
         END IF;
         UPDATE scd_internal.dimensions SET live_since = live_since || jsonb_build_object(later, filled) WHERE dimension = d.dimension AND filled IS NOT NULL;
     END LOOP;
+    -- A lost column was there when the last version that holds a value of it began.
+    FOR later IN SELECT unnest(d.type2) WHERE d.live_table IS NOT NULL EXCEPT SELECT unnest(d.live_columns || d.live_masked) LOOP
+        EXECUTE format('SELECT coalesce(max(%s), ''-infinity'') FROM %s WHERE %I IS DISTINCT FROM NULL', scd_internal.period_start(d), d.dimension, later) INTO filled;
+        UPDATE scd_internal.dimensions SET live_until = jsonb_build_object(later, filled) || live_until WHERE dimension = d.dimension;
+    END LOOP;
 END
 $$;
-COMMENT ON FUNCTION scd_internal.date_later_columns IS 'gives a history of 1.1 its live_since';
+COMMENT ON FUNCTION scd_internal.date_later_columns IS 'gives a history of 1.1 its live_since and live_until';
 
 -- 1.1 told of a rekey only in its changes, which a prune takes away.
 CREATE FUNCTION scd_internal.migrate_rekeys(d scd_internal.dimensions) RETURNS void

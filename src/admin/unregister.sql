@@ -28,7 +28,7 @@ COMMENT ON FUNCTION scd_internal.side_table_holders IS 'the present and former d
 CREATE FUNCTION scd_internal.lasting_fields(entry jsonb) RETURNS jsonb
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT jsonb_object_agg(key, value) FROM jsonb_each(entry)
-    WHERE key IN ('versions_from', 'pruned_before', 'live_excluded', 'live_masks', 'live_masked', 'live_actor', 'live_since')
+    WHERE key IN ('versions_from', 'pruned_before', 'live_excluded', 'live_masks', 'live_masked', 'live_actor', 'live_since', 'live_until')
 $$;
 COMMENT ON FUNCTION scd_internal.lasting_fields IS 'the fields of a catalog row that tell of the stored rows, and so outlast a registration';
 

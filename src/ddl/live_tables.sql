@@ -13,7 +13,6 @@ BEGIN
     -- The former name stays listed, for whichever column takes it next.
     UPDATE scd_internal.dimensions
     SET live_actor = CASE live_actor WHEN former THEN present ELSE live_actor END,
-        live_since = live_since - former - present || jsonb_strip_nulls(jsonb_build_object(present, live_since -> former)),
         live_columns = array_replace(d.live_columns, former, present), live_masked = array_replace(d.live_masked, former, present),
         live_excluded = live_excluded || ARRAY(SELECT present WHERE scd_internal.matches(former, live_excluded) > scd_internal.matches(present, live_excluded)),
         live_masks = live_masks || ARRAY(SELECT present WHERE scd_internal.matches(former, live_masks) > scd_internal.matches(present, live_masks))
@@ -103,6 +102,8 @@ DECLARE
     d scd_internal.dimensions;
     note text;
     rewritten boolean;
+    converts boolean;
+    converted text[];
     added text[];
 BEGIN
     FOR d IN SELECT * FROM scd_internal.dimensions WHERE dimension = ANY (touched) AND live_table <> ALL (touched) LOOP
@@ -117,14 +118,12 @@ BEGIN
         PERFORM set_config(note, '', true) WHERE rewritten;
         PERFORM scd_internal.follow_live_rename(d, former, present) FROM scd_internal.renamed_columns() WHERE relation = d.live_table;
         -- Without partitions there is nothing to rewrite, but there may be a past.
-        added := scd_internal.follow_live_definition(scd_internal.registered(d.dimension),
-            rewritten OR NOT EXISTS (SELECT FROM scd_internal.partition_tree(d.live_table) WHERE is_leaf), adopts => false,
+        converts := rewritten OR NOT EXISTS (SELECT FROM scd_internal.partition_tree(d.live_table) WHERE is_leaf);
+        converted := ARRAY(SELECT name FROM scd_internal.trackable_columns(d.live_table) live
+                           WHERE converts AND name = ANY (d.live_columns) AND scd_internal.is_converted(d, live));
+        added := scd_internal.follow_live_definition(scd_internal.registered(d.dimension), converts, adopts => false,
             renamed => ARRAY(SELECT present FROM scd_internal.renamed_columns() WHERE relation = d.live_table));
-        IF rewritten THEN
-            added := added || scd_internal.renew_converted(scd_internal.registered(d.dimension), ARRAY(
-                SELECT unnest(scd_internal.retyped_columns(command)) FROM pg_event_trigger_ddl_commands() WHERE objid = d.live_table
-                EXCEPT SELECT unnest(added)));
-        END IF;
+        added := added || scd_internal.renew_converted(scd_internal.registered(d.dimension), ARRAY(SELECT unnest(converted) EXCEPT SELECT unnest(added)));
         IF scd_internal.follow_live_partitions(d, ARRAY(
             SELECT objid::regclass FROM pg_event_trigger_ddl_commands() WHERE command_tag = 'CREATE TABLE')) OR rewritten
         THEN
@@ -172,7 +171,8 @@ DECLARE
 BEGIN
     FOR dropped IN SELECT * FROM scd_internal.dropped_live_columns() WHERE is_live LOOP
         UPDATE scd_internal.dimensions
-        SET live_columns = array_remove(live_columns, dropped.name), live_masked = array_remove(live_masked, dropped.name)
+        SET live_columns = array_remove(live_columns, dropped.name), live_masked = array_remove(live_masked, dropped.name),
+            live_until = live_until || scd_internal.recorded_from_now(ARRAY[dropped.name])
         WHERE dimension = dropped.history;
     END LOOP;
     UPDATE scd_internal.dimensions SET (live_table, live_columns, live_partitions) = (NULL, '{}', '{}')

@@ -9,6 +9,7 @@ COMMENT ON COLUMN scd_dimensions.live_masks IS 'the names and patterns of the li
 COMMENT ON COLUMN scd_dimensions.live_masked IS 'the columns that say when a masked one last changed';
 COMMENT ON COLUMN scd_dimensions.live_actor IS 'the live column that names the writer where scd.actor does not';
 COMMENT ON COLUMN scd_dimensions.live_since IS 'for each live column that came later, the time from which it is recorded';
+COMMENT ON COLUMN scd_dimensions.live_until IS 'for each column that the live table has lost, the time until which it was recorded';
 COMMENT ON COLUMN scd_dimensions.keep_versions IS 'how long closed versions are kept; NULL for ever';
 COMMENT ON COLUMN scd_dimensions.versions_from IS 'the time before which versions may have been dropped';
 COMMENT ON COLUMN scd_dimensions.shard_tables IS 'after scd_distribute: the table of calls, and the side tables of the shards';

@@ -59,7 +59,8 @@ CREATE TABLE scd_dimensions (
     live_since jsonb NOT NULL DEFAULT '{}',
     shard_tables regclass[],
     shard_bounds integer[],
-    pruned_before timestamptz
+    pruned_before timestamptz,
+    live_until jsonb NOT NULL DEFAULT '{}'
 );
 COMMENT ON TABLE scd_dimensions IS 'registered dimensions; change them with scd_alter';
 

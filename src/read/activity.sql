@@ -88,6 +88,14 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 COMMENT ON FUNCTION scd_internal.lacking_sql IS 'SQL for the names of the columns that the row "earlier" lacks, since they were not yet recorded at a time';
 
+CREATE FUNCTION scd_internal.lost_sql(d scd_internal.dimensions, at text) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT format('pg_catalog.array_remove(ARRAY[%s]::pg_catalog.text[], NULL)', string_agg(format(
+        'CASE WHEN %s OPERATOR(pg_catalog.>) %L AND later.%3$I IS NOT DISTINCT FROM NULL THEN %3$L END', at, value, key), ', '))
+    FROM jsonb_each_text(d.live_until) WHERE key = ANY (d.type2) AND key <> ALL (d.live_columns || d.live_masked)
+$$;
+COMMENT ON FUNCTION scd_internal.lost_sql IS 'SQL for the names of the columns that the row "later" lacks, since they were no longer recorded at a time';
+
 CREATE FUNCTION scd_internal.read_comments(history regclass, times timestamptz[]) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $body$
 DECLARE
@@ -125,7 +133,8 @@ BEGIN
             coalesce(scd_internal.column_sql(scd_internal.derived_column(d, 'opened_by'), 'later'), 'NULL'),
             (SELECT format('pg_catalog.jsonb_build_object(%s)', string_agg(format('%L, coalesce(later.%1$I, earlier.%1$I)', name), ', '))
              FROM unnest(d.business_key) name),
-            scd_internal.change_sql(d), format('%s OPERATOR(pg_catalog.-) %s', scd_internal.changes_sql(d), scd_internal.lacking_sql(d, at))),
+            scd_internal.change_sql(d),
+            concat_ws(' OPERATOR(pg_catalog.-) ', scd_internal.changes_sql(d), scd_internal.lacking_sql(d, at), scd_internal.lost_sql(d, at))),
             scd_internal.quoted(scd_internal.compared_columns(d)), since, until, actor),
         CASE WHEN has_table_privilege(d.dimension, 'SELECT') AND NOT row_security_active(d.dimension)
              THEN format('scd_internal.comments(%L, ARRAY(SELECT DISTINCT at FROM step))', d.dimension) ELSE 'NULL::pg_catalog.jsonb' END,

@@ -240,11 +240,10 @@ readable_history(FunctionCallInfo fcinfo)
 	return dim;
 }
 
-/* (history, as its owner) */
 Datum
 scd_live_differences(PG_FUNCTION_ARGS)
 {
-	const ScdDimension *dim = PG_GETARG_BOOL(1) ? owned_history(fcinfo) : readable_history(fcinfo);
+	const ScdDimension *dim = readable_history(fcinfo);
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
 
 	InitMaterializedSRF(fcinfo, 0);

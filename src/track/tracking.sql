@@ -24,16 +24,10 @@ CREATE FUNCTION scd_internal.catch_up(history regclass, new_columns text[], star
     LANGUAGE c AS 'MODULE_PATHNAME', 'scd_catch_up';
 COMMENT ON FUNCTION scd_internal.catch_up IS 'makes the open versions equal the live rows; new columns are filled in place, and only an empty history takes a start';
 
-CREATE FUNCTION scd_internal.live_differences(history regclass, as_owner boolean = false)
+CREATE FUNCTION scd_internal.live_differences(history regclass)
 RETURNS TABLE (business_key text[], has_row boolean, has_version boolean, columns text[])
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'scd_live_differences';
 COMMENT ON FUNCTION scd_internal.live_differences IS 'where a live row and its open version disagree; in the columns of the key, if one lacks the other';
-
-CREATE FUNCTION scd_internal.differing_columns(history regclass) RETURNS text[]
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT ARRAY(SELECT DISTINCT unnest(columns) FROM scd_internal.live_differences(history, as_owner => true))
-$$;
-COMMENT ON FUNCTION scd_internal.differing_columns IS 'the columns in which any live row and its open version disagree';
 
 CREATE FUNCTION scd_internal.tracking_triggers(live regclass)
 RETURNS TABLE (relation regclass, name name, enabled "char", is_inherited boolean, definition text)

@@ -6,7 +6,8 @@ ALTER TABLE scd_dimensions ADD members_table regclass;
 ALTER TABLE scd_dimensions ADD live_masks text[] NOT NULL DEFAULT '{}', ADD live_masked text[] NOT NULL DEFAULT '{}',
     ADD keep_versions interval, ADD versions_from timestamptz, ADD live_actor text, ADD live_since jsonb NOT NULL DEFAULT '{}';
 DROP VIEW IF EXISTS scd_internal."shard_channel";
-ALTER TABLE scd_dimensions ADD shard_tables regclass[], ADD shard_bounds integer[], ADD pruned_before timestamptz;
+ALTER TABLE scd_dimensions ADD shard_tables regclass[], ADD shard_bounds integer[], ADD pruned_before timestamptz,
+    ADD live_until jsonb NOT NULL DEFAULT '{}';
 
 ALTER TABLE scd_links ADD copy jsonb CHECK (jsonb_typeof(copy) = 'object'),
     ADD restate text NOT NULL DEFAULT 'always' CHECK (restate IN ('always', 'manual'));
