@@ -136,32 +136,6 @@ END
 $$;
 COMMENT ON FUNCTION scd_internal.renew_column IS 'keeps the past of a column under another name, and gives its name and role to an empty one';
 
--- USING may read anything, so it is only tried on the past, and one that fails there is no cast.
-CREATE FUNCTION scd_internal.is_converted(d scd_internal.dimensions, live record) RETURNS boolean
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET extra_float_digits = 1 AS $$
-DECLARE
-    clause text;
-    differs boolean := true;
-BEGIN
-    SELECT scd_internal.conversion(command, live.name, ARRAY(SELECT generate_series(1, relnatts))::smallint[], d.live_table) INTO clause
-    FROM pg_event_trigger_ddl_commands() JOIN pg_class ON oid = objid
-    WHERE objid = d.live_table AND live.name = ANY (scd_internal.retyped_columns(command));
-    IF clause IS NULL THEN
-        RETURN false;
-    ELSIF row_security_active(d.dimension) THEN
-        UPDATE scd_internal.dimensions SET live_columns = '{}' WHERE dimension = d.dimension;
-        EXECUTE format('ALTER TABLE %s NO FORCE ROW LEVEL SECURITY', d.dimension);
-    END IF;
-    EXECUTE format('SELECT EXISTS (SELECT FROM %s WHERE to_jsonb((%s)::%s) IS DISTINCT FROM to_jsonb(%s))', d.dimension, clause, live.type_sql,
-                   (SELECT scd_internal.lossless_conversion(d.dimension, name, format_type(type, typmod), live.type_sql)
-                    FROM scd_internal.columns(d.dimension) WHERE name = live.name)) INTO differs;
-    RAISE EXCEPTION 'the trial leaves no trace';
-EXCEPTION WHEN OTHERS THEN
-    RETURN differs;
-END
-$$;
-COMMENT ON FUNCTION scd_internal.is_converted IS 'whether the current command has a USING for a live column that would do more to some version than cast it';
-
 CREATE FUNCTION scd_internal.renew_converted(d scd_internal.dimensions, converted text[]) RETURNS text[]
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
