@@ -253,3 +253,17 @@ def test_retention_needs_no_create_and_outer_joins_are_refused(db):
     for join in ["JOIN", "LEFT JOIN"]:
         assert db.rows(f"""SELECT v FROM o {join} d_as_of(at) USING (k)
                            WHERE at > now() - interval '1 week'""") == [(2,)]
+    db.run("SET enable_seqscan = off")
+    for read in ["d_as_of(at)", "scd_as_of(NULL::d, at)"]:
+        plan = str(db.rows(f"EXPLAIN SELECT v FROM o LEFT JOIN {read} USING (k)"))
+        assert re.search(r"Index Cond: \(+k = o\.k", plan), plan
+
+
+def test_a_pruned_history_is_read_as_its_live_table(db, new_role):
+    role = new_role()
+    db.run(f"""CREATE TABLE t (k int PRIMARY KEY, v text COLLATE "C", secret text);
+        INSERT INTO t VALUES (1, 'a', 's'); SELECT scd_track('t', exclude => '{{secret}}');
+        CALL scd_prune('t_history', versions_before => '2020-01-01'); GRANT SELECT ON t TO {role};
+        GRANT SELECT (k, v, valid_from, valid_to) ON t_history TO {role}; SET ROLE {role}""")
+    assert db.rows("SELECT * FROM scd_as_of(NULL::t, now())") == [(1, "a", None)]
+    refused(db, "SELECT * FROM scd_as_of(NULL::t, '2019-01-01')", "22000", "keeps no versions")

@@ -27,13 +27,14 @@ $$;
 COMMENT ON FUNCTION scd_internal.require_time IS 'its argument, or 22004 for a null';
 
 -- As a condition on the versions, the limit would go untested for a key that has none left. So it has a branch of its
--- own, which gives no row, comes first, and takes no condition of the caller's.
+-- own, which gives no row, comes first, and takes no condition of the caller's. The other branch must have no WHERE,
+-- or a join could not use the table's indexes. It reads no more columns than the caller needs a right to.
 CREATE FUNCTION scd_internal.kept_versions_query(d scd_internal.dimensions, columns text, at_sql text) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET datestyle = 'ISO' AS $$
-    SELECT concat(CASE WHEN bound IS NOT NULL THEN format(
-                      'SELECT %s FROM (SELECT (NULL::%s).* WHERE NOT scd_internal.is_kept(%2$L, %L, %s) OFFSET 0) gone UNION ALL ',
-                      columns, d.dimension, bound, at_sql) END,
-                  format('SELECT %s FROM %s scd_version WHERE %s', columns, d.dimension, scd_internal.valid_at_test(d, at_sql)))
+    SELECT format('SELECT %s FROM %s scd_version WHERE %s', columns, CASE WHEN bound IS NULL THEN d.dimension::text ELSE format(
+               '(SELECT %s FROM (SELECT (NULL::%s).* WHERE NOT scd_internal.is_kept(%2$L, %L, %s) OFFSET 0) gone UNION ALL SELECT %1$s FROM %2$s)',
+               CASE columns WHEN '*' THEN '*' ELSE scd_internal.quoted(d.live_columns || d.valid_from || d.valid_to) END, d.dimension, bound, at_sql) END,
+           scd_internal.valid_at_test(d, at_sql))
     FROM scd_internal.lasting_bound(d.keep_versions, d.versions_from, d.pruned_before) bound
 $$;
 COMMENT ON FUNCTION scd_internal.kept_versions_query IS 'a query for the versions that are valid at a time, which refuses one whose versions were dropped';
