@@ -267,3 +267,15 @@ def test_a_pruned_history_is_read_as_its_live_table(db, new_role):
         GRANT SELECT (k, v, valid_from, valid_to) ON t_history TO {role}; SET ROLE {role}""")
     assert db.rows("SELECT * FROM scd_as_of(NULL::t, now())") == [(1, "a", None)]
     refused(db, "SELECT * FROM scd_as_of(NULL::t, '2019-01-01')", "22000", "keeps no versions")
+
+
+@pytest.mark.parametrize("method", ["hashjoin", "nestloop"])
+def test_a_prune_needs_no_surrogate_key_under_any_plan(db, method):
+    db.run(f"""CREATE TABLE linked (k int); CREATE TABLE f (k int, sk bigint);
+        SELECT scd_register('linked', '{{k}}'); SELECT scd_link('f', 'sk', 'linked', '{{k}}');
+        CREATE TABLE d (k int, v int); SELECT scd_register('d', '{{k}}', surrogate => 'none');
+        CALL scd_merge('d', effective => 'at', query => $$
+            SELECT 1 k, v, make_date(2020, v, 1) AS at FROM generate_series(1, 2) v $$);
+        ANALYZE scd_links; SET enable_{method} = off;
+        CALL scd_prune('d', versions_before => '2020-03-01')""")
+    assert db.rows("SELECT v FROM d") == [(2,)]

@@ -10,7 +10,7 @@ BEGIN
         CASE WHEN leaf <> 0 THEN format('AND tableoid OPERATOR(pg_catalog.=) %L AND ctid OPERATOR(pg_catalog.>=) %L '
                                                'AND ctid OPERATOR(pg_catalog.<=) %L', leaf::oid, first, last) END,
         (SELECT string_agg(format('AND NOT EXISTS (SELECT FROM %s f WHERE %s)', l.fact, uses), ' ')
-         FROM scd_internal.links l, scd_internal.value_type_in(relation, d.surrogate_key) t, format('version.%I', d.surrogate_key) own,
+         FROM scd_internal.links l, scd_internal.value_type_in(relation, d.surrogate_key) t, scd_internal.column_sql(d.surrogate_key, 'version') own,
               scd_internal.fact_keys_sql(l) keys, scd_internal.lookup_sql(l, 'd', keys, 'f.' || quote_ident(l.at), true) lookup,
               -- The facts of a manual link may still have to move to a version.
               unnest(ARRAY[scd_internal.equality(format('f.%I::%s', l.key_column, t.name_sql), own, t.base),
