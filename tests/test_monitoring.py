@@ -269,13 +269,14 @@ def test_a_pruned_history_is_read_as_its_live_table(db, new_role):
     refused(db, "SELECT * FROM scd_as_of(NULL::t, '2019-01-01')", "22000", "keeps no versions")
 
 
-@pytest.mark.parametrize("method", ["hashjoin", "nestloop"])
-def test_a_prune_needs_no_surrogate_key_under_any_plan(db, method):
-    db.run(f"""CREATE TABLE linked (k int); CREATE TABLE f (k int, sk bigint);
-        SELECT scd_register('linked', '{{k}}'); SELECT scd_link('f', 'sk', 'linked', '{{k}}');
-        CREATE TABLE d (k int, v int); SELECT scd_register('d', '{{k}}', surrogate => 'none');
+def test_a_prune_needs_no_surrogate_key_under_a_generic_plan(db):
+    db.run("CREATE TABLE linked (k int); SELECT scd_register('linked', '{k}')")
+    for fact in "abc":
+        db.run(f"""CREATE TABLE {fact} (k int, sk bigint);
+                   SELECT scd_link('{fact}', 'sk', 'linked', '{{k}}')""")
+    db.run("""CREATE TABLE d (k int, v int); SELECT scd_register('d', '{k}', surrogate => 'none');
         CALL scd_merge('d', effective => 'at', query => $$
             SELECT 1 k, v, make_date(2020, v, 1) AS at FROM generate_series(1, 2) v $$);
-        ANALYZE scd_links; SET enable_{method} = off;
+        ANALYZE scd_links; SET plan_cache_mode = force_generic_plan;
         CALL scd_prune('d', versions_before => '2020-03-01')""")
     assert db.rows("SELECT v FROM d") == [(2,)]
