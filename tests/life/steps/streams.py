@@ -3,7 +3,7 @@
 from datetime import datetime, timedelta, timezone
 
 from life.dimension import LOG_POSITION
-from life.model import Sweep
+from life.model import Sweep, place
 from life.registry import step, takes_loads
 from life.sql import table
 from life.steps.loads import draw_events
@@ -21,6 +21,9 @@ def stream(life):
     dimension = life.dimension
     rows = [(key, row if row.given is None else row._replace(given=life.values(dimension.columns)))
             for key, row in draw_events(life, life.some_keys(0.5), ranked=True)]
+    # At one position a deletion comes first, whichever arrives last. The model goes by arrival.
+    rows = [(key, row) for key, row in rows if row.given is not None or not any(
+        place(old) == place(row) and old.given for old in life.model.observed[key])]
     # No event shares the place of a truncation.
     truncations = [Sweep(life.past(ranked=True), 7.5, None)] * (life.rng.random() < 0.5)
     messages = [message(dimension, each, op="t") for each in truncations] + [
