@@ -170,8 +170,16 @@ class Life:
         return [source.load_of_rows(self.dimension, part, **given) for part, given in parts]
 
     def observe(self, rows):
-        """A load's deletions come last: they do not arrive before its other rows."""
-        for key, observation in sorted(rows, key=lambda row: row[1].given is None):
+        """A load's deletions arrive after its other rows, but for those that they outrank."""
+        rows = list(rows)
+
+        def turn(row):
+            key, own = row
+            return 1 if own.given is None else 2 * any(
+                (other_key, other.time, other.given) == (key, own.time, None)
+                and other.rank > own.rank for other_key, other in rows)
+
+        for key, observation in sorted(rows, key=turn):
             self.model.observe(key, observation)
 
     def some_keys(self, share):
