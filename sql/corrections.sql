@@ -120,4 +120,13 @@ SET timezone = 'America/New_York';
 CALL scd_correct('daily', '{"k": 1}', '{"v": "c"}', '2020-04-04');
 SELECT v, valid_from, valid_to FROM daily ORDER BY valid_from;
 
+-- Within a grain, a merge keeps the later time of the two keys, so that a row before it is outdated.
+CREATE TABLE merged (k int, v text);
+SELECT scd_register('merged', '{k}', grain => 'day');
+CALL scd_merge('merged', effective => 't', delete_when => 'v IS NULL', query => $$SELECT k, v, t::timestamptz FROM (VALUES
+    (1, 'a', '2020-01-05 15:00Z'), (2, NULL, '2020-01-05 09:00Z'), (2, 'b', '2020-01-07 15:00Z')) s(k, v, t)$$);
+CALL scd_rekey('merged', '{"k": 1}', '{"k": 2}', merge => true);
+CALL scd_merge('merged', effective => 't', query => $$SELECT 2 k, 'outdated' v, timestamptz '2020-01-05 12:00Z' t$$);
+SELECT k, v FROM merged ORDER BY valid_from;
+
 DROP SCHEMA corrections CASCADE;

@@ -122,7 +122,22 @@ move_versions(const ScdDimension *dim, const ScdKeyPlan *old, ScdKeyPlan *new)
 	}
 }
 
-/* Where both keys have an instant, the new key's stands. */
+/* Where both keys have an instant, the new key's stands, unless both are whole and it is the earlier. */
+static bool
+their_mark_stands(const ScdTimeline *ours, const ScdTimeline *theirs, TimestampTz at)
+{
+	ScdObservation our;
+	ScdObservation their;
+
+	if (scd_timeline_mark_at(theirs, at) == NULL)
+		return false;
+	if (!scd_timeline_knows(ours, at))
+		return true;
+	our = scd_timeline_recall(ours, at);
+	their = scd_timeline_recall(theirs, at);
+	return our.givers == NULL && their.givers == NULL && their.elapsed > our.elapsed;
+}
+
 static void
 move_marks(const ScdRewrite *rewrite, const ScdKeyPlan *old, ScdKeyPlan *new)
 {
@@ -135,20 +150,19 @@ move_marks(const ScdRewrite *rewrite, const ScdKeyPlan *old, ScdKeyPlan *new)
 
 	*marks = (ScdEdits){0};
 	for (int i = 0; i < asked.count; i++)
-	{
-		TimestampTz at = scd_mark_instant(dim, asked.items[i].after);
-
-		if (scd_timeline_mark_at(&theirs, at) == NULL || scd_timeline_knows(&ours, at))
+		if (!their_mark_stands(&ours, &theirs, scd_mark_instant(dim, asked.items[i].after)))
 			scd_edits_add(marks, NULL, asked.items[i].after);
-	}
+	foreach (cell, new->marks)
+		if (their_mark_stands(&ours, &theirs, scd_mark_instant(dim, lfirst(cell))))
+			scd_edits_add(marks, lfirst(cell), NULL);
 	foreach (cell, old->marks)
 	{
 		ScdRow *mark = lfirst(cell);
 
 		scd_edits_add(marks, mark,
-					  scd_timeline_knows(&ours, scd_mark_instant(dim, mark))
-						  ? NULL
-						  : scd_side_row_for(dim, mark, SCD_MARK_COLUMNS(dim), new->key));
+					  their_mark_stands(&ours, &theirs, scd_mark_instant(dim, mark))
+						  ? scd_side_row_for(dim, mark, SCD_MARK_COLUMNS(dim), new->key)
+						  : NULL);
 	}
 }
 
