@@ -160,6 +160,22 @@ SELECT apply($$'listed', effective => 't', complete_by => '{team}', missing_colu
 SELECT apply($$'listed', query => 'SELECT 1 team, 2 k, ''a'' v, ''p'' w', as_of => day(1)$$);
 SELECT k, v, w, day(valid_from) FROM listed ORDER BY valid_from;
 
+-- A whole snapshot counts before a partial row of its grain, although it comes later and changes no row.
+CREATE TABLE daily (k int, v text, u text, z int);
+SELECT scd_register('daily', '{k}', type0 => '{z}', grain => 'day');
+CALL scd_merge('daily', query => $$SELECT 1 k, 'a' v$$, complete_by => '{k}', as_of => '2020-01-05 12:00', missing_columns => 'keep');
+CALL scd_merge('daily', query => $$SELECT 1 k, 'a' v, NULL u, NULL::int z$$, mode => 'snapshot', as_of => '2020-01-05 06:00');
+CALL scd_merge('daily', query => $$SELECT 1 k, 'late' u, date '2020-01-01' t$$, effective => 't', missing_columns => 'keep');
+SELECT v, u FROM daily ORDER BY valid_from;
+
+-- A truncation before a partial row of its grain gives no type 0 value.
+TRUNCATE daily;
+CALL scd_merge('daily', query => $$SELECT 1 k, timestamptz '2020-01-05 12:00Z' t$$, effective => 't', missing_columns => 'keep');
+CALL scd_merge('daily', query => $$SELECT jsonb '{"op": "t", "source": {"ts_ms": 1578182400000, "lsn": 5}}' e$$,
+               json_column => 'e', envelope => 'debezium', max_delete_fraction => 1);
+CALL scd_merge('daily', query => $$SELECT 1 k, 'a' v, 'p' u, 7 z, date '2020-01-09' t$$, effective => 't');
+SELECT v, z FROM daily ORDER BY valid_from;
+
 SET client_min_messages = warning;
 DROP SCHEMA loading CASCADE;
 DROP ROLE regress_partial_loader;

@@ -97,6 +97,7 @@ scd_marks_may_have_detail(ScdWriter *writer, TimestampTz at, int64 load_blocks)
 	if (!found)
 		foreach_row (mark, scd_writer_rows(writer, SCD_TABLE_MARKS))
 			found |= scd_mark_has_detail(writer->dim, mark) &&
-					 (at == SCD_NEVER || at == scd_mark_time(writer->dim, mark));
+					 (at == SCD_NEVER || (scd_mark_instant(writer->dim, mark) <= at &&
+										  at <= scd_mark_time(writer->dim, mark)));
 	return found;
 }

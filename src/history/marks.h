@@ -77,8 +77,8 @@ extern ScdRow *scd_marks_from(ScdWriter *writer, const ScdRow *key, TimestampTz 
 extern ScdRow *scd_marks_back(ScdWriter *writer, const ScdRow *key);
 extern ScdScan *scd_marks_scan(ScdWriter *writer);
 /*
- * False if no mark of that time, or with SCD_NEVER of any, has a detail. True may only
- * mean that there are too many to look, for a load that reads this many blocks anyway.
+ * False if no mark from that time to the end of its grain, or with SCD_NEVER of any, has a detail.
+ * True may only mean that there are too many to look, for a load that reads this many blocks anyway.
  */
 extern bool scd_marks_may_have_detail(ScdWriter *writer, TimestampTz at, int64 load_blocks);
 

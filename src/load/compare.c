@@ -66,7 +66,7 @@ scd_compare_can_drop(const ScdLoad *load)
 		(!scd_rows_share_times(&load->options) || scd_rows_leave_marks(load) ||
 		 !scd_times_may_reach(load->writer, load->as_of)))
 		return true;
-	/* The marks of a partial snapshot, of any scope, must learn of a whole one at the same time. */
+	/* The marks of a partial snapshot, of any scope, must learn of a whole one in their grain. */
 	return !scd_marks_may_have_detail(load->writer, load->as_of,
 									  load->scope ? 0 : scd_count_blocks(load->dim->relid));
 }

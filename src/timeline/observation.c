@@ -139,9 +139,9 @@ scd_observation_combine(const ScdDimension *dim, ScdObservation *observation,
 		givers = givers_of(dim, observation);
 		if (other->givers != NULL)
 			givers->snapshot = Max(givers->snapshot, other->givers->snapshot);
-		/* A snapshot that lacked the key gave no more than "gone" does. */
-		if (other->gone)
-			givers->snapshot = Max(givers->snapshot, other->elapsed);
+		/* A truncation, or a snapshot that lacked the key, gave no more than "gone" does. */
+		if (other->gone || observation->gone)
+			givers->snapshot = Max(givers->snapshot, (other->gone ? other : observation)->elapsed);
 		for (int i = 0; i < dim->loaded.count; i++)
 		{
 			int position = dim->loaded.positions[i];
