@@ -7,7 +7,7 @@ from functools import partial
 from life import comparison, detours, registry, source
 from life import steps  # noqa: F401
 from life.dimension import DROP_ALL, Dimension
-from life.model import Model, Observation
+from life.model import Model, Observation, place
 
 VALUES = {"v": ["a", "a", "b", None], "u": ["p", "p", "p", "q"], "w": [1, 2, 3, None],
           "a": [1, 2, 3, None], "z": [1, 2, 3, None]}
@@ -171,13 +171,13 @@ class Life:
 
     def observe(self, rows):
         """A load's deletions arrive after its other rows, but for those that they outrank."""
-        rows = list(rows)
+        rows, cut = list(rows), self.model.cut
 
         def turn(row):
             key, own = row
             return 1 if own.given is None else 2 * any(
-                (other_key, other.time, other.given) == (key, own.time, None)
-                and other.rank > own.rank for other_key, other in rows)
+                (other_key, cut(other.time), other.given) == (key, cut(own.time), None)
+                and place(other) > place(own) for other_key, other in rows)
 
         for key, observation in sorted(rows, key=turn):
             self.model.observe(key, observation)
