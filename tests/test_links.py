@@ -650,3 +650,28 @@ def test_a_merged_parents_boundary_leaves_no_mark_in_its_child(db):
     assert db.rows("SELECT k, valid_to::date::text FROM c") == [(2, "2020-01-05")]
     with pytest.raises(psycopg.errors.ForeignKeyViolation, match="past the change of key"):
         db.run("CALL scd_restore('p', 3)")
+
+
+def test_facts_follow_a_redo_across_a_gap_but_not_across_a_prune(db):
+    db.run("""CREATE TABLE d (k int, v text); SELECT scd_register('d', '{k}');
+        CREATE TABLE f (k int, sk bigint); SELECT scd_link('f', 'sk', 'd', '{k}')""")
+
+    def load(value):
+        db.run(f"CALL scd_merge('d', query => $$SELECT 1 k, '{value}' v$$)")
+        return db.one("SELECT scd_revision('d')")
+
+    first = load("a")
+    db.run("CALL scd_load_facts('f', query => 'SELECT 1 k')")
+    db.run("CALL scd_prune('d', audit_before => now())")
+    with db.conn.transaction(force_rollback=True):
+        load("lost")
+    second = load("b")
+    time = db.one("SELECT clock_timestamp()")
+    third = load("c")
+    for revision, value in [(first, "a"), (second, "b"), (first, "a")]:
+        db.run("CALL scd_restore('d', %s)", revision)
+        assert db.rows("SELECT v FROM d WHERE is_current") == [(value,)]
+        assert db.rows("SELECT v FROM f JOIN d ON sk = scd_key") == [("a",)]
+    db.run("CALL scd_prune('d', audit_before => %s)", time)
+    with pytest.raises(psycopg.errors.ForeignKeyViolation, match="cannot tell which keys"):
+        db.run("CALL scd_restore('d', %s)", third)

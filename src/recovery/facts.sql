@@ -132,9 +132,10 @@ BEGIN
             onward := (move || jsonb_build_object('from_key', entry.given -> 'old_key', 'to_key', entry.given -> 'new_key', 'is_onward', true)) || onward;
         END IF;
     END LOOP;
+    -- A load that was rolled back leaves a gap in the numbers.
     PERFORM scd_internal.fail('23503', format('cannot tell which keys the facts of %s had at revision %s', relation, wanted),
                               'A later restore went back to a revision that has been pruned since.', 'Unlink the tables, restore, and link them again.')
-    WHERE least(ends[1], ends[2]) < least(wanted, oldest - 1);
+    WHERE least(ends[1], ends[2]) < least(wanted, oldest - 1, (scd_internal.registered(relation)).audit_from);
 
     FOR move IN SELECT jsonb_array_elements(back || onward) LOOP
         IF moves #> '{-1,to_key}' = move -> 'from_key' AND moves -> -1 @> '{"is_alone": true}' AND move @> '{"is_alone": true}' THEN
