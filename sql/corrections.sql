@@ -120,7 +120,7 @@ SET timezone = 'America/New_York';
 CALL scd_correct('daily', '{"k": 1}', '{"v": "c"}', '2020-04-04');
 SELECT v, valid_from, valid_to FROM daily ORDER BY valid_from;
 
--- Within a grain, a merge keeps the later time of the two keys, so that a row before it is outdated.
+-- A version that fills a gap keeps its time within the grain, so that a row before it is outdated.
 CREATE TABLE merged (k int, v text);
 SELECT scd_register('merged', '{k}', grain => 'day');
 CALL scd_merge('merged', effective => 't', delete_when => 'v IS NULL', query => $$SELECT k, v, t::timestamptz FROM (VALUES

@@ -122,7 +122,7 @@ move_versions(const ScdDimension *dim, const ScdKeyPlan *old, ScdKeyPlan *new)
 	}
 }
 
-/* Where both keys have an instant, the new key's stands, unless both are whole and it is the earlier. */
+/* Where both keys have an instant, the new key's stands, unless the old key fills a gap from later in the grain. */
 static bool
 their_mark_stands(const ScdTimeline *ours, const ScdTimeline *theirs, TimestampTz at)
 {
@@ -135,7 +135,7 @@ their_mark_stands(const ScdTimeline *ours, const ScdTimeline *theirs, TimestampT
 		return true;
 	our = scd_timeline_recall(ours, at);
 	their = scd_timeline_recall(theirs, at);
-	return our.givers == NULL && their.givers == NULL && their.elapsed > our.elapsed;
+	return our.gone && !their.gone && their.elapsed > our.elapsed;
 }
 
 static void

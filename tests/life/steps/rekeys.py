@@ -41,12 +41,11 @@ def rekey(life):
 
 
 def has_rival_marks(model, old, new):
-    """Nothing promises which of two tiebreaks of one time a merge keeps."""
+    """Nothing promises which of two marks in one grain a merge keeps, if the old key's is later."""
     bounds = {time for each in model.versions(new) for time in each[:2]}
     swept = {place(each) for each in model.sweeps if model.cut(each.time) not in bounds}
     last = {instant: place(group[-1]) for instant, group, _ in model.instants(old)}
     return any(place(group[-1]) < last.get(instant, (instant, 0))
-               and group[-1].time == last.get(instant, (instant, 0))[0]
                and not swept.issuperset(map(place, group))
                for instant, group, _ in model.instants(new))
 
