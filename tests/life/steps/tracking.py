@@ -28,7 +28,9 @@ def load_of_the_past(life):
 def change_live_key(life):
     life.now += 2
     old, new = life.rng.sample(life.keys, 2)
-    if life.model.state(old) and not life.model.state(new):
+    # The model would merge equal versions of two rows, which a history keeps apart.
+    if life.model.state(old) and not life.model.state(new) and all(
+            each.end < life.model.cut(life.now - 1) for each in life.stored(new)):
         at_time(life, life.now - 1,
                 [update("live", life.dimension.key(new), life.dimension.is_key(old))])
         life.handed_over |= {old, new}
