@@ -170,14 +170,14 @@ class Life:
         return [source.load_of_rows(self.dimension, part, **given) for part, given in parts]
 
     def observe(self, rows):
-        """A load's deletions arrive after its other rows, but for those that they outrank."""
-        rows, cut = list(rows), self.model.cut
+        """A load's deletions arrive after its other rows, but for those that they end."""
+        rows = list(rows)
 
         def turn(row):
             key, own = row
             return 1 if own.given is None else 2 * any(
-                (other_key, cut(other.time), other.given) == (key, cut(own.time), None)
-                and place(other) > place(own) for other_key, other in rows)
+                other_key == key and other.given is None and place(other) > place(own)
+                for other_key, other in rows)
 
         for key, observation in sorted(rows, key=turn):
             self.model.observe(key, observation)
