@@ -582,3 +582,14 @@ def test_the_loss_of_a_column_is_nobodys_activity(db, loss, lost):
         db.run(statement)
     assert [set(changes) for changes, in db.rows("SELECT changes FROM scd_activity()")] == [
         {lost}, {"a"}]
+
+
+def test_a_timeout_in_the_trial_of_a_using_is_no_conversion(db):
+    db.run("""CREATE TABLE t (k int PRIMARY KEY, v int); INSERT INTO t VALUES (1, 1);
+        SELECT scd_track('t')""")
+    db.run("UPDATE t SET v = 2")
+    db.run("""CREATE FUNCTION times_out(v int) RETURNS int LANGUAGE plpgsql AS $$
+        BEGIN IF v = 1 THEN RAISE lock_not_available; END IF; RETURN v; END $$""")
+    with refused("55P03"):
+        db.run("ALTER TABLE t ALTER v TYPE bigint USING times_out(v)")
+    assert db.rows("SELECT v FROM t_history ORDER BY valid_from") == [(1,), (2,)]

@@ -114,8 +114,10 @@ BEGIN
                    (SELECT scd_internal.lossless_conversion(d.dimension, name, format_type(type, typmod), live.type_sql)
                     FROM scd_internal.columns(d.dimension) WHERE name = live.name)) INTO differs;
     RAISE EXCEPTION 'the trial leaves no trace';
-EXCEPTION WHEN OTHERS THEN
-    RETURN differs;
+EXCEPTION
+    -- These say nothing of the clause.
+    WHEN lock_not_available OR transaction_rollback OR insufficient_resources OR system_error THEN RAISE;
+    WHEN OTHERS THEN RETURN differs;
 END
 $$;
 COMMENT ON FUNCTION scd_internal.is_converted IS 'whether the current command has a USING for a live column that would do more to some version than cast it';
